@@ -1,0 +1,157 @@
+//! Walks a call's arguments and rewrites each value to its one spelling.
+
+use super::place::{Currencies, Place};
+use super::{Field, Fields, Kind, spelling};
+use crate::module::DEPTH_MAX;
+use crate::{Amount, Decimal, Object, Refusal, Value, closest};
+
+impl Fields {
+    /// Rewrites `arguments` to their canonical form, or refuses with `UNSCHEMED_FIELD` or
+    /// `INVALID_ARGUMENTS`.
+    pub fn canonicalize(&self, arguments: &mut Object<'_>) -> Result<(), Refusal> {
+        Walk::default().object(self, arguments, &Place::Root)
+    }
+}
+
+impl Field {
+    /// The canonical form of one value by itself.
+    pub fn canonicalize(&self, name: &str, value: &mut Value<'_>) -> Result<(), Refusal> {
+        Walk::default().value(self, value, &Place::Member(&Place::Root, name))
+    }
+}
+
+#[derive(Default)]
+struct Walk<'f> {
+    currencies: Currencies<'f>,
+    /// Inside a secret, even an undeclared key is part of the value.
+    secret_depth: usize,
+}
+
+impl<'f> Walk<'f> {
+    fn object(
+        &mut self,
+        fields: &'f Fields,
+        members: &mut Object<'_>,
+        place: &Place<'_>,
+    ) -> Result<(), Refusal> {
+        if let Some((name, _)) = members.iter().find(|(name, _)| fields.get(name).is_none()) {
+            return Err(self.undeclared(fields, name, place));
+        }
+        let mark = self.currencies.enter(fields, members);
+        // Amounts come last, so that a bad currency is blamed on its own field.
+        for currencies_pass in [true, false] {
+            for (name, field) in fields.iter() {
+                if matches!(field.kind, Kind::Currency) != currencies_pass {
+                    continue;
+                }
+                let place = Place::Member(place, name);
+                match members.get_mut(name) {
+                    Some(value) => self.value(field, value, &place)?,
+                    None if field.optional => {}
+                    None => return Err(place.invalid("is missing")),
+                }
+            }
+        }
+        self.currencies.leave(mark);
+        Ok(())
+    }
+
+    fn undeclared(&self, fields: &Fields, name: &str, place: &Place<'_>) -> Refusal {
+        if self.secret_depth > 0 {
+            return place
+                .refuse("UNSCHEMED_FIELD", "has a member that the policy does not declare");
+        }
+        let hint = closest(name, fields.iter().map(|(name, _)| name));
+        let hint = hint.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default();
+        Place::Member(place, name)
+            .refuse("UNSCHEMED_FIELD", format!("is not a field that the policy declares{hint}"))
+    }
+
+    fn value(
+        &mut self,
+        field: &'f Field,
+        value: &mut Value<'_>,
+        place: &Place<'_>,
+    ) -> Result<(), Refusal> {
+        if *value == Value::Null {
+            return if field.nullable { Ok(()) } else { Err(place.invalid("may not be null")) };
+        }
+        if let (Kind::List { .. } | Kind::Object(_), Value::String(text)) = (&field.kind, &*value) {
+            let inner = oncegate_json::parse(text, DEPTH_MAX).map(Value::into_owned);
+            // The parser's error may quote a key, which in a secret is part of the value.
+            *value =
+                inner.map_err(|error| match self.secret_depth + usize::from(field.secret) {
+                    0 => place.invalid(format!("is a string that does not hold JSON: {error}")),
+                    _ => place.invalid("is a string that does not hold JSON"),
+                })?;
+        }
+        self.secret_depth += usize::from(field.secret);
+        match (&field.kind, value) {
+            (Kind::Object(fields), Value::Object(members)) => {
+                self.object(fields, members, place)?
+            }
+            (Kind::List { items: item_field, .. }, Value::List(items)) => {
+                for (index, item) in items.iter_mut().enumerate() {
+                    self.value(item_field, item, &Place::Item(place, index))?;
+                }
+            }
+            (kind, value) => self.leaf(kind, value).map_err(|cause| place.invalid(cause))?,
+        }
+        self.secret_depth -= usize::from(field.secret);
+        Ok(())
+    }
+
+    fn leaf(&self, kind: &Kind, value: &mut Value<'_>) -> Result<(), String> {
+        let expected = |what: &str| format!("must be {what}, not {}", value.kind());
+        let text = || value.as_str().ok_or_else(|| expected("a string"));
+        let string = |text: String| Value::String(text.into());
+        *value = match kind {
+            Kind::Money(money) => {
+                let number = Decimal::from_value(value)?;
+                let amount = Amount::money(&number, self.currencies.resolve(&money.currency)?)?;
+                match (amount.steps, money.as_number) {
+                    (0, _) => return Err("is zero once rounded; it must be above zero".into()),
+                    (_, true) => Value::Number(amount.number().into()),
+                    (_, false) => string(amount.number()),
+                }
+            }
+            Kind::Currency => Value::String(spelling::currency(text()?)?.into()),
+            Kind::Token { .. } => match &*value {
+                // Models often send a numeric id unquoted.
+                Value::Number(id) if id.bytes().all(|b| b.is_ascii_digit()) => {
+                    string(id.to_string())
+                }
+                _ => string(spelling::token(text()?)?.into()),
+            },
+            Kind::Text { .. } => return text().map(drop),
+            Kind::Integer(_) => Some(Decimal::from_value(value)?)
+                .filter(Decimal::is_integer)
+                .ok_or("must be a whole number")?
+                .into(),
+            Kind::Number(_) => Decimal::from_value(value)?.into(),
+            Kind::Boolean => match &*value {
+                Value::Bool(_) => return Ok(()),
+                Value::String(text) => Value::Bool(spelling::boolean(text)?),
+                _ => return Err(expected("true or false")),
+            },
+            Kind::Date => string(spelling::date(text()?)?),
+            Kind::Timestamp => string(spelling::timestamp(text()?)?),
+            Kind::Email { .. } => string(spelling::email(text()?)?),
+            Kind::Url { .. } => string(spelling::url(text()?)?.into()),
+            Kind::Path { base, .. } => string(spelling::path(text()?, base.as_deref())?),
+            Kind::List { .. } => return Err(expected("a list")),
+            Kind::Object(_) => return Err(expected("an object")),
+            Kind::Any => return respell_numbers(value),
+        };
+        Ok(())
+    }
+}
+
+fn respell_numbers(value: &mut Value<'_>) -> Result<(), String> {
+    match value {
+        Value::Number(_) => Decimal::from_value(value).map(|number| *value = number.into()),
+        Value::List(items) => items.iter_mut().try_for_each(respell_numbers),
+        Value::Object(members) => members.iter_mut().try_for_each(|(_, v)| respell_numbers(v)),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,72 @@
+//! Where a value sits in a call, for messages and for finding a currency field.
+
+use std::fmt;
+
+use super::{Currency, Fields, Kind};
+use crate::{Object, Refusal, Value, money};
+
+#[derive(Clone, Copy)]
+pub(super) enum Place<'p> {
+    Root,
+    Member(&'p Place<'p>, &'p str),
+    Item(&'p Place<'p>, usize),
+}
+
+impl Place<'_> {
+    /// `predicate` completes a sentence that starts with the field's name.
+    pub(super) fn refuse(&self, code: &str, predicate: impl fmt::Display) -> Refusal {
+        Refusal::new(code, self.say(predicate)).field(self.to_string())
+    }
+
+    pub(super) fn invalid(&self, predicate: impl fmt::Display) -> Refusal {
+        self.refuse("INVALID_ARGUMENTS", predicate)
+    }
+
+    pub(super) fn not_allowed(&self, predicate: impl fmt::Display) -> Refusal {
+        self.refuse("VALUE_NOT_ALLOWED", predicate)
+    }
+
+    pub(super) fn say(&self, predicate: impl fmt::Display) -> String {
+        format!("`{self}` {predicate}")
+    }
+}
+
+impl fmt::Display for Place<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Place::Root => Ok(()),
+            Place::Member(Place::Root, name) => write!(f, "{name:.128}"),
+            Place::Member(parent, name) => write!(f, "{parent}.{name:.128}"),
+            Place::Item(parent, index) => write!(f, "{parent}[{index}]"),
+        }
+    }
+}
+
+/// The currency fields of the objects around a value, innermost last.
+#[derive(Default)]
+pub(super) struct Currencies<'f>(Vec<(&'f str, Option<&'static str>)>);
+
+impl<'f> Currencies<'f> {
+    /// Brings an object's currency fields into scope, and returns a mark for [`Self::leave`].
+    pub(super) fn enter(&mut self, fields: &'f Fields, members: &Object<'_>) -> usize {
+        let mark = self.0.len();
+        for (name, _) in fields.iter().filter(|(_, field)| matches!(field.kind, Kind::Currency)) {
+            let code = members.get(name).and_then(Value::as_str).and_then(money::currency_code);
+            self.0.push((name, code));
+        }
+        mark
+    }
+
+    pub(super) fn leave(&mut self, mark: usize) {
+        self.0.truncate(mark);
+    }
+
+    pub(super) fn resolve<'c>(&self, currency: &'c Currency) -> Result<&'c str, String> {
+        match currency {
+            Currency::Fixed(code) => Ok(code),
+            Currency::Field(name) => (self.0.iter().rfind(|(candidate, _)| candidate == name))
+                .and_then(|(_, code)| *code)
+                .ok_or_else(|| format!("needs a currency in `{name}`")),
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! The SDK for Oncegate policy modules.
+//!
+//! Implement [`Policy`] and name your type in [`export!`]. [`field`] has the built-in field types,
+//! and [`money`] exact amounts. All of it also runs natively, so plain unit tests work.
+//!
+//! To add a rule to the built-in TOML instead of replacing it, see the `oncegate-rules` crate.
+
+mod decimal;
+pub mod field;
+mod module;
+pub mod money;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub use contract::{
+    Action, Amount, Budget, Call, Charge, Diagnostic, Manifest, Overrun, Owner, Quorum, Refusal,
+    Risk, Terms, Tool, Window,
+};
+pub use decimal::Decimal;
+#[doc(hidden)]
+pub use module::{Module, bindings};
+pub use oncegate_json::{Object, Value};
+
+use bindings::exports::oncegate::policy::guest as contract;
+
+/// A policy module. The contract's documentation in `policy.wit` says what the host does with each
+/// answer.
+pub trait Policy {
+    /// What a decision needs to know about one tool.
+    type Rule: Serialize + DeserializeOwned;
+
+    /// Reads the configuration. Make each tool with [`Tool::new`].
+    fn load(config: &str) -> Result<Manifest, Vec<Diagnostic>>;
+
+    /// Rewrites `arguments` to their one spelling. Limits belong in [`Policy::evaluate`].
+    fn canonicalize(rule: &Self::Rule, arguments: &mut Object<'_>) -> Result<(), Refusal>;
+
+    /// Refuses a call or states its terms. `arguments` are canonical.
+    fn evaluate(rule: &Self::Rule, call: &Call, arguments: &Object<'_>) -> Result<Terms, Refusal>;
+
+    /// Decides a call natively, for unit tests: the canonical arguments and the terms.
+    /// Permissions, approvals and budgets are the host's work, which fixtures test.
+    ///
+    /// # Panics
+    ///
+    /// If `config` does not load.
+    fn decide(config: &str, call: &Call) -> Result<(String, Terms), Refusal>
+    where
+        Self: Sized,
+    {
+        module::decide::<Self>(config, call)
+    }
+}
+
+/// Makes a type that implements [`Policy`] the module's export.
+#[macro_export]
+macro_rules! export {
+    ($policy:ty) => {
+        #[cfg(target_arch = "wasm32")]
+        const _: () = {
+            type Exported = $crate::Module<$policy>;
+    $crate::bindings::export_policy!(Exported with_types_in $crate::bindings);
+        };
+    };
+}
+
+impl Tool {
+    /// A tool that is not wide and has no secrets, whose decisions will get `rule`.
+    pub fn new(
+        name: &str,
+        action: Action,
+        resource: &str,
+        risk: Risk,
+        rule: &impl Serialize,
+    ) -> Result<Self, Diagnostic> {
+        let rule = postcard::to_allocvec(rule).map_err(|error| {
+            Diagnostic::new(format!("cannot encode the rule of `{name}`: {error}"))
+        })?;
+        let (name, resource) = (name.into(), resource.into());
+        let secrets = Vec::new();
+        Ok(Self {
+            name,
+            action,
+            resource,
+            risk,
+            wide: false,
+            secrets,
+            definition_digest: None,
+            rule,
+        })
+    }
+}
+
+impl Call {
+    /// A call by `user` through `agent` at the Unix epoch, for unit tests.
+    pub fn new(tool: &str, arguments: &str) -> Self {
+        Self {
+            tool: tool.into(),
+            arguments: arguments.into(),
+            user: "user".into(),
+            agent: "agent".into(),
+            permissions: Vec::new(),
+            attributes: Vec::new(),
+            now_seconds: 0,
+        }
+    }
+
+    /// The attribute `name`, which a credential or a trusted caller stated.
+    pub fn attribute(&self, name: &str) -> Option<&str> {
+        self.attributes.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+}
+
+impl Terms {
+    /// Terms with no charges, where any one approver will do.
+    pub fn new(risk: Risk, summary: impl Into<String>) -> Self {
+        Self {
+            risk,
+            summary: summary.into(),
+            ask: None,
+            quorum: Quorum::default(),
+            charges: vec![],
+        }
+    }
+
+    /// Makes the call need a person, and raises its risk to `high`.
+    pub fn ask(&mut self, reason: impl Into<String>) {
+        self.risk = self.risk.max(Risk::High);
+        self.ask.get_or_insert_with(|| reason.into());
+    }
+}
+
+impl Default for Quorum {
+    fn default() -> Self {
+        Self { count: 1, groups: Vec::new(), user_counts: true }
+    }
+}
+
+impl Refusal {
+    /// A refusal with a code such as `VALUE_NOT_ALLOWED`, or one of the module's own.
+    pub fn new(code: &str, message: impl Into<String>) -> Self {
+        Self { code: code.into(), message: message.into(), field: None }
+    }
+
+    /// Names the argument at fault.
+    #[must_use]
+    pub fn field(self, field: impl Into<String>) -> Self {
+        Self { field: Some(field.into()), ..self }
+    }
+}
+
+impl Diagnostic {
+    /// A problem with no place in the configuration yet.
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), help: None, bytes: None }
+    }
+
+    /// Points at these bytes of the configuration.
+    #[must_use]
+    pub fn at(self, bytes: std::ops::Range<usize>) -> Self {
+        let bytes = u32::try_from(bytes.start).ok().zip(u32::try_from(bytes.end).ok());
+        Self { bytes, ..self }
+    }
+
+    /// Says what to try.
+    #[must_use]
+    pub fn help(self, help: impl Into<String>) -> Self {
+        Self { help: Some(help.into()), ..self }
+    }
+}
+
+/// The candidate that `name` is most likely a typo of.
+pub fn closest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let name = name.chars().take(64).collect::<String>().to_lowercase();
+    let scored =
+        candidates.into_iter().map(|c| (strsim::jaro_winkler(&name, &c.to_lowercase()), c));
+    scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, c)| c)
+}

@@ -1,0 +1,211 @@
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Action, Approval, Caller, Code, Debit, Decision, Digest, Intent, IntentId, JsonText, Outcome,
+    Risk, Time, Verdict, words,
+};
+
+words! {
+    /// The operation that left a record.
+    #[non_exhaustive]
+    Event {
+        /// An agent proposed a call.
+        Propose = "propose",
+        /// An application vouched for its user's approval.
+        Issue = "issue",
+        /// A person agreed.
+        Approve = "approve",
+        /// A person refused.
+        Reject = "reject",
+        /// A token's life began.
+        Collect = "collect",
+        /// An executor showed a token.
+        Redeem = "redeem",
+        /// An executor asked with no token.
+        Authorize = "authorize",
+        /// An outcome was reported.
+        Settle = "settle",
+        /// An operator voided intents.
+        Revoke = "revoke",
+        /// The read-only switch went on.
+        Freeze = "freeze",
+        /// The read-only switch went off.
+        Thaw = "thaw",
+        /// A policy was stored.
+        PolicyPush = "policy_push",
+        /// A policy became active.
+        PolicyActivate = "policy_activate",
+        /// The previous policy became active again.
+        PolicyRollback = "policy_rollback",
+        /// A public key for tokens was first used.
+        SigningKeyAdd = "signing_key_add",
+    }
+}
+
+/// One entry of the audit log. It never holds a key, a credential, a token or a secret field.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Record {
+    /// Its place in the log, from 1, with no gaps.
+    pub seq: u64,
+    /// The gate's clock, which is also the time that the policy saw.
+    pub ts: Time,
+    /// What was asked.
+    pub event: Event,
+    /// The intent concerned. A refused proposal gets an id too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub intent_id: Option<IntentId>,
+    /// The tool that was called.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tool: Option<String>,
+    /// The tool's action.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub action: Option<Action>,
+    /// The tool's resource.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resource: Option<String>,
+    /// The call's risk.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub risk: Option<Risk>,
+    /// The answer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub decision: Option<Verdict>,
+    /// Its reason.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason_code: Option<Code>,
+    /// The policy that decided, or that was pushed or activated.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub policy_version: Option<Digest>,
+    /// The policy that an activation replaced, or that recorded a redeemed intent, if another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub previous_version: Option<Digest>,
+    /// What was charged or, by a failed outcome, returned.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub charges: Vec<Debit>,
+    /// What was settled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<Outcome>,
+    /// `false` where the record lacks an input of its decision: a secret, or arguments that never
+    /// reached canonical form.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replayable: Option<bool>,
+    /// Stored apart, so that it can be erased.
+    #[serde(flatten, skip_deserializing)]
+    pub personal: Personal,
+}
+
+/// The part of a record that may say something about a person.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Personal {
+    /// The agent, or the person who answered or operated.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub actor: Option<String>,
+    /// The user.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub acting_on_behalf_of: Option<String>,
+    /// The executor, issuer or other credential that spoke to the gate, if not the actor.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub via: Option<String>,
+    /// The user's permissions, as the policy saw them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub permissions: Vec<String>,
+    /// The attributes that the policy saw.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub attributes: BTreeMap<String, String>,
+    /// Canonical, with secrets masked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<JsonText>,
+    /// Of the canonical text before masking.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub args_hash: Option<Digest>,
+    /// All that is kept of arguments that never reached canonical form.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub field_names: Vec<String>,
+    /// Such arguments as they were sent, where a setting asks for them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub raw_arguments: Option<String>,
+    /// For a mismatch, what had been approved.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approved_arguments: Option<JsonText>,
+    /// The arguments at fault, or those that differ.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub fields: Vec<String>,
+    /// The token life that was asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ttl: Option<u64>,
+    /// The executor's id for this attempt.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attempt: Option<String>,
+    /// Who had agreed by then, and when.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub approvers: Vec<Approval>,
+    /// A rejection's reason, why an operation was refused, or what an operator acted on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+    /// Random, so that erased data cannot be guessed from its hash.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub salt: Option<String>,
+}
+
+impl Record {
+    /// A record of `event`, which the ledger will number.
+    pub fn new(event: Event, ts: Time) -> Self {
+        Self {
+            seq: 0,
+            ts,
+            event,
+            intent_id: None,
+            tool: None,
+            action: None,
+            resource: None,
+            risk: None,
+            decision: None,
+            reason_code: None,
+            policy_version: None,
+            previous_version: None,
+            charges: Vec::new(),
+            outcome: None,
+            replayable: None,
+            personal: Personal::default(),
+        }
+    }
+
+    /// Names who did it.
+    #[must_use]
+    pub fn by(mut self, actor: &str) -> Self {
+        self.personal.actor = Some(actor.into());
+        self
+    }
+
+    /// Notes the inputs that come from the caller.
+    pub fn set_caller(&mut self, caller: &Caller) {
+        self.personal.actor = Some(caller.agent.clone());
+        self.personal.acting_on_behalf_of = Some(caller.user.clone());
+        self.personal.permissions.clone_from(&caller.permissions);
+        self.personal.attributes.clone_from(&caller.attributes);
+    }
+
+    /// Ties the record to `intent`, keeping what it already says of the call.
+    pub fn set_intent(&mut self, intent: &Intent) {
+        self.intent_id = Some(intent.id);
+        self.tool.get_or_insert_with(|| intent.tool.clone());
+        self.action.get_or_insert(intent.action);
+        self.resource.get_or_insert_with(|| intent.resource.clone());
+        self.risk.get_or_insert(intent.risk);
+        self.policy_version.get_or_insert(intent.policy_version);
+        self.personal.acting_on_behalf_of.get_or_insert_with(|| intent.caller.user.clone());
+        self.personal.args_hash.get_or_insert(intent.args_hash);
+        self.personal.approvers.clone_from(&intent.approvals);
+    }
+
+    /// Notes the answer. The message is not kept: a module's may quote the raw call.
+    pub fn set_decision(&mut self, decision: &Decision) {
+        self.decision = Some(decision.verdict);
+        self.reason_code = Some(decision.code.clone());
+        self.personal.fields = decision.field.iter().chain(&decision.fields).cloned().collect();
+    }
+}

@@ -1,0 +1,184 @@
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Action, Code, Debit, Digest, IntentId, JsonText, Quorum, Risk, Time, words};
+
+/// Who a call is for. It comes from a credential or a trusted application, never from the model.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Caller {
+    /// The person on whose behalf the agent acts.
+    pub user: String,
+    /// The agent that makes the call.
+    pub agent: String,
+    /// What the user may touch, as `action:resource`.
+    pub permissions: Vec<String>,
+    /// Facts that a policy may use, such as a customer's tier.
+    pub attributes: BTreeMap<String, String>,
+}
+
+impl Caller {
+    /// `agent`, acting for `user`, who has no permissions yet.
+    pub fn new(user: impl Into<String>, agent: impl Into<String>) -> Self {
+        Self { user: user.into(), agent: agent.into(), ..Self::default() }
+    }
+
+    /// Adds permissions.
+    #[must_use]
+    pub fn permissions(mut self, permissions: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.permissions.extend(permissions.into_iter().map(Into::into));
+        self
+    }
+
+    /// Adds an attribute.
+    #[must_use]
+    pub fn attribute(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.attributes.insert(name.into(), value.into());
+        self
+    }
+
+    /// The key under which the same call (user, agent, tool and hash) is found again.
+    pub fn call_key(&self, tool: &str, args_hash: &Digest) -> Digest {
+        Digest::of_parts(&[
+            self.user.as_bytes(),
+            self.agent.as_bytes(),
+            tool.as_bytes(),
+            &args_hash.0,
+        ])
+    }
+}
+
+/// One person's yes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Approval {
+    /// Who.
+    pub name: String,
+    /// The groups that they were in.
+    pub groups: Vec<String>,
+    /// When.
+    pub at: Time,
+}
+
+impl Approval {
+    /// Names that differ only in case or padding are one person, who must not count twice.
+    pub fn is_by(&self, name: &str) -> bool {
+        self.name.trim().to_lowercase() == name.trim().to_lowercase()
+    }
+}
+
+words! {
+    /// What came of a call that ran.
+    Outcome {
+        /// It took effect.
+        Done = "done",
+        /// It surely took no effect, so its charge is returned.
+        Failed = "failed",
+    }
+}
+
+/// Where an intent stands. It only moves down this list.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum State {
+    /// It waits for a person.
+    Pending,
+    /// It waits for collection.
+    Approved,
+    /// Its token is out.
+    Issued {
+        /// The token's `iat`.
+        at: Time,
+    },
+    /// It ran, or is running.
+    Spent {
+        /// When it was charged.
+        at: Time,
+        /// Who may settle it.
+        executor: String,
+        /// The key of the attempt that won.
+        attempt: Option<Digest>,
+        /// Once settled.
+        outcome: Option<Outcome>,
+    },
+    /// A person said no.
+    Rejected {
+        /// In their words.
+        reason: String,
+    },
+    /// It can no longer run, for this reason.
+    Void(Code),
+}
+
+impl State {
+    /// Whether the intent may still run.
+    pub fn is_open(&self) -> bool {
+        matches!(self, Self::Pending | Self::Approved | Self::Issued { .. })
+    }
+
+    /// The state in one word.
+    pub fn as_str(&self) -> &'static str {
+        match self {
+            Self::Pending => "pending",
+            Self::Approved => "approved",
+            Self::Issued { .. } => "issued",
+            Self::Spent { outcome: None, .. } => "spent",
+            Self::Spent { outcome: Some(outcome), .. } => outcome.as_str(),
+            Self::Rejected { .. } => "rejected",
+            Self::Void(Code::Expired) => "expired",
+            Self::Void(Code::Revoked) => "revoked",
+            Self::Void(_) => "void",
+        }
+    }
+}
+
+/// One exact call on its way from proposal to settlement, as the ledger stores it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Intent {
+    /// Its name.
+    pub id: IntentId,
+    /// The audit record that made it; zero until it is stored.
+    pub seq: u64,
+    /// Where it stands.
+    pub state: State,
+    /// When an open state runs out, or a rejection stops answering for the same call.
+    pub deadline: Time,
+    /// The life of its token.
+    pub ttl_seconds: u32,
+    /// As last shown.
+    pub caller: Caller,
+    /// The tool's name.
+    pub tool: String,
+    /// The tool's action.
+    pub action: Action,
+    /// The tool's resource.
+    pub resource: String,
+    /// Whether a freeze leaves it alone.
+    pub only_reads: bool,
+    /// The call's risk.
+    pub risk: Risk,
+    /// Canonical, with secrets masked. Left to the audit log for a call that was spent at once.
+    pub arguments: Option<JsonText>,
+    /// Whether anything was masked.
+    pub has_secrets: bool,
+    /// Of the canonical text before masking.
+    pub args_hash: Digest,
+    /// The policy that recorded it.
+    pub policy_version: Digest,
+    /// A heading for approvers.
+    pub summary: String,
+    /// Why a person was asked, if one was.
+    pub ask: Option<String>,
+    /// Who must agree.
+    pub quorum: Quorum,
+    /// Who has, each person once.
+    pub approvals: Vec<Approval>,
+    /// What it will be charged or, once spent, what it was.
+    pub debits: Vec<Debit>,
+}
+
+impl Intent {
+    /// Whether the approvals so far satisfy `quorum`.
+    pub fn meets(&self, quorum: &Quorum) -> bool {
+        quorum.missing(&self.approvals, &self.caller.user) == 0
+    }
+}

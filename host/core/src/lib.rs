@@ -1,0 +1,53 @@
+//! Oncegate's vocabulary, with no I/O: intents, decisions, reason codes and audit records.
+//!
+//! This crate is a part of `oncegate`, which exports what applications need of it.
+
+pub mod arguments;
+mod audit;
+mod code;
+mod decision;
+mod id;
+mod intent;
+mod policy;
+mod time;
+
+pub use arguments::JsonText;
+pub use audit::{Event, Personal, Record};
+pub use code::Code;
+pub use decision::{Decision, Remaining, Verdict};
+pub use id::{Digest, IntentId, OwnerKey, ParseIdError};
+pub use intent::{Approval, Caller, Intent, Outcome, State};
+pub use policy::{
+    Action, Budget, CALLS_UNIT, Charge, Debit, Diagnostic, Manifest, Overrun, Quorum, Risk, Terms,
+    Tool, Window,
+};
+pub use rust_decimal::Decimal;
+pub use time::Time;
+
+/// Declares an enum whose variants are single words in JSON and in messages.
+macro_rules! words {
+    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(serde::Serialize, serde::Deserialize)]
+        pub enum $name {
+            $($(#[$variant_doc])* #[serde(rename = $word)] $variant,)*
+        }
+
+        impl $name {
+            /// The word for it.
+            pub fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $word,)*
+                }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+    };
+}
+use words;

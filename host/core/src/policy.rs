@@ -1,0 +1,289 @@
+//! What a policy declares and demands, once the host has checked it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::ops::Range;
+
+use jiff::ToSpan;
+use serde::{Deserialize, Serialize};
+
+use crate::{Approval, Decimal, OwnerKey, Time, words};
+
+/// The unit of a budget that counts calls.
+pub const CALLS_UNIT: &str = "calls";
+
+words! {
+    /// What a tool does.
+    Action {
+        /// Changes nothing.
+        Read = "read",
+        /// Changes something.
+        Write = "write",
+        /// Reaches someone outside.
+        Send = "send",
+        /// Removes something.
+        Delete = "delete",
+        /// Runs something.
+        Execute = "execute",
+    }
+}
+
+words! {
+    /// How much harm a call can do.
+    Risk {
+        /// Passes without a person.
+        Low = "low",
+        /// Passes without a person.
+        Medium = "medium",
+        /// Needs a person.
+        High = "high",
+        /// Needs a person.
+        Critical = "critical",
+    }
+}
+
+words! {
+    /// What happens to a call that does not fit in a budget.
+    Overrun {
+        /// It is refused.
+        Deny = "deny",
+        /// It needs a person.
+        Ask = "ask",
+    }
+}
+
+/// All that a policy declares.
+#[derive(Debug, Serialize)]
+pub struct Manifest {
+    /// The allowlist, by name.
+    pub tools: BTreeMap<String, Tool>,
+    /// The budgets that calls may charge, by name.
+    pub budgets: BTreeMap<String, Budget>,
+    /// For the author.
+    #[serde(skip)]
+    pub warnings: Vec<Diagnostic>,
+}
+
+/// A declared tool.
+#[derive(Debug, Serialize)]
+pub struct Tool {
+    /// The first half of the permission that it needs.
+    pub action: Action,
+    /// The second half.
+    pub resource: String,
+    /// The least risk of any call.
+    pub risk: Risk,
+    /// It takes any command, query, nested tool or URL.
+    pub wide: bool,
+    /// JSON Pointers to the arguments that are never stored or shown.
+    pub secrets: Vec<String>,
+    /// Of the upstream's definition when the policy was written.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub definition_digest: Option<String>,
+    /// The module's own encoding of its rules for this tool.
+    #[serde(skip)]
+    pub rule: Vec<u8>,
+}
+
+impl Tool {
+    /// Whether it may run while the gate is frozen.
+    pub fn only_reads(&self) -> bool {
+        self.action == Action::Read && !self.wide
+    }
+
+    /// Whether one of `permissions` is its `action:resource`. Either half may be `*`.
+    pub fn is_permitted_by(&self, permissions: &[String]) -> bool {
+        permissions.iter().filter_map(|held| held.split_once(':')).any(|(action, resource)| {
+            (action == "*" || action == self.action.as_str())
+                && (resource == "*" || resource == self.resource)
+        })
+    }
+}
+
+/// A declared budget.
+#[derive(Debug, Serialize)]
+pub struct Budget {
+    /// Which charges count.
+    pub window: Window,
+    /// What happens past the limit.
+    pub overrun: Overrun,
+    /// By unit, for display. Empty where the limit depends on the call.
+    pub limits: BTreeMap<String, Decimal>,
+}
+
+/// The stretch of time whose charges count against a budget.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Window {
+    /// Since midnight in this time zone.
+    Day(String),
+    /// Since Monday's midnight in this time zone.
+    Week(String),
+    /// Since the first of the month in this time zone.
+    Month(String),
+    /// The last so many seconds.
+    Rolling(u32),
+    /// All time.
+    Lifetime,
+}
+
+impl Window {
+    /// The first instant that counts at `now`. Fails for an unknown time zone.
+    pub fn start(&self, now: Time) -> Result<Time, jiff::Error> {
+        let zone = match self {
+            Self::Day(zone) | Self::Week(zone) | Self::Month(zone) => {
+                jiff::tz::TimeZone::get(zone)?
+            }
+            Self::Rolling(seconds) => {
+                let edge = now.plus_seconds(-i64::from(*seconds));
+                return Ok(Time::from_unix_ms(edge.unix_ms().saturating_add(1)));
+            }
+            Self::Lifetime => return Ok(Time::from_unix_ms(i64::MIN)),
+        };
+        let today = zone.to_datetime(now.timestamp()).date();
+        let first_day = match self {
+            Self::Week(_) => today.checked_sub(today.weekday().to_monday_zero_offset().days())?,
+            Self::Month(_) => today.first_of_month(),
+            _ => today,
+        };
+        // Where a clock change skips or repeats midnight, this is the day's earliest instant.
+        Ok(zone.to_timestamp(first_day.at(0, 0, 0, 0))?.into())
+    }
+}
+
+/// Completes "82.00 CNY left ...".
+impl fmt::Display for Window {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Day(_) => f.write_str("today"),
+            Self::Week(_) => f.write_str("this week"),
+            Self::Month(_) => f.write_str("this month"),
+            Self::Rolling(seconds) => {
+                write!(f, "in any {:#}", jiff::SignedDuration::from_secs((*seconds).into()))
+            }
+            Self::Lifetime => f.write_str("in all"),
+        }
+    }
+}
+
+/// A problem in a policy's configuration.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Diagnostic {
+    /// What is wrong.
+    pub message: String,
+    /// What to try.
+    pub help: Option<String>,
+    /// The text at fault, on character boundaries.
+    pub bytes: Option<Range<usize>>,
+}
+
+/// The conditions on which one call may run.
+#[derive(Clone, Debug)]
+pub struct Terms {
+    /// At least the tool's.
+    pub risk: Risk,
+    /// A heading for approvers.
+    pub summary: String,
+    /// Why a person is needed, if one is.
+    pub ask: Option<String>,
+    /// Who that must be.
+    pub quorum: Quorum,
+    /// One for each counter.
+    pub charges: Vec<Charge>,
+}
+
+/// A debit with what the ledger needs to hold it against its budget.
+#[derive(Clone, Debug)]
+pub struct Charge {
+    /// The counter and the amount.
+    pub debit: Debit,
+    /// The owner in words, unless it may be a secret.
+    pub owner: Option<String>,
+    /// The most that the counter may reach.
+    pub limit: Decimal,
+    /// The budget's window.
+    pub window: Window,
+    /// Where that window starts now.
+    pub since: Time,
+    /// What happens past the limit.
+    pub overrun: Overrun,
+}
+
+/// An amount on one counter.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Debit {
+    /// The budget's name.
+    pub budget: String,
+    /// Whose counter.
+    pub owner: OwnerKey,
+    /// How much.
+    pub amount: Decimal,
+    /// Of what.
+    pub unit: String,
+}
+
+impl Debit {
+    /// What a call costs, whichever budgets bear it. Being counted is no cost, so that a new rate
+    /// limit voids no approval.
+    pub fn costs<'d>(debits: impl IntoIterator<Item = &'d Debit>) -> BTreeSet<(&'d str, Decimal)> {
+        let priced = debits.into_iter().filter(|debit| debit.unit != CALLS_UNIT);
+        priced.map(|debit| (debit.unit.as_str(), debit.amount)).collect()
+    }
+}
+
+/// Who must agree when a person is needed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Quorum {
+    /// Distinct people.
+    pub count: u8,
+    /// Each must be in one of these. Empty means any approver.
+    pub groups: Vec<String>,
+    /// Whether the call's own user may be one of them.
+    pub user_counts: bool,
+}
+
+impl Quorum {
+    /// Whether this person's approval of a call for `user` counts, and if not, why.
+    pub fn admits(&self, approval: &Approval, user: &str) -> Result<(), String> {
+        if !self.user_counts && approval.is_by(user) {
+            Err("a user may not approve their own request for this tool".into())
+        } else if self.groups.is_empty() || self.groups.iter().any(|g| approval.groups.contains(g))
+        {
+            Ok(())
+        } else {
+            Err(format!("an approver must be in the group {}", self.groups.join(" or ")))
+        }
+    }
+
+    /// How many more people must agree. `approvals` are by distinct people.
+    pub fn missing(&self, approvals: &[Approval], user: &str) -> usize {
+        let counted = approvals.iter().filter(|approval| self.admits(approval, user).is_ok());
+        usize::from(self.count).saturating_sub(counted.count())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn windows_start_at_local_midnight_across_clock_changes() {
+        let zone = String::from;
+        for (window, now, start) in [
+            (Window::Day(zone("Asia/Shanghai")), "2026-03-02T15:59:59Z", "2026-03-01T16:00:00Z"),
+            (Window::Day(zone("Europe/Paris")), "2026-10-25T22:59:59Z", "2026-10-24T22:00:00Z"),
+            // Santiago skips this midnight, and Havana has this one twice.
+            (Window::Day(zone("America/Santiago")), "2026-09-06T12:00:00Z", "2026-09-06T04:00:00Z"),
+            (Window::Day(zone("America/Havana")), "2026-11-01T12:00:00Z", "2026-11-01T04:00:00Z"),
+            (Window::Week(zone("Europe/Paris")), "2026-03-29T21:59:59Z", "2026-03-22T23:00:00Z"),
+            (Window::Month(zone("UTC")), "2028-02-29T23:59:59Z", "2028-02-01T00:00:00Z"),
+            (Window::Rolling(3600), "2026-01-01T01:00:00Z", "2026-01-01T00:00:00.001Z"),
+        ] {
+            assert_eq!(
+                window.start(now.parse().unwrap()).unwrap(),
+                start.parse().unwrap(),
+                "{now}"
+            );
+        }
+    }
+}

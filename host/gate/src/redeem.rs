@@ -1,0 +1,155 @@
+//! `redeem`: a token against the call that is about to run.
+//!
+//! The policy that recorded the intent says whether this is the same call, so a swap neither raises
+//! a false mismatch nor hides a real one. The active policy says whether it may run.
+
+use oncegate_core::arguments::differing_fields;
+use oncegate_core::{Code, Decision, Event, Intent, State, Terms, Tool};
+use oncegate_ledger::{Ruling, Spend};
+
+use crate::case::{Case, Halt, refuse};
+use crate::judge::{Arguments, Canonical, Judge};
+use crate::{Clearance, Gate, Policy, Redemption};
+
+impl Gate {
+    /// Checks a token against the call that is about to run, and spends its intent and budgets.
+    /// A refusal spends nothing, not even the token.
+    pub fn redeem(&self, redemption: &Redemption) -> Clearance {
+        let call = (redemption.tool.as_str(), redemption.arguments.as_str());
+        Clearance::new(self.decide(Some(Event::Redeem), call, |case, policy| {
+            self.judge_redemption(redemption, case, policy)
+        }))
+    }
+
+    fn judge_redemption(
+        &self,
+        redemption: &Redemption,
+        case: &mut Case<'_>,
+        active: &Policy,
+    ) -> Result<Ruling, Halt> {
+        case.record.personal.actor = Some(format!("{:.256}", redemption.agent));
+        let intent = self.token_intent(redemption, case)?;
+        let executor = self.executor(redemption.attempt.as_ref(), case)?;
+
+        let tool = case.tool(active)?;
+        if redemption.tool != intent.tool {
+            let message = format!("the token is for the tool `{}`", intent.tool);
+            return Err(mismatch(message, Vec::new(), &intent, case));
+        }
+        let arguments = case.arguments(self.settings())?;
+        let terms = if intent.policy_version == active.version {
+            let mut judge = Judge::new(&self.shared, active, &intent.tool, tool)?;
+            let now = case.record.ts;
+            let canonical = case.reached(judge.canonicalize(&arguments, &[])?);
+            if canonical.hash != intent.args_hash {
+                return Err(different_arguments(&intent, case));
+            }
+            Some(judge.evaluate(canonical, &intent.caller, now)?)
+        } else {
+            self.across_a_swap(&intent, &arguments, (active, tool), case)?
+        };
+        case.record.risk = terms.as_ref().map(|terms| terms.risk).or(case.record.risk);
+
+        let (judged_by, only_reads) = (active.version, tool.only_reads());
+        let record = case.to_record(self.settings());
+        let spend = Spend { id: intent.id, judged_by, only_reads, terms, executor, record };
+        Ok(self.apply(case, move |txn| txn.redeem(&spend))?)
+    }
+
+    /// Steps 1 and 2. Nothing in the token is believed, or recorded, before it is verified.
+    fn token_intent(&self, redemption: &Redemption, case: &mut Case<'_>) -> Result<Intent, Halt> {
+        let tampered = || refuse(Code::IntentTampered, "this is not a token that this gate signed");
+        let expired = || refuse(Code::Expired, "the token has expired; propose the call again");
+        let (ledger, now) = (&self.shared.ledger, case.record.ts);
+        let token = self.shared.tokens.verify(&redemption.token, ledger)?.ok_or_else(tampered)?;
+        case.record.intent_id = Some(token.jti);
+        case.record.personal.acting_on_behalf_of = Some(token.sub.clone());
+
+        if now.unix_seconds() >= token.exp {
+            case.expired = Some(token.jti);
+            return Err(expired());
+        }
+        self.token_life(Some(token.exp.abs_diff(token.iat)))?;
+        // An intent that was pruned, or that a faster clock saw run out, stays dead.
+        let intent = ledger.read(|txn| txn.intent(token.jti, now))?;
+        let intent = intent
+            .filter(|intent| intent.state != State::Void(Code::Expired))
+            .ok_or_else(expired)?;
+
+        // Even a stolen signing key cannot stretch an intent, or stand in for an approval.
+        let signed = (&token.sub, &token.agent, &token.tool, token.args_hash, token.policy_version);
+        let Intent { caller, tool, args_hash, policy_version, state, .. } = &intent;
+        if signed != (&caller.user, &caller.agent, tool, *args_hash, *policy_version)
+            || matches!(state, State::Pending | State::Approved)
+        {
+            return Err(tampered());
+        }
+        if redemption.agent != caller.agent {
+            return Err(refuse(Code::WrongAgent, "the token was issued to another agent"));
+        }
+        case.record.set_caller(caller);
+        Ok(intent)
+    }
+
+    /// Steps 4 and 5 under two policies. `None` if the active one spells the call differently.
+    fn across_a_swap(
+        &self,
+        intent: &Intent,
+        arguments: &Arguments<'_>,
+        (active, tool): (&Policy, &Tool),
+        case: &mut Case<'_>,
+    ) -> Result<Option<Terms>, Halt> {
+        case.record.previous_version = Some(intent.policy_version);
+        let earlier = self.policy(intent.policy_version)?;
+        let earlier_tool = earlier.manifest.tools.get(&intent.tool);
+        case.guard_secrets(earlier_tool);
+        let earlier_tool = earlier_tool
+            .ok_or_else(|| refuse(Code::PolicyFault, "the token's policy lost its tool"))?;
+
+        let before = Judge::new(&self.shared, &earlier, &intent.tool, earlier_tool)?
+            .canonicalize(arguments, &tool.secrets);
+        let mut judge = Judge::new(&self.shared, active, &intent.tool, tool)?;
+        let now = judge.canonicalize(arguments, &earlier_tool.secrets);
+        let is_fault = |result: &Result<Canonical, Halt>| matches!(result, Err(Halt::Refused(decision)) if decision.code == Code::PolicyFault);
+
+        let approved = match (before, now) {
+            (before, _) if is_fault(&before) => return before.map(|_| None),
+            (Ok(before), _) if before.hash != intent.args_hash => {
+                case.reached(before);
+                return Err(different_arguments(intent, case));
+            }
+            (_, now) if is_fault(&now) => return now.map(|_| None),
+            (Ok(before), Ok(now)) if before.text == now.text => now,
+            (Ok(before), _) => {
+                case.reached(before);
+                return Ok(None);
+            }
+            // Only the active policy reads this spelling, and it reads the approved text.
+            (Err(_), Ok(now)) if now.hash == intent.args_hash => now,
+            (Err(_), Ok(now)) => {
+                case.reached(now);
+                return Err(different_arguments(intent, case));
+            }
+            (Err(_), Err(refusal)) => return Err(refusal),
+        };
+        let time = case.record.ts;
+        judge.evaluate(case.reached(approved), &intent.caller, time).map(Some)
+    }
+}
+
+fn different_arguments(intent: &Intent, case: &mut Case<'_>) -> Halt {
+    let both = intent.arguments.as_ref().zip(case.record.personal.arguments.as_ref());
+    let fields =
+        both.map(|(approved, shown)| differing_fields(approved, shown)).unwrap_or_default();
+    let names: Vec<_> = fields.iter().map(|field| format!("`{field}`")).collect();
+    let message =
+        format!("this is not the call that was approved: it differs in {}", names.join(", "));
+    mismatch(message, fields, intent, case)
+}
+
+fn mismatch(message: String, fields: Vec<String>, intent: &Intent, case: &mut Case<'_>) -> Halt {
+    case.record.personal.approved_arguments.clone_from(&intent.arguments);
+    let mut decision = Decision::new(Code::IntentMismatch, message);
+    decision.fields = fields;
+    Halt::Refused(Box::new(decision))
+}

@@ -1,0 +1,132 @@
+//! Intent tokens: compact JWS with their own `typ`.
+//!
+//! Single use rests on the intent's id, never on a token's bytes: anyone can turn one valid ECDSA
+//! signature into another.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use jsonwebtoken::{Header, Validation};
+use oncegate_core::{Debit, Digest, Intent, IntentId, Time};
+use oncegate_ledger::Ledger;
+use parking_lot::RwLock;
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result, Signer, VerifyingKey};
+
+const TYPE: &str = "oncegate-intent+jwt";
+const TOKEN_BYTES_MAX: usize = 32 << 10;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Claims {
+    iss: String,
+    aud: String,
+    pub(crate) jti: IntentId,
+    /// The user.
+    pub(crate) sub: String,
+    pub(crate) agent: String,
+    pub(crate) tool: String,
+    pub(crate) args_hash: Digest,
+    /// Each distinct cost, such as `18.00 CNY`.
+    amount: Vec<String>,
+    pub(crate) policy_version: Digest,
+    pub(crate) iat: i64,
+    pub(crate) exp: i64,
+}
+
+/// Claims that this deployment signed. Only [`Tokens::verify`] makes one.
+pub(crate) struct Verified(Claims);
+
+impl std::ops::Deref for Verified {
+    type Target = Claims;
+
+    fn deref(&self) -> &Claims {
+        &self.0
+    }
+}
+
+pub(crate) struct Tokens {
+    issuer: String,
+    audience: String,
+    signer: Arc<dyn Signer>,
+    /// By id. Public keys that are not here yet are looked up in the ledger.
+    keys: RwLock<HashMap<String, Arc<VerifyingKey>>>,
+}
+
+impl Tokens {
+    pub(crate) fn new(deployment: &str, audience: &str, signer: Arc<dyn Signer>) -> Self {
+        let own = signer.verifying_key().clone();
+        let keys = RwLock::new(HashMap::from([(own.id().to_owned(), Arc::new(own))]));
+        Self {
+            issuer: format!("urn:oncegate:{deployment}"),
+            audience: audience.into(),
+            signer,
+            keys,
+        }
+    }
+
+    pub(crate) fn issuer(&self) -> &str {
+        &self.issuer
+    }
+
+    pub(crate) fn sign(&self, intent: &Intent, issued_at: Time) -> Result<String> {
+        let costs = Debit::costs(&intent.debits);
+        let claims = Claims {
+            iss: self.issuer.clone(),
+            aud: self.audience.clone(),
+            jti: intent.id,
+            sub: intent.caller.user.clone(),
+            agent: intent.caller.agent.clone(),
+            tool: intent.tool.clone(),
+            args_hash: intent.args_hash,
+            amount: costs.iter().map(|(unit, amount)| format!("{amount} {unit}")).collect(),
+            policy_version: intent.policy_version,
+            iat: issued_at.unix_seconds(),
+            exp: intent.deadline.unix_seconds(),
+        };
+        let key = self.signer.verifying_key();
+        let mut header = Header::new(key.algorithm().jose());
+        (header.typ, header.kid) = (Some(TYPE.into()), Some(key.id().into()));
+
+        let signed = format!("{}.{}", encode(&header)?, encode(&claims)?);
+        let signature = self.signer.sign(signed.as_bytes())?;
+        Ok(format!("{signed}.{}", BASE64_URL_SAFE_NO_PAD.encode(signature)))
+    }
+
+    /// `None` for any token that this deployment did not sign. Times are the caller's to check.
+    pub(crate) fn verify(
+        &self,
+        token: &str,
+        ledger: &Ledger,
+    ) -> oncegate_ledger::Result<Option<Verified>> {
+        let header = (token.len() <= TOKEN_BYTES_MAX).then(|| jsonwebtoken::decode_header(token));
+        let header =
+            header.and_then(Result::ok).filter(|header| header.typ.as_deref() == Some(TYPE));
+        let Some(id) = header.and_then(|header| header.kid) else { return Ok(None) };
+        let Some(key) = self.key(&id, ledger)? else { return Ok(None) };
+
+        // The library's own checks use the system clock, allow leeway and pass absent claims.
+        let mut only_signature = Validation::new(key.algorithm().jose());
+        only_signature.required_spec_claims.clear();
+        (only_signature.validate_exp, only_signature.validate_aud) = (false, false);
+        let claims =
+            jsonwebtoken::decode::<Claims>(token, &key.key, &only_signature).map(|t| t.claims);
+        Ok(claims.ok().filter(|c| c.iss == self.issuer && c.aud == self.audience).map(Verified))
+    }
+
+    fn key(&self, id: &str, ledger: &Ledger) -> oncegate_ledger::Result<Option<Arc<VerifyingKey>>> {
+        if let Some(key) = self.keys.read().get(id) {
+            return Ok(Some(key.clone()));
+        }
+        let jwk = ledger.read(|txn| txn.signing_key(id))?;
+        let key = jwk.and_then(|jwk| VerifyingKey::from_jwk(&jwk).ok()).map(Arc::new);
+        Ok(key.inspect(|key| drop(self.keys.write().insert(id.into(), key.clone()))))
+    }
+}
+
+fn encode(part: &impl Serialize) -> Result<String> {
+    let json = serde_json::to_vec(part).map_err(|error| Error::Invalid(error.to_string()))?;
+    Ok(BASE64_URL_SAFE_NO_PAD.encode(json))
+}

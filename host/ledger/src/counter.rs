@@ -1,0 +1,153 @@
+//! What one owner has spent of one budget in one unit, and when.
+//!
+//! A counter knows no window, so a new limit, window or time zone still counts what was spent. It
+//! stays small by merging neighbouring sums. Nothing is ever dropped, and a sum that a window cuts
+//! through counts whole, so merging can only make the gate stricter.
+
+use oncegate_core::{Charge, Debit, Decimal, OwnerKey, Time, Window};
+use serde::{Deserialize, Serialize};
+
+/// Up to this many charges, every window is exact.
+const SUMS_MAX: usize = 128;
+
+/// The spending on one budget, owner and unit.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Counter {
+    /// The budget's name.
+    pub budget: String,
+    /// Whose it is.
+    pub owner_key: OwnerKey,
+    /// Whose it is in words, unless that may be a secret.
+    pub owner: Option<String>,
+    /// What is counted.
+    pub unit: String,
+    /// As of the last charge.
+    pub limit: Decimal,
+    /// In time order, and never overlapping.
+    sums: Vec<Sum>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+struct Sum {
+    first: Time,
+    last: Time,
+    amount: Decimal,
+}
+
+impl Counter {
+    pub(crate) fn id(debit: &Debit) -> Vec<u8> {
+        let length = (debit.budget.len() as u64).to_be_bytes();
+        [&length[6..], debit.budget.as_bytes(), &debit.owner.0, debit.unit.as_bytes()].concat()
+    }
+
+    pub(crate) fn new(debit: &Debit) -> Self {
+        let (budget, unit) = (debit.budget.clone(), debit.unit.clone());
+        Self {
+            budget,
+            owner_key: debit.owner,
+            owner: None,
+            unit,
+            limit: Decimal::ZERO,
+            sums: vec![],
+        }
+    }
+
+    /// All that was spent at or after `since`. That includes what a faster clock has recorded, so
+    /// a slow one cannot reopen a day.
+    pub fn spent_since(&self, since: Time) -> Decimal {
+        let counted = self.sums.iter().rev().take_while(|sum| sum.last >= since);
+        counted.fold(Decimal::ZERO, |total, sum| total.saturating_add(sum.amount))
+    }
+
+    pub(crate) fn charge(&mut self, charge: &Charge, now: Time) {
+        self.limit = charge.limit;
+        self.owner.clone_from(&charge.owner);
+        let (index, amount) = (self.position(now), charge.debit.amount);
+        match self.sums.get_mut(index).filter(|sum| sum.first <= now) {
+            Some(sum) => sum.amount = sum.amount.saturating_add(amount),
+            None => self.sums.insert(index, Sum { first: now, last: now, amount }),
+        }
+        if self.sums.len() > SUMS_MAX {
+            self.merge_one_pair(charge, now);
+        }
+    }
+
+    /// Returns `amount` to the time that paid it.
+    pub(crate) fn refund(&mut self, amount: Decimal, charged_at: Time) {
+        let index = self.position(charged_at);
+        if let Some(sum) = self.sums.get_mut(index) {
+            sum.amount = sum.amount.saturating_sub(amount).max(Decimal::ZERO);
+        }
+    }
+
+    fn position(&self, time: Time) -> usize {
+        self.sums.partition_point(|sum| sum.last < time)
+    }
+
+    /// Merges the pair that blurs time the least: old sums may grow coarse, but the edge of a
+    /// rolling window passes over each sum inside it, so those stay evenly fine.
+    fn merge_one_pair(&mut self, charge: &Charge, now: Time) {
+        let blur = |[a, b]: &[Sum; 2]| {
+            let span = b.last.unix_ms().saturating_sub(a.first.unix_ms()) as f64;
+            match charge.window {
+                _ if a.last < charge.since && b.last >= charge.since => f64::INFINITY,
+                Window::Rolling(seconds) if a.last >= charge.since => {
+                    span / (f64::from(seconds) * 50.0)
+                }
+                _ => span / (1.0 + now.unix_ms().abs_diff(b.last.unix_ms()) as f64),
+            }
+        };
+        let pairs = self.sums.array_windows().map(blur).enumerate();
+        let Some((index, _)) = pairs.min_by(|(_, a), (_, b)| a.total_cmp(b)) else { return };
+        let later = self.sums.remove(index + 1);
+        if let Some(sum) = self.sums.get_mut(index) {
+            (sum.last, sum.amount) = (later.last, sum.amount.saturating_add(later.amount));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use oncegate_core::Overrun;
+
+    use super::*;
+
+    const MINUTE: i64 = 60;
+
+    /// Charges one call a minute for ten days, and gives `look` what counts after each.
+    fn every_minute(window: &Window, mut look: impl FnMut(i64, Decimal)) -> Counter {
+        let (budget, unit) = ("b".to_owned(), "calls".to_owned());
+        let debit = Debit { budget, owner: OwnerKey([0; 16]), amount: Decimal::ONE, unit };
+        let mut counter = Counter::new(&debit);
+        for minute in 0..14_400 {
+            let now = Time::from_unix_seconds(minute * MINUTE);
+            let (debit, since, window) =
+                (debit.clone(), window.start(now).unwrap(), window.clone());
+            let (owner, limit, overrun) = (None, Decimal::MAX, Overrun::Deny);
+            counter.charge(&Charge { debit, owner, limit, window, since, overrun }, now);
+            look(minute, counter.spent_since(since));
+        }
+        assert_eq!(counter.sums.len(), SUMS_MAX);
+        assert_eq!(counter.spent_since(Time::default()), Decimal::from(14_400));
+        counter
+    }
+
+    #[test]
+    fn merging_keeps_calendar_windows_exact() {
+        let mut counter = every_minute(&Window::Day("UTC".into()), |minute, spent| {
+            assert_eq!(spent, Decimal::from(minute % 1440 + 1));
+        });
+        let today = Time::from_unix_seconds(9 * 1440 * MINUTE);
+        counter.refund(Decimal::ONE, today.plus_seconds(-MINUTE));
+        assert_eq!(counter.spent_since(today), Decimal::from(1440));
+        assert_eq!(counter.spent_since(Time::default()), Decimal::from(14_399));
+    }
+
+    #[test]
+    fn merging_never_undercounts_a_rolling_window_and_overcounts_by_under_three_percent() {
+        every_minute(&Window::Rolling(86_400), |minute, spent| {
+            let exact = Decimal::from((minute + 1).min(1440));
+            assert!(exact <= spent && spent <= exact + Decimal::from(43), "{minute}: {spent}");
+        });
+    }
+}

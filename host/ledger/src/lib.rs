@@ -1,0 +1,86 @@
+//! Atomic state: intents, budgets, policies and the audit log.
+//!
+//! The rules are written once, in `rules`, against a [`Txn`]. A back end supplies a map, a log and
+//! an atomic commit. This crate is a part of `oncegate`.
+
+mod backend;
+mod commit;
+mod counter;
+mod rules;
+mod sqlite;
+mod txn;
+
+use std::path::Path;
+use std::time::Duration;
+
+use oncegate_core::{Digest, IntentId};
+
+pub use counter::Counter;
+pub use rules::{
+    Activation, Answer, Executor, Proposal, Refusal, Ruling, Spend, Step, StoredPolicy,
+};
+pub use txn::{Head, Txn};
+
+/// What the rules may be told from outside.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// How long a request waits for a person.
+    pub approval_seconds: u32,
+    /// How long an approval waits for collection.
+    pub collection_seconds: u32,
+    /// How long a rejection answers for the same call.
+    pub rejection_seconds: u32,
+    /// How long an intent is kept after its last deadline.
+    pub retention_seconds: u32,
+    /// How many requests of one agent may wait for a person.
+    pub pending_per_agent: usize,
+    /// How long to wait for another process's commit.
+    pub lock_timeout: Duration,
+}
+
+/// Why an operation has no ruling.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    /// The store failed. Nothing in the batch may be taken as done.
+    #[error("the ledger is unavailable: {0}")]
+    Unavailable(String),
+    /// The store is not one that this version can use.
+    #[error("{0}")]
+    Incompatible(String),
+    /// The call was judged by a policy that is no longer active: judge it again by this one.
+    #[error("the active policy has changed")]
+    Stale(Digest),
+    /// No such intent, or not the caller's.
+    #[error("no intent has the id {0}")]
+    UnknownIntent(IntentId),
+    /// The caller may not do this to this intent.
+    #[error("{0}")]
+    Forbidden(String),
+    /// The operation does not fit the state.
+    #[error("{0}")]
+    Conflict(String),
+}
+
+/// The result of a rule.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// A ledger, shared between threads.
+pub struct Ledger {
+    backend: Box<dyn backend::Backend>,
+    options: Options,
+    queue: commit::Queue,
+}
+
+impl Ledger {
+    /// Opens the SQLite file at `path`, which must exist. An empty file becomes an empty ledger.
+    pub fn open_sqlite(path: &Path, options: Options) -> Result<Self> {
+        let backend = Box::new(sqlite::Sqlite::open(path, options.lock_timeout)?);
+        Ok(Self { backend, options, queue: commit::Queue::default() })
+    }
+
+    /// Runs `rule` on one consistent view, and throws away what it writes.
+    pub fn read<T>(&self, rule: impl FnOnce(&mut Txn<'_>) -> Result<T>) -> Result<T> {
+        let snapshot = self.backend.snapshot()?;
+        rule(&mut Txn::begin(&*snapshot, &self.options)?)
+    }
+}

@@ -1,0 +1,131 @@
+//! What people and operators do to intents: approve, reject, collect, revoke and freeze.
+
+use oncegate_core::{
+    Approval, Caller, Code, Decision, Event, Intent, IntentId, Record, State, Time,
+};
+
+use super::{Ruling, token_life};
+use crate::{Error, Result, Txn};
+
+/// One person's answer to a request.
+pub enum Answer {
+    /// Yes.
+    Approve,
+    /// No, for this reason.
+    Reject(String),
+}
+
+impl Txn<'_> {
+    /// Adds one person's answer to a pending intent.
+    pub fn answer(
+        &mut self,
+        id: IntentId,
+        person: &Approval,
+        answer: &Answer,
+        mut record: Record,
+    ) -> Result<Ruling> {
+        let now = person.at;
+        let mut intent = self.known_intent(id, now)?;
+        record.set_intent(&intent);
+
+        // A user may always withdraw their own request.
+        let withdraws = matches!(answer, Answer::Reject(_)) && person.is_by(&intent.caller.user);
+        if let (Err(reason), false) = (intent.quorum.admits(person, &intent.caller.user), withdraws)
+        {
+            return self.decline(record, Error::Forbidden(reason));
+        }
+        if intent.state != State::Pending {
+            let message =
+                format!("intent {id} is {}, so it takes no answer", intent.state.as_str());
+            return self.decline(record, Error::Conflict(message));
+        }
+        match answer {
+            Answer::Approve
+                if intent.approvals.iter().any(|earlier| earlier.is_by(&person.name)) => {}
+            Answer::Approve => intent.approvals.push(person.clone()),
+            Answer::Reject(reason) => {
+                record.personal.note = Some(reason.clone()).filter(|reason| !reason.is_empty());
+                intent.state = State::Rejected { reason: reason.clone() };
+                intent.deadline = now.plus_seconds(self.options.rejection_seconds);
+            }
+        }
+        if intent.state == State::Pending && intent.meets(&intent.quorum) {
+            intent.state = State::Approved;
+            intent.deadline = now.plus_seconds(self.options.collection_seconds);
+        }
+        self.save(&mut intent, now)?;
+        self.conclude(&record, self.standing(&intent), intent)
+    }
+
+    /// Says where an intent stands, and starts its token's life if it has just been approved.
+    /// With `caller`, any other caller's intent is unknown.
+    pub fn collect(
+        &mut self,
+        id: IntentId,
+        caller: Option<&Caller>,
+        record: &Record,
+    ) -> Result<Ruling> {
+        let now = record.ts;
+        let mut intent = self.known_intent(id, now)?;
+        if let Some(caller) = caller {
+            if (&caller.user, &caller.agent) != (&intent.caller.user, &intent.caller.agent) {
+                return Err(Error::UnknownIntent(id));
+            }
+            self.note_caller(&mut intent, caller, now)?;
+        }
+        if intent.state != State::Approved {
+            return Ok(Ruling { decision: self.standing(&intent), intent });
+        }
+        (intent.state, intent.deadline) = token_life(now, intent.ttl_seconds);
+        self.save(&mut intent, now)?;
+        self.conclude(&record.clone().by(&intent.caller.agent), self.standing(&intent), intent)
+    }
+
+    /// Records that an intent's token could not be signed. One that nobody was asked about is
+    /// voided; an approval can be collected again.
+    pub fn not_signed(&mut self, id: IntentId, record: &Record, refusal: &Decision) -> Result<()> {
+        let mut intent = self.known_intent(id, record.ts)?;
+        if record.event == Event::Issue || record.event == Event::Propose && intent.ask.is_none() {
+            self.void(&mut intent, Code::Unavailable, record.ts)?;
+        }
+        self.conclude(&record.clone().by(&intent.caller.agent), refusal.clone(), intent).map(drop)
+    }
+
+    /// Voids one open intent.
+    pub fn revoke(&mut self, id: IntentId, mut record: Record) -> Result<()> {
+        let mut intent = self.known_intent(id, record.ts)?;
+        record.set_intent(&intent);
+        if !intent.state.is_open() {
+            let message =
+                format!("intent {id} is {}, so there is nothing to revoke", intent.state.as_str());
+            return self.decline(record, Error::Conflict(message));
+        }
+        self.void(&mut intent, Code::Revoked, record.ts)?;
+        self.append(record)
+    }
+
+    /// Voids each open intent that `chosen` accepts. Each gets its own record after `record`.
+    pub fn revoke_all(
+        &mut self,
+        chosen: impl Fn(&Intent) -> bool,
+        record: &Record,
+    ) -> Result<Vec<IntentId>> {
+        let is_chosen = |intent: &Intent| intent.state.is_open() && chosen(intent);
+        let intents = self.intents(None, usize::MAX, true, record.ts, is_chosen)?;
+        self.append(record.clone())?;
+        intents
+            .iter()
+            .map(|intent| self.revoke(intent.id, record.clone()).map(|()| intent.id))
+            .collect()
+    }
+
+    /// Sets the read-only switch. A freeze voids intents by a mark, so that it takes no longer
+    /// when there are many.
+    pub fn set_frozen(&mut self, frozen: bool, operator: &str, now: Time) -> Result<()> {
+        self.head.frozen = frozen;
+        if frozen {
+            self.head.frozen_seq = self.next_seq()?;
+        }
+        self.append(Record::new(if frozen { Event::Freeze } else { Event::Thaw }, now).by(operator))
+    }
+}

@@ -1,0 +1,199 @@
+//! Storing, finding and pruning intents.
+
+use oncegate_core::{Caller, Code, Digest, Intent, IntentId, State, Time};
+use serde::{Deserialize, Serialize};
+
+use crate::txn::Space;
+use crate::{Error, Result, Txn};
+
+/// `authorize` finds this many of one call's issued tokens. Older ones can only be redeemed.
+const ISSUED_PER_CALL_MAX: usize = 16;
+const PRUNE_EVERY_SECONDS: i64 = 60;
+
+/// A line of an index. The intent itself has the last word on its state.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Listed {
+    id: IntentId,
+    deadline: Time,
+    issued: bool,
+}
+
+impl Txn<'_> {
+    /// The intent as it stands at `now`: one that has run out or was frozen out is closed here.
+    pub fn intent(&mut self, id: IntentId, now: Time) -> Result<Option<Intent>> {
+        match self.get(Space::Open, &id.0)? {
+            Some(intent) => self.lapse(intent, now).map(Some),
+            None => self.get(Space::Closed, &id.0),
+        }
+    }
+
+    /// Up to `limit` intents past `after` that `wanted` accepts, oldest first.
+    pub fn intents(
+        &mut self,
+        after: Option<IntentId>,
+        limit: usize,
+        only_open: bool,
+        now: Time,
+        wanted: impl Fn(&Intent) -> bool,
+    ) -> Result<Vec<Intent>> {
+        let after = after.as_ref().map_or(&[][..], |id| &id.0);
+        let mut found = Vec::new();
+        // Closed ones first, since looking at an open one may close it.
+        for space in (!only_open).then_some(Space::Closed).into_iter().chain([Space::Open]) {
+            let enough = found.len().saturating_add(limit);
+            self.scan(space, after, |txn, _, intent| {
+                found.extend(Some(txn.lapse(intent, now)?).filter(&wanted));
+                Ok(found.len() < enough)
+            })?;
+        }
+        found.sort_by_key(|intent| intent.id);
+        found.truncate(limit);
+        Ok(found)
+    }
+
+    pub(super) fn known_intent(&mut self, id: IntentId, now: Time) -> Result<Intent> {
+        self.intent(id, now)?.ok_or(Error::UnknownIntent(id))
+    }
+
+    /// The open or lately rejected intents of one call that involve a person, oldest first.
+    pub(super) fn same_call(&mut self, call_key: &Digest, now: Time) -> Result<Vec<Intent>> {
+        let mut intents = Vec::new();
+        for listed in self.listed(Space::Call, call_key, now)? {
+            intents.extend(self.intent(listed.id, now)?.filter(answers_for_its_call));
+        }
+        Ok(intents)
+    }
+
+    pub(super) fn has_room_to_wait(&mut self, agent: &str, now: Time) -> Result<bool> {
+        let (key, most) = (Digest::of(agent), self.options.pending_per_agent);
+        let waiting = self.listed(Space::Waiting, &key, now)?;
+        let mut count = waiting.len();
+        // A freeze leaves the intents that it voided listed until they are loaded.
+        if count >= most && self.head.frozen_seq > 0 {
+            for listed in waiting {
+                count -= usize::from(self.known_intent(listed.id, now)?.state != State::Pending);
+            }
+        }
+        Ok(count < most)
+    }
+
+    /// A spend is judged with the permissions that the caller last showed.
+    pub(super) fn note_caller(
+        &mut self,
+        intent: &mut Intent,
+        caller: &Caller,
+        now: Time,
+    ) -> Result<()> {
+        if intent.state.is_open() && intent.caller != *caller {
+            intent.caller = caller.clone();
+            self.save(intent, now)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn void(&mut self, intent: &mut Intent, code: Code, now: Time) -> Result<()> {
+        intent.state = State::Void(code);
+        self.save(intent, now)
+    }
+
+    /// The one place that writes an intent, so that the indexes cannot drift from it.
+    pub(super) fn save(&mut self, intent: &mut Intent, now: Time) -> Result<()> {
+        let is_open = intent.state.is_open();
+        if intent.seq == 0 {
+            intent.seq = self.next_seq()?;
+        } else if !is_open {
+            self.delete(Space::Open, &intent.id.0);
+        }
+        self.put(if is_open { Space::Open } else { Space::Closed }, &intent.id.0, intent)?;
+
+        if intent.ask.is_some() || !intent.approvals.is_empty() {
+            let call_key = intent.caller.call_key(&intent.tool, &intent.args_hash);
+            self.list(Space::Call, &call_key, intent, answers_for_its_call(intent), now)?;
+            let agent_key = Digest::of(&intent.caller.agent);
+            self.list(Space::Waiting, &agent_key, intent, intent.state == State::Pending, now)?;
+        }
+        Ok(())
+    }
+
+    /// Forgets intents that ended long ago. A token whose intent is unknown counts as expired, so
+    /// no clock can bring one back. Each commit prunes faster than it adds.
+    pub(crate) fn prune(&mut self, records_added: usize) -> Result<()> {
+        let Some(now) = self.now else { return Ok(()) };
+        if (now.unix_seconds() - self.head.pruned_at.unix_seconds()).abs() < PRUNE_EVERY_SECONDS {
+            return Ok(());
+        }
+        let horizon = now.plus_seconds(-i64::from(self.options.retention_seconds));
+        let mut allowance = 64 + 2 * records_added;
+        for space in [Space::Open, Space::Closed] {
+            self.scan(space, &[], |txn, _, intent: Intent| {
+                if intent.deadline < horizon {
+                    txn.forget(space, &intent, now)?;
+                    allowance = allowance.saturating_sub(1);
+                }
+                Ok(intent.id.time() < horizon && allowance > 0)
+            })?;
+        }
+        if allowance > 0 {
+            self.head.pruned_at = now;
+        }
+        Ok(())
+    }
+
+    fn forget(&mut self, space: Space, intent: &Intent, now: Time) -> Result<()> {
+        self.delete(space, &intent.id.0);
+        if let State::Spent { attempt: Some(key), .. } = &intent.state {
+            self.delete(Space::Attempt, &key.0);
+        }
+        let call_key = intent.caller.call_key(&intent.tool, &intent.args_hash);
+        self.list(Space::Call, &call_key, intent, false, now)?;
+        self.list(Space::Waiting, &Digest::of(&intent.caller.agent), intent, false, now)
+    }
+
+    fn lapse(&mut self, mut intent: Intent, now: Time) -> Result<Intent> {
+        if intent.state.is_open() {
+            if !intent.only_reads && intent.seq < self.head.frozen_seq {
+                self.void(&mut intent, Code::Revoked, now)?;
+            } else if now >= intent.deadline {
+                self.void(&mut intent, Code::Expired, now)?;
+            }
+        }
+        Ok(intent)
+    }
+
+    fn listed(&self, index: Space, key: &Digest, now: Time) -> Result<Vec<Listed>> {
+        let mut lines: Vec<Listed> = self.get(index, &key.0)?.unwrap_or_default();
+        lines.retain(|line| now < line.deadline);
+        Ok(lines)
+    }
+
+    fn list(
+        &mut self,
+        index: Space,
+        key: &Digest,
+        intent: &Intent,
+        belongs: bool,
+        now: Time,
+    ) -> Result<()> {
+        let stored: Vec<Listed> = self.get(index, &key.0)?.unwrap_or_default();
+        let mut lines = stored.clone();
+        lines.retain(|line| line.id != intent.id && now < line.deadline);
+        if belongs {
+            let issued = matches!(intent.state, State::Issued { .. });
+            lines.push(Listed { id: intent.id, deadline: intent.deadline, issued });
+            lines.sort_by_key(|line| line.id);
+        }
+        if lines.iter().filter(|line| line.issued).count() > ISSUED_PER_CALL_MAX {
+            lines.iter().position(|line| line.issued).map(|oldest| lines.remove(oldest));
+        }
+        match lines.is_empty() {
+            _ if lines == stored => {}
+            true => self.delete(index, &key.0),
+            false => self.put(index, &key.0, &lines)?,
+        }
+        Ok(())
+    }
+}
+
+fn answers_for_its_call(intent: &Intent) -> bool {
+    intent.state.is_open() || matches!(intent.state, State::Rejected { .. })
+}

@@ -1,0 +1,144 @@
+//! The ledger's rules. Each runs inside one transaction, with its audit record.
+
+mod approval;
+mod budget;
+mod intents;
+mod policy;
+mod propose;
+mod spend;
+
+use oncegate_core::{Caller, Code, Decision, Digest, Intent, IntentId, Record, State, Time};
+
+pub use approval::Answer;
+pub use policy::{Activation, StoredPolicy};
+pub use propose::{Proposal, Step};
+pub use spend::{Executor, Spend};
+
+use crate::{Error, Result, Txn};
+
+/// A decision as far as the ledger can make it. The gate adds the token and the arguments.
+#[derive(Debug)]
+pub struct Ruling {
+    /// The answer.
+    pub decision: Decision,
+    /// The intent that it is about, as it now stands.
+    pub intent: Intent,
+}
+
+/// A call that the gate refused before it reached the ledger's own checks.
+pub struct Refusal {
+    /// With the answer already in it.
+    pub record: Record,
+    /// The policy that was taken to be active.
+    pub judged_by: Digest,
+    /// The call's key and what its caller showed, if it reached canonical form.
+    pub shown: Option<(Digest, Caller)>,
+    /// An intent whose token was seen to have expired.
+    pub expired: Option<IntentId>,
+}
+
+impl Txn<'_> {
+    /// Records a refusal, unless the policy behind it has just been replaced.
+    pub fn refuse(&mut self, refusal: &Refusal) -> Result<()> {
+        let now = refusal.record.ts;
+        self.require_active(refusal.judged_by)?;
+        if let Some((call_key, caller)) = &refusal.shown {
+            for mut intent in self.same_call(call_key, now)? {
+                self.note_caller(&mut intent, caller, now)?;
+            }
+        }
+        // Loading closes it, so that no slower clock finds it alive afterwards.
+        refusal.expired.map(|id| self.intent(id, now)).transpose()?;
+        self.append(refusal.record.clone())
+    }
+
+    /// Fails with [`Error::Stale`] unless `version` is the active policy.
+    fn require_active(&self, version: Digest) -> Result<()> {
+        match self.head.active {
+            Some(active) if active != version => Err(Error::Stale(active)),
+            Some(_) => Ok(()),
+            None => Err(Error::Unavailable("no policy is active".into())),
+        }
+    }
+
+    /// Logs `decision` about `intent`, and makes it the ruling.
+    fn conclude(&mut self, record: &Record, decision: Decision, intent: Intent) -> Result<Ruling> {
+        let mut record = record.clone();
+        record.set_intent(&intent);
+        record.set_decision(&decision);
+        if decision.code == Code::Ok {
+            record.charges.clone_from(&intent.debits);
+        }
+        self.append(record)?;
+        Ok(Ruling { decision, intent })
+    }
+
+    /// Logs an operation that was refused with `error`, and returns that.
+    fn decline<T>(&mut self, mut record: Record, error: Error) -> Result<T> {
+        record.decision = Some(oncegate_core::Verdict::Deny);
+        record.personal.note = Some(error.to_string());
+        self.append(record)?;
+        Err(error)
+    }
+
+    /// What an intent's state says by itself.
+    fn standing(&self, intent: &Intent) -> Decision {
+        let mut decision = match &intent.state {
+            State::Pending => Decision::new(Code::HumanApprovalRequired, waiting_message(intent)),
+            State::Approved | State::Issued { .. } if intent.meets(&intent.quorum) => {
+                let names: Vec<_> = intent.approvals.iter().map(|a| a.name.as_str()).collect();
+                Decision::new(Code::ApprovedByHuman, format!("approved by {}", names.join(", ")))
+            }
+            State::Approved | State::Issued { .. } => {
+                Decision::new(Code::ApprovedByPolicy, "the policy needs no person for this call")
+            }
+            State::Spent { .. } => {
+                Decision::new(Code::Replay, "this intent has already been spent")
+            }
+            State::Rejected { reason } => {
+                let reason = if reason.is_empty() { "no reason was given" } else { reason };
+                let message =
+                    format!("a person rejected this call, so do not try it again: {reason}");
+                Decision::new(Code::Rejected, message)
+            }
+            State::Void(Code::Revoked) if self.head.frozen && !intent.only_reads => read_only(),
+            State::Void(code) => Decision::new(code.clone(), void_message(code)),
+        };
+        decision.expires_at = intent.state.is_open().then_some(intent.deadline);
+        decision
+    }
+}
+
+fn read_only() -> Decision {
+    Decision::new(Code::ReadOnly, "an operator has frozen the gate; only tools that read may run")
+}
+
+fn waiting_message(intent: &Intent) -> String {
+    let who = match intent.quorum.missing(&intent.approvals, &intent.caller.user) {
+        1 => "one approval".into(),
+        count => format!("{count} approvals"),
+    };
+    let groups = intent.quorum.groups.join(" or ");
+    let from = if groups.is_empty() { "" } else { " from " };
+    format!(
+        "waiting for {who}{from}{groups}, because {}",
+        intent.ask.as_deref().unwrap_or_default()
+    )
+}
+
+fn void_message(code: &Code) -> &'static str {
+    match code {
+        Code::Expired => "this intent has run out; propose the call again",
+        Code::Revoked => "an operator has voided this intent",
+        Code::PolicyChanged => {
+            "the active policy spells, charges or approves this call differently; propose it again"
+        }
+        _ => "this intent was voided when its token could not be signed",
+    }
+}
+
+/// Where a token's life starts and ends, in the whole seconds of its claims.
+fn token_life(now: Time, ttl_seconds: u32) -> (State, Time) {
+    let at = Time::from_unix_seconds(now.unix_seconds());
+    (State::Issued { at }, at.plus_seconds(ttl_seconds))
+}

@@ -1,0 +1,160 @@
+//! What all of a gate's processes share besides intents: its identity, policies and public keys.
+
+use oncegate_core::{Digest, Event, Record, Time};
+use serde::{Deserialize, Serialize};
+
+use crate::txn::{Space, damaged};
+use crate::{Error, Result, Txn};
+
+const ROLLBACKS_MAX: usize = 32;
+
+/// A policy that has been pushed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StoredPolicy {
+    /// Over both digests.
+    pub version: Digest,
+    /// Of the component.
+    pub module: Digest,
+    /// Of the configuration.
+    pub config: Digest,
+    /// A label, such as its file's name.
+    pub name: String,
+    /// When it was first pushed.
+    pub pushed_at: Time,
+}
+
+/// A change of the active policy.
+#[derive(Clone, Copy, Debug)]
+pub enum Activation {
+    /// To this version.
+    To(Digest),
+    /// Back to this version, which the caller has read from [`Txn::rollback_target`].
+    Back(Digest),
+}
+
+impl Txn<'_> {
+    /// Binds a new ledger to the gate's secret, or checks that it is the same one. With another,
+    /// every owner would get a fresh budget.
+    pub fn claim(&mut self, secret_check: Digest) -> Result<()> {
+        if *self.head.secret_check.get_or_insert(secret_check) != secret_check {
+            let message = "the gate's `secret.key` is not the one that this ledger was made with";
+            return Err(Error::Incompatible(message.into()));
+        }
+        if self.head.deployment.is_empty() {
+            self.head.deployment = format!("{:016x}", rand::random::<u64>());
+        }
+        Ok(())
+    }
+
+    /// Stores a policy, unless it is already there.
+    pub fn push(
+        &mut self,
+        policy: &StoredPolicy,
+        module: &[u8],
+        config: &str,
+        operator: &str,
+    ) -> Result<()> {
+        if self.policy(policy.version)?.is_none() {
+            self.put(Space::Policy, &policy.version.0, policy)?;
+            self.put_bytes(Space::Content, &policy.config.0, config.into());
+            // Many versions share one module, which may be large.
+            if self.policies()?.iter().filter(|other| other.module == policy.module).count() == 1 {
+                self.put_bytes(Space::Content, &policy.module.0, module.into());
+            }
+        }
+        let mut record = Record::new(Event::PolicyPush, policy.pushed_at).by(operator);
+        record.policy_version = Some(policy.version);
+        self.append(record)
+    }
+
+    /// Changes the active policy, and returns the one that it replaces.
+    pub fn activate(
+        &mut self,
+        change: Activation,
+        operator: &str,
+        now: Time,
+    ) -> Result<Option<Digest>> {
+        let replaced = self.head.active;
+        let (event, version) = match change {
+            Activation::To(version) => (Event::PolicyActivate, version),
+            Activation::Back(version) => (Event::PolicyRollback, version),
+        };
+        let mut record = Record::new(event, now).by(operator);
+        (record.policy_version, record.previous_version) = (Some(version), replaced);
+
+        let previous = &mut self.head.previous;
+        match change {
+            Activation::To(_) => previous.extend(replaced.filter(|replaced| *replaced != version)),
+            Activation::Back(_) if previous.pop_if(|last| *last == version).is_some() => {}
+            Activation::Back(_) => {
+                let message = "the active policy changed during the rollback; look and try again";
+                return self.decline(record, Error::Conflict(message.into()));
+            }
+        }
+        previous.drain(..previous.len().saturating_sub(ROLLBACKS_MAX));
+        self.head.active = Some(version);
+        self.append(record)?;
+        Ok(replaced)
+    }
+
+    /// The policy that was active before this one.
+    pub fn rollback_target(&self) -> Option<Digest> {
+        self.head.previous.last().copied()
+    }
+
+    /// The policy with this version.
+    pub fn policy(&self, version: Digest) -> Result<Option<StoredPolicy>> {
+        self.get(Space::Policy, &version.0)
+    }
+
+    /// Every policy, oldest first.
+    pub fn policies(&mut self) -> Result<Vec<StoredPolicy>> {
+        let mut policies = Vec::<StoredPolicy>::new();
+        self.scan(Space::Policy, &[], |_, _, policy| {
+            policies.push(policy);
+            Ok(true)
+        })?;
+        policies.sort_by_key(|policy| policy.pushed_at);
+        Ok(policies)
+    }
+
+    /// The module or configuration with this digest, checked against it.
+    pub fn content(&self, digest: Digest) -> Result<Vec<u8>> {
+        let bytes = self.get_bytes(Space::Content, &digest.0)?;
+        bytes
+            .filter(|bytes| Digest::of(bytes) == digest)
+            .ok_or_else(|| damaged("a policy does not match its digest"))
+    }
+
+    /// Publishes a public key, as a JWK, unless it is already there.
+    pub fn add_signing_key(
+        &mut self,
+        key_id: &str,
+        jwk: &str,
+        operator: &str,
+        now: Time,
+    ) -> Result<()> {
+        if self.signing_key(key_id)?.is_some() {
+            return Ok(());
+        }
+        self.put(Space::SigningKey, key_id.as_bytes(), &jwk)?;
+        let mut record = Record::new(Event::SigningKeyAdd, now).by(operator);
+        record.personal.note = Some(format!("key id {key_id}"));
+        self.append(record)
+    }
+
+    /// The public key with this id, as a JWK.
+    pub fn signing_key(&self, key_id: &str) -> Result<Option<String>> {
+        self.get(Space::SigningKey, key_id.as_bytes())
+    }
+
+    /// Every public key, as a JWK.
+    pub fn signing_keys(&mut self) -> Result<Vec<String>> {
+        let mut keys = Vec::new();
+        self.scan(Space::SigningKey, &[], |_, _, jwk| {
+            keys.push(jwk);
+            Ok(true)
+        })?;
+        Ok(keys)
+    }
+}

@@ -1,0 +1,171 @@
+//! `redeem` and `settle`, and the one place where an intent is spent.
+
+use oncegate_core::{
+    Code, Debit, Decision, Digest, Intent, IntentId, Outcome, Overrun, Record, State, Terms, Time,
+};
+
+use super::budget::Balances;
+use super::{Ruling, read_only};
+use crate::txn::Space;
+use crate::{Error, Result, Txn};
+
+/// Whoever is about to run a call.
+pub struct Executor {
+    /// Who may settle it afterwards.
+    pub name: String,
+    /// Its own id for this try.
+    pub attempt: Option<String>,
+}
+
+/// A redemption whose token and call have passed the gate's checks.
+pub struct Spend {
+    /// The token's intent.
+    pub id: IntentId,
+    /// The policy that judged it just now.
+    pub judged_by: Digest,
+    /// Whether that policy's tool may run while the gate is frozen.
+    pub only_reads: bool,
+    /// That policy's terms; `None` if it spells the call differently.
+    pub terms: Option<Terms>,
+    /// Who will run it.
+    pub executor: Executor,
+    /// The audit record, without the answer.
+    pub record: Record,
+}
+
+impl Executor {
+    /// Bound to the executor and the call, so that nobody else is told that they won.
+    pub(super) fn attempt_key(&self, intent: &Intent) -> Option<Digest> {
+        let attempt = self.attempt.as_ref()?;
+        let call_key = intent.caller.call_key(&intent.tool, &intent.args_hash);
+        Some(Digest::of_parts(&[self.name.as_bytes(), attempt.as_bytes(), &call_key.0]))
+    }
+}
+
+impl Txn<'_> {
+    /// Spends the intent and every budget, or none of them.
+    pub fn redeem(&mut self, spend: &Spend) -> Result<Ruling> {
+        let Spend { id, judged_by, only_reads, terms, executor, record } = spend;
+        let now = record.ts;
+        self.require_active(*judged_by)?;
+        let mut intent = self.known_intent(*id, now)?;
+
+        let decision = match (&intent.state, terms) {
+            (State::Spent { .. }, _) => self.replay(&intent, executor),
+            _ if self.head.frozen && !only_reads => read_only(),
+            (State::Issued { .. }, Some(terms)) if !is_outdated(&intent, terms) => {
+                let balances = self.balances(&terms.charges)?;
+                let approved = intent.meets(&terms.quorum);
+                match (balances.overrun(Overrun::Deny), balances.overrun(Overrun::Ask)) {
+                    (Some(refusal), _) => refusal,
+                    (None, Some(_)) if !approved && intent.policy_version != *judged_by => {
+                        self.void(&mut intent, Code::PolicyChanged, now)?;
+                        self.standing(&intent)
+                    }
+                    (None, Some(mut refusal)) if !approved => {
+                        refusal.message.push_str("; propose it again to ask a person");
+                        refusal
+                    }
+                    _ => self.spend(&mut intent, balances, terms, executor, now)?,
+                }
+            }
+            (State::Void(_) | State::Rejected { .. }, _) => self.standing(&intent),
+            _ => {
+                self.void(&mut intent, Code::PolicyChanged, now)?;
+                self.standing(&intent)
+            }
+        };
+        self.conclude(record, decision, intent)
+    }
+
+    /// Records the first outcome, and returns the charge if the call failed. `executor` is `None`
+    /// for an operator, who may settle any intent.
+    pub fn settle(
+        &mut self,
+        id: IntentId,
+        outcome: Outcome,
+        executor: Option<&str>,
+        mut record: Record,
+    ) -> Result<Intent> {
+        let mut intent = self.known_intent(id, record.ts)?;
+        record.set_intent(&intent);
+        record.outcome = Some(outcome);
+        let state = intent.state.as_str();
+        match &mut intent.state {
+            State::Spent { executor: spender, .. }
+                if executor.is_some_and(|name| name != spender) =>
+            {
+                let message =
+                    "only the executor that spent an intent, or an operator, may settle it";
+                return self.decline(record, Error::Forbidden(message.into()));
+            }
+            State::Spent { outcome: Some(first), .. } if *first == outcome => return Ok(intent),
+            State::Spent { outcome: Some(_), .. } => {
+                let message = format!("intent {id} is already settled as {state}, which is final");
+                return self.decline(record, Error::Conflict(message));
+            }
+            State::Spent { outcome: unsettled, at, .. } => {
+                *unsettled = Some(outcome);
+                if outcome == Outcome::Failed {
+                    for debit in &intent.debits {
+                        self.counter(debit, true)?.refund(debit.amount, *at);
+                    }
+                    record.charges.clone_from(&intent.debits);
+                }
+            }
+            _ => {
+                let message = format!("intent {id} is {state}; only a spent one can be settled");
+                return self.decline(record, Error::Conflict(message));
+            }
+        }
+        self.save(&mut intent, record.ts)?;
+        self.append(record)?;
+        Ok(intent)
+    }
+
+    /// INVARIANT: the state, the charges and the caller's audit record share one commit.
+    pub(super) fn spend(
+        &mut self,
+        intent: &mut Intent,
+        mut balances: Balances<'_>,
+        terms: &Terms,
+        executor: &Executor,
+        now: Time,
+    ) -> Result<Decision> {
+        self.charge(&mut balances, now)?;
+        let attempt = executor.attempt_key(intent);
+        if let Some(key) = attempt {
+            self.put(Space::Attempt, &key.0, &intent.id)?;
+        }
+        if intent.seq == 0 {
+            // No token or approver will ever need these, and the audit record has them.
+            (intent.arguments, intent.summary) = (None, String::new());
+            intent.caller.permissions.clear();
+            intent.caller.attributes.clear();
+        }
+        intent.state =
+            State::Spent { at: now, executor: executor.name.clone(), attempt, outcome: None };
+        intent.debits = terms.charges.iter().map(|charge| charge.debit.clone()).collect();
+        self.save(intent, now)?;
+        Ok(balances.allow())
+    }
+
+    pub(super) fn replay(&self, intent: &Intent, executor: &Executor) -> Decision {
+        let mut decision = self.standing(intent);
+        if let State::Spent { attempt: won @ Some(_), .. } = intent.state
+            && won == executor.attempt_key(intent)
+        {
+            decision.same_attempt = true;
+            decision.message = "this very attempt has already spent the intent".into();
+        }
+        decision
+    }
+}
+
+/// Whether the active policy charges something else, or needs approvals that an intent which no
+/// longer waits for any lacks.
+pub(super) fn is_outdated(intent: &Intent, terms: &Terms) -> bool {
+    let charged = terms.charges.iter().map(|charge| &charge.debit);
+    Debit::costs(&intent.debits) != Debit::costs(charged)
+        || intent.state != State::Pending && terms.ask.is_some() && !intent.meets(&terms.quorum)
+}

@@ -1,0 +1,141 @@
+//! Compiles modules, and keeps the pool that their instances come from.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use oncegate_core::Manifest;
+use parking_lot::{Condvar, Mutex};
+use wasmtime::component::{Component, Linker};
+use wasmtime::{Cache, CacheConfig, Config, Enabled, Engine, PoolingAllocationConfig};
+
+use crate::contract::{self, PolicyPre};
+use crate::instance::{Instance, Limiter};
+use crate::{Fault, Limits, LoadError};
+
+// Room for components made from Python and JavaScript, which link many core modules.
+const CORE_INSTANCES_MAX: u32 = 64;
+const TABLES_MAX: u32 = 8;
+const TABLE_ELEMENTS_MAX: usize = 50_000;
+const INSTANCE_BYTES_MAX: usize = 4 << 20;
+/// Resetting this much by copying is far cheaper than faulting it in again.
+const KEEP_RESIDENT_BYTES: usize = 8 << 20;
+
+/// One engine with its pool. Clones share both.
+#[derive(Clone)]
+pub struct Sandbox(Arc<Shared>);
+
+struct Shared {
+    engine: Engine,
+    limits: Limits,
+    free_slots: Mutex<u32>,
+    slot_freed: Condvar,
+}
+
+/// A compiled component that imports nothing and exports the contract.
+#[derive(Clone)]
+pub struct Module {
+    pub(crate) sandbox: Sandbox,
+    pub(crate) prepared: PolicyPre<Limiter>,
+    contract: String,
+}
+
+/// A claim on room in the pool, which fails instead of waiting when it is full.
+pub(crate) struct Slot<'s>(&'s Shared);
+
+impl Sandbox {
+    /// `cache` will hold native code, so only the gate's own account may write there.
+    ///
+    /// With `show_panics`, a fault carries the guest's panic message, which may quote a secret.
+    pub fn new(limits: Limits, cache: Option<&Path>, show_panics: bool) -> Result<Self, Fault> {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let slots = u32::try_from(cores * 2).unwrap_or(u32::MAX).clamp(8, 128);
+        let mut pool = PoolingAllocationConfig::new();
+        pool.total_component_instances(slots)
+            .total_core_instances(slots * CORE_INSTANCES_MAX)
+            .max_core_instances_per_component(CORE_INSTANCES_MAX)
+            .total_memories(slots)
+            .max_memories_per_component(1)
+            .max_memory_size(limits.memory_bytes)
+            .total_tables(slots * TABLES_MAX)
+            .max_tables_per_component(TABLES_MAX)
+            .max_tables_per_module(TABLES_MAX)
+            .table_elements(TABLE_ELEMENTS_MAX)
+            .max_component_instance_size(INSTANCE_BYTES_MAX)
+            .max_core_instance_size(INSTANCE_BYTES_MAX)
+            .linear_memory_keep_resident(KEEP_RESIDENT_BYTES)
+            .table_keep_resident(KEEP_RESIDENT_BYTES)
+            .pagemap_scan(Enabled::Auto);
+
+        let mut config = Config::new();
+        config.allocation_strategy(pool).consume_fuel(true).coredump_on_trap(show_panics);
+        // A decision must come out the same on the auditor's machine.
+        config.cranelift_nan_canonicalization(true).wasm_relaxed_simd(false);
+        config.wasm_backtrace_max_frames(None).generate_address_map(false);
+
+        let unable = |error| Fault(format!("cannot start the sandbox: {error:#}"));
+        if let Some(directory) = cache {
+            let mut cache = CacheConfig::new();
+            cache.with_directory(directory);
+            config.cache(Some(Cache::new(cache).map_err(unable)?));
+        }
+        let engine = Engine::new(&config).map_err(unable)?;
+        let (free_slots, slot_freed) = (Mutex::new(slots), Condvar::new());
+        Ok(Self(Arc::new(Shared { engine, limits, free_slots, slot_freed })))
+    }
+
+    /// Compiles a component, or takes it from the cache.
+    pub fn compile(&self, bytes: &[u8]) -> Result<Module, Fault> {
+        contract::check_header(bytes)?;
+        let engine = &self.0.engine;
+        let component = Component::from_binary(engine, bytes).map_err(|error| {
+            Fault(format!("the component is damaged or past the sandbox's limits: {error:#}"))
+        })?;
+        let contract = contract::check_interface(engine, &component)?;
+        let prepared = Linker::new(engine).instantiate_pre(&component).and_then(PolicyPre::new);
+        let prepared = prepared.map_err(|error| {
+            Fault(format!("the component does not fit {}: {error:#}", crate::CONTRACT))
+        })?;
+        Ok(Module { sandbox: self.clone(), prepared, contract })
+    }
+
+    pub(crate) fn limits(&self) -> &Limits {
+        &self.0.limits
+    }
+
+    /// Waits for room. Fuel bounds how long any other instance keeps its own.
+    pub(crate) fn slot(&self) -> Slot<'_> {
+        let mut free = self.0.free_slots.lock();
+        self.0.slot_freed.wait_while(&mut free, |free| *free == 0);
+        *free -= 1;
+        Slot(&self.0)
+    }
+}
+
+impl Drop for Slot<'_> {
+    fn drop(&mut self) {
+        *self.0.free_slots.lock() += 1;
+        self.0.slot_freed.notify_one();
+    }
+}
+
+impl Module {
+    /// Has the module read its configuration.
+    pub fn load(&self, config: &str) -> Result<Manifest, LoadError> {
+        let limits = self.sandbox.limits();
+        let fuel = limits.fuel.saturating_mul(1 + (config.len() as u64 >> 20));
+        // A manifest's size follows the configuration's, not a call's.
+        let output_bytes = limits.output_bytes.max(config.len().saturating_mul(8));
+        Instance::new(self, fuel, output_bytes).map_err(LoadError::Module)?.load(config)
+    }
+
+    /// A fresh instance, for one decision.
+    pub fn instantiate(&self) -> Result<Instance<'_>, Fault> {
+        let limits = self.sandbox.limits();
+        Instance::new(self, limits.fuel, limits.output_bytes)
+    }
+
+    /// The interface that it exports, with its version.
+    pub fn contract(&self) -> &str {
+        &self.contract
+    }
+}

@@ -1,0 +1,130 @@
+//! One fresh instance of a module, and the limits on it.
+
+use oncegate_core::{Caller, Manifest, Time};
+use wasmtime::{ResourceLimiter, Store, Trap, WasmCoreDump};
+
+use crate::contract::{Policy, guest};
+use crate::engine::Slot;
+use crate::{Evaluation, Fault, LoadError, Module, Stop, checked};
+
+/// A module's memory and fuel for one decision. Dropping it wipes both.
+pub struct Instance<'m> {
+    store: Store<Limiter>,
+    exports: Policy,
+    fuel: u64,
+    /// Last, so that it is released after the store has gone back to the pool.
+    _slot: Slot<'m>,
+}
+
+impl<'m> Instance<'m> {
+    pub(crate) fn new(module: &'m Module, fuel: u64, output_bytes: usize) -> Result<Self, Fault> {
+        let _slot = module.sandbox.slot();
+        let limiter = Limiter { memory_bytes: module.sandbox.limits().memory_bytes };
+        let mut store = Store::new(module.prepared.engine(), limiter);
+        store.limiter(|limiter| limiter);
+        store.set_hostcall_fuel(output_bytes);
+        let exports = store.set_fuel(fuel).and_then(|()| module.prepared.instantiate(&mut store));
+        let exports = exports.map_err(|error| fault(&error, &store))?;
+        Ok(Self { store, exports, fuel, _slot })
+    }
+
+    pub(crate) fn load(mut self, config: &str) -> Result<Manifest, LoadError> {
+        let answer = self.exports.oncegate_policy_guest().call_load(&mut self.store, config);
+        match answer.map_err(|error| LoadError::Module(fault(&error, &self.store)))? {
+            Ok(manifest) => checked::manifest(manifest, config).map_err(LoadError::Module),
+            Err(errors) if errors.is_empty() => Err(LoadError::Module(Fault(
+                "the module refused the configuration and gave no reason".into(),
+            ))),
+            Err(errors) => Err(LoadError::Config(checked::diagnostics(errors, config))),
+        }
+    }
+
+    /// The module's spelling of `arguments`. The gate checks that it is canonical JSON.
+    pub fn canonicalize(&mut self, rule: &[u8], arguments: &str) -> Result<String, Stop> {
+        let guest = self.exports.oncegate_policy_guest();
+        let answer = guest.call_canonicalize(&mut self.store, rule, arguments);
+        answer.map_err(|error| fault(&error, &self.store))?.map_err(checked::refusal)
+    }
+
+    /// The module's terms for a canonical call.
+    pub fn evaluate(
+        &mut self,
+        rule: &[u8],
+        tool: &str,
+        arguments: &str,
+        caller: &Caller,
+        now: Time,
+    ) -> Result<Evaluation, Stop> {
+        let call = guest::Call {
+            tool: tool.into(),
+            arguments: arguments.into(),
+            user: caller.user.clone(),
+            agent: caller.agent.clone(),
+            permissions: caller.permissions.clone(),
+            attributes: caller.attributes.clone().into_iter().collect(),
+            now_seconds: now.unix_seconds(),
+        };
+        let answer =
+            self.exports.oncegate_policy_guest().call_evaluate(&mut self.store, rule, &call);
+        let terms =
+            answer.map_err(|error| fault(&error, &self.store))?.map_err(checked::refusal)?;
+        Ok(checked::terms(terms)?)
+    }
+
+    /// The fuel burnt so far.
+    pub fn fuel_used(&self) -> u64 {
+        self.fuel.saturating_sub(self.store.get_fuel().unwrap_or(0))
+    }
+}
+
+fn fault(error: &wasmtime::Error, store: &Store<Limiter>) -> Fault {
+    let cause = error.root_cause().to_string();
+    Fault(match (error.downcast_ref::<Trap>(), panic_message(error, store)) {
+        (_, Some(panic)) => format!("the module {panic}"),
+        (Some(Trap::OutOfFuel), _) => "the module ran out of fuel (`limits.guest_fuel`)".into(),
+        (Some(trap), _) => format!("the module stopped with a {trap}"),
+        (None, _) if cause.contains("fuel") => {
+            "the module's answer is too large for `limits.arguments_bytes`".into()
+        }
+        (None, _) => format!("the module failed: {cause:.300}"),
+    })
+}
+
+/// The SDK leaves a panic's message in memory between two markers.
+fn panic_message(error: &wasmtime::Error, store: &Store<Limiter>) -> Option<String> {
+    let memory = error.downcast_ref::<WasmCoreDump>()?.memories().first()?.data(store);
+    let mut pieces = memory.split(|byte| *byte == 0).rev().peekable();
+    while let Some(piece) = pieces.next() {
+        if piece.starts_with(b"panicked at") && pieces.peek() == Some(&&b"ONCEGATE PANIC"[..]) {
+            return Some(format!("{:.1000}", String::from_utf8_lossy(piece).replace('\n', " ")));
+        }
+    }
+    None
+}
+
+/// Traps at the memory limit, so that a guest cannot go on with a failed allocation.
+pub(crate) struct Limiter {
+    memory_bytes: usize,
+}
+
+impl ResourceLimiter for Limiter {
+    fn memory_growing(
+        &mut self,
+        _: usize,
+        bytes: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        if bytes > self.memory_bytes {
+            wasmtime::bail!(
+                "it needs more than {} bytes (`limits.guest_memory_bytes`)",
+                self.memory_bytes
+            );
+        }
+        Ok(true)
+    }
+
+    /// The pool bounds tables.
+    fn table_growing(&mut self, _: usize, _: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+        Ok(true)
+    }
+}

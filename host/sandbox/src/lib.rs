@@ -1,0 +1,93 @@
+//! Loads, limits and calls policy modules. It knows no key and no ledger.
+//!
+//! Nothing that a guest returns leaves this crate unchecked. This crate is a part of `oncegate`.
+
+mod checked;
+mod contract;
+mod engine;
+mod instance;
+
+use oncegate_core::{Code, Decimal, Diagnostic, Quorum, Risk};
+
+pub use contract::CONTRACT;
+pub use engine::{Module, Sandbox};
+pub use instance::Instance;
+
+/// What a guest may use.
+#[derive(Clone, Debug)]
+pub struct Limits {
+    /// Of linear memory, for each instance.
+    pub memory_bytes: usize,
+    /// For one decision. Loading gets this much again for each MiB of configuration.
+    pub fuel: u64,
+    /// Of one answer to `canonicalize` or `evaluate`.
+    pub output_bytes: usize,
+}
+
+/// The module failed, or broke the contract. The text never quotes the call.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Fault(pub String);
+
+/// Why a policy did not load.
+#[derive(Debug)]
+pub enum LoadError {
+    /// The module is at fault.
+    Module(Fault),
+    /// The module found errors in the configuration.
+    Config(Vec<Diagnostic>),
+}
+
+/// Why a call got no further.
+#[derive(Debug)]
+pub enum Stop {
+    /// The module refused it.
+    Refused {
+        /// One that guests may use.
+        code: Code,
+        /// In the module's words.
+        message: String,
+        /// The argument at fault.
+        field: Option<String>,
+    },
+    /// The module failed.
+    Fault(Fault),
+}
+
+impl From<Fault> for Stop {
+    fn from(fault: Fault) -> Self {
+        Self::Fault(fault)
+    }
+}
+
+/// A module's terms for one call, within the contract's bounds.
+#[derive(Debug)]
+pub struct Evaluation {
+    /// As the module sees it.
+    pub risk: Risk,
+    /// A heading for approvers.
+    pub summary: String,
+    /// Why the module wants a person.
+    pub ask: Option<String>,
+    /// Who that must be.
+    pub quorum: Quorum,
+    /// Added up, one for each counter.
+    pub costs: Vec<Cost>,
+}
+
+/// What a call costs one counter.
+#[derive(Debug)]
+pub struct Cost {
+    /// The budget's name, which the gate must find in the manifest.
+    pub budget: String,
+    /// Whose counter.
+    pub owner: Owner,
+    /// Of the amount and the limit.
+    pub unit: String,
+    /// The sum.
+    pub amount: Decimal,
+    /// The least of the limits.
+    pub limit: Decimal,
+}
+
+pub use contract::guest::Owner;

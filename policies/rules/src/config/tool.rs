@@ -1,0 +1,150 @@
+//! `[tools.NAME]`.
+
+use oncegate_guest::field::{Fields, Kind};
+use oncegate_guest::{Action, Quorum, Risk, Tool};
+use serde::Serialize;
+
+use super::Definitions;
+use super::field::FieldReader;
+use super::reader::{Item, Read, Table, check_name, suggest};
+use crate::rule::{BudgetRule, Per, Rule};
+use crate::summary::Summary;
+
+const KEYS: [&str; 9] = [
+    "action",
+    "resource",
+    "risk",
+    "fields",
+    "summary",
+    "wide",
+    "budgets",
+    "approval",
+    "definition_digest",
+];
+const ACTIONS: [(&str, Action); 5] = [
+    ("read", Action::Read),
+    ("write", Action::Write),
+    ("send", Action::Send),
+    ("delete", Action::Delete),
+    ("execute", Action::Execute),
+];
+const RISKS: [(&str, Risk); 4] = [
+    ("low", Risk::Low),
+    ("medium", Risk::Medium),
+    ("high", Risk::High),
+    ("critical", Risk::Critical),
+];
+
+pub(super) fn read<'t>(
+    item: &Item<'t>,
+    definitions: &mut Definitions<'t>,
+    extension: &impl Serialize,
+) -> Read<Tool> {
+    let name = check_name(item.key).map_err(|error| error.at(item.key_span.clone()))?;
+    let table = item.table()?;
+    table.only(&KEYS, "a tool")?;
+    let action = table.required("action", "\"read\"")?.choice(&ACTIONS)?;
+    let resource = table.required("resource", "\"orders\"")?.name()?;
+    let risk = table.required("risk", "\"high\"")?.choice(&RISKS)?;
+
+    let mut reader = FieldReader::new(definitions);
+    let fields = reader.tool_fields(&table.section("fields")?)?;
+    table.optional("budgets", |item| item.list(|name| reader.charge(name, true)))?;
+    let FieldReader { charges, first_wide, mut warnings, .. } = reader;
+
+    let mut budgets: Vec<BudgetRule> = Vec::new();
+    for (budget, reference) in charges {
+        check_owner_field(&budget, &reference, &fields, &name)?;
+        if definitions.charged.insert(budget.name.clone())
+            || budgets.iter().all(|other| other.name != budget.name)
+        {
+            budgets.push(budget);
+        }
+    }
+
+    let summary = table.optional("summary", |item| {
+        let summary = Summary::parse(item.str()?, &fields).map_err(|e| e.at(item.value.span()))?;
+        if summary.names_a_secret() {
+            warnings.push(item.error("this summary names a secret, which will show as `[secret]`"));
+        }
+        Ok(summary)
+    })?;
+    let wide = is_wide(&table, first_wide)?;
+    if let Some(reason) = table.get("wide") {
+        let warning =
+            reason.key_error(format!("the tool `{name}` is wide, so it always needs a person"));
+        warnings.push(
+            warning.help("it can do all that the other tools are denied; narrow it if you can"),
+        );
+    }
+    definitions.warnings.append(&mut warnings);
+
+    let mut secrets = Vec::new();
+    fields.walk(&mut |pointer, field| secrets.extend(field.secret.then(|| pointer.to_owned())));
+    let rule = Rule {
+        fields,
+        risk,
+        summary: summary.unwrap_or_else(|| Summary::plain(&name)),
+        quorum: table.optional("approval", quorum)?.unwrap_or_default(),
+        budgets,
+    };
+    let definition_digest = table.optional("definition_digest", Item::name)?;
+    let tool = Tool::new(&name, action, &resource, risk, &(rule, extension))?;
+    Ok(Tool { wide, secrets, definition_digest, ..tool })
+}
+
+fn is_wide(table: &Table<'_>, first_wide: Option<Item<'_>>) -> Read<bool> {
+    let help = "say why that is needed, with `wide = \"the reason\"` on the tool";
+    match (table.get("wide"), first_wide) {
+        (None, None) => Ok(false),
+        (Some(reason), _) if reason.str().is_ok_and(|text| !text.trim().is_empty()) => Ok(true),
+        (Some(reason), _) => Err(reason.error("`wide` must be a reason in words").help(help)),
+        (None, Some(field)) => {
+            let (key, tool) = (field.key, table.owner.key);
+            let message =
+                format!("`{key}` takes any command, query, value or URL, so `{tool}` is wide");
+            Err(field.key_error(message).help(format!("narrow the field, or {help}")))
+        }
+    }
+}
+
+fn check_owner_field(
+    budget: &BudgetRule,
+    reference: &Item<'_>,
+    fields: &Fields,
+    tool: &str,
+) -> Read<()> {
+    let Per::Field(name) = &budget.per else { return Ok(()) };
+    let error = |fault: &str| {
+        reference.error(format!(
+            "the budget `{}` is per `{name}`, which {fault} in `{tool}`",
+            budget.name
+        ))
+    };
+    match fields.get(name) {
+        None => Err(suggest(
+            error("is not a field"),
+            name,
+            fields.iter().map(|(n, _)| n).collect::<Vec<_>>().into_iter(),
+        )),
+        Some(field) if field.optional || field.nullable => Err(error("may be absent or null")),
+        Some(field) if matches!(field.kind, Kind::List { .. } | Kind::Object(_) | Kind::Any) => {
+            Err(error("is not a single value"))
+        }
+        Some(_) => Ok(()),
+    }
+}
+
+fn quorum(item: &Item<'_>) -> Read<Quorum> {
+    let table = item.table()?;
+    table.only(&["count", "groups", "user_counts"], "`approval`")?;
+    let count = table.optional("count", |item| {
+        let count = u8::try_from(item.count()?).ok().filter(|count| *count > 0);
+        count.ok_or_else(|| item.error("`count` must be from 1 to 255"))
+    })?;
+    Ok(Quorum {
+        count: count.unwrap_or(1),
+        groups: table.optional("groups", |item| item.list(Item::name))?.unwrap_or_default(),
+        user_counts: table.optional("user_counts", Item::bool)?.unwrap_or(true),
+    })
+}

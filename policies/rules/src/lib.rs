@@ -1,0 +1,72 @@
+//! Oncegate's built-in policy: tools, fields and budgets, declared in TOML.
+//!
+//! A module of your own can keep all of it and add what TOML cannot say. Implement [`Extension`]
+//! and export `Rules<YourType>`.
+
+mod config;
+mod rule;
+mod summary;
+
+use std::marker::PhantomData;
+
+use oncegate_guest::{Call, Diagnostic, Manifest, Object, Policy, Refusal, Terms};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+#[cfg(feature = "component")]
+oncegate_guest::export!(Rules);
+
+/// The TOML policy, followed by the extension `E`.
+pub struct Rules<E = NoExtension>(PhantomData<E>);
+
+/// A rule in Rust on top of the TOML. Its value is read from the policy's `[custom]` table.
+///
+/// It travels with each tool's rule in a format that does not describe itself, so avoid serde's
+/// `untagged`, `flatten` and `skip_serializing_if`.
+pub trait Extension: Serialize + DeserializeOwned {
+    /// Runs after the TOML's own limits have passed. It may refuse the call or change its terms.
+    fn evaluate(
+        &self,
+        call: &Call,
+        arguments: &Object<'_>,
+        terms: &mut Terms,
+    ) -> Result<(), Refusal>;
+
+    /// Budgets that only [`Extension::evaluate`] charges, so that they are not reported as unused.
+    fn budgets(&self) -> Vec<&str> {
+        Vec::new()
+    }
+}
+
+/// Adds nothing, and takes no `[custom]` settings.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NoExtension {}
+
+impl Extension for NoExtension {
+    fn evaluate(&self, _: &Call, _: &Object<'_>, _: &mut Terms) -> Result<(), Refusal> {
+        Ok(())
+    }
+}
+
+impl<E: Extension> Policy for Rules<E> {
+    type Rule = (rule::Rule, E);
+
+    fn load(config: &str) -> Result<Manifest, Vec<Diagnostic>> {
+        config::load::<E>(config)
+    }
+
+    fn canonicalize((rule, _): &Self::Rule, arguments: &mut Object<'_>) -> Result<(), Refusal> {
+        rule.fields.canonicalize(arguments)
+    }
+
+    fn evaluate(
+        (rule, extension): &Self::Rule,
+        call: &Call,
+        arguments: &Object<'_>,
+    ) -> Result<Terms, Refusal> {
+        let mut terms = rule.evaluate(arguments)?;
+        extension.evaluate(call, arguments, &mut terms)?;
+        Ok(terms)
+    }
+}
