@@ -19,7 +19,6 @@ words! {
 /// The gate's answer, in the one shape that every interface uses.
 #[derive(Clone, Serialize, Deserialize)]
 #[non_exhaustive]
-#[must_use]
 pub struct Decision {
     /// Allow, deny or pending.
     #[serde(rename = "decision")]

@@ -25,7 +25,10 @@ pub(crate) fn refuse(code: Code, message: impl Into<String>) -> Halt {
 
 impl From<Fault> for Halt {
     fn from(fault: Fault) -> Self {
-        refuse(Code::PolicyFault, fault.0)
+        match fault {
+            Fault::Module(message) => refuse(Code::PolicyFault, message),
+            Fault::Host(message) => refuse(Code::Unavailable, message),
+        }
     }
 }
 

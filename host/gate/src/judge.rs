@@ -108,7 +108,7 @@ impl<'j> Judge<'j> {
         let (canonical, value) = (value.map(|value| (JsonText::from(&value), value)))
             .filter(|(rewritten, _)| rewritten.as_str() == text)
             .ok_or_else(|| {
-                Fault(
+                Fault::Module(
                     "the module returned text that is not one JSON object in canonical layout"
                         .into(),
                 )
@@ -133,8 +133,10 @@ impl<'j> Judge<'j> {
         match self.instance.canonicalize(&self.tool.rule, canonical.text.as_str()) {
             Ok(again) if again == canonical.text.as_str() => Ok(()),
             Err(Stop::Fault(fault)) => Err(fault.into()),
-            _ => Err(Fault("the module changes its own canonical text when given it again".into())
-                .into()),
+            _ => Err(Fault::Module(
+                "the module changes its own canonical text when given it again".into(),
+            )
+            .into()),
         }
     }
 
@@ -181,8 +183,9 @@ impl<'j> Judge<'j> {
     }
 
     fn charge(&self, cost: Cost, caller: &Caller, now: Time) -> Result<Charge, Fault> {
-        let budget = (self.policy.manifest.budgets.get(&cost.budget))
-            .ok_or_else(|| Fault("the module charged a budget that it did not declare".into()))?;
+        let budget = (self.policy.manifest.budgets.get(&cost.budget)).ok_or_else(|| {
+            Fault::Module("the module charged a budget that it did not declare".into())
+        })?;
         let may_be_secret = matches!(cost.owner, Owner::Other(_)) && !self.tool.secrets.is_empty();
         let (kind, name) = describe_owner(&cost.owner, caller);
         let owner = self.shared.secret.owner_key(&cost.owner, caller);
@@ -190,7 +193,7 @@ impl<'j> Judge<'j> {
             owner: (!may_be_secret).then(|| format!("{kind} {name:.256}").trim_end().into()),
             debit: Debit { budget: cost.budget, owner, amount: cost.amount, unit: cost.unit },
             limit: cost.limit,
-            since: budget.window.start(now).map_err(|error| Fault(error.to_string()))?,
+            since: budget.window.start(now).map_err(|error| Fault::Module(error.to_string()))?,
             window: budget.window.clone(),
             overrun: budget.overrun,
         })

@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU64;
 
 use oncegate_core::{Digest, Manifest};
 use oncegate_ledger::{Activation, Ledger, StoredPolicy};
-use oncegate_sandbox::{LoadError, Module, Sandbox};
+use oncegate_sandbox::{Fault, LoadError, Module, Sandbox};
 use parking_lot::Mutex;
 
 use crate::files::{create_private_dir, too_large};
@@ -76,7 +76,7 @@ impl Checker {
             cache.map(|dir| std::path::absolute(dir).map_err(Error::file(dir))).transpose()?;
         let sandbox = Sandbox::new(guest, cache.as_deref(), show_panics);
         Ok(Self {
-            sandbox: sandbox.map_err(|fault| Error::Unavailable(fault.0))?,
+            sandbox: sandbox.map_err(|fault| Error::Unavailable(fault.to_string()))?,
             limits,
             loaded: Arc::default(),
         })
@@ -92,8 +92,11 @@ impl Checker {
             return Err(too_large("the module", self.limits.module_bytes, "`limits.module_bytes`"));
         }
         let (module_digest, config_digest) = (Digest::of(&bytes[..]), Digest::of(config));
-        let faulty = |fault: oncegate_sandbox::Fault| {
-            Report::error(module_name.as_ref().unwrap_or(name), "", None, fault.0)
+        let faulty = |fault| match fault {
+            Fault::Module(message) => {
+                Report::error(module_name.as_ref().unwrap_or(name), "", None, message).into()
+            }
+            Fault::Host(message) => Error::Unavailable(message),
         };
         let module = match self.find(|policy| policy.module_digest == module_digest) {
             Some(sibling) => sibling.module.clone(),
@@ -101,7 +104,7 @@ impl Checker {
         };
         let manifest = module.load(config).map_err(|error| match error {
             LoadError::Module(fault) => faulty(fault),
-            LoadError::Config(errors) => Report::new(Severity::Error, name, config, &errors),
+            LoadError::Config(errors) => Report::new(Severity::Error, name, config, &errors).into(),
         })?;
         let warnings = Report::new(Severity::Warning, name, config, &manifest.warnings);
         let version = source::version(module_digest, config_digest);

@@ -69,7 +69,7 @@ impl Ledger {
         let jobs = std::mem::take(&mut self.queue.0.lock().jobs);
         let mut batch = Batch { queue: &self.queue, jobs, committed: None };
         batch.committed = Some(self.backend.commit(&mut |snapshot| {
-            let mut txn = Txn::begin(snapshot, &self.options)?;
+            let mut txn = Txn::begin(snapshot, &self.options, true)?;
             batch.jobs.iter().try_for_each(|job| job.run(&mut txn))?;
             txn.finish()
         }));

@@ -28,10 +28,30 @@ pub struct Counter {
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(into = "StoredSum", try_from = "StoredSum")]
 struct Sum {
     first: Time,
     last: Time,
     amount: Decimal,
+}
+
+/// Its start, its length in milliseconds, and its amount's digits and scale. Each decision decodes
+/// all of a counter's sums, and small integers decode quickest.
+type StoredSum = (Time, i64, u128, u32);
+
+impl From<Sum> for StoredSum {
+    fn from(Sum { first, last, amount }: Sum) -> Self {
+        (first, last.unix_ms().saturating_sub(first.unix_ms()), amount.mantissa().unsigned_abs(), amount.scale())
+    }
+}
+
+impl TryFrom<StoredSum> for Sum {
+    type Error = String;
+
+    fn try_from((first, length_ms, digits, scale): StoredSum) -> Result<Self, String> {
+        let amount = Decimal::try_from_i128_with_scale(digits.cast_signed(), scale).map_err(|e| e.to_string())?;
+        Ok(Self { first, last: Time::from_unix_ms(first.unix_ms().saturating_add(length_ms)), amount })
+    }
 }
 
 impl Counter {

@@ -81,6 +81,6 @@ impl Ledger {
     /// Runs `rule` on one consistent view, and throws away what it writes.
     pub fn read<T>(&self, rule: impl FnOnce(&mut Txn<'_>) -> Result<T>) -> Result<T> {
         let snapshot = self.backend.snapshot()?;
-        rule(&mut Txn::begin(&*snapshot, &self.options)?)
+        rule(&mut Txn::begin(&*snapshot, &self.options, false)?)
     }
 }

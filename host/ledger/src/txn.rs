@@ -58,6 +58,7 @@ pub struct Head {
 pub struct Txn<'t> {
     snapshot: &'t dyn Snapshot,
     pub(crate) options: &'t Options,
+    will_commit: bool,
     pub(crate) head: Head,
     stored_head: Head,
     changes: Changes,
@@ -69,13 +70,14 @@ pub struct Txn<'t> {
 }
 
 impl<'t> Txn<'t> {
-    pub(crate) fn begin(snapshot: &'t dyn Snapshot, options: &'t Options) -> Result<Self> {
+    pub(crate) fn begin(snapshot: &'t dyn Snapshot, options: &'t Options, will_commit: bool) -> Result<Self> {
         let head = snapshot.get(&key(Space::Head, &[]))?;
         let head: Head = head.map(|bytes| decode(&bytes)).transpose()?.unwrap_or_default();
         let (changes, last_seq, counters, now) = Default::default();
         Ok(Self {
             snapshot,
             options,
+            will_commit,
             stored_head: head.clone(),
             head,
             changes,
@@ -106,7 +108,7 @@ impl<'t> Txn<'t> {
     /// Whether a commit would write anything.
     pub fn has_changes(&self) -> bool {
         !self.changes.entries.is_empty()
-            || !self.changes.records.is_empty()
+            || self.now.is_some()
             || self.head != self.stored_head
     }
 
@@ -184,6 +186,10 @@ impl<'t> Txn<'t> {
 
     /// Adds `record` to the audit log.
     pub fn append(&mut self, mut record: Record) -> Result<()> {
+        self.now = Some(record.ts);
+        if !self.will_commit {
+            return Ok(());
+        }
         record.seq = self.next_seq()?;
         let mut personal = std::mem::take(&mut record.personal);
         personal.salt = Some(format!("{:032x}", rand::random::<u128>()));
@@ -192,7 +198,7 @@ impl<'t> Txn<'t> {
             body: serde_json::to_string(&record).map_err(damaged)?,
             personal: serde_json::to_string(&personal).map_err(damaged)?,
         });
-        (self.last_seq, self.now) = (Some(record.seq), Some(record.ts));
+        self.last_seq = Some(record.seq);
         Ok(())
     }
 

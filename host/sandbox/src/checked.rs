@@ -69,8 +69,10 @@ pub(crate) fn diagnostics(diagnostics: Vec<guest::Diagnostic>, config: &str) -> 
 pub(crate) fn refusal(refusal: guest::Refusal) -> Stop {
     let code = Code::from(refusal.code.as_str());
     if !code.is_for_guests() {
-        return Fault("the module refused with a code that is malformed or the gate's own".into())
-            .into();
+        return Fault::Module(
+            "the module refused with a code that is malformed or the gate's own".into(),
+        )
+        .into();
     }
     // Cut, not faulted: an agent can lengthen a field's path at will.
     let (message, field) = (cut(refusal.message), refusal.field.map(cut));
@@ -153,5 +155,5 @@ fn cut(mut text: String) -> String {
 }
 
 fn require(holds: bool, breach: &str) -> Result<(), Fault> {
-    if holds { Ok(()) } else { Err(Fault(format!("the module returned {breach}"))) }
+    if holds { Ok(()) } else { Err(Fault::Module(format!("the module returned {breach}"))) }
 }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use oncegate_core::Manifest;
 use parking_lot::{Condvar, Mutex};
-use wasmtime::component::{Component, Linker};
+use wasmtime::component::{Component, InstancePre, Linker};
 use wasmtime::{Cache, CacheConfig, Config, Enabled, Engine, PoolingAllocationConfig};
 
-use crate::contract::{self, PolicyPre};
+use crate::contract::{self, PolicyIndices};
 use crate::instance::{Instance, Limiter};
 use crate::{Fault, Limits, LoadError};
 
@@ -35,7 +35,8 @@ struct Shared {
 #[derive(Clone)]
 pub struct Module {
     pub(crate) sandbox: Sandbox,
-    pub(crate) prepared: PolicyPre<Limiter>,
+    pub(crate) prepared: InstancePre<Limiter>,
+    pub(crate) exports: PolicyIndices,
     contract: String,
 }
 
@@ -72,7 +73,7 @@ impl Sandbox {
         config.cranelift_nan_canonicalization(true).wasm_relaxed_simd(false);
         config.wasm_backtrace_max_frames(None).generate_address_map(false);
 
-        let unable = |error| Fault(format!("cannot start the sandbox: {error:#}"));
+        let unable = |error| Fault::Host(format!("cannot start the sandbox: {error:#}"));
         if let Some(directory) = cache {
             let mut cache = CacheConfig::new();
             cache.with_directory(directory);
@@ -88,14 +89,14 @@ impl Sandbox {
         contract::check_header(bytes)?;
         let engine = &self.0.engine;
         let component = Component::from_binary(engine, bytes).map_err(|error| {
-            Fault(format!("the component is damaged or past the sandbox's limits: {error:#}"))
+            Fault::Module(format!(
+                "the component is damaged or past the sandbox's limits: {error:#}"
+            ))
         })?;
         let contract = contract::check_interface(engine, &component)?;
-        let prepared = Linker::new(engine).instantiate_pre(&component).and_then(PolicyPre::new);
-        let prepared = prepared.map_err(|error| {
-            Fault(format!("the component does not fit {}: {error:#}", crate::CONTRACT))
-        })?;
-        Ok(Module { sandbox: self.clone(), prepared, contract })
+        let prepared = Linker::new(engine).instantiate_pre(&component).map_err(contract::misfit)?;
+        let exports = PolicyIndices::new(&prepared).map_err(contract::misfit)?;
+        Ok(Module { sandbox: self.clone(), prepared, exports, contract })
     }
 
     pub(crate) fn limits(&self) -> &Limits {

@@ -3,7 +3,7 @@
 use oncegate_core::{Caller, Manifest, Time};
 use wasmtime::{ResourceLimiter, Store, Trap, WasmCoreDump};
 
-use crate::contract::{Policy, guest};
+use crate::contract::{Policy, guest, misfit};
 use crate::engine::Slot;
 use crate::{Evaluation, Fault, LoadError, Module, Stop, checked};
 
@@ -23,8 +23,14 @@ impl<'m> Instance<'m> {
         let mut store = Store::new(module.prepared.engine(), limiter);
         store.limiter(|limiter| limiter);
         store.set_hostcall_fuel(output_bytes);
-        let exports = store.set_fuel(fuel).and_then(|()| module.prepared.instantiate(&mut store));
-        let exports = exports.map_err(|error| fault(&error, &store))?;
+        let instance = store.set_fuel(fuel).and_then(|()| module.prepared.instantiate(&mut store));
+        // The module's own code can only trap here; whatever else goes wrong is the machine's.
+        let instance =
+            instance.map_err(|error| match error.is::<Trap>() || error.is::<OutOfMemory>() {
+                true => fault(&error, &store),
+                false => Fault::Host(format!("the sandbox cannot make an instance: {error:#}")),
+            })?;
+        let exports = module.exports.load(&mut store, &instance).map_err(misfit)?;
         Ok(Self { store, exports, fuel, _slot })
     }
 
@@ -32,7 +38,7 @@ impl<'m> Instance<'m> {
         let answer = self.exports.oncegate_policy_guest().call_load(&mut self.store, config);
         match answer.map_err(|error| LoadError::Module(fault(&error, &self.store)))? {
             Ok(manifest) => checked::manifest(manifest, config).map_err(LoadError::Module),
-            Err(errors) if errors.is_empty() => Err(LoadError::Module(Fault(
+            Err(errors) if errors.is_empty() => Err(LoadError::Module(Fault::Module(
                 "the module refused the configuration and gave no reason".into(),
             ))),
             Err(errors) => Err(LoadError::Config(checked::diagnostics(errors, config))),
@@ -79,7 +85,7 @@ impl<'m> Instance<'m> {
 
 fn fault(error: &wasmtime::Error, store: &Store<Limiter>) -> Fault {
     let cause = error.root_cause().to_string();
-    Fault(match (error.downcast_ref::<Trap>(), panic_message(error, store)) {
+    Fault::Module(match (error.downcast_ref::<Trap>(), panic_message(error, store)) {
         (_, Some(panic)) => format!("the module {panic}"),
         (Some(Trap::OutOfFuel), _) => "the module ran out of fuel (`limits.guest_fuel`)".into(),
         (Some(trap), _) => format!("the module stopped with a {trap}"),
@@ -102,6 +108,10 @@ fn panic_message(error: &wasmtime::Error, store: &Store<Limiter>) -> Option<Stri
     None
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("it needs more than {0} bytes (`limits.guest_memory_bytes`)")]
+struct OutOfMemory(usize);
+
 /// Traps at the memory limit, so that a guest cannot go on with a failed allocation.
 pub(crate) struct Limiter {
     memory_bytes: usize,
@@ -115,10 +125,7 @@ impl ResourceLimiter for Limiter {
         _: Option<usize>,
     ) -> wasmtime::Result<bool> {
         if bytes > self.memory_bytes {
-            wasmtime::bail!(
-                "it needs more than {} bytes (`limits.guest_memory_bytes`)",
-                self.memory_bytes
-            );
+            return Err(OutOfMemory(self.memory_bytes).into());
         }
         Ok(true)
     }

@@ -24,10 +24,16 @@ pub struct Limits {
     pub output_bytes: usize,
 }
 
-/// The module failed, or broke the contract. The text never quotes the call.
+/// Why a module gave no usable answer. The text never quotes the call.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Fault(pub String);
+pub enum Fault {
+    /// It failed, or broke the contract.
+    #[error("{0}")]
+    Module(String),
+    /// The machine could not run it, as when it is out of memory.
+    #[error("{0}")]
+    Host(String),
+}
 
 /// Why a policy did not load.
 #[derive(Debug)]

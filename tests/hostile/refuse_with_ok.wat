@@ -1,0 +1,5 @@
+(data (i32.const 512) "\01\00\00\00\30\02\00\00\02\00\00\00")
+(data (i32.const 560) "OK")
+(global $stage i32 (i32.const 2))
+(func $misbehave (result i32)
+  (i32.const 512))

@@ -1,0 +1,5 @@
+(data (i32.const 512) "{\"n\":0}")
+(global $stage i32 (i32.const 1))
+(func $misbehave (result i32)
+  (i32.store8 (i32.const 517) (i32.add (i32.load8_u (i32.const 517)) (i32.const 1)))
+  (call $ok_text (i32.const 512) (i32.const 7)))

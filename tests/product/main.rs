@@ -1,0 +1,24 @@
+//! The product from outside: the library's public API and the binary. It needs only Rust.
+
+#![allow(
+    clippy::unwrap_used,
+    clippy::indexing_slicing,
+    clippy::panic,
+    reason = "a test stops at its first surprise"
+)]
+
+mod approvals;
+mod arguments;
+mod budgets;
+mod cli;
+mod config;
+mod fields;
+mod fixtures;
+mod hostile;
+mod ledger;
+mod properties;
+mod races;
+mod secrets;
+mod support;
+mod swaps;
+mod tokens;

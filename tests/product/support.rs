@@ -1,0 +1,235 @@
+//! A gate with a clock that tests can move, and the binary in a folder of its own.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use oncegate::{
+    Approver, Builder, Call, Caller, Code, Decision, Gate, ManualClock, PolicySource, Record,
+    Redemption, Settings,
+};
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub(crate) const REFUNDS: &str = include_str!("../../policies/refunds/policy.toml");
+pub(crate) const OFFICE: &str = include_str!("../../policies/office/policy.toml");
+/// A Monday, 18:00 in Shanghai.
+pub(crate) const START: &str = "2026-01-05T10:00:00Z";
+
+pub(crate) fn repository() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().unwrap()
+}
+
+/// Shared, so that the built-in module is compiled once for all tests.
+fn cache() -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache")
+}
+
+pub(crate) fn settings() -> Settings {
+    let mut settings = Settings::default();
+    settings.cache.dir = Some(cache());
+    settings
+}
+
+pub(crate) fn alice() -> Caller {
+    Caller::new("alice", "bot").permissions(["*:*"])
+}
+
+pub(crate) fn call(tool: &str, arguments: &str) -> Call {
+    Call::new(&alice(), tool, arguments)
+}
+
+/// `amount` is JSON.
+pub(crate) fn refund(amount: &str) -> Call {
+    call("create_refund", &format!(r#"{{"order_id":"0018","amount":{amount},"currency":"CNY"}}"#))
+}
+
+pub(crate) fn by(user: &str, mut call: Call) -> Call {
+    call.caller.user = user.into();
+    call
+}
+
+/// A policy with one low-risk tool `t`. `rest` follows its `fields`.
+pub(crate) fn tool(fields: &str, rest: &str) -> String {
+    format!(
+        "[tools.t]\naction = 'write'\nresource = 'r'\nrisk = 'low'\nfields = {{ {fields} }}\n{rest}"
+    )
+}
+
+/// The refund desk, with no need for a person.
+pub(crate) fn unattended_refunds() -> String {
+    REFUNDS.replace("\"high\"", "\"low\"")
+}
+
+pub(crate) fn left(decision: &Decision) -> String {
+    let balances = decision.remaining.iter().map(|r| format!("{} {}", r.amount, r.unit));
+    balances.collect::<Vec<_>>().join(", ")
+}
+
+pub(crate) struct Desk {
+    pub(crate) gate: Gate,
+    pub(crate) clock: ManualClock,
+    pub(crate) dir: TempDir,
+}
+
+impl Desk {
+    pub(crate) fn new(policy: &str) -> Self {
+        Self::with(Gate::builder().settings(settings()), &PolicySource::new(policy))
+    }
+
+    pub(crate) fn with(builder: Builder, policy: &PolicySource) -> Self {
+        let (dir, clock) = (tempfile::tempdir().unwrap(), ManualClock::new(START.parse().unwrap()));
+        let gate = builder.clock(clock.clone()).init(dir.path(), policy);
+        Self { gate: gate.unwrap_or_else(|error| panic!("{error}")), clock, dir }
+    }
+
+    /// As another process, or the same one after a restart, would have it.
+    pub(crate) fn reopen(&self, settings: Settings) -> Gate {
+        Gate::builder().settings(settings).clock(self.clock.clone()).open(self.dir.path()).unwrap()
+    }
+
+    pub(crate) fn token(&self, call: &Call) -> String {
+        let decision = self.gate.issue(call);
+        decision.token.clone().unwrap_or_else(|| panic!("{decision}"))
+    }
+
+    pub(crate) fn redeem(&self, token: &str, call: &Call) -> Decision {
+        self.gate.redeem(&redemption(token, call)).into()
+    }
+
+    pub(crate) fn authorize(&self, call: &Call) -> Decision {
+        self.gate.authorize(call).into()
+    }
+
+    /// Proposes `call`, which must then wait for a person.
+    pub(crate) fn pending(&self, call: &Call) -> oncegate::IntentId {
+        let decision = self.gate.propose(call);
+        assert_eq!(decision.code, Code::HumanApprovalRequired, "{decision}");
+        decision.intent_id.unwrap()
+    }
+
+    pub(crate) fn approved(&self, call: &Call) -> oncegate::IntentId {
+        let id = self.pending(call);
+        assert!(self.gate.approve(id, &Approver::new("bob")).unwrap().is_allow());
+        id
+    }
+
+    pub(crate) fn swap(&self, policy: &str) {
+        let pushed = self.gate.push_policy(&PolicySource::new(policy));
+        self.gate
+            .activate_policy(pushed.unwrap_or_else(|error| panic!("{error}")).version)
+            .unwrap();
+    }
+
+    pub(crate) fn audit(&self) -> Vec<Record> {
+        self.gate.audit(0, usize::MAX).unwrap()
+    }
+}
+
+pub(crate) fn redemption(token: &str, call: &Call) -> Redemption {
+    Redemption::new(&call.caller.agent, &call.tool, &call.arguments, token)
+}
+
+/// Whether any file under `dir` holds `text`. The gate may be running in this process, and closing
+/// a file would drop its locks, so another process looks.
+pub(crate) fn is_on_disk(dir: &Path, text: &str) -> bool {
+    let status = Command::new("grep").args(["-rqaF", "-e", text]).arg(dir).status().unwrap();
+    assert!(matches!(status.code(), Some(0 | 1)));
+    status.success()
+}
+
+/// An empty working folder for the binary.
+pub(crate) struct Shell {
+    pub(crate) dir: TempDir,
+}
+
+pub(crate) struct Ran {
+    pub(crate) status: i32,
+    pub(crate) stdout: String,
+    pub(crate) stderr: String,
+}
+
+impl Shell {
+    pub(crate) fn new() -> Self {
+        Self { dir: tempfile::tempdir().unwrap() }
+    }
+
+    pub(crate) fn with_gate(policy: &str) -> Self {
+        let shell = Self::new();
+        shell.write("policy.toml", policy);
+        shell.run("init --policy policy.toml").expect(0);
+        shell
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.dir.path().join(name)
+    }
+
+    pub(crate) fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        std::fs::write(self.path(name), contents).unwrap();
+    }
+
+    /// `program`, with the binary on its PATH and no setting of the test's own environment.
+    pub(crate) fn program(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("ONCEGATE_")) {
+            command.env_remove(name);
+        }
+        let binaries = Path::new(env!("CARGO_BIN_EXE_oncegate")).parent().unwrap();
+        command.env("PATH", format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap()));
+        command.current_dir(self.dir.path()).env("ONCEGATE_CACHE_DIR", cache());
+        command
+    }
+
+    /// `line` is split at spaces.
+    pub(crate) fn command(&self, line: &str) -> Command {
+        let mut command = self.program(env!("CARGO_BIN_EXE_oncegate"));
+        command.args(line.split(' '));
+        command
+    }
+
+    pub(crate) fn run(&self, line: &str) -> Ran {
+        self.command(line).output().unwrap().into()
+    }
+
+    pub(crate) fn script(&self, script: &str) -> Ran {
+        self.program("bash").args(["-c", script]).output().unwrap().into()
+    }
+}
+
+impl From<Output> for Ran {
+    fn from(output: Output) -> Self {
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Self { status: output.status.code().unwrap(), stdout, stderr }
+    }
+}
+
+impl Ran {
+    #[track_caller]
+    pub(crate) fn expect(self, status: i32) -> Self {
+        assert_eq!(self.status, status, "{}{}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub(crate) fn says(self, text: &str) -> Self {
+        assert_contains(&format!("{}{}", self.stdout, self.stderr), text);
+        self
+    }
+
+    #[track_caller]
+    pub(crate) fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|_| panic!("{}{}", self.stdout, self.stderr))
+    }
+
+    #[track_caller]
+    pub(crate) fn text(&self, key: &str) -> String {
+        self.json()[key].as_str().unwrap_or_else(|| panic!("no {key} in {}", self.stdout)).into()
+    }
+}
+
+#[track_caller]
+pub(crate) fn assert_contains(text: &str, part: &str) {
+    assert!(text.contains(part), "no `{part}` in:\n{text}");
+}
