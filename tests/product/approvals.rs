@@ -252,7 +252,7 @@ fn the_log_tells_an_intents_whole_story_through_the_async_api() {
         "actor": "bot", "acting_on_behalf_of": "alice", "permissions": ["*:*"],
         "tool": "create_refund", "action": "write", "resource": "orders", "risk": "high",
         "arguments": {"amount": "18.00", "currency": "CNY", "order_id": "0018"},
-        "decision": "allow", "reason_code": "OK", "approvers": [{"name": "bob", "groups": [], "at": at}],
+        "decision": "allow", "reason_code": "OK", "approvers": [{"name": "bob", "passkey": false, "groups": [], "at": at}],
         "charges": [{"budget": "refunds", "owner": null, "amount": "18.00", "unit": "CNY"}],
     });
     assert_eq!(spend, expected);

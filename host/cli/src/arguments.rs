@@ -5,10 +5,13 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 use crate::author::AuthorCommand;
+use crate::commands::access::{KeyCommand, PersonCommand, SigningKeyCommand};
+use crate::commands::audit::AuditCommand;
 use crate::commands::calls::CallCommand;
 use crate::commands::intents::IntentCommand;
 use crate::commands::policies::PolicyCommand;
-use crate::commands::state::{Init, StateCommand};
+use crate::commands::state::{Init, LedgerCommand, StateCommand};
+use crate::commands::{backtest::Backtest, mcp::Mcp, serve::Serve};
 
 /// A gate between AI agents and their tools: each approval is good for one exact call, once.
 #[derive(Parser)]
@@ -29,6 +32,27 @@ pub(crate) struct Cli {
     /// Print JSON
     #[arg(long, global = true, help_heading = "Global options")]
     pub(crate) json: bool,
+    /// The ledger, if not that of the settings: sqlite:PATH, postgres://... or redis://...
+    #[arg(long, global = true, value_name = "URL", help_heading = "Global options")]
+    pub(crate) ledger: Option<String>,
+    /// Work on the gate that is served at this address, instead of a directory
+    #[arg(
+        long,
+        global = true,
+        env = "ONCEGATE_SERVER",
+        value_name = "URL",
+        help_heading = "Global options"
+    )]
+    pub(crate) server: Option<String>,
+    /// An API key or a JWT for that server
+    #[arg(
+        long,
+        global = true,
+        env = "ONCEGATE_KEY",
+        hide_env_values = true,
+        help_heading = "Global options"
+    )]
+    pub(crate) key: Option<String>,
     #[command(subcommand)]
     pub(crate) command: Command,
 }
@@ -39,6 +63,10 @@ pub(crate) enum Command {
     Demo,
     /// Make a gate: its keys, its ledger and its first policy
     Init(Init),
+    /// Serve the HTTP API and the approval pages, making a gate if there is none
+    Serve(Serve),
+    /// Put an MCP server behind the gate, on standard input and output
+    Mcp(Mcp),
     #[command(flatten)]
     Call(CallCommand),
     #[command(flatten)]
@@ -48,12 +76,36 @@ pub(crate) enum Command {
     /// Write, test, ship and roll back policies
     #[command(subcommand)]
     Policy(Policy),
+    /// Read, prove and erase the audit log
+    #[command(subcommand)]
+    Audit(AuditCommand),
+    /// Make, list and revoke API keys
+    #[command(subcommand)]
+    Key(KeyCommand),
+    /// Invite, list and remove the people who approve with passkeys
+    #[command(subcommand)]
+    Person(PersonCommand),
+    /// Rotate and retire the key that signs tokens
+    #[command(subcommand)]
+    SigningKey(SigningKeyCommand),
+    /// Move, back up or restore the ledger
+    #[command(subcommand)]
+    Ledger(LedgerCommand),
+    /// Print a shell's completions
+    Completions {
+        /// Which shell
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Subcommand)]
 pub(crate) enum Policy {
     #[command(flatten)]
     Operate(PolicyCommand),
+    /// Report what a candidate would have answered differently to the recorded calls
+    Backtest(Backtest),
+    /// Backtest a candidate on each new call, as the log grows
+    Shadow(Backtest),
     #[command(flatten)]
     Author(AuthorCommand),
 }

@@ -1,10 +1,11 @@
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Action, Approval, Caller, Code, Debit, Decision, Digest, Intent, IntentId, JsonText, Outcome,
-    Risk, Time, Verdict, words,
+    Action, Approval, Assertion, Caller, Code, Debit, Decision, Digest, Identity, Intent, IntentId,
+    JsonText, Outcome, Passkey, Risk, Time, Verdict, words,
 };
 
 words! {
@@ -41,11 +42,25 @@ words! {
         PolicyRollback = "policy_rollback",
         /// A public key for tokens was first used.
         SigningKeyAdd = "signing_key_add",
+        /// Such a key stopped verifying.
+        SigningKeyRetire = "signing_key_retire",
+        /// An API key was made.
+        KeyAdd = "key_add",
+        /// An API key was revoked.
+        KeyRevoke = "key_revoke",
+        /// A person was invited, or given other roles.
+        PersonInvite = "person_invite",
+        /// A person was removed.
+        PersonRemove = "person_remove",
+        /// A person enrolled a passkey.
+        PasskeyAdd = "passkey_add",
+        /// Personal data was erased.
+        Erase = "erase",
     }
 }
 
 /// One entry of the audit log. It never holds a key, a credential, a token or a secret field.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Record {
     /// Its place in the log, from 1, with no gaps.
@@ -91,13 +106,16 @@ pub struct Record {
     /// reached canonical form.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replayable: Option<bool>,
+    /// For an erasure, the records whose personal parts it took.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub erased_records: Vec<u64>,
     /// Stored apart, so that it can be erased.
     #[serde(flatten, skip_deserializing)]
     pub personal: Personal,
 }
 
 /// The part of a record that may say something about a person.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Personal {
@@ -143,12 +161,24 @@ pub struct Personal {
     /// Who had agreed by then, and when.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub approvers: Vec<Approval>,
+    /// The signature with which a person answered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub assertion: Option<Assertion>,
+    /// The passkey that was enrolled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub passkey: Option<Passkey>,
+    /// Whom a key or an invitation is for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub identity: Option<Identity>,
     /// A rejection's reason, why an operation was refused, or what an operator acted on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
     /// Random, so that erased data cannot be guessed from its hash.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub salt: Option<String>,
+    /// Once this part has been erased, its hash, and nothing else is here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub erased: Option<Digest>,
 }
 
 impl Record {
@@ -170,8 +200,14 @@ impl Record {
             charges: Vec::new(),
             outcome: None,
             replayable: None,
+            erased_records: Vec::new(),
             personal: Personal::default(),
         }
+    }
+
+    /// Reads a record as it serializes, which is with its personal part inside it.
+    pub fn from_json(text: &str) -> serde_json::Result<Self> {
+        Ok(Self { personal: serde_json::from_str(text)?, ..serde_json::from_str(text)? })
     }
 
     /// Names who did it.
@@ -187,6 +223,12 @@ impl Record {
         self.personal.acting_on_behalf_of = Some(caller.user.clone());
         self.personal.permissions.clone_from(&caller.permissions);
         self.personal.attributes.clone_from(&caller.attributes);
+    }
+
+    /// Notes whom a key, an invitation or a passkey is for.
+    pub fn set_identity(&mut self, identity: &Identity) {
+        self.personal.acting_on_behalf_of = Some(identity.person().into());
+        self.personal.identity = Some(identity.clone());
     }
 
     /// Ties the record to `intent`, keeping what it already says of the call.

@@ -1,5 +1,6 @@
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Code, Decimal, Digest, IntentId, JsonText, Risk, Time, words};
@@ -17,7 +18,7 @@ words! {
 }
 
 /// The gate's answer, in the one shape that every interface uses.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Decision {
     /// Allow, deny or pending.
@@ -70,11 +71,12 @@ pub struct Decision {
 }
 
 /// What is left of one budget.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Remaining {
     /// The budget's name.
     pub budget: String,
     /// Never below zero.
+    #[schemars(with = "String")]
     pub amount: Decimal,
     /// A currency code, `calls`, or a module's own unit.
     pub unit: String,

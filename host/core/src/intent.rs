@@ -1,8 +1,9 @@
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Action, Code, Debit, Digest, IntentId, JsonText, Quorum, Risk, Time, words};
+use crate::{Action, Code, Debit, Decimal, Digest, IntentId, JsonText, Quorum, Risk, Time, words};
 
 /// Who a call is for. It comes from a credential or a trusted application, never from the model.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -50,7 +51,7 @@ impl Caller {
 }
 
 /// One person's yes.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Approval {
     /// Who.
     pub name: String,
@@ -58,6 +59,8 @@ pub struct Approval {
     pub groups: Vec<String>,
     /// When.
     pub at: Time,
+    /// Whether they signed it with a passkey.
+    pub passkey: bool,
 }
 
 impl Approval {
@@ -174,6 +177,8 @@ pub struct Intent {
     pub approvals: Vec<Approval>,
     /// What it will be charged or, once spent, what it was.
     pub debits: Vec<Debit>,
+    /// While it is open, the limit that the policy set for each debit.
+    pub limits: Vec<Decimal>,
 }
 
 impl Intent {

@@ -2,19 +2,24 @@
 //!
 //! This crate is a part of `oncegate`, which exports what applications need of it.
 
+mod access;
 pub mod arguments;
 mod audit;
 mod code;
 mod decision;
+mod entry;
 mod id;
 mod intent;
 mod policy;
+mod schema;
 mod time;
 
+pub use access::{ApiKey, Assertion, HeldPasskey, Identity, Passkey, Person, Role};
 pub use arguments::JsonText;
 pub use audit::{Event, Personal, Record};
 pub use code::Code;
 pub use decision::{Decision, Remaining, Verdict};
+pub use entry::Entry;
 pub use id::{Digest, IntentId, OwnerKey, ParseIdError};
 pub use intent::{Approval, Caller, Intent, Outcome, State};
 pub use policy::{
@@ -29,7 +34,7 @@ macro_rules! words {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)* }) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        #[derive(serde::Serialize, serde::Deserialize)]
+        #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
         pub enum $name {
             $($(#[$variant_doc])* #[serde(rename = $word)] $variant,)*
         }
@@ -40,6 +45,14 @@ macro_rules! words {
                 match self {
                     $(Self::$variant => $word,)*
                 }
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = serde::de::value::Error;
+
+            fn from_str(word: &str) -> Result<Self, Self::Err> {
+                serde::Deserialize::deserialize(serde::de::value::StrDeserializer::new(word))
             }
         }
 

@@ -5,6 +5,7 @@ use std::fmt;
 use std::ops::Range;
 
 use jiff::ToSpan;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Approval, Decimal, OwnerKey, Time, words};
@@ -65,7 +66,7 @@ pub struct Manifest {
 }
 
 /// A declared tool.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Tool {
     /// The first half of the permission that it needs.
     pub action: Action,
@@ -101,18 +102,19 @@ impl Tool {
 }
 
 /// A declared budget.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Budget {
     /// Which charges count.
     pub window: Window,
     /// What happens past the limit.
     pub overrun: Overrun,
     /// By unit, for display. Empty where the limit depends on the call.
+    #[schemars(with = "BTreeMap<String, String>")]
     pub limits: BTreeMap<String, Decimal>,
 }
 
 /// The stretch of time whose charges count against a budget.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Window {
     /// Since midnight in this time zone.
@@ -210,13 +212,14 @@ pub struct Charge {
 }
 
 /// An amount on one counter.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Debit {
     /// The budget's name.
     pub budget: String,
     /// Whose counter.
     pub owner: OwnerKey,
     /// How much.
+    #[schemars(with = "String")]
     pub amount: Decimal,
     /// Of what.
     pub unit: String,
@@ -232,7 +235,7 @@ impl Debit {
 }
 
 /// Who must agree when a person is needed.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Quorum {
     /// Distinct people.
     pub count: u8,
@@ -240,11 +243,22 @@ pub struct Quorum {
     pub groups: Vec<String>,
     /// Whether the call's own user may be one of them.
     pub user_counts: bool,
+    /// Whether each must sign with a passkey. The gate's settings say so, not the policy.
+    pub passkeys: bool,
 }
 
 impl Quorum {
-    /// Whether this person's approval of a call for `user` counts, and if not, why.
+    /// Whether this approval of a call for `user` counts, and if not, why.
     pub fn admits(&self, approval: &Approval, user: &str) -> Result<(), String> {
+        self.includes(approval, user)?;
+        match self.passkeys && !approval.passkey {
+            true => Err("this request can only be approved with a passkey, in the browser".into()),
+            false => Ok(()),
+        }
+    }
+
+    /// Whether the person behind `approval` has a say in a call for `user`, and if not, why.
+    pub fn includes(&self, approval: &Approval, user: &str) -> Result<(), String> {
         if !self.user_counts && approval.is_by(user) {
             Err("a user may not approve their own request for this tool".into())
         } else if self.groups.is_empty() || self.groups.iter().any(|g| approval.groups.contains(g))

@@ -5,19 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use oncegate_ledger::{Activation, Ledger, Options};
-use zeroize::Zeroizing;
 
 use crate::files::{create_private_dir, write_private};
+use crate::keys::KeySource;
 use crate::policies::{self, Policies};
-use crate::secret::Secret;
 use crate::token::Tokens;
 use crate::{
-    Actor, Algorithm, Checker, Clock, Error, Gate, KeySigner, PolicySource, Result, Settings,
-    Shared, Signer, SystemClock, read_text, settings,
+    Actor, Algorithm, Checker, Clock, Error, Gate, PolicySource, Result, Settings, Shared, Signer,
+    SystemClock, settings,
 };
-
-const SECRET_FILE: &str = "keys/secret.key";
-const SIGNING_KEY_FILE: &str = "keys/signing.key";
 
 /// Opens or makes a [`Gate`] with parts of your own.
 #[derive(Clone, Default)]
@@ -44,6 +40,22 @@ impl Gate {
     /// Makes a gate whose keys and ledger are removed when its last clone is dropped.
     pub fn temporary(policy: &PolicySource) -> Result<Self> {
         Self::builder().temporary(policy)
+    }
+
+    /// Copies the whole ledger at the URL `from` to the empty one at `to`, and returns the length of
+    /// its log. `dir` has the settings, and relative paths start there. No private key is copied.
+    pub fn copy_ledger(from: &str, to: &str, dir: impl AsRef<Path>) -> Result<u64> {
+        let (dir, mut settings) = (dir.as_ref(), Settings::read(dir.as_ref())?);
+        settings.ledger.url = String::from(from).into();
+        let is_there = sqlite_path(dir, &settings).is_none_or(|path| path.exists());
+        let source = is_there.then(|| open_ledger(dir, &settings)).transpose()?;
+        let is_gate =
+            |source: &Ledger| source.read(|txn| Ok(txn.head().active.is_some())).unwrap_or(true);
+        let source = source
+            .filter(is_gate)
+            .ok_or_else(|| Error::NotFound("the ledger to copy from holds no gate".into()))?;
+        settings.ledger.url = String::from(to).into();
+        Ok(source.copy_to(&create_ledger(dir, &settings)?)?)
     }
 
     /// For a gate with its own settings, clock or signer.
@@ -77,7 +89,7 @@ impl Builder {
     pub fn open(self, dir: impl AsRef<Path>) -> Result<Gate> {
         let dir = dir.as_ref();
         let settings = self.settings_for(dir)?;
-        if !ledger_path(dir, &settings)?.exists() {
+        if sqlite_path(dir, &settings).is_some_and(|path| !path.exists()) {
             return Err(Error::NoGate(dir.into()));
         }
         let checker = self.checker_for(dir, &settings)?;
@@ -106,8 +118,8 @@ impl Builder {
     pub fn temporary(mut self, policy: &PolicySource) -> Result<Gate> {
         let dir = tempfile::tempdir().map_err(Error::file(&std::env::temp_dir()))?;
         let mut settings = self.settings_for(dir.path())?;
-        // Whatever the environment says, this gate must not touch a real one's ledger.
-        settings.ledger = settings::Ledger::default();
+        // Whatever the environment says, this gate must not touch a real one's ledger or keys.
+        (settings.ledger, settings.signing) = Default::default();
         self.checker = Some(self.checker.map_or_else(|| Checker::new(&settings), Ok)?);
         let path = dir.path().to_owned();
         self.settings(settings).create(&path, policy, Some(dir))
@@ -120,8 +132,9 @@ impl Builder {
         temporary: Option<tempfile::TempDir>,
     ) -> Result<Gate> {
         let settings = self.settings_for(dir)?;
-        let ledger_path = ledger_path(dir, &settings)?;
+
         let checker = self.checker_for(dir, &settings)?;
+        source.admit(&settings, &checker)?;
         let policy = checker.load(source)?;
 
         let exists = || {
@@ -130,23 +143,17 @@ impl Builder {
                 dir.display()
             )
         };
-        create_private_dir(&dir.join("keys"))?;
-        write_private(&ledger_path, b"", false)?;
-        let ledger = open_ledger(dir, &settings)?;
+        create_private_dir(dir)?;
+        let ledger = create_ledger(dir, &settings)?;
         if ledger.read(|txn| Ok(txn.head().active.is_some()))? {
             return Err(Error::Conflict(exists()));
         }
         write_private(&dir.join(settings::FILE_NAME), first_settings(&settings).as_bytes(), false)?;
-        write_private(&dir.join(SECRET_FILE), Secret::generate().as_bytes(), false)?;
-        if self.signer.is_none() {
-            write_private(
-                &dir.join(SIGNING_KEY_FILE),
-                KeySigner::generate_pem(self.algorithm)?.as_bytes(),
-                false,
-            )?;
-        }
-
-        let (check, now) = (read_secret(dir)?.check(), self.clock_or_default().now());
+        let keys = self.key_source(dir, &settings);
+        keys.create(self.algorithm)?;
+        // A signer that cannot be reached must not leave half a gate behind.
+        keys.signer()?;
+        let (check, now) = (keys.secret()?.check(), self.clock_or_default().now());
         let (stored, source, exists) =
             (policies::stored(source, &policy, now), source.clone(), exists());
         ledger.commit(move |txn| {
@@ -156,12 +163,15 @@ impl Builder {
             txn.claim(check)?;
             let actor = Actor::default();
             txn.push(&stored, &source.module, &source.config, actor.name())?;
-            txn.activate(Activation::To(stored.version), actor.name(), now)
+            txn.activate(
+                Activation::To { version: stored.version, replaces: None },
+                actor.name(),
+                now,
+            )
         })?;
         self.assemble(dir, settings, checker, ledger, temporary)
     }
 
-    /// Writes nothing unless the signer is new, so that a gate opens while another holds the lock.
     fn assemble(
         self,
         dir: &Path,
@@ -172,26 +182,19 @@ impl Builder {
     ) -> Result<Gate> {
         let head = ledger.read(|txn| Ok(txn.head().clone()))?;
         let active = head.active.ok_or_else(|| Error::NoGate(dir.into()))?;
-        let secret = read_secret(dir)?;
+        let keys = self.key_source(dir, &settings);
+        let (secret, signer) = (keys.secret()?, keys.signer()?);
         ledger.read(|txn| txn.claim(secret.check()))?;
-
         let clock = self.clock_or_default();
-        let signer = match self.signer {
-            Some(signer) => signer,
-            None => Arc::new(KeySigner::from_pem(&read_key(&dir.join(SIGNING_KEY_FILE))?)?),
-        };
-        let key = signer.verifying_key();
-        if let Some(jwk) = key.public_jwk.clone()
-            && ledger.read(|txn| txn.signing_key(key.id()))?.is_none()
-        {
-            let (id, now) = (key.id().to_owned(), clock.now());
-            ledger
-                .commit(move |txn| txn.add_signing_key(&id, &jwk, Actor::default().name(), now))?;
-        }
-        let tokens = Tokens::new(&head.deployment, &settings.signing.audience, signer);
+        let tokens = Tokens::new(&head.deployment, keys, signer.clone());
         let policies = Policies::new(checker, active);
         let shared = Shared { settings, clock, ledger, policies, tokens, secret, _temporary };
-        Ok(Gate { shared: Arc::new(shared), actor: Actor::default() })
+        let gate = Gate { shared: Arc::new(shared), actor: Actor::default() };
+        gate.publish(signer.verifying_key()).map(|_| gate)
+    }
+
+    fn key_source(&self, dir: &Path, settings: &Settings) -> KeySource {
+        KeySource { dir: dir.into(), settings: settings.signing.clone(), own: self.signer.clone() }
     }
 
     fn settings_for(&self, dir: &Path) -> Result<Settings> {
@@ -212,15 +215,14 @@ impl Builder {
     }
 }
 
-fn ledger_path(dir: &Path, settings: &Settings) -> Result<PathBuf> {
-    // The URL is not quoted: it may hold a password.
-    let path = settings.ledger.url.strip_prefix("sqlite:").ok_or_else(|| {
-        Error::Invalid(
-            "`ledger.url` must start with `sqlite:`, the only kind of ledger in this version"
-                .into(),
-        )
-    })?;
-    Ok(dir.join(path.strip_prefix("//").unwrap_or(path)))
+fn sqlite_path(dir: &Path, settings: &Settings) -> Option<PathBuf> {
+    let path = settings.ledger.url.reveal().strip_prefix("sqlite:")?;
+    Some(dir.join(path.strip_prefix("//").unwrap_or(path)))
+}
+
+fn create_ledger(dir: &Path, settings: &Settings) -> Result<Ledger> {
+    sqlite_path(dir, settings).map(|path| write_private(&path, b"", false)).transpose()?;
+    open_ledger(dir, settings)
 }
 
 fn open_ledger(dir: &Path, settings: &Settings) -> Result<Ledger> {
@@ -231,20 +233,17 @@ fn open_ledger(dir: &Path, settings: &Settings) -> Result<Ledger> {
         retention_seconds: settings.lifetimes.retention_seconds,
         pending_per_agent: settings.limits.pending_per_agent,
         lock_timeout: Duration::from_millis(settings.ledger.lock_timeout_ms),
+        network_timeout: Duration::from_millis(settings.ledger.network_timeout_ms),
+        accept_risk: settings.ledger.accept_risk,
     };
-    Ok(Ledger::open_sqlite(&ledger_path(dir, settings)?, options)?)
+    Ok(match sqlite_path(dir, settings) {
+        Some(path) => Ledger::open_sqlite(&path, options)?,
+        None => Ledger::connect(settings.ledger.url.reveal(), options)?,
+    })
 }
 
 /// Holds only what the next `open` could not do without.
 fn first_settings(settings: &Settings) -> String {
-    let url = serde_json::Value::from(settings.ledger.url.as_str());
+    let url = serde_json::Value::from(settings.ledger.url.reveal());
     format!("# This gate's settings. What is left out has its default.\n\n[ledger]\nurl = {url}\n")
-}
-
-fn read_secret(dir: &Path) -> Result<Secret> {
-    Secret::parse(&read_key(&dir.join(SECRET_FILE))?)
-}
-
-fn read_key(path: &Path) -> Result<Zeroizing<String>> {
-    read_text(path, 64 << 10, "a key file").map(Zeroizing::new)
 }

@@ -59,7 +59,7 @@ impl Gate {
 
         let tool = case.tool(policy)?;
         let arguments = case.arguments(self.settings())?;
-        let mut judge = Judge::new(&self.shared, policy, name, tool)?;
+        let mut judge = Judge::new(self.court(), policy, name, tool)?;
         let canonical = judge.canonicalize(&arguments, &[])?;
         judge.require_stable(&arguments, &canonical)?;
         let (args_hash, has_secrets) = (canonical.hash, canonical.masked.hides_something());
@@ -88,6 +88,7 @@ impl Gate {
             ask: None,
             quorum: terms.quorum.clone(),
             approvals: Vec::new(),
+            limits: terms.charges.iter().map(|charge| charge.limit).collect(),
             debits: terms.charges.iter().map(|charge| charge.debit.clone()).collect(),
         };
         let proposal = Proposal { intent, terms, step, record: case.record.clone() };

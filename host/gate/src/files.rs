@@ -9,8 +9,11 @@ use crate::{Error, Result};
 /// Reads UTF-8 text, or UTF-16 after a byte-order mark, from the file at `path` or, for `-`, from
 /// standard input. Past `bytes_max` it stops, with an error that names `limit`.
 pub fn read_text(path: &Path, bytes_max: usize, limit: &str) -> Result<String> {
-    let bytes = read_bytes(path, bytes_max, limit)?;
-    match encoding_rs::UTF_8.decode(&bytes) {
+    decode_text(path, &read_bytes(path, bytes_max, limit)?)
+}
+
+pub(crate) fn decode_text(path: &Path, bytes: &[u8]) -> Result<String> {
+    match encoding_rs::UTF_8.decode(bytes) {
         (text, _, false) => Ok(text.into_owned()),
         _ => Err(Error::Invalid(format!("{} is not UTF-8 text; save it as UTF-8", path.display()))),
     }

@@ -1,19 +1,27 @@
 //! One policy's view of one call. Nothing here reads or writes the ledger.
 
 use std::borrow::Cow;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use oncegate_core::arguments::Masked;
 use oncegate_core::{
-    Caller, Charge, Code, Debit, Decision, Digest, JsonText, Risk, Terms, Time, Tool,
+    Caller, Charge, Code, Debit, Decision, Digest, JsonText, Quorum, Risk, Terms, Time, Tool,
 };
 use oncegate_json::Value;
 use oncegate_sandbox::{Cost, Fault, Instance, Owner, Stop};
 
 use crate::case::{Halt, refuse};
-use crate::secret::describe_owner;
+use crate::secret::{Secret, describe_owner};
 use crate::settings::Limits;
-use crate::{Policy, Shared};
+use crate::{Policy, Settings};
+
+/// All that judging needs of a gate.
+#[derive(Clone, Copy)]
+pub(crate) struct Court<'c> {
+    pub(crate) settings: &'c Settings,
+    pub(crate) secret: &'c Secret,
+    pub(crate) fuel_used: &'c AtomicU64,
+}
 
 /// Text that is one JSON object within the limits, with no duplicate key.
 pub(crate) struct Arguments<'a> {
@@ -31,7 +39,7 @@ pub(crate) struct Canonical {
 /// A fresh instance of a policy, for one call to one tool. Hold only one at a time, and none across
 /// a commit: each has a place in a small pool.
 pub(crate) struct Judge<'j> {
-    shared: &'j Shared,
+    court: Court<'j>,
     policy: &'j Policy,
     name: &'j str,
     tool: &'j Tool,
@@ -77,12 +85,12 @@ fn parse<'t>(text: &'t str, subject: &str, limits: &Limits) -> Result<Value<'t>,
 
 impl<'j> Judge<'j> {
     pub(crate) fn new(
-        shared: &'j Shared,
+        court: Court<'j>,
         policy: &'j Policy,
         name: &'j str,
         tool: &'j Tool,
     ) -> Result<Self, Halt> {
-        Ok(Self { shared, policy, name, tool, instance: policy.module.instantiate()? })
+        Ok(Self { court, policy, name, tool, instance: policy.module.instantiate()? })
     }
 
     /// `more_secrets` are masked too: those of another policy that has a say in this call.
@@ -96,7 +104,7 @@ impl<'j> Judge<'j> {
             .map_err(|stop| halt(stop, &Masked::new(arguments.value.clone(), secrets(), None)))?;
 
         // Growing past a limit is the call's fault; any other flaw is the module's.
-        let limits = &self.shared.settings.limits;
+        let limits = &self.court.settings.limits;
         let value = match oncegate_json::parse(&text, limits.arguments_depth) {
             Ok(value @ Value::Object(_)) if text.len() <= limits.arguments_bytes => Some(value),
             Ok(Value::Object(_)) => Some(parse(&text, "the canonical arguments are", limits)?),
@@ -116,7 +124,7 @@ impl<'j> Judge<'j> {
         let masked = Masked::new(value, secrets(), Some(&canonical));
         let hash = match self.tool.secrets.is_empty() {
             true => Digest::of(&text),
-            false => self.shared.secret.args_hash(&text),
+            false => self.court.secret.args_hash(&text),
         };
         Ok(Canonical { text: canonical, hash, masked })
     }
@@ -171,13 +179,17 @@ impl<'j> Judge<'j> {
             }
             None => (risk >= Risk::High).then(|| format!("the call's risk is {risk}")),
         };
+        let passkeys_from = self.court.settings.approval.passkeys_from;
         let summary = unless_secret(said.summary, self.name, &canonical.masked);
         let charges = said.costs.into_iter().map(|cost| self.charge(cost, caller, now));
         Ok(Terms {
             risk,
             summary,
             ask,
-            quorum: said.quorum,
+            quorum: Quorum {
+                passkeys: passkeys_from.is_some_and(|least| risk >= least),
+                ..said.quorum
+            },
             charges: charges.collect::<Result<_, _>>()?,
         })
     }
@@ -188,7 +200,7 @@ impl<'j> Judge<'j> {
         })?;
         let may_be_secret = matches!(cost.owner, Owner::Other(_)) && !self.tool.secrets.is_empty();
         let (kind, name) = describe_owner(&cost.owner, caller);
-        let owner = self.shared.secret.owner_key(&cost.owner, caller);
+        let owner = self.court.secret.owner_key(&cost.owner, caller);
         Ok(Charge {
             owner: (!may_be_secret).then(|| format!("{kind} {name:.256}").trim_end().into()),
             debit: Debit { budget: cost.budget, owner, amount: cost.amount, unit: cost.unit },
@@ -202,7 +214,7 @@ impl<'j> Judge<'j> {
 
 impl Drop for Judge<'_> {
     fn drop(&mut self) {
-        self.shared.policies.fuel_used.fetch_add(self.instance.fuel_used(), Ordering::Relaxed);
+        self.court.fuel_used.fetch_add(self.instance.fuel_used(), Ordering::Relaxed);
     }
 }
 

@@ -23,7 +23,9 @@
 //! run code in the process or read the gate's directory. It does not authenticate anyone: the
 //! application says who is calling.
 
+mod access;
 mod asynchronous;
+pub mod audit;
 mod builder;
 mod case;
 mod clock;
@@ -32,8 +34,13 @@ mod error;
 mod files;
 pub mod fixture;
 mod judge;
+mod keys;
+mod note;
 mod operate;
+mod pack;
+mod people;
 mod policies;
+mod read;
 mod redeem;
 mod report;
 mod request;
@@ -42,21 +49,27 @@ pub mod settings;
 mod signer;
 mod source;
 mod token;
+#[cfg(feature = "vault")]
+mod vault;
 pub mod view;
 mod visible;
+mod webauthn;
 
 use std::sync::Arc;
 
+pub use access::{API_KEY_PREFIX, check_identity};
 pub use asynchronous::AsyncGate;
 pub use builder::Builder;
 pub use clock::{Clock, ManualClock, SystemClock};
 pub use error::{Error, Result};
 pub use files::read_text;
 pub use oncegate_core::{
-    Action, Approval, Budget, Caller, Code, Debit, Decimal, Decision, Digest, Event, IntentId,
-    JsonText, Manifest, Outcome, Overrun, OwnerKey, Personal, Quorum, Record, Remaining, Risk,
-    Time, Tool, Verdict, Window,
+    Action, ApiKey, Approval, Assertion, Budget, Caller, Code, Debit, Decimal, Decision, Digest,
+    Event, Identity, IntentId, JsonText, Manifest, Outcome, Overrun, OwnerKey, Passkey, Personal,
+    Quorum, Record, Remaining, Risk, Role, Time, Tool, Verdict, Window,
 };
+pub use pack::Publisher;
+pub use people::{Challenge, Enrolment, Site};
 pub use policies::{Checker, Policy};
 pub use report::{Problem, Report, Severity};
 pub use request::{Actor, Approver, Call, Clearance, Permit, Redemption, Revocation};
@@ -64,6 +77,7 @@ pub use settings::Settings;
 pub use signer::{Algorithm, KeySigner, Signer, VerifyingKey};
 pub use source::PolicySource;
 pub use visible::visible;
+pub use webauthn::Purpose;
 
 /// A running gate. It is cheap to clone and safe to share between threads.
 ///
@@ -97,6 +111,11 @@ impl Gate {
     /// The settings in force.
     pub fn settings(&self) -> &Settings {
         &self.shared.settings
+    }
+
+    pub(crate) fn court(&self) -> judge::Court<'_> {
+        let Shared { settings, secret, policies, .. } = &*self.shared;
+        judge::Court { settings, secret, fuel_used: &policies.fuel_used }
     }
 
     /// The time by the gate's clock.

@@ -1,15 +1,15 @@
 //! Operations on intents that already exist, and the read-only switch.
 
 use oncegate_core::{
-    Approval, Caller, Decision, Event, Intent, IntentId, Outcome, Record, Verdict,
+    Approval, Assertion, Caller, Decision, Digest, Event, Intent, IntentId, Outcome, Record, Role,
+    Verdict,
 };
 use oncegate_ledger::Answer;
 
-use crate::request::{check_caller, check_name};
-use crate::{Approver, Error, Gate, Result, Revocation, view};
+use crate::request::{check_caller, check_groups, check_name};
+use crate::{Approver, Error, Gate, Purpose, Result, Revocation, Site, view};
 
 const REASON_BYTES_MAX: usize = 2048;
-const GROUPS_MAX: usize = 256;
 
 impl Gate {
     /// Adds one person's approval. The answer says whether that was enough; it has no token.
@@ -19,12 +19,39 @@ impl Gate {
 
     /// Ends a pending intent. The agent is told `reason`, which may be empty.
     pub fn reject(&self, id: IntentId, approver: &Approver, reason: &str) -> Result<Decision> {
-        if reason.len() > REASON_BYTES_MAX {
-            return Err(Error::Invalid(format!(
-                "the reason is longer than {REASON_BYTES_MAX} bytes"
-            )));
+        self.answer(id, approver, rejection(reason)?)
+    }
+
+    /// Approves or rejects with a passkey's signature over [`Gate::challenge`] for `purpose`.
+    /// `handle` names the person. The signature works once, and goes into the audit log.
+    pub fn answer_signed(
+        &self,
+        handle: Digest,
+        purpose: Purpose<'_>,
+        assertion: &Assertion,
+        site: &Site,
+    ) -> Result<Decision> {
+        let (id, args_hash, answer) = match purpose {
+            Purpose::Approve(id, args_hash) => (id, args_hash, Answer::Approve),
+            Purpose::Reject(id, args_hash, reason) => (id, args_hash, rejection(reason)?),
+            _ => return Err(Error::Invalid("this signature is not for an answer".into())),
+        };
+        if self.intent(id)?.args_hash != args_hash {
+            return Err(Error::Conflict("this is not the call that the page showed".into()));
         }
-        self.answer(id, approver, Answer::Reject(reason.trim().into()))
+        let signed = self.verify(handle, assertion, purpose, site)?;
+        let mut record = self.record(answer.event());
+        record.personal.assertion = Some(assertion.clone());
+        let ruling = self.shared.ledger.commit(move |txn| {
+            let identity = signed.spend(txn)?.identity;
+            if !identity.has(&[Role::Approver]) {
+                return Err(oncegate_ledger::Error::Forbidden("you are not an approver".into()));
+            }
+            let person =
+                Approval { passkey: true, ..Approver::from(&identity).approval(record.ts) };
+            txn.answer(id, &person, &answer, record.clone().by(&person.name))
+        })?;
+        Ok(about(&ruling.intent, ruling.decision))
     }
 
     /// Says where an intent stands and, once it is approved, gives its token. The token's life
@@ -57,9 +84,11 @@ impl Gate {
             let kind = if matches!(which, Revocation::User(_)) { "user" } else { "agent" };
             check_name(kind, name).map_err(Error::Invalid)?;
             record.personal.note = Some(format!("all open intents of the {kind} {name}"));
+            record.personal.acting_on_behalf_of = (kind == "user").then(|| name.clone());
         }
         Ok(self.shared.ledger.commit(move |txn| match &which {
             Revocation::Intent(id) => txn.revoke(*id, record.clone()).map(|()| vec![*id]),
+            Revocation::All => txn.revoke_all(|_| true, &record),
             Revocation::User(user) => txn.revoke_all(|open| open.caller.user == *user, &record),
             Revocation::Agent(agent) => txn.revoke_all(|open| open.caller.agent == *agent, &record),
         })?)
@@ -82,15 +111,10 @@ impl Gate {
     }
 
     fn answer(&self, id: IntentId, approver: &Approver, answer: Answer) -> Result<Decision> {
-        let Approver { name, groups } = approver.clone();
-        check_name("approver's name", &name).map_err(Error::Invalid)?;
-        groups.iter().try_for_each(|group| check_name("group", group)).map_err(Error::Invalid)?;
-        if groups.len() > GROUPS_MAX {
-            return Err(Error::Invalid(format!("an approver is in at most {GROUPS_MAX} groups")));
-        }
-        let event = if matches!(answer, Answer::Approve) { Event::Approve } else { Event::Reject };
-        let record = self.record(event).by(&name);
-        let person = Approval { name, groups, at: record.ts };
+        check_name("approver's name", &approver.name).map_err(Error::Invalid)?;
+        check_groups(&approver.groups).map_err(Error::Invalid)?;
+        let record = self.record(answer.event()).by(&approver.name);
+        let person = approver.approval(record.ts);
         let ruling = self
             .shared
             .ledger
@@ -116,6 +140,13 @@ impl Gate {
     pub(crate) fn own_record(&self, event: Event) -> Record {
         Record::new(event, self.now()).by(self.actor.name())
     }
+}
+
+fn rejection(reason: &str) -> Result<Answer> {
+    if reason.len() > REASON_BYTES_MAX {
+        return Err(Error::Invalid(format!("the reason is longer than {REASON_BYTES_MAX} bytes")));
+    }
+    Ok(Answer::Reject(reason.trim().into()))
 }
 
 fn about(intent: &Intent, mut decision: Decision) -> Decision {

@@ -1,18 +1,19 @@
 //! Loading policies, keeping the recent ones ready, and swapping the active one.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use oncegate_core::{Digest, Manifest};
-use oncegate_ledger::{Activation, Ledger, StoredPolicy};
+use oncegate_ledger::{Activation, StoredPolicy};
 use oncegate_sandbox::{Fault, LoadError, Module, Sandbox};
 use parking_lot::Mutex;
 
 use crate::files::{create_private_dir, too_large};
+use crate::pack::require_trusted;
 use crate::settings::Limits;
-use crate::view::Swap;
+use crate::view::{PolicyDetails, Swap};
 use crate::{Error, Gate, PolicySource, Report, Result, Settings, Severity, source};
 
 /// A token is held against the policy that recorded it, so a few past ones stay loaded.
@@ -35,9 +36,16 @@ pub struct Policy {
 }
 
 impl Policy {
-    /// The interface that the module exports, with its version.
-    pub fn contract(&self) -> &str {
-        self.module.contract()
+    /// Its digests, contract, tools and budgets, as plain data.
+    pub fn details(&self) -> PolicyDetails {
+        PolicyDetails {
+            policy_version: self.version,
+            module_digest: self.module_digest,
+            config_digest: self.config_digest,
+            contract: self.module.contract().into(),
+            tools: self.manifest.tools.clone(),
+            budgets: self.manifest.budgets.clone(),
+        }
     }
 }
 
@@ -47,6 +55,8 @@ pub struct Checker {
     sandbox: Sandbox,
     pub(crate) limits: Limits,
     loaded: Arc<Mutex<VecDeque<Arc<Policy>>>>,
+    /// So that after a swap one caller compiles, not all of them.
+    fetching: Arc<Mutex<()>>,
 }
 
 impl Checker {
@@ -79,12 +89,13 @@ impl Checker {
             sandbox: sandbox.map_err(|fault| Error::Unavailable(fault.to_string()))?,
             limits,
             loaded: Arc::default(),
+            fetching: Arc::default(),
         })
     }
 
     /// Compiles the module and has it read its configuration.
     pub fn load(&self, source: &PolicySource) -> Result<Arc<Policy>> {
-        let PolicySource { name, module: bytes, module_name, config } = source;
+        let PolicySource { name, module: bytes, module_name, config, .. } = source;
         if config.len() > self.limits.config_bytes {
             return Err(too_large(name, self.limits.config_bytes, "`limits.config_bytes`"));
         }
@@ -120,6 +131,28 @@ impl Checker {
         Ok(policy)
     }
 
+    /// The same sandbox, for policies that must not be found among a gate's own.
+    pub(crate) fn apart(&self) -> Self {
+        Self { loaded: Arc::default(), ..self.clone() }
+    }
+
+    pub(crate) fn find_or_load(
+        &self,
+        version: Digest,
+        fetch: impl FnOnce() -> Result<PolicySource>,
+    ) -> Result<Arc<Policy>> {
+        let loaded = || self.find(|policy| policy.version == version);
+        if let Some(policy) = loaded() {
+            return Ok(policy);
+        }
+        let _fetching = self.fetching.lock();
+        let policy = loaded().map_or_else(|| self.load(&fetch()?), Ok)?;
+        match policy.version == version {
+            true => Ok(policy),
+            false => Err(Error::Invalid(format!("the policy {version:.12} has been altered"))),
+        }
+    }
+
     fn find(&self, wanted: impl Fn(&Policy) -> bool) -> Option<Arc<Policy>> {
         let mut loaded = self.loaded.lock();
         let index = loaded.iter().position(|policy| wanted(policy))?;
@@ -133,42 +166,20 @@ pub(crate) struct Policies {
     pub(crate) checker: Checker,
     /// Only a guess: each commit checks it against the ledger.
     pub(crate) likely_active: Mutex<Digest>,
-    /// So that after a swap one caller compiles, not all of them.
-    fetching: Mutex<()>,
+
     pub(crate) fuel_used: AtomicU64,
 }
 
 impl Policies {
     pub(crate) fn new(checker: Checker, active: Digest) -> Self {
-        let (fetching, fuel_used) = Default::default();
-        Self { checker, likely_active: Mutex::new(active), fetching, fuel_used }
+        Self { checker, likely_active: Mutex::new(active), fuel_used: AtomicU64::default() }
     }
-
-    pub(crate) fn get(&self, version: Digest, ledger: &Ledger) -> Result<Arc<Policy>> {
-        let loaded = || self.checker.find(|policy| policy.version == version);
-        if let Some(policy) = loaded() {
-            return Ok(policy);
-        }
-        let _fetching = self.fetching.lock();
-        loaded().map_or_else(|| self.checker.load(&fetch(version, ledger)?), Ok)
-    }
-}
-
-fn fetch(version: Digest, ledger: &Ledger) -> Result<PolicySource> {
-    let stored = ledger.read(|txn| {
-        let stored =
-            txn.policy(version)?.filter(|p| source::version(p.module, p.config) == version);
-        stored.map(|p| Ok((txn.content(p.module)?, txn.content(p.config)?, p.name))).transpose()
-    })?;
-    let (module, config, name) =
-        stored.ok_or_else(|| Error::NotFound(format!("no policy has the version {version}")))?;
-    let config = String::from_utf8_lossy(&config).into();
-    Ok(PolicySource { name, module: Arc::new(module.into()), module_name: None, config })
 }
 
 impl Gate {
     /// Loads a policy and stores it, without activating it. One that does not load is not stored.
     pub fn push_policy(&self, source: &PolicySource) -> Result<Arc<Policy>> {
+        source.admit(self.settings(), &self.shared.policies.checker)?;
         let policy = self.shared.policies.checker.load(source)?;
         let stored = stored(source, &policy, self.now());
         let (source, actor) = (source.clone(), self.actor.clone());
@@ -181,7 +192,12 @@ impl Gate {
     /// Makes a stored policy the active one, for every process that shares the ledger. No call is
     /// dropped, and no spending is forgotten.
     pub fn activate_policy(&self, version: Digest) -> Result<Swap> {
-        self.swap(version, Activation::To(version))
+        self.swap(version, Activation::To { version, replaces: None })
+    }
+
+    /// [`Gate::activate_policy`], unless a policy other than `active` has become the active one.
+    pub fn replace_policy(&self, active: Digest, version: Digest) -> Result<Swap> {
+        self.swap(version, Activation::To { version, replaces: Some(active) })
     }
 
     /// Goes back to the policy that was active before this one. Repeating it goes further back.
@@ -194,7 +210,11 @@ impl Gate {
 
     /// A stored policy, loaded.
     pub fn policy(&self, version: Digest) -> Result<Arc<Policy>> {
-        self.shared.policies.get(version, &self.shared.ledger)
+        self.shared.policies.checker.find_or_load(version, || {
+            let stored = self.stored_policy(version)?;
+            require_trusted(self.settings(), version, &stored.signatures)?;
+            self.stored_source(&stored)
+        })
     }
 
     /// The active policy, loaded.
@@ -216,19 +236,59 @@ impl Gate {
     }
 
     fn swap(&self, version: Digest, change: Activation) -> Result<Swap> {
-        // It must load here before anyone depends on it.
-        self.policy(version)?;
+        // It must be stored, be trusted and load here before anyone depends on it.
+        require_trusted(self.settings(), version, &self.stored_policy(version)?.signatures)?;
+        let new = self.policy(version)?;
         let (actor, now) = (self.actor.clone(), self.now());
         let previous_version =
             self.shared.ledger.commit(move |txn| txn.activate(change, actor.name(), now))?;
         *self.shared.policies.likely_active.lock() = version;
-        Ok(Swap { policy_version: version, previous_version })
+        // One that no longer loads here is taken to have declared nothing.
+        let old = previous_version.and_then(|version| self.policy(version).ok());
+        let (old, new) = (old.as_ref().map(|old| &old.manifest), Some(&new.manifest));
+        Ok(Swap {
+            policy_version: version,
+            previous_version,
+            tools_added: only_in(new, old, |manifest| &manifest.tools),
+            tools_removed: only_in(old, new, |manifest| &manifest.tools),
+            budgets_added: only_in(new, old, |manifest| &manifest.budgets),
+            budgets_removed: only_in(old, new, |manifest| &manifest.budgets),
+        })
     }
+
+    pub(crate) fn stored_policy(&self, version: Digest) -> Result<StoredPolicy> {
+        let stored = self.shared.ledger.read(|txn| txn.policy(version))?;
+        let stored =
+            stored.filter(|stored| source::version(stored.module, stored.config) == version);
+        stored.ok_or_else(|| Error::NotFound(format!("no policy has the version {version}")))
+    }
+
+    pub(crate) fn stored_source(&self, stored: &StoredPolicy) -> Result<PolicySource> {
+        let (module, config) = self
+            .shared
+            .ledger
+            .read(|txn| Ok((txn.content(stored.module)?, txn.content(stored.config)?)))?;
+        let config = String::from_utf8_lossy(&config).into();
+        Ok(PolicySource { config, ..PolicySource::new("").named(&stored.name).module(module) })
+    }
+}
+
+fn only_in<T>(
+    this: Option<&Manifest>,
+    other: Option<&Manifest>,
+    part: fn(&Manifest) -> &BTreeMap<String, T>,
+) -> Vec<String> {
+    let names = this.into_iter().flat_map(|this| part(this).keys());
+    names
+        .filter(|name| other.is_none_or(|other| !part(other).contains_key(*name)))
+        .cloned()
+        .collect()
 }
 
 pub(crate) fn stored(source: &PolicySource, policy: &Policy, now: crate::Time) -> StoredPolicy {
     // The rest of a path says more about the operator's machine than about the policy.
     let name = Path::new(&source.name).file_name().unwrap_or_default().to_string_lossy().into();
     let (version, module, config) = (policy.version, policy.module_digest, policy.config_digest);
-    StoredPolicy { version, module, config, name, pushed_at: now }
+    let signatures = source.pack.iter().map(|pack| pack.note.clone()).collect();
+    StoredPolicy { version, module, config, name, pushed_at: now, signatures }
 }

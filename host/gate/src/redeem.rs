@@ -38,7 +38,7 @@ impl Gate {
         }
         let arguments = case.arguments(self.settings())?;
         let terms = if intent.policy_version == active.version {
-            let mut judge = Judge::new(&self.shared, active, &intent.tool, tool)?;
+            let mut judge = Judge::new(self.court(), active, &intent.tool, tool)?;
             let now = case.record.ts;
             let canonical = case.reached(judge.canonicalize(&arguments, &[])?);
             if canonical.hash != intent.args_hash {
@@ -71,7 +71,9 @@ impl Gate {
         }
         self.token_life(Some(token.exp.abs_diff(token.iat)))?;
         // An intent that was pruned, or that a faster clock saw run out, stays dead.
-        let intent = ledger.read(|txn| txn.intent(token.jti, now))?;
+        let (intent, is_retired) = ledger.read(|txn| {
+            Ok((txn.intent(token.jti, now)?, txn.head().retired_keys.contains(&token.key_id)))
+        })?;
         let intent = intent
             .filter(|intent| intent.state != State::Void(Code::Expired))
             .ok_or_else(expired)?;
@@ -81,6 +83,7 @@ impl Gate {
         let Intent { caller, tool, args_hash, policy_version, state, .. } = &intent;
         if signed != (&caller.user, &caller.agent, tool, *args_hash, *policy_version)
             || matches!(state, State::Pending | State::Approved)
+            || is_retired
         {
             return Err(tampered());
         }
@@ -106,9 +109,9 @@ impl Gate {
         let earlier_tool = earlier_tool
             .ok_or_else(|| refuse(Code::PolicyFault, "the token's policy lost its tool"))?;
 
-        let before = Judge::new(&self.shared, &earlier, &intent.tool, earlier_tool)?
+        let before = Judge::new(self.court(), &earlier, &intent.tool, earlier_tool)?
             .canonicalize(arguments, &tool.secrets);
-        let mut judge = Judge::new(&self.shared, active, &intent.tool, tool)?;
+        let mut judge = Judge::new(self.court(), active, &intent.tool, tool)?;
         let now = judge.canonicalize(arguments, &earlier_tool.secrets);
         let is_fault = |result: &Result<Canonical, Halt>| matches!(result, Err(Halt::Refused(decision)) if decision.code == Code::PolicyFault);
 

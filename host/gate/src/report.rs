@@ -4,23 +4,24 @@ use std::fmt;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use oncegate_core::Diagnostic;
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 /// More than anyone fixes in one go.
 const PROBLEMS_MAX: usize = 100;
 
 /// The problems found in one file. Its `Display` underlines each in the file's text.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Report {
     /// In file order.
     pub problems: Vec<Problem>,
-    #[serde(skip)]
+    /// All of them, with the text at fault underlined.
     rendered: String,
 }
 
 /// One error or warning.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Problem {
     /// Whether it stops the file from loading.
@@ -41,7 +42,7 @@ pub struct Problem {
 }
 
 /// How bad a problem is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     /// The file does not load.

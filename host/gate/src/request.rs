@@ -1,9 +1,10 @@
 //! What applications hand to the gate, and the proof that they get back.
 
-use oncegate_core::{Caller, Code, Decision, IntentId};
+use oncegate_core::{Approval, Caller, Code, Decision, Identity, IntentId, Role, Time};
 use serde::de::DeserializeOwned;
 
 const NAME_BYTES_MAX: usize = 256;
+const GROUPS_MAX: usize = 256;
 /// Of all permissions and attributes together, since each call records them.
 const CONTEXT_BYTES_MAX: usize = 32 << 10;
 
@@ -96,11 +97,21 @@ impl Approver {
         Self { name: name.into(), groups: Vec::new() }
     }
 
+    pub(crate) fn approval(&self, at: Time) -> Approval {
+        Approval { name: self.name.clone(), groups: self.groups.clone(), at, passkey: false }
+    }
+
     /// Adds groups.
     #[must_use]
     pub fn groups(mut self, groups: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.groups.extend(groups.into_iter().map(Into::into));
         self
+    }
+}
+
+impl From<&Identity> for Approver {
+    fn from(identity: &Identity) -> Self {
+        Self::new(identity.person()).groups(&identity.groups)
     }
 }
 
@@ -127,6 +138,15 @@ impl Actor {
     }
 }
 
+impl From<&Identity> for Actor {
+    fn from(identity: &Identity) -> Self {
+        Self {
+            settles_only_own: !identity.has(&[Role::Operator]),
+            ..Self::operator(&identity.name)
+        }
+    }
+}
+
 /// Which open intents to void.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -137,6 +157,8 @@ pub enum Revocation {
     User(String),
     /// All of this agent's.
     Agent(String),
+    /// Every one, as after a failover or a restored backup.
+    All,
 }
 
 /// The answer to `redeem` and `authorize`, the only two that let a call run.
@@ -220,6 +242,13 @@ pub(crate) fn check_name(what: &str, name: &str) -> Result<(), String> {
     } else {
         Ok(())
     }
+}
+
+pub(crate) fn check_groups(groups: &[String]) -> Result<(), String> {
+    if groups.len() > GROUPS_MAX {
+        return Err(format!("an approver is in at most {GROUPS_MAX} groups"));
+    }
+    groups.iter().try_for_each(|group| check_name("group", group))
 }
 
 pub(crate) fn check_caller(caller: &Caller) -> Result<(), String> {

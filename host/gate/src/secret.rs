@@ -20,7 +20,8 @@ impl Secret {
     pub(crate) fn parse(text: &str) -> Result<Self> {
         let bytes = hex::decode(text.trim()).map(Zeroizing::new).ok().filter(|b| b.len() == 32);
         let mac = bytes.and_then(|bytes| Hmac::new_from_slice(&bytes).ok());
-        mac.map(Self).ok_or_else(|| Error::Invalid("`secret.key` must hold 64 hex digits".into()))
+        mac.map(Self)
+            .ok_or_else(|| Error::Invalid("the gate's secret must be 64 hex digits".into()))
     }
 
     /// Shows that two processes hold the same secret.
@@ -30,6 +31,15 @@ impl Secret {
 
     pub(crate) fn args_hash(&self, canonical: &str) -> Digest {
         self.hash("arguments", canonical)
+    }
+
+    /// Shows that a challenge's nonce is the gate's own.
+    pub(crate) fn nonce_tag(&self, nonce: &str) -> Digest {
+        self.hash("nonce", nonce)
+    }
+
+    pub(crate) fn checkpoint_seed(&self) -> Digest {
+        self.hash("checkpoint key", "")
     }
 
     pub(crate) fn owner_key(&self, owner: &Owner, caller: &Caller) -> OwnerKey {

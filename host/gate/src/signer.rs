@@ -96,7 +96,7 @@ impl VerifyingKey {
         Self::new(DecodingKey::from_jwk(&jwk).map_err(unusable)?, algorithm)
     }
 
-    fn new(key: DecodingKey, algorithm: Algorithm) -> Result<Self> {
+    pub(crate) fn new(key: DecodingKey, algorithm: Algorithm) -> Result<Self> {
         let mut jwk = Jwk::from_decoding_key(&key, Some(algorithm.jose())).map_err(unusable)?;
         let id = jwk.thumbprint(ThumbprintHash::SHA256).map_err(unusable)?;
         jwk.common.key_id = Some(id.clone());

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use oncegate_core::Digest;
 
-use crate::Result;
-use crate::files::{read_bytes, read_text};
+use crate::files::{decode_text, read_bytes, too_large};
+use crate::pack::{self, Pack};
 use crate::settings::Limits;
+use crate::{Error, Result};
 
 static RULES_MODULE: &[u8] = include_bytes!("../assets/rules.wasm");
 
@@ -17,6 +18,7 @@ pub struct PolicySource {
     pub(crate) module: Arc<Cow<'static, [u8]>>,
     pub(crate) module_name: Option<String>,
     pub(crate) config: String,
+    pub(crate) pack: Option<Arc<Pack>>,
 }
 
 impl PolicySource {
@@ -27,6 +29,7 @@ impl PolicySource {
             name: "policy.toml".into(),
             module: Arc::new(RULES_MODULE.into()),
             module_name: None,
+            pack: None,
             config: config.trim_start_matches('\u{feff}').replace("\r\n", "\n"),
         }
     }
@@ -36,9 +39,21 @@ impl PolicySource {
         Self::new(include_str!("../assets/refunds.toml")).named("refunds.toml")
     }
 
-    /// Reads a configuration, and a module if it is not for the built-in one.
+    /// Reads a pack, or else a configuration and, if it is not for the built-in one, a module.
     pub fn read(config: &Path, module: Option<&Path>, limits: &Limits) -> Result<Self> {
-        let text = read_text(config, limits.config_bytes, "`limits.config_bytes`")?;
+        let bytes = read_bytes(config, limits.pack_bytes(), pack::PACK_LIMIT)?;
+        let text = match (bytes.starts_with(pack::MAGIC.as_bytes()), module) {
+            (true, None) => return Self::from_pack(bytes, limits),
+            (true, Some(_)) => return Err(Error::Invalid("a pack holds its own module".into())),
+            _ if bytes.len() > limits.config_bytes => {
+                return Err(too_large(
+                    &config.display().to_string(),
+                    limits.config_bytes,
+                    "`limits.config_bytes`",
+                ));
+            }
+            _ => decode_text(config, &bytes)?,
+        };
         let source = Self::new(&text).named(&config.display().to_string());
         let Some(module) = module else { return Ok(source) };
         let bytes = read_bytes(module, limits.module_bytes, "`limits.module_bytes`")?;
@@ -48,13 +63,28 @@ impl PolicySource {
     /// Uses this WebAssembly component instead of the built-in one.
     #[must_use]
     pub fn module(self, component: impl Into<Cow<'static, [u8]>>) -> Self {
-        Self { module: Arc::new(component.into()), ..self }
+        Self { module: Arc::new(component.into()), pack: None, ..self }
     }
 
     /// Labels it in messages and lists. The label is no part of the version.
     #[must_use]
     pub fn named(self, name: &str) -> Self {
         Self { name: format!("{name:.256}"), ..self }
+    }
+
+    /// The SHA-256 of the module's SHA-256 followed by the configuration's.
+    pub fn version(&self) -> Digest {
+        version(Digest::of(&self.module[..]), Digest::of(&self.config))
+    }
+
+    /// The pack that it came in, if any, and the public key of its publisher.
+    pub fn pack(&self) -> Option<(&str, &str)> {
+        self.pack.as_ref().map(|pack| (&*pack.text, &*pack.publisher))
+    }
+
+    /// The component.
+    pub fn component(&self) -> &[u8] {
+        &self.module
     }
 
     /// The configuration's text.
@@ -68,7 +98,6 @@ impl PolicySource {
     }
 }
 
-/// The SHA-256 of the module's SHA-256 followed by the configuration's.
 pub(crate) fn version(module: Digest, config: Digest) -> Digest {
     Digest::of([module.0, config.0].concat())
 }

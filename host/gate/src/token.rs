@@ -14,6 +14,7 @@ use oncegate_ledger::Ledger;
 use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 
+use crate::keys::KeySource;
 use crate::{Error, Result, Signer, VerifyingKey};
 
 const TYPE: &str = "oncegate-intent+jwt";
@@ -37,34 +38,45 @@ pub(crate) struct Claims {
 }
 
 /// Claims that this deployment signed. Only [`Tokens::verify`] makes one.
-pub(crate) struct Verified(Claims);
+pub(crate) struct Verified {
+    claims: Claims,
+    pub(crate) key_id: String,
+}
 
 impl std::ops::Deref for Verified {
     type Target = Claims;
 
     fn deref(&self) -> &Claims {
-        &self.0
+        &self.claims
     }
 }
 
 pub(crate) struct Tokens {
     issuer: String,
     audience: String,
-    signer: Arc<dyn Signer>,
+    pub(crate) source: KeySource,
+    signer: RwLock<Arc<dyn Signer>>,
     /// By id. Public keys that are not here yet are looked up in the ledger.
     keys: RwLock<HashMap<String, Arc<VerifyingKey>>>,
 }
 
 impl Tokens {
-    pub(crate) fn new(deployment: &str, audience: &str, signer: Arc<dyn Signer>) -> Self {
-        let own = signer.verifying_key().clone();
-        let keys = RwLock::new(HashMap::from([(own.id().to_owned(), Arc::new(own))]));
-        Self {
+    pub(crate) fn new(deployment: &str, source: KeySource, signer: Arc<dyn Signer>) -> Self {
+        let tokens = Self {
             issuer: format!("urn:oncegate:{deployment}"),
-            audience: audience.into(),
-            signer,
-            keys,
-        }
+            audience: source.settings.audience.clone(),
+            source,
+            signer: RwLock::new(signer.clone()),
+            keys: RwLock::default(),
+        };
+        tokens.sign_with(signer);
+        tokens
+    }
+
+    pub(crate) fn sign_with(&self, signer: Arc<dyn Signer>) {
+        let key = signer.verifying_key().clone();
+        self.keys.write().insert(key.id().into(), Arc::new(key));
+        *self.signer.write() = signer;
     }
 
     pub(crate) fn issuer(&self) -> &str {
@@ -86,12 +98,13 @@ impl Tokens {
             iat: issued_at.unix_seconds(),
             exp: intent.deadline.unix_seconds(),
         };
-        let key = self.signer.verifying_key();
+        let signer = self.signer.read().clone();
+        let key = signer.verifying_key();
         let mut header = Header::new(key.algorithm().jose());
         (header.typ, header.kid) = (Some(TYPE.into()), Some(key.id().into()));
 
         let signed = format!("{}.{}", encode(&header)?, encode(&claims)?);
-        let signature = self.signer.sign(signed.as_bytes())?;
+        let signature = signer.sign(signed.as_bytes())?;
         Ok(format!("{signed}.{}", BASE64_URL_SAFE_NO_PAD.encode(signature)))
     }
 
@@ -113,15 +126,21 @@ impl Tokens {
         (only_signature.validate_exp, only_signature.validate_aud) = (false, false);
         let claims =
             jsonwebtoken::decode::<Claims>(token, &key.key, &only_signature).map(|t| t.claims);
-        Ok(claims.ok().filter(|c| c.iss == self.issuer && c.aud == self.audience).map(Verified))
+        let claims = claims.ok().filter(|c| c.iss == self.issuer && c.aud == self.audience);
+        Ok(claims.map(|claims| Verified { claims, key_id: id }))
     }
 
-    fn key(&self, id: &str, ledger: &Ledger) -> oncegate_ledger::Result<Option<Arc<VerifyingKey>>> {
+    pub(crate) fn key(
+        &self,
+        id: &str,
+        ledger: &Ledger,
+    ) -> oncegate_ledger::Result<Option<Arc<VerifyingKey>>> {
         if let Some(key) = self.keys.read().get(id) {
             return Ok(Some(key.clone()));
         }
         let jwk = ledger.read(|txn| txn.signing_key(id))?;
-        let key = jwk.and_then(|jwk| VerifyingKey::from_jwk(&jwk).ok()).map(Arc::new);
+        let key = jwk.and_then(|jwk| VerifyingKey::from_jwk(&jwk).ok());
+        let key = key.or_else(|| self.source.shared_secret(id)).map(Arc::new);
         Ok(key.inspect(|key| drop(self.keys.write().insert(id.into(), key.clone()))))
     }
 }

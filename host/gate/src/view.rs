@@ -1,16 +1,18 @@
-//! What a gate shows of its state. Reading changes nothing.
+//! What a gate shows of its state.
+
+use std::collections::BTreeMap;
 
 use oncegate_core::{self as stored, State};
-use oncegate_ledger::Counter;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Action, Approval, Debit, Decimal, Digest, Error, Gate, IntentId, JsonText, OwnerKey, Quorum,
-    Record, Result, Risk, Time, Window,
+    Action, ApiKey, Approval, Budget, Debit, Decimal, Digest, Identity, IntentId, JsonText,
+    OwnerKey, Quorum, Risk, Time, Tool, Window,
 };
 
 /// What holds for every decision right now.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Status {
     /// The active policy.
@@ -26,7 +28,7 @@ pub struct Status {
 }
 
 /// A stored policy.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct PolicyEntry {
     /// Its version.
@@ -35,22 +37,32 @@ pub struct PolicyEntry {
     pub active: bool,
     /// The name of the file that it came from.
     pub name: String,
+    /// Whether it came in a signed pack.
+    pub signed: bool,
     /// When it was first pushed.
     pub pushed_at: Time,
 }
 
 /// A change of the active policy.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Swap {
     /// Now active.
     pub policy_version: Digest,
     /// Active until now.
     pub previous_version: Option<Digest>,
+    /// Tools that only the new one declares.
+    pub tools_added: Vec<String>,
+    /// Tools that only the old one declared.
+    pub tools_removed: Vec<String>,
+    /// Budgets that only the new one declares.
+    pub budgets_added: Vec<String>,
+    /// Budgets that only the old one declared.
+    pub budgets_removed: Vec<String>,
 }
 
 /// One call on its way from proposal to settlement.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Intent {
     /// Its id.
@@ -110,7 +122,7 @@ pub struct IntentFilter {
 }
 
 /// One owner's use of one budget of the active policy, in one unit.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Balance {
     /// The budget's name.
@@ -123,10 +135,13 @@ pub struct Balance {
     /// Of the three amounts.
     pub unit: String,
     /// In the current window.
+    #[schemars(with = "String")]
     pub spent: Decimal,
     /// The policy's or, where it depends on the call, the last one applied.
+    #[schemars(with = "String")]
     pub limit: Decimal,
     /// Never below zero.
+    #[schemars(with = "String")]
     pub remaining: Decimal,
     /// Which charges count.
     pub window: Window,
@@ -134,99 +149,105 @@ pub struct Balance {
     pub cursor: String,
 }
 
-impl Gate {
-    /// The active policy and the read-only switch.
-    pub fn status(&self) -> Result<Status> {
-        let (head, next_seq) =
-            self.shared.ledger.read(|txn| Ok((txn.head().clone(), txn.next_seq()?)))?;
-        Ok(Status {
-            policy_version: head
-                .active
-                .ok_or_else(|| Error::Unavailable("no policy is active".into()))?,
-            frozen: head.frozen,
-            issuer: self.shared.tokens.issuer().into(),
-            audience: self.settings().signing.audience.clone(),
-            audit_records: next_seq - 1,
-        })
-    }
+/// What one call would do to one budget.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Forecast {
+    /// The budget's name.
+    pub budget: String,
+    /// Of the three amounts.
+    pub unit: String,
+    /// Which charges count.
+    pub window: Window,
+    /// For this call.
+    pub limit: Decimal,
+    /// What is left now.
+    pub before: Decimal,
+    /// What would be left; below zero if it does not fit.
+    pub after: Decimal,
+}
 
-    /// Every stored policy, oldest first.
-    pub fn policies(&self) -> Result<Vec<PolicyEntry>> {
-        let (active, stored) =
-            self.shared.ledger.read(|txn| Ok((txn.head().active, txn.policies()?)))?;
-        let entries = stored.into_iter().map(|policy| PolicyEntry {
-            policy_version: policy.version,
-            active: active == Some(policy.version),
-            name: policy.name,
-            pushed_at: policy.pushed_at,
-        });
-        Ok(entries.collect())
-    }
+/// What a policy is made of, and what it declares.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct PolicyDetails {
+    /// Over both digests.
+    pub policy_version: Digest,
+    /// The SHA-256 of the component.
+    pub module_digest: Digest,
+    /// The SHA-256 of the configuration.
+    pub config_digest: Digest,
+    /// The interface that the module exports, with its version.
+    pub contract: String,
+    /// The allowlist, by name.
+    pub tools: BTreeMap<String, Tool>,
+    /// By name.
+    pub budgets: BTreeMap<String, Budget>,
+}
 
-    /// One intent, unless it has been pruned.
-    pub fn intent(&self, id: IntentId) -> Result<Intent> {
-        let intent = self.shared.ledger.read(|txn| txn.intent(id, self.now()))?;
-        intent.map(Intent::from).ok_or(Error::UnknownIntent(id))
-    }
+/// An API key, the one time that it is shown.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct NewKey {
+    /// To be sent as `Authorization: Bearer KEY`.
+    pub key: String,
+    /// What is kept of it.
+    #[serde(flatten)]
+    pub entry: ApiKey,
+}
 
-    /// Up to `limit` intents past `after`, oldest first.
-    pub fn intents(
-        &self,
-        filter: &IntentFilter,
-        after: Option<IntentId>,
-        limit: usize,
-    ) -> Result<Vec<Intent>> {
-        let only_open = matches!(filter.state.as_deref(), Some("pending" | "approved" | "issued"));
-        let wanted = |intent: &stored::Intent| filter.accepts(intent);
-        let found = self
-            .shared
-            .ledger
-            .read(|txn| txn.intents(after, limit, only_open, self.now(), wanted))?;
-        Ok(found.into_iter().map(Intent::from).collect())
-    }
+/// API keys that no longer work.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct RevokedKeys {
+    /// The keys.
+    pub keys: Vec<ApiKey>,
+    /// Their agents' intents that were open.
+    pub intents: Vec<IntentId>,
+}
 
-    /// Up to `limit` balances past the cursor `after`, for each owner that has ever been charged.
-    pub fn balances(&self, after: Option<&str>, limit: usize) -> Result<Vec<Balance>> {
-        let after = hex::decode(after.unwrap_or_default())
-            .map_err(|_| Error::Invalid("this is not the cursor of a balance".into()))?;
-        let (policy, now) = (self.active_policy()?, self.now());
-        let budgets = &policy.manifest.budgets;
-        let declared = |counter: &Counter| budgets.contains_key(&counter.budget);
-        let counters = self.shared.ledger.read(|txn| txn.counters(&after, limit, declared))?;
+/// The key that signs tokens.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct SigningKey {
+    /// The tokens' `kid`.
+    pub key_id: String,
+    /// Their `alg`.
+    pub algorithm: String,
+}
 
-        let balances = counters.into_iter().take(limit).filter_map(|(cursor, counter)| {
-            let budget = budgets.get(&counter.budget)?;
-            let limit = budget.limits.get(&counter.unit).copied().unwrap_or(counter.limit);
-            let scaled = |mut amount: Decimal| {
-                amount.rescale(amount.scale().max(limit.scale()));
-                amount
-            };
-            let spent = counter.spent_since(budget.window.start(now).ok()?);
-            Some(Balance {
-                remaining: scaled(if spent < limit { limit - spent } else { Decimal::ZERO }),
-                spent: scaled(spent),
-                limit,
-                window: budget.window.clone(),
-                cursor: hex::encode(cursor),
-                budget: counter.budget,
-                owner: counter.owner,
-                owner_key: counter.owner_key,
-                unit: counter.unit,
-            })
-        });
-        Ok(balances.collect())
-    }
+/// The one-time right to enrol a passkey, the one time that it is shown.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Invitation {
+    /// What follows `/enrol#` in the link.
+    pub code: String,
+    /// When it runs out.
+    pub expires_at: Time,
+    /// The link, where the server's address is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+}
 
-    /// Up to `limit` audit records with a `seq` above `after`; fewer if they are large, and none
-    /// only at the end of the log.
-    pub fn audit(&self, after: u64, limit: usize) -> Result<Vec<Record>> {
-        Ok(self.shared.ledger.read(|txn| txn.records(after, limit))?)
-    }
+/// Someone who signs in with a passkey.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct PersonEntry {
+    /// Their name, roles and groups.
+    pub identity: Identity,
+    /// Their WebAuthn user handle.
+    pub handle: Digest,
+    /// The ids of their passkeys.
+    pub passkeys: Vec<String>,
+}
 
-    /// The public keys that verify this gate's tokens, as a JSON Web Key Set.
-    pub fn jwks(&self) -> Result<String> {
-        let keys = self.shared.ledger.read(|txn| txn.signing_keys())?;
-        Ok(format!(r#"{{"keys":[{}]}}"#, keys.join(",")))
+impl From<stored::Person> for PersonEntry {
+    fn from(person: stored::Person) -> Self {
+        Self {
+            handle: stored::Person::key(&person.identity.name),
+            passkeys: person.passkeys.into_iter().map(|held| held.passkey.id).collect(),
+            identity: person.identity,
+        }
     }
 }
 
@@ -236,13 +257,12 @@ impl IntentFilter {
         Self { state: Some(State::Pending.as_str().into()), ..Self::default() }
     }
 
-    fn accepts(&self, intent: &stored::Intent) -> bool {
+    pub(crate) fn accepts(&self, intent: &stored::Intent) -> bool {
         let fits =
             |wanted: &Option<String>, actual: &str| wanted.as_ref().is_none_or(|w| w == actual);
         let may_answer = |approver: &crate::Approver| {
-            let (name, groups) = (approver.name.clone(), approver.groups.clone());
-            let person = Approval { name, groups, at: Time::default() };
-            intent.ask.is_some() && intent.quorum.admits(&person, &intent.caller.user).is_ok()
+            let person = approver.approval(Time::default());
+            intent.ask.is_some() && intent.quorum.includes(&person, &intent.caller.user).is_ok()
         };
         fits(&self.state, intent.state.as_str())
             && fits(&self.user, &intent.caller.user)

@@ -1,43 +1,77 @@
-//! What a store must supply: an ordered map, an append-only log, and an atomic, durable commit.
+//! What a store must supply: an ordered map, a log, and an atomic, durable commit.
 
 use std::collections::BTreeMap;
 
-use crate::Result;
+use oncegate_core::{Digest, Entry};
 
-pub(crate) type Entry = (Vec<u8>, Vec<u8>);
+use crate::{Error, Result};
+
+/// It covers each store's layout and the encoding of its values.
+pub(crate) const FORMAT_VERSION: u64 = 1;
+
+pub(crate) type Pair = (Vec<u8>, Vec<u8>);
 
 pub(crate) trait Backend: Send + Sync {
     /// A view that includes every commit that has been acknowledged.
     fn snapshot(&self) -> Result<Box<dyn Snapshot + '_>>;
 
     /// Applies what `work` returns, as if no other commit came between its reads and its writes,
-    /// and returns once that is durable. It may call `work` again after a conflict.
+    /// and returns once that is durable. It may call `work` more than once.
     fn commit(&self, work: &mut dyn FnMut(&dyn Snapshot) -> Result<Changes>) -> Result<()>;
+
+    /// Takes what has been deleted or overwritten out of the store's files.
+    fn scrub(&self) -> Result<()>;
 }
 
 pub(crate) trait Snapshot {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>>;
 
-    /// The first `limit` entries with `after < key < before`, in key order.
-    fn scan(&self, after: &[u8], before: &[u8], limit: usize) -> Result<Vec<Entry>>;
+    /// The first `limit` pairs with `after < key < before`, in key order.
+    fn scan(&self, after: &[u8], before: &[u8], limit: usize) -> Result<Vec<Pair>>;
 
     /// The number of records in the log.
     fn last_seq(&self) -> Result<u64>;
 
-    /// Gives `take` each record past `after`, in order, until it returns `false`.
-    fn records(&self, after: u64, take: &mut dyn FnMut(StoredRecord) -> bool) -> Result<()>;
+    /// Gives `take` each entry of the log past `after`, in order, until it returns `false`.
+    fn entries(&self, after: u64, take: &mut dyn FnMut(Entry) -> bool) -> Result<()>;
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Changes {
     /// `None` deletes.
-    pub(crate) entries: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
-    pub(crate) records: Vec<StoredRecord>,
+    pub(crate) state: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
+    pub(crate) appended: Vec<Entry>,
+    /// Entries that are already in the log, with what is left of their personal parts.
+    pub(crate) erased: Vec<Entry>,
 }
 
-/// An audit record as two JSON objects.
-pub(crate) struct StoredRecord {
-    pub(crate) seq: u64,
-    pub(crate) body: String,
-    pub(crate) personal: String,
+impl Changes {
+    pub(crate) fn puts(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        self.state.iter().filter_map(|(key, value)| Some((&key[..], value.as_deref()?)))
+    }
+
+    pub(crate) fn deletes(&self) -> impl Iterator<Item = &[u8]> {
+        self.state.iter().filter(|(_, value)| value.is_none()).map(|(key, _)| &key[..])
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        let entries =
+            self.appended.iter().chain(&self.erased).map(|e| e.record.len() + e.personal.len());
+        self.puts().map(|(_, value)| value.len()).chain(entries).sum()
+    }
+}
+
+/// A damaged hash is for `audit verify` to report, with its record's number.
+pub(crate) fn stored_hash(bytes: &[u8]) -> Digest {
+    Digest(bytes.try_into().unwrap_or_default())
+}
+
+pub(crate) fn check_format(store: &str, found: u64) -> Result<()> {
+    if found == FORMAT_VERSION {
+        return Ok(());
+    }
+    Err(Error::Incompatible(format!(
+        "{store} has format version {found}, and this Oncegate reads only version \
+         {FORMAT_VERSION}; use the newer Oncegate that wrote it"
+    )))
 }

@@ -41,7 +41,12 @@ type StoredSum = (Time, i64, u128, u32);
 
 impl From<Sum> for StoredSum {
     fn from(Sum { first, last, amount }: Sum) -> Self {
-        (first, last.unix_ms().saturating_sub(first.unix_ms()), amount.mantissa().unsigned_abs(), amount.scale())
+        (
+            first,
+            last.unix_ms().saturating_sub(first.unix_ms()),
+            amount.mantissa().unsigned_abs(),
+            amount.scale(),
+        )
     }
 }
 
@@ -49,8 +54,13 @@ impl TryFrom<StoredSum> for Sum {
     type Error = String;
 
     fn try_from((first, length_ms, digits, scale): StoredSum) -> Result<Self, String> {
-        let amount = Decimal::try_from_i128_with_scale(digits.cast_signed(), scale).map_err(|e| e.to_string())?;
-        Ok(Self { first, last: Time::from_unix_ms(first.unix_ms().saturating_add(length_ms)), amount })
+        let amount = Decimal::try_from_i128_with_scale(digits.cast_signed(), scale)
+            .map_err(|e| e.to_string())?;
+        Ok(Self {
+            first,
+            last: Time::from_unix_ms(first.unix_ms().saturating_add(length_ms)),
+            amount,
+        })
     }
 }
 
@@ -82,13 +92,18 @@ impl Counter {
     pub(crate) fn charge(&mut self, charge: &Charge, now: Time) {
         self.limit = charge.limit;
         self.owner.clone_from(&charge.owner);
-        let (index, amount) = (self.position(now), charge.debit.amount);
+        self.add(charge.debit.amount, (&charge.window, charge.since), now);
+    }
+
+    /// `window` is the budget's, with where it starts now.
+    pub(crate) fn add(&mut self, amount: Decimal, window: (&Window, Time), now: Time) {
+        let index = self.position(now);
         match self.sums.get_mut(index).filter(|sum| sum.first <= now) {
             Some(sum) => sum.amount = sum.amount.saturating_add(amount),
             None => self.sums.insert(index, Sum { first: now, last: now, amount }),
         }
         if self.sums.len() > SUMS_MAX {
-            self.merge_one_pair(charge, now);
+            self.merge_one_pair(window, now);
         }
     }
 
@@ -106,14 +121,12 @@ impl Counter {
 
     /// Merges the pair that blurs time the least: old sums may grow coarse, but the edge of a
     /// rolling window passes over each sum inside it, so those stay evenly fine.
-    fn merge_one_pair(&mut self, charge: &Charge, now: Time) {
+    fn merge_one_pair(&mut self, (window, since): (&Window, Time), now: Time) {
         let blur = |[a, b]: &[Sum; 2]| {
             let span = b.last.unix_ms().saturating_sub(a.first.unix_ms()) as f64;
-            match charge.window {
-                _ if a.last < charge.since && b.last >= charge.since => f64::INFINITY,
-                Window::Rolling(seconds) if a.last >= charge.since => {
-                    span / (f64::from(seconds) * 50.0)
-                }
+            match *window {
+                _ if a.last < since && b.last >= since => f64::INFINITY,
+                Window::Rolling(seconds) if a.last >= since => span / (f64::from(seconds) * 50.0),
                 _ => span / (1.0 + now.unix_ms().abs_diff(b.last.unix_ms()) as f64),
             }
         };

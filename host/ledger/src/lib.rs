@@ -5,9 +5,17 @@
 
 mod backend;
 mod commit;
+mod copy;
 mod counter;
+#[cfg(feature = "postgres")]
+mod postgres;
+#[cfg(feature = "redis")]
+mod redis;
+#[cfg(any(feature = "postgres", feature = "redis"))]
+mod remote;
 mod rules;
 mod sqlite;
+mod tally;
 mod txn;
 
 use std::path::Path;
@@ -19,6 +27,7 @@ pub use counter::Counter;
 pub use rules::{
     Activation, Answer, Executor, Proposal, Refusal, Ruling, Spend, Step, StoredPolicy,
 };
+pub use tally::Tally;
 pub use txn::{Head, Txn};
 
 /// What the rules may be told from outside.
@@ -36,6 +45,10 @@ pub struct Options {
     pub pending_per_agent: usize,
     /// How long to wait for another process's commit.
     pub lock_timeout: Duration,
+    /// How long to wait for a database server's answer.
+    pub network_timeout: Duration,
+    /// Use a database server whose settings could lose a commit.
+    pub accept_risk: bool,
 }
 
 /// Why an operation has no ruling.
@@ -78,7 +91,27 @@ impl Ledger {
         Ok(Self { backend, options, queue: commit::Queue::default() })
     }
 
-    /// Runs `rule` on one consistent view, and throws away what it writes.
+    /// Opens the ledger in a database server, and sets it up if it is new.
+    pub fn connect(url: &str, options: Options) -> Result<Self> {
+        let backend: Result<Box<dyn backend::Backend>> = match url.split_once("://").unzip().0 {
+            #[cfg(feature = "postgres")]
+            Some("postgres" | "postgresql") => Ok(Box::new(postgres::open(url, &options)?)),
+            #[cfg(feature = "redis")]
+            Some("redis" | "rediss") => Ok(Box::new(redis::open(url, &options)?)),
+            // The URL is not quoted: it may hold a password.
+            _ => Err(Error::Incompatible(
+                "a ledger's URL starts with `sqlite:` or, in a build with that Cargo feature, with \
+                 `postgres://`, `redis://` or `rediss://`".into())),
+        };
+        Ok(Self { backend: backend?, options, queue: commit::Queue::default() })
+    }
+
+    /// Takes what has been erased out of the store's files too.
+    pub fn scrub(&self) -> Result<()> {
+        self.backend.scrub()
+    }
+
+    /// Runs `rule` on what has been committed, and throws away what it writes.
     pub fn read<T>(&self, rule: impl FnOnce(&mut Txn<'_>) -> Result<T>) -> Result<T> {
         let snapshot = self.backend.snapshot()?;
         rule(&mut Txn::begin(&*snapshot, &self.options, false)?)

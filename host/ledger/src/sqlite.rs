@@ -3,18 +3,19 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use oncegate_core::Entry;
 use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, params};
 
-use crate::backend::{Backend, Changes, Entry, Snapshot, StoredRecord};
+use crate::backend::{Backend, Changes, FORMAT_VERSION, Pair, Snapshot, check_format, stored_hash};
 use crate::{Error, Result};
 
-/// Stored as `user_version`. It covers the tables and the encoding of their values.
-const FORMAT_VERSION: i64 = 1;
 /// `state` keeps its rowid: without one, SQLite reads a whole large value to compare its key.
 const SCHEMA: &str = "
     CREATE TABLE state (key BLOB PRIMARY KEY, value BLOB NOT NULL) STRICT;
-    CREATE TABLE audit (seq INTEGER PRIMARY KEY, body TEXT NOT NULL, personal TEXT NOT NULL) STRICT;
+    CREATE TABLE audit (
+        seq INTEGER PRIMARY KEY, record TEXT NOT NULL, personal TEXT NOT NULL, hash BLOB NOT NULL
+    ) STRICT;
 ";
 const IDLE_READERS_MAX: usize = 16;
 
@@ -38,19 +39,12 @@ impl Sqlite {
             sqlite.write(&writer, || {
                 if version()? == 0 {
                     writer.execute_batch(SCHEMA)?;
-                    writer.pragma_update(None, "user_version", FORMAT_VERSION)?;
+                    writer.pragma_update(None, "user_version", FORMAT_VERSION.cast_signed())?;
                 }
                 Ok(())
             })?;
         }
-        let found = version()?;
-        if found != FORMAT_VERSION {
-            return Err(Error::Incompatible(format!(
-                "{} has format version {found}, and this Oncegate reads only version \
-                 {FORMAT_VERSION}; use the newer Oncegate that wrote it",
-                path.display()
-            )));
-        }
+        check_format(&path.display().to_string(), version()?.cast_unsigned())?;
         // SQLite's own waits grow to 100 ms, which lets a busy neighbour starve this process.
         writer.busy_timeout(Duration::from_millis(3))?;
         drop(writer);
@@ -94,17 +88,34 @@ impl Backend for Sqlite {
                 "INSERT INTO state VALUES (?, ?) ON CONFLICT DO UPDATE SET value = excluded.value",
             )?;
             let mut delete = writer.prepare_cached("DELETE FROM state WHERE key = ?")?;
-            let mut append = writer.prepare_cached("INSERT INTO audit VALUES (?, ?, ?)")?;
-            for (key, value) in &changes.entries {
-                match value {
-                    Some(value) => put.execute([key, value])?,
-                    None => delete.execute([key])?,
-                };
+            let mut append = writer.prepare_cached("INSERT INTO audit VALUES (?, ?, ?, ?)")?;
+            changes.puts().try_for_each(|pair| put.execute(pair).map(drop))?;
+            changes.deletes().try_for_each(|key| delete.execute([key]).map(drop))?;
+            for Entry { seq, record, personal, hash } in &changes.appended {
+                append.execute(params![seq.cast_signed(), record, personal, hash.0])?;
             }
-            for StoredRecord { seq, body, personal } in &changes.records {
-                append.execute(params![seq.cast_signed(), body, personal])?;
+            for Entry { seq, personal, .. } in &changes.erased {
+                let sql = "UPDATE audit SET personal = ? WHERE seq = ?";
+                writer.prepare_cached(sql)?.execute(params![personal, seq.cast_signed()])?;
             }
             Ok(())
+        })
+    }
+
+    /// Free pages and the write-ahead log still hold old values.
+    fn scrub(&self) -> Result<()> {
+        let writer = self.writer.lock();
+        self.until_unlocked(|| writer.execute_batch("VACUUM"))?;
+        let busy = || {
+            rusqlite::Error::SqliteFailure(
+                rusqlite::ffi::Error::new(rusqlite::ffi::SQLITE_BUSY),
+                None,
+            )
+        };
+        self.until_unlocked(|| {
+            let is_blocked =
+                writer.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
+            if is_blocked { Err(busy()) } else { Ok(()) }
         })
     }
 }
@@ -176,7 +187,7 @@ impl<C: Connected> Snapshot for C {
         Ok(select.query_row([key], |row| row.get(0)).optional()?)
     }
 
-    fn scan(&self, after: &[u8], before: &[u8], limit: usize) -> Result<Vec<Entry>> {
+    fn scan(&self, after: &[u8], before: &[u8], limit: usize) -> Result<Vec<Pair>> {
         let sql = "SELECT key, value FROM state WHERE key > ? AND key < ? ORDER BY key";
         let mut select = self.connection()?.prepare_cached(sql)?;
         let entries = select.query_map([after, before], |row| Ok((row.get(0)?, row.get(1)?)))?;
@@ -188,13 +199,22 @@ impl<C: Connected> Snapshot for C {
         Ok(select.query_row([], |row| row.get::<_, Option<i64>>(0))?.unwrap_or(0).cast_unsigned())
     }
 
-    fn records(&self, after: u64, take: &mut dyn FnMut(StoredRecord) -> bool) -> Result<()> {
-        let sql = "SELECT seq, body, personal FROM audit WHERE seq > ? ORDER BY seq";
+    fn entries(&self, after: u64, take: &mut dyn FnMut(Entry) -> bool) -> Result<()> {
+        let sql = "SELECT seq, record, personal, hash FROM audit WHERE seq > ? ORDER BY seq";
         let mut select = self.connection()?.prepare_cached(sql)?;
         let mut rows = select.query([i64::try_from(after).unwrap_or(i64::MAX)])?;
         while let Some(row) = rows.next()? {
+            let bytes =
+                |column| row.get_ref(column).map(|value| value.as_bytes().unwrap_or_default());
+            let text =
+                |column| bytes(column).map(|bytes| String::from_utf8_lossy(bytes).into_owned());
             let seq = row.get::<_, i64>(0)?.cast_unsigned();
-            if !take(StoredRecord { seq, body: row.get(1)?, personal: row.get(2)? }) {
+            if !take(Entry {
+                seq,
+                record: text(1)?,
+                personal: text(2)?,
+                hash: stored_hash(bytes(3)?),
+            }) {
                 break;
             }
         }

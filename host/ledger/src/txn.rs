@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::ops::Bound::Excluded;
 
-use oncegate_core::{Debit, Digest, Record, Time};
+use oncegate_core::{Debit, Digest, Entry, Record, Time};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::backend::{Changes, Snapshot, StoredRecord};
+use crate::backend::{Changes, Snapshot};
 use crate::{Counter, Error, Options, Result};
 
 /// The first byte of a key.
@@ -34,6 +34,16 @@ pub(crate) enum Space {
     Content = b'm',
     /// Key id to a public JWK.
     SigningKey = b'k',
+    /// Hash to an API key.
+    ApiKey = b'y',
+    /// Hash of a name to a person.
+    Person = b'u',
+    /// Name to a reader's place in the log.
+    Cursor = b'r',
+    /// A length of the log to its signed checkpoint.
+    Checkpoint = b'n',
+    /// The latest checkpoint, with what it takes to extend its tree.
+    TreeEdge = b'e',
 }
 
 /// What every decision must see: a change here holds for all processes once it is committed.
@@ -51,6 +61,8 @@ pub struct Head {
     pub(crate) frozen_seq: u64,
     /// What `rollback` goes back through, the latest last.
     pub(crate) previous: Vec<Digest>,
+    /// Signing keys whose tokens are refused.
+    pub retired_keys: Vec<String>,
     pub(crate) pruned_at: Time,
 }
 
@@ -70,7 +82,11 @@ pub struct Txn<'t> {
 }
 
 impl<'t> Txn<'t> {
-    pub(crate) fn begin(snapshot: &'t dyn Snapshot, options: &'t Options, will_commit: bool) -> Result<Self> {
+    pub(crate) fn begin(
+        snapshot: &'t dyn Snapshot,
+        options: &'t Options,
+        will_commit: bool,
+    ) -> Result<Self> {
         let head = snapshot.get(&key(Space::Head, &[]))?;
         let head: Head = head.map(|bytes| decode(&bytes)).transpose()?.unwrap_or_default();
         let (changes, last_seq, counters, now) = Default::default();
@@ -88,7 +104,7 @@ impl<'t> Txn<'t> {
     }
 
     pub(crate) fn finish(mut self) -> Result<Changes> {
-        self.prune(self.changes.records.len())?;
+        self.prune(self.changes.appended.len())?;
         for (id, (counter, changed)) in std::mem::take(&mut self.counters) {
             if changed {
                 self.put(Space::Counter, &id, &counter)?;
@@ -107,14 +123,12 @@ impl<'t> Txn<'t> {
 
     /// Whether a commit would write anything.
     pub fn has_changes(&self) -> bool {
-        !self.changes.entries.is_empty()
-            || self.now.is_some()
-            || self.head != self.stored_head
+        !self.changes.state.is_empty() || self.now.is_some() || self.head != self.stored_head
     }
 
     pub(crate) fn get_bytes(&self, space: Space, id: &[u8]) -> Result<Option<Vec<u8>>> {
         let key = key(space, id);
-        self.changes.entries.get(&key).cloned().map_or_else(|| self.snapshot.get(&key), Ok)
+        self.changes.state.get(&key).cloned().map_or_else(|| self.snapshot.get(&key), Ok)
     }
 
     pub(crate) fn get<T: DeserializeOwned>(&self, space: Space, id: &[u8]) -> Result<Option<T>> {
@@ -122,7 +136,7 @@ impl<'t> Txn<'t> {
     }
 
     pub(crate) fn put_bytes(&mut self, space: Space, id: &[u8], bytes: Vec<u8>) {
-        self.changes.entries.insert(key(space, id), Some(bytes));
+        self.changes.state.insert(key(space, id), Some(bytes));
     }
 
     pub(crate) fn put(&mut self, space: Space, id: &[u8], value: &impl Serialize) -> Result<()> {
@@ -131,7 +145,7 @@ impl<'t> Txn<'t> {
     }
 
     pub(crate) fn delete(&mut self, space: Space, id: &[u8]) {
-        self.changes.entries.insert(key(space, id), None);
+        self.changes.state.insert(key(space, id), None);
     }
 
     /// Gives `visit` each id past `after` with its value, in order, until it returns `false`.
@@ -149,7 +163,7 @@ impl<'t> Txn<'t> {
             let last = stored.get(PAGE - 1).map_or(&end, |(key, _)| key).clone();
             let mut page: BTreeMap<_, _> = stored.into_iter().map(|(k, v)| (k, Some(v))).collect();
             let changed =
-                self.changes.entries.range::<Vec<u8>, _>((Excluded(&after), Excluded(&end)));
+                self.changes.state.range::<Vec<u8>, _>((Excluded(&after), Excluded(&end)));
             page.extend(
                 changed.take_while(|(key, _)| **key <= last).map(|(k, v)| (k.clone(), v.clone())),
             );
@@ -163,6 +177,15 @@ impl<'t> Txn<'t> {
             after = last;
         }
         Ok(())
+    }
+
+    pub(crate) fn all<T: DeserializeOwned>(&mut self, space: Space) -> Result<Vec<T>> {
+        let mut values = Vec::new();
+        self.scan(space, &[], |_, _, value| {
+            values.push(value);
+            Ok(true)
+        })?;
+        Ok(values)
     }
 
     /// The counter that `debit` goes to. With `change`, it is written at the commit.
@@ -191,33 +214,39 @@ impl<'t> Txn<'t> {
             return Ok(());
         }
         record.seq = self.next_seq()?;
-        let mut personal = std::mem::take(&mut record.personal);
-        personal.salt = Some(format!("{:032x}", rand::random::<u128>()));
-        self.changes.records.push(StoredRecord {
-            seq: record.seq,
-            body: serde_json::to_string(&record).map_err(damaged)?,
-            personal: serde_json::to_string(&personal).map_err(damaged)?,
-        });
         self.last_seq = Some(record.seq);
+        record.personal.salt = Some(format!("{:032x}", rand::random::<u128>()));
+        self.changes.appended.push(Entry::new(record).map_err(damaged)?);
         Ok(())
     }
 
-    /// Up to `limit` committed records past `after`; fewer if they are large.
-    pub fn records(&self, after: u64, limit: usize) -> Result<Vec<Record>> {
-        const BYTES_MAX: usize = 8 << 20;
-        let (mut stored, mut bytes) = (Vec::new(), 0);
-        self.snapshot.records(after, &mut |record| {
-            bytes += record.personal.len();
-            stored.push(record);
-            stored.len() < limit && bytes < BYTES_MAX
-        })?;
-        let parse = |stored: StoredRecord| {
-            let mut record: Record = serde_json::from_str(&stored.body)?;
-            record.personal = serde_json::from_str(&stored.personal)?;
-            Ok::<_, serde_json::Error>(record)
-        };
-        stored.into_iter().take(limit).map(|stored| parse(stored).map_err(damaged)).collect()
+    pub(crate) fn replace_with_hash(&mut self, mut entry: Entry) {
+        entry.erase();
+        self.changes.erased.push(entry);
     }
+
+    /// Up to `limit` committed entries of the log past `after`; fewer if they are large.
+    pub fn entries(&self, after: u64, limit: usize) -> Result<Vec<Entry>> {
+        const BYTES_MAX: usize = 8 << 20;
+        let (mut entries, mut bytes) = (Vec::new(), 0);
+        self.snapshot.entries(after, &mut |entry| {
+            bytes += entry.personal.len();
+            entries.push(entry);
+            entries.len() < limit && bytes < BYTES_MAX
+        })?;
+        entries.truncate(limit);
+        Ok(entries)
+    }
+}
+
+pub(crate) fn is_head(key: &[u8]) -> bool {
+    key == [Space::Head as u8]
+}
+
+/// Whether the value may be as large as a module.
+#[cfg(feature = "postgres")]
+pub(crate) fn is_content(key: &[u8]) -> bool {
+    key.first() == Some(&(Space::Content as u8))
 }
 
 fn key(space: Space, id: &[u8]) -> Vec<u8> {

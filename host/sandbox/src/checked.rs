@@ -109,7 +109,7 @@ pub(crate) fn terms(terms: guest::Terms) -> Result<Evaluation, Fault> {
         risk: risk(terms.risk),
         summary: cut(terms.summary),
         ask: terms.ask.map(cut),
-        quorum: Quorum { count, groups, user_counts },
+        quorum: Quorum { count, groups, user_counts, passkeys: false },
         costs,
     })
 }

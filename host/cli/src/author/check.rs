@@ -1,26 +1,22 @@
-use std::path::PathBuf;
-
 use anyhow::Result;
 use clap::Args;
-use oncegate::{Checker, Error, PolicySource, Settings};
+use oncegate::{Checker, Error, Settings};
 use serde_json::json;
 
+use crate::commands::policies::Files;
 use crate::output::{Output, Status, count};
 
 #[derive(Args)]
 pub(crate) struct Check {
-    /// The configuration
-    file: PathBuf,
-    /// A component to use instead of the built-in module
-    #[arg(long, value_name = "FILE")]
-    module: Option<PathBuf>,
+    #[command(flatten)]
+    files: Files,
     /// Fail on warnings too
     #[arg(long)]
     strict: bool,
 }
 
 pub(super) fn run(check: &Check, settings: &Settings, out: Output) -> Result<Status> {
-    let source = PolicySource::read(&check.file, check.module.as_deref(), &settings.limits)?;
+    let source = check.files.read(&settings.limits)?;
     let (policy, report) = match Checker::new(settings)?.load(&source) {
         Ok(policy) => (Some(policy.clone()), policy.warnings.clone()),
         Err(Error::Rejected(report)) => (None, *report),
@@ -45,7 +41,7 @@ pub(super) fn run(check: &Check, settings: &Settings, out: Output) -> Result<Sta
         let problems = report.to_string();
         let gap = (!problems.is_empty()).then_some("");
         let lines = problems.lines().chain(gap).map(Into::into);
-        lines.chain([format!("{} {verdict}", check.file.display())]).collect()
+        lines.chain([format!("{} {verdict}", check.files.file.display())]).collect()
     })?;
     Ok(Status::passed(ok))
 }

@@ -3,6 +3,10 @@
 mod build;
 mod check;
 pub(crate) mod demo;
+mod draft;
+mod inspect;
+mod new;
+mod pack;
 mod test;
 
 use anyhow::Result;
@@ -14,24 +18,43 @@ use crate::output::{Output, Status};
 
 #[derive(Subcommand)]
 pub(crate) enum AuthorCommand {
+    /// Print a first policy for a list of tools
+    Draft(draft::Draft),
     /// Report a policy's errors and warnings
     Check(check::Check),
     /// Run scenario fixtures through a throw-away gate
     Test(test::Test),
+    /// Show a policy's digests, contract, tools and budgets
+    Inspect(inspect::Inspect),
+    /// Print the JSON Schema of the policy's TOML, for an editor
+    Schema,
+    /// Make a Rust crate for a module of your own
+    New(new::New),
     /// Compile a Rust policy crate to a component
     Build(build::Build),
+    #[command(flatten)]
+    Pack(pack::PackCommand),
 }
 
 pub(crate) fn run(cli: &Cli, command: &AuthorCommand, out: Output) -> Result<Status> {
     match command {
         AuthorCommand::Check(check) => check::run(check, &settings(cli)?, out),
         AuthorCommand::Test(test) => test::run(test, &settings(cli)?, out),
+        AuthorCommand::Draft(draft) => draft::run(draft, &settings(cli)?, out),
+        AuthorCommand::Inspect(inspect) => inspect::run(cli, inspect, &settings(cli)?, out),
+        AuthorCommand::Schema => {
+            let schema = include_str!("../../assets/policy.schema.json");
+            let value: serde_json::Value = serde_json::from_str(schema)?;
+            out.show(&value, || schema.lines().map(Into::into).collect())
+        }
+        AuthorCommand::Pack(command) => pack::run(command, &settings(cli)?, out),
+        AuthorCommand::New(new) => new::run(new, out),
         AuthorCommand::Build(build) => build::run(build, out),
     }
 }
 
 /// If there is a gate, a policy is tried under its limits.
-fn settings(cli: &Cli) -> Result<Settings> {
+pub(crate) fn settings(cli: &Cli) -> Result<Settings> {
     let mut settings = Settings::read(&cli.dir)?;
     settings.cache.dir = settings.cache.dir.map(|cache| cli.dir.join(cache));
     Ok(settings)

@@ -40,7 +40,7 @@ pub(super) fn run(test: &Test, settings: &Settings, out: Output) -> Result<Statu
         (test.filter.clone(), test.policy.clone(), test.module.clone());
     let mut files = Vec::new();
     for path in &test.paths {
-        let found = fixture_files(path)?;
+        let found = fixture_files(path, usize::MAX)?;
         ensure!(!found.is_empty(), "there is no *{FILE_SUFFIX} file in {}", path.display());
         for file in found {
             files.push(fixture::run(&file, &options, &checker)?);
@@ -71,13 +71,17 @@ pub(super) fn run(test: &Test, settings: &Settings, out: Output) -> Result<Statu
     Ok(Status::passed(failed == 0))
 }
 
-fn fixture_files(path: &Path) -> Result<Vec<PathBuf>> {
+pub(super) fn fixture_files(path: &Path, depth: usize) -> Result<Vec<PathBuf>> {
     let is_wanted = |entry: &walkdir::DirEntry| {
         let name = entry.file_name().to_string_lossy();
         entry.depth() == 0 || !(name.starts_with('.') || name == "target" || name == "node_modules")
     };
     let mut files = Vec::new();
-    for entry in walkdir::WalkDir::new(path).sort_by_file_name().into_iter().filter_entry(is_wanted)
+    for entry in walkdir::WalkDir::new(path)
+        .max_depth(depth)
+        .sort_by_file_name()
+        .into_iter()
+        .filter_entry(is_wanted)
     {
         let entry = entry.map_err(|error| anyhow::anyhow!("{error}"))?;
         let is_fixture =

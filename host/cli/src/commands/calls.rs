@@ -2,9 +2,11 @@
 
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clap::{Args, Subcommand};
-use oncegate::{Call, Caller, Code, Decision, Error, Redemption, read_text};
+use oncegate::{Code, Decision, Error, read_text};
+use oncegate_server::api::wire::{Arguments, CallRequest, RedeemRequest};
+use oncegate_server::api::{self, Operation};
 
 use crate::arguments::Cli;
 use crate::output::{Output, Status};
@@ -54,47 +56,49 @@ pub(crate) struct ToolCall {
 pub(crate) struct Proposal {
     #[command(flatten)]
     call: ToolCall,
-    /// The person on whose behalf the agent acts
+    /// The person on whose behalf the agent acts; an agent's key says so itself
     #[arg(long)]
-    user: String,
+    user: Option<String>,
     /// The agent that makes the call
     #[arg(long)]
-    agent: String,
-    /// One of the user's permissions; either half may be *
-    #[arg(long = "permission", value_name = "ACTION:RESOURCE")]
-    permissions: Vec<String>,
-    /// A fact for the policy, such as tier=gold
-    #[arg(long = "attribute", value_name = "NAME=VALUE", value_parser = attribute)]
-    attributes: Vec<(String, String)>,
+    agent: Option<String>,
+    #[command(flatten)]
+    context: super::Context,
     /// A shorter life for the token
     #[arg(long, value_name = "SECONDS")]
     ttl: Option<u64>,
 }
 
 pub(crate) fn run(cli: &Cli, command: &CallCommand, out: Output) -> Result<Status> {
-    let gate = match super::open(cli) {
-        Err(Error::Unavailable(message)) => {
-            return out.decision(&Decision::new(Code::Unavailable, message));
+    // A server has its own limit, which is not known here.
+    let bytes_max =
+        if cli.server.is_some() { 64 << 20 } else { cli.settings()?.limits.arguments_bytes };
+    let decided = match command {
+        CallCommand::Check(proposal) => send::<api::Check>(cli, proposal.to_request(bytes_max)?),
+        CallCommand::Propose(proposal) => {
+            send::<api::Propose>(cli, proposal.to_request(bytes_max)?)
         }
-        opened => opened?,
-    };
-    let bytes_max = gate.settings().limits.arguments_bytes;
-    out.decision(&match command {
-        CallCommand::Check(proposal) => gate.check(&proposal.to_call(bytes_max)?),
-        CallCommand::Propose(proposal) => gate.propose(&proposal.to_call(bytes_max)?),
-        CallCommand::Issue(proposal) => gate.issue(&proposal.to_call(bytes_max)?),
-        CallCommand::Authorize { proposal, attempt } => {
-            let mut call = proposal.to_call(bytes_max)?;
-            call.attempt.clone_from(attempt);
-            gate.authorize(&call).into()
-        }
+        CallCommand::Issue(proposal) => send::<api::Issue>(cli, proposal.to_request(bytes_max)?),
+        CallCommand::Authorize { proposal, attempt } => send::<api::Authorize>(
+            cli,
+            CallRequest { attempt: attempt.clone(), ..proposal.to_request(bytes_max)? },
+        ),
         CallCommand::Redeem { call, token, agent, attempt } => {
-            let mut redemption =
-                Redemption::new(agent, &call.tool, call.text(bytes_max)?, token.trim());
-            redemption.attempt.clone_from(attempt);
-            gate.redeem(&redemption).into()
+            let (tool, arguments) = (call.tool.clone(), Arguments(call.text(bytes_max)?));
+            let (token, agent, attempt) = (token.trim().into(), agent.clone(), attempt.clone());
+            send::<api::Redeem>(cli, RedeemRequest { tool, arguments, token, agent, attempt })
         }
-    })
+    };
+    match decided {
+        Err(Error::Unavailable(message)) => {
+            out.decision(&Decision::new(Code::Unavailable, message))
+        }
+        decided => out.decision(&decided?),
+    }
+}
+
+fn send<O: Operation<Output = Decision>>(cli: &Cli, input: O::Input) -> oncegate::Result<Decision> {
+    cli.connect()?.send::<O>("", input)
 }
 
 impl ToolCall {
@@ -113,20 +117,16 @@ impl ToolCall {
 }
 
 impl Proposal {
-    fn to_call(&self, bytes_max: usize) -> Result<Call> {
-        let mut caller = Caller::new(&self.user, &self.agent).permissions(&self.permissions);
-        for (name, value) in &self.attributes {
-            if caller.attributes.insert(name.clone(), value.clone()).is_some() {
-                bail!("the attribute `{name}` is given twice");
-            }
-        }
-        let mut call = Call::new(&caller, &self.call.tool, self.call.text(bytes_max)?);
-        call.ttl = self.ttl;
-        Ok(call)
+    fn to_request(&self, bytes_max: usize) -> Result<CallRequest> {
+        Ok(CallRequest {
+            tool: self.call.tool.clone(),
+            arguments: Arguments(self.call.text(bytes_max)?),
+            user: self.user.clone(),
+            agent: self.agent.clone(),
+            permissions: Some(self.context.permissions.clone()),
+            attributes: Some(self.context.attributes()?),
+            ttl: self.ttl,
+            attempt: None,
+        })
     }
-}
-
-pub(crate) fn attribute(text: &str) -> Result<(String, String), &'static str> {
-    let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
-    Ok((name.into(), value.into()))
 }

@@ -1,10 +1,13 @@
 //! The commands about intents that already exist.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::{Args, Subcommand, ValueEnum};
-use oncegate::view::{Intent, IntentFilter};
-use oncegate::{Approver, Gate, IntentId, Outcome, Revocation};
-use serde_json::json;
+use oncegate::view::Intent;
+use oncegate::{Approver, IntentId, Outcome};
+use oncegate_server::api::{self, wire};
+use wire::{IntentQuery, Nothing, Owner, Rejection};
+
+use crate::arguments::Cli;
 
 use crate::output::{Output, Status, count, details, text};
 
@@ -47,11 +50,11 @@ pub(crate) enum IntentCommand {
 pub(crate) struct Answer {
     /// The intent's id
     id: IntentId,
-    /// The person who answers
+    /// The person who answers; with --server, the key says who
     #[arg(long = "as", value_name = "NAME")]
-    name: String,
+    name: Option<String>,
     /// A group that they are in
-    #[arg(long = "group", value_name = "GROUP")]
+    #[arg(long = "group", value_name = "GROUP", requires = "name")]
     groups: Vec<String>,
 }
 
@@ -74,14 +77,24 @@ pub(crate) struct Revoke {
     /// All of this agent's
     #[arg(long)]
     agent: Option<String>,
+    /// Everyone's, as after a failover or a restored backup
+    #[arg(long)]
+    all: bool,
 }
 
-pub(crate) fn run(gate: &Gate, command: &IntentCommand, out: Output) -> Result<Status> {
+pub(crate) fn run(cli: &Cli, command: &IntentCommand, out: Output) -> Result<Status> {
     // A recorded answer is a success, whatever it makes of the intent.
-    let recorded = |_| Status::Success;
+    let recorded = |decision| out.decision(&decision).map(|_| Status::Success);
     match command {
         IntentCommand::Pending => {
-            let intents = gate.intents(&IntentFilter::pending(), None, usize::MAX)?;
+            let gate = cli.connect()?;
+            let intents = super::all_pages(|after| {
+                let (state, after) = (Some("pending".into()), after.and_then(|id| id.parse().ok()));
+                gate.send::<api::ListIntents>(
+                    "",
+                    IntentQuery { state, after, ..IntentQuery::default() },
+                )
+            })?;
             out.show(&intents, || {
                 let waiting = format!("{} waiting", count(intents.len(), "request"));
                 intents
@@ -92,41 +105,57 @@ pub(crate) fn run(gate: &Gate, command: &IntentCommand, out: Output) -> Result<S
             })
         }
         IntentCommand::Show { id } => {
-            let intent = gate.intent(*id)?;
+            let intent = cli.connect()?.send::<api::GetIntent>(&id.to_string(), Nothing {})?;
             out.show(&intent, || describe(&intent))
         }
-        IntentCommand::Approve(answer) => {
-            out.decision(&gate.approve(answer.id, &answer.approver())?).map(recorded)
+        IntentCommand::Approve(answer) => recorded(match answer.local_approver(cli)? {
+            Some(approver) => cli.open()?.approve(answer.id, &approver)?,
+            None => cli.connect()?.send::<api::Approve>(&answer.id.to_string(), Nothing {})?,
+        }),
+        IntentCommand::Reject { answer, reason } => recorded(match answer.local_approver(cli)? {
+            Some(approver) => cli.open()?.reject(answer.id, &approver, reason)?,
+            None => cli.connect()?.send::<api::Reject>(
+                &answer.id.to_string(),
+                Rejection { reason: reason.clone() },
+            )?,
+        }),
+        IntentCommand::Collect { id } => {
+            out.decision(&cli.connect()?.send::<api::Collect>(&id.to_string(), Nothing {})?)
         }
-        IntentCommand::Reject { answer, reason } => {
-            out.decision(&gate.reject(answer.id, &answer.approver(), reason)?).map(recorded)
-        }
-        IntentCommand::Collect { id } => out.decision(&gate.collect(*id)?),
         IntentCommand::Settle { id, outcome } => {
             let (outcome, charge) = match outcome {
                 Settlement::Done => (Outcome::Done, "stays"),
                 Settlement::Failed => (Outcome::Failed, "is returned"),
             };
-            out.show(&gate.settle(*id, outcome)?, || {
-                vec![format!("settled as {outcome}; its charge {charge}")]
-            })
+            let settled = cli
+                .connect()?
+                .send::<api::Settle>(&id.to_string(), wire::Settlement { outcome })?;
+            out.show(&settled, || vec![format!("settled as {outcome}; its charge {charge}")])
         }
-        IntentCommand::Revoke(Revoke { id, user, agent }) => {
-            let by_name = || match user {
-                Some(user) => Revocation::User(user.clone()),
-                None => Revocation::Agent(agent.clone().unwrap_or_default()),
+        IntentCommand::Revoke(Revoke { id, user, agent, all }) => {
+            let revoked = match id {
+                Some(id) => cli.connect()?.send::<api::Revoke>(&id.to_string(), Nothing {})?,
+                None => cli.connect()?.send::<api::RevokeAll>(
+                    "",
+                    Owner { user: user.clone(), agent: agent.clone(), all: *all },
+                )?,
             };
-            let revoked = gate.revoke(&id.map_or_else(by_name, Revocation::Intent))?;
-            out.show(&json!({"revoked": revoked}), || {
-                vec![format!("revoked {}", count(revoked.len(), "intent"))]
+            out.show(&revoked, || {
+                vec![format!("revoked {}", count(revoked.revoked.len(), "intent"))]
             })
         }
     }
 }
 
 impl Answer {
-    fn approver(&self) -> Approver {
-        Approver::new(&self.name).groups(&self.groups)
+    /// `None` for a server, which knows an approver by their key.
+    fn local_approver(&self, cli: &Cli) -> Result<Option<Approver>> {
+        match (&self.name, &cli.server) {
+            (Some(name), None) => Ok(Some(Approver::new(name).groups(&self.groups))),
+            (None, Some(_)) => Ok(None),
+            (Some(_), Some(_)) => bail!("a server knows an approver by their key; leave out --as"),
+            (None, None) => bail!("say who answers, with --as NAME"),
+        }
     }
 }
 

@@ -3,30 +3,54 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use clap::Subcommand;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use clap::{Args, Subcommand};
+use oncegate::PolicySource;
+use oncegate::settings::Limits;
 use oncegate::view::Swap;
-use oncegate::{Gate, PolicySource};
-use serde_json::json;
+use oncegate_server::api;
+use oncegate_server::api::wire::{Activation, Nothing, Paging, Upload};
 
-use crate::output::{Output, Status, note, table};
+use crate::arguments::Cli;
+use crate::output::{Output, Status, details, note, table};
+
+/// A policy on disk.
+#[derive(Args)]
+pub(crate) struct Files {
+    /// The configuration, or a pack
+    pub(crate) file: PathBuf,
+    /// A component to use instead of the built-in module
+    #[arg(long, value_name = "FILE")]
+    module: Option<PathBuf>,
+}
+
+impl Files {
+    pub(crate) fn read(&self, limits: &Limits) -> oncegate::Result<PolicySource> {
+        PolicySource::read(&self.file, self.module.as_deref(), limits)
+    }
+}
 
 #[derive(Subcommand)]
 pub(crate) enum PolicyCommand {
     /// Store a policy in the gate; one that does not load changes nothing
     Push {
-        /// The configuration
-        file: PathBuf,
-        /// A component to use instead of the built-in module
-        #[arg(long, value_name = "FILE")]
-        module: Option<PathBuf>,
+        #[command(flatten)]
+        files: Files,
         /// Make it the active policy too
         #[arg(long)]
         activate: bool,
+        /// Activate it only if this version is the active one
+        #[arg(long, value_name = "VERSION", requires = "activate")]
+        replaces: Option<String>,
     },
     /// Make a stored policy the active one
     Activate {
         /// Its version, or the start of it
         version: String,
+        /// Go ahead only if this version is the active one
+        #[arg(long, value_name = "VERSION")]
+        replaces: Option<String>,
     },
     /// Go back to the policy that was active before
     Rollback,
@@ -34,32 +58,47 @@ pub(crate) enum PolicyCommand {
     List,
 }
 
-pub(crate) fn run(gate: &Gate, command: &PolicyCommand, out: Output) -> Result<Status> {
+pub(crate) fn run(cli: &Cli, command: &PolicyCommand, out: Output) -> Result<Status> {
+    let gate = cli.connect()?;
     match command {
-        PolicyCommand::Push { file, module, activate } => {
-            let policy = gate.push_policy(&PolicySource::read(
-                file,
-                module.as_deref(),
-                &gate.settings().limits,
-            )?)?;
-            note(&policy.warnings.to_string());
-            let version = policy.version;
-            let swap = activate.then(|| gate.activate_policy(version)).transpose()?;
-            out.show(&json!({"policy_version": version, "active": gate.status()?.policy_version == version}), || match &swap {
+        PolicyCommand::Push { files, activate, replaces } => {
+            let source = files.read(&cli.settings()?.limits)?;
+            let pack = source.pack().map(|(pack, _)| BASE64_STANDARD.encode(pack));
+            let upload = Upload {
+                config: pack.is_none().then(|| source.config().into()),
+                module: source
+                    .custom_module()
+                    .filter(|_| pack.is_none())
+                    .map(|module| BASE64_STANDARD.encode(module)),
+                name: Some(files.file.display().to_string()),
+                pack,
+                activate: *activate,
+                replaces: replaces.clone(),
+            };
+            let pushed = gate.send::<api::PushPolicy>("", upload)?;
+            note(&pushed.warnings.to_string());
+            let version = pushed.policy_version;
+            out.show(&pushed, || match &pushed.swap {
                 Some(swap) => describe(swap),
-                None => vec![format!("stored {version}"), format!("activate it with: oncegate policy activate {version:.12}")],
+                None => vec![
+                    format!("stored {version}"),
+                    format!("activate it with: oncegate policy activate {version:.12}"),
+                ],
             })
         }
-        PolicyCommand::Activate { version } => {
-            let swap = gate.activate_policy(gate.find_policy(version)?)?;
+        PolicyCommand::Activate { version, replaces } => {
+            let swap =
+                gate.send::<api::Activate>(version, Activation { replaces: replaces.clone() })?;
             out.show(&swap, || describe(&swap))
         }
         PolicyCommand::Rollback => {
-            let swap = gate.rollback_policy()?;
+            let swap = gate.send::<api::Rollback>("", Nothing {})?;
             out.show(&swap, || describe(&swap))
         }
         PolicyCommand::List => {
-            let policies = gate.policies()?;
+            let policies = super::all_pages(|after| {
+                gate.send::<api::ListPolicies>("", Paging { after, limit: None })
+            })?;
             out.show(&policies, || {
                 table(policies.iter().map(|policy| {
                     let active = if policy.active { "active" } else { "" };
@@ -77,6 +116,13 @@ pub(crate) fn run(gate: &Gate, command: &PolicyCommand, out: Output) -> Result<S
 
 fn describe(swap: &Swap) -> Vec<String> {
     let replaced = swap.previous_version.filter(|previous| *previous != swap.policy_version);
-    let replaced = replaced.map(|previous| format!("it replaces {previous:.12}"));
-    [format!("activated {}", swap.policy_version)].into_iter().chain(replaced).collect()
+    let names = |names: &[String]| (!names.is_empty()).then(|| names.join(", "));
+    let changes = details([
+        ("replaces", replaced.map(|previous| format!("{previous:.12}"))),
+        ("tools added", names(&swap.tools_added)),
+        ("tools removed", names(&swap.tools_removed)),
+        ("budgets added", names(&swap.budgets_added)),
+        ("budgets removed", names(&swap.budgets_removed)),
+    ]);
+    [vec![format!("activated {}", swap.policy_version)], changes].concat()
 }

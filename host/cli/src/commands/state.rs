@@ -5,10 +5,12 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use oncegate::view::{self, Balance};
-use oncegate::{Algorithm, Gate, PolicySource, Record, Settings};
+use oncegate::{Algorithm, Gate, PolicySource};
+use oncegate_server::api::wire::{Nothing, Paging};
+use oncegate_server::{Connection, api};
 
 use crate::arguments::Cli;
-use crate::output::{Output, Status, details, note, table, text};
+use crate::output::{Output, Status, details, note, table};
 
 #[derive(Args)]
 pub(crate) struct Init {
@@ -18,9 +20,6 @@ pub(crate) struct Init {
     /// A component to use instead of the built-in module
     #[arg(long, value_name = "FILE", requires = "policy")]
     module: Option<PathBuf>,
-    /// Where the ledger is, such as sqlite:/var/lib/oncegate.sqlite
-    #[arg(long, value_name = "URL")]
-    ledger: Option<String>,
     /// How tokens are signed: ES256, RS256, EdDSA or HS256
     #[arg(long, default_value_t)]
     algorithm: Algorithm,
@@ -36,29 +35,38 @@ pub(crate) enum StateCommand {
     Status,
     /// Show what has been spent of each budget
     Budgets,
-    /// Read the audit log
-    #[command(subcommand)]
-    Audit(AuditCommand),
 }
 
 #[derive(Subcommand)]
-pub(crate) enum AuditCommand {
-    /// Print the records, oldest first; with --json, one a line
-    List {
-        /// Start past this record
-        #[arg(long, value_name = "SEQ", default_value_t = 0)]
-        after: u64,
-        /// Print at most this many
-        #[arg(long, value_name = "COUNT")]
-        limit: Option<usize>,
+pub(crate) enum LedgerCommand {
+    /// Copy a stopped gate's whole ledger to an empty one; the keys stay in the directory
+    Copy {
+        /// The ledger to fill: sqlite:PATH, postgres://... or redis://...
+        #[arg(long, value_name = "URL")]
+        to: String,
+        /// The ledger to read; by default the gate's own
+        #[arg(long, value_name = "URL")]
+        from: Option<String>,
     },
 }
 
+pub(crate) fn ledger(
+    cli: &Cli,
+    LedgerCommand::Copy { to, from }: &LedgerCommand,
+    out: Output,
+) -> Result<Status> {
+    cli.require_local()?;
+    let settings = cli.settings()?;
+    let records =
+        Gate::copy_ledger(from.as_deref().unwrap_or(settings.ledger.url.reveal()), to, &cli.dir)?;
+    out.show(&serde_json::json!({"records": records}), || {
+        vec![format!("copied the ledger, with {records} audit records")]
+    })
+}
+
 pub(crate) fn init(cli: &Cli, init: &Init, out: Output) -> Result<Status> {
-    let mut settings = Settings::read(&cli.dir)?;
-    if let Some(url) = &init.ledger {
-        settings.ledger.url.clone_from(url);
-    }
+    cli.require_local()?;
+    let settings = cli.settings()?;
     let source = match &init.policy {
         Some(file) => PolicySource::read(file, init.module.as_deref(), &settings.limits)?,
         None => PolicySource::example(),
@@ -72,33 +80,19 @@ pub(crate) fn init(cli: &Cli, init: &Init, out: Output) -> Result<Status> {
     })
 }
 
-pub(crate) fn run(gate: &Gate, command: &StateCommand, out: Output) -> Result<Status> {
-    let show_status = |heading: &str| {
-        let status = gate.status()?;
-        out.show(&status, || [vec![heading.into()], describe(&status)].concat())
-    };
-    match command {
-        StateCommand::Freeze => {
-            gate.freeze().map_err(Into::into).and_then(|()| show_status("frozen"))
-        }
-        StateCommand::Thaw => gate.thaw().map_err(Into::into).and_then(|()| show_status("thawed")),
-        StateCommand::Status => show_status("the gate"),
+pub(crate) fn run(gate: &Connection, command: &StateCommand, out: Output) -> Result<Status> {
+    let (heading, status) = match command {
+        StateCommand::Freeze => ("frozen", gate.send::<api::Freeze>("", Nothing {})?),
+        StateCommand::Thaw => ("thawed", gate.send::<api::Thaw>("", Nothing {})?),
+        StateCommand::Status => ("the gate", gate.send::<api::GetStatus>("", Nothing {})?),
         StateCommand::Budgets => {
-            let balances = gate.balances(None, usize::MAX)?;
-            out.show(&balances, || describe_balances(&balances))
+            let balances = super::all_pages(|after| {
+                gate.send::<api::ListBudgets>("", Paging { after, limit: 1000.try_into().ok() })
+            })?;
+            return out.show(&balances, || describe_balances(&balances));
         }
-        StateCommand::Audit(AuditCommand::List { after, limit }) => {
-            let (mut after, mut left) = (*after, limit.unwrap_or(usize::MAX));
-            loop {
-                let records = gate.audit(after, left.min(1000))?;
-                let Some(last) = records.last() else { return Ok(Status::Success) };
-                (after, left) = (last.seq, left - records.len());
-                for record in &records {
-                    out.show(record, || vec![describe_record(record)])?;
-                }
-            }
-        }
-    }
+    };
+    out.show(&status, || [vec![heading.into()], describe(&status)].concat())
 }
 
 fn describe(status: &view::Status) -> Vec<String> {
@@ -130,25 +124,4 @@ fn describe_balances(balances: &[Balance]) -> Vec<String> {
         },
     );
     table([["BUDGET", "OWNER", "SPENT", "LIMIT", "LEFT"].map(Into::into)].into_iter().chain(rows))
-}
-
-fn describe_record(record: &Record) -> String {
-    let personal = &record.personal;
-    let parts = [
-        text(&record.decision),
-        text(&record.reason_code),
-        text(&record.outcome),
-        text(&record.tool),
-        text(&personal.arguments),
-        personal.actor.as_ref().map(|actor| format!("by {actor}")),
-        personal.acting_on_behalf_of.as_ref().map(|user| format!("for {user}")),
-        record.intent_id.map(|id| format!("intent {id}")),
-        record
-            .policy_version
-            .filter(|_| record.tool.is_none())
-            .map(|version| format!("policy {version:.12}")),
-        personal.note.as_ref().map(|note| format!("({note})")),
-    ];
-    let parts: Vec<_> = parts.into_iter().flatten().collect();
-    format!("{:>5}  {:.0}  {:<9}  {}", record.seq, record.ts, record.event, parts.join(" "))
 }

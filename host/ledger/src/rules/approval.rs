@@ -15,6 +15,13 @@ pub enum Answer {
     Reject(String),
 }
 
+impl Answer {
+    /// What the audit log calls it.
+    pub fn event(&self) -> Event {
+        if matches!(self, Self::Approve) { Event::Approve } else { Event::Reject }
+    }
+}
+
 impl Txn<'_> {
     /// Adds one person's answer to a pending intent.
     pub fn answer(
@@ -28,10 +35,13 @@ impl Txn<'_> {
         let mut intent = self.known_intent(id, now)?;
         record.set_intent(&intent);
 
-        // A user may always withdraw their own request.
-        let withdraws = matches!(answer, Answer::Reject(_)) && person.is_by(&intent.caller.user);
-        if let (Err(reason), false) = (intent.quorum.admits(person, &intent.caller.user), withdraws)
-        {
+        let admitted = match answer {
+            Answer::Approve => intent.quorum.admits(person, &intent.caller.user),
+            // A user may always withdraw their own request.
+            Answer::Reject(_) if person.is_by(&intent.caller.user) => Ok(()),
+            Answer::Reject(_) => intent.quorum.includes(person, &intent.caller.user),
+        };
+        if let Err(reason) = admitted {
             return self.decline(record, Error::Forbidden(reason));
         }
         if intent.state != State::Pending {
@@ -40,9 +50,17 @@ impl Txn<'_> {
             return self.decline(record, Error::Conflict(message));
         }
         match answer {
-            Answer::Approve
-                if intent.approvals.iter().any(|earlier| earlier.is_by(&person.name)) => {}
-            Answer::Approve => intent.approvals.push(person.clone()),
+            Answer::Approve => {
+                // A second yes changes nothing, unless it is worth more than the first.
+                let stands = |earlier: &Approval| {
+                    earlier.passkey >= person.passkey
+                        && intent.quorum.admits(earlier, &intent.caller.user).is_ok()
+                };
+                intent.approvals.retain(|earlier| !earlier.is_by(&person.name) || stands(earlier));
+                if !intent.approvals.iter().any(|earlier| earlier.is_by(&person.name)) {
+                    intent.approvals.push(person.clone());
+                }
+            }
             Answer::Reject(reason) => {
                 record.personal.note = Some(reason.clone()).filter(|reason| !reason.is_empty());
                 intent.state = State::Rejected { reason: reason.clone() };

@@ -1,12 +1,12 @@
 //! Holding a call's charges against their counters.
 
-use oncegate_core::{Charge, Code, Decimal, Decision, Overrun, Remaining, Time, Window};
+use oncegate_core::{Charge, Code, Debit, Decimal, Decision, Overrun, Remaining, Time, Window};
 
 use crate::txn::Space;
 use crate::{Counter, Result, Txn};
 
 /// Each charge of a call, with what is left of its budget.
-pub(super) struct Balances<'c>(Vec<(&'c Charge, Decimal)>);
+pub(crate) struct Balances<'c>(Vec<(&'c Charge, Decimal)>);
 
 impl Txn<'_> {
     /// Up to `limit` counters that `wanted` accepts, each with the cursor that goes on after it.
@@ -24,12 +24,13 @@ impl Txn<'_> {
         Ok(found)
     }
 
+    /// All that the counter of `debit` holds from `since` on.
+    pub fn spent(&mut self, debit: &Debit, since: Time) -> Result<Decimal> {
+        Ok(self.counter(debit, false)?.spent_since(since))
+    }
+
     pub(super) fn balances<'c>(&mut self, charges: &'c [Charge]) -> Result<Balances<'c>> {
-        let balance = |charge: &'c Charge| {
-            let spent = self.counter(&charge.debit, false)?.spent_since(charge.since);
-            Ok((charge, charge.limit.saturating_sub(spent)))
-        };
-        charges.iter().map(balance).collect::<Result<_>>().map(Balances)
+        Balances::new(charges, |charge| self.spent(&charge.debit, charge.since))
     }
 
     /// INVARIANT: called only once every budget has been checked, so that it is all or none.
@@ -42,9 +43,18 @@ impl Txn<'_> {
     }
 }
 
-impl Balances<'_> {
+impl<'c> Balances<'c> {
+    pub(crate) fn new(
+        charges: &'c [Charge],
+        mut spent: impl FnMut(&Charge) -> Result<Decimal>,
+    ) -> Result<Self> {
+        let balance =
+            |charge: &'c Charge| Ok((charge, charge.limit.saturating_sub(spent(charge)?)));
+        charges.iter().map(balance).collect::<Result<_>>().map(Self)
+    }
+
     /// The refusal for a charge that does not fit a budget with this `overrun`; a day's first.
-    pub(super) fn overrun(&self, overrun: Overrun) -> Option<Decision> {
+    pub(crate) fn overrun(&self, overrun: Overrun) -> Option<Decision> {
         let over = self.0.iter().filter(|(c, left)| c.overrun == overrun && c.debit.amount > *left);
         let is_daily = |charge: &Charge| matches!(charge.window, Window::Day(_));
         let (charge, left) = over.min_by_key(|(charge, _)| !is_daily(charge))?;

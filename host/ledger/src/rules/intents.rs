@@ -144,6 +144,10 @@ impl Txn<'_> {
         if let State::Spent { attempt: Some(key), .. } = &intent.state {
             self.delete(Space::Attempt, &key.0);
         }
+        self.unlist(intent, now)
+    }
+
+    pub(super) fn unlist(&mut self, intent: &Intent, now: Time) -> Result<()> {
         let call_key = intent.caller.call_key(&intent.tool, &intent.args_hash);
         self.list(Space::Call, &call_key, intent, false, now)?;
         self.list(Space::Waiting, &Digest::of(&intent.caller.agent), intent, false, now)

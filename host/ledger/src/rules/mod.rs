@@ -1,8 +1,10 @@
 //! The ledger's rules. Each runs inside one transaction, with its audit record.
 
+mod access;
 mod approval;
 mod budget;
 mod intents;
+mod log;
 mod policy;
 mod propose;
 mod spend;
@@ -10,6 +12,7 @@ mod spend;
 use oncegate_core::{Caller, Code, Decision, Digest, Intent, IntentId, Record, State, Time};
 
 pub use approval::Answer;
+pub(crate) use budget::Balances;
 pub use policy::{Activation, StoredPolicy};
 pub use propose::{Proposal, Step};
 pub use spend::{Executor, Spend};

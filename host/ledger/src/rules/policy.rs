@@ -21,13 +21,20 @@ pub struct StoredPolicy {
     pub name: String,
     /// When it was first pushed.
     pub pushed_at: Time,
+    /// The signed notes of the packs in which it came.
+    pub signatures: Vec<String>,
 }
 
 /// A change of the active policy.
 #[derive(Clone, Copy, Debug)]
 pub enum Activation {
     /// To this version.
-    To(Digest),
+    To {
+        /// The new one.
+        version: Digest,
+        /// Only if this is the active one.
+        replaces: Option<Digest>,
+    },
     /// Back to this version, which the caller has read from [`Txn::rollback_target`].
     Back(Digest),
 }
@@ -54,7 +61,11 @@ impl Txn<'_> {
         config: &str,
         operator: &str,
     ) -> Result<()> {
-        if self.policy(policy.version)?.is_none() {
+        if let Some(mut stored) = self.policy(policy.version)? {
+            stored.signatures.retain(|earlier| !policy.signatures.contains(earlier));
+            stored.signatures.extend(policy.signatures.iter().cloned());
+            self.put(Space::Policy, &policy.version.0, &stored)?;
+        } else {
             self.put(Space::Policy, &policy.version.0, policy)?;
             self.put_bytes(Space::Content, &policy.config.0, config.into());
             // Many versions share one module, which may be large.
@@ -76,7 +87,7 @@ impl Txn<'_> {
     ) -> Result<Option<Digest>> {
         let replaced = self.head.active;
         let (event, version) = match change {
-            Activation::To(version) => (Event::PolicyActivate, version),
+            Activation::To { version, .. } => (Event::PolicyActivate, version),
             Activation::Back(version) => (Event::PolicyRollback, version),
         };
         let mut record = Record::new(event, now).by(operator);
@@ -84,7 +95,14 @@ impl Txn<'_> {
 
         let previous = &mut self.head.previous;
         match change {
-            Activation::To(_) => previous.extend(replaced.filter(|replaced| *replaced != version)),
+            Activation::To { replaces: Some(expected), .. } if Some(expected) != replaced => {
+                let message =
+                    format!("the active policy is not {expected:.12}, so nothing was activated");
+                return self.decline(record, Error::Conflict(message));
+            }
+            Activation::To { .. } => {
+                previous.extend(replaced.filter(|replaced| *replaced != version))
+            }
             Activation::Back(_) if previous.pop_if(|last| *last == version).is_some() => {}
             Activation::Back(_) => {
                 let message = "the active policy changed during the rollback; look and try again";
@@ -109,11 +127,7 @@ impl Txn<'_> {
 
     /// Every policy, oldest first.
     pub fn policies(&mut self) -> Result<Vec<StoredPolicy>> {
-        let mut policies = Vec::<StoredPolicy>::new();
-        self.scan(Space::Policy, &[], |_, _, policy| {
-            policies.push(policy);
-            Ok(true)
-        })?;
+        let mut policies: Vec<StoredPolicy> = self.all(Space::Policy)?;
         policies.sort_by_key(|policy| policy.pushed_at);
         Ok(policies)
     }
@@ -127,18 +141,19 @@ impl Txn<'_> {
     }
 
     /// Publishes a public key, as a JWK, unless it is already there.
-    pub fn add_signing_key(
-        &mut self,
-        key_id: &str,
-        jwk: &str,
-        operator: &str,
-        now: Time,
-    ) -> Result<()> {
+    pub fn add_signing_key(&mut self, key_id: &str, jwk: &str, mut record: Record) -> Result<()> {
         if self.signing_key(key_id)?.is_some() {
             return Ok(());
         }
         self.put(Space::SigningKey, key_id.as_bytes(), &jwk)?;
-        let mut record = Record::new(Event::SigningKeyAdd, now).by(operator);
+        record.personal.note = Some(format!("key id {key_id}"));
+        self.append(record)
+    }
+
+    /// Withdraws a public key for good.
+    pub fn retire_signing_key(&mut self, key_id: &str, mut record: Record) -> Result<()> {
+        self.delete(Space::SigningKey, key_id.as_bytes());
+        self.head.retired_keys.push(key_id.into());
         record.personal.note = Some(format!("key id {key_id}"));
         self.append(record)
     }
@@ -150,11 +165,6 @@ impl Txn<'_> {
 
     /// Every public key, as a JWK.
     pub fn signing_keys(&mut self) -> Result<Vec<String>> {
-        let mut keys = Vec::new();
-        self.scan(Space::SigningKey, &[], |_, _, jwk| {
-            keys.push(jwk);
-            Ok(true)
-        })?;
-        Ok(keys)
+        self.all(Space::SigningKey)
     }
 }

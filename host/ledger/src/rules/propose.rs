@@ -49,8 +49,12 @@ impl Txn<'_> {
         }
         let mut intent = match step {
             Step::Issue => {
-                let by_user =
-                    Approval { name: new.caller.user.clone(), groups: Vec::new(), at: now };
+                let by_user = Approval {
+                    name: new.caller.user.clone(),
+                    groups: Vec::new(),
+                    at: now,
+                    passkey: false,
+                };
                 let counts = terms.quorum.admits(&by_user, &new.caller.user).is_ok();
                 Intent { approvals: Vec::from_iter(counts.then_some(by_user)), ..new.clone() }
             }

@@ -145,6 +145,7 @@ impl Txn<'_> {
         }
         intent.state =
             State::Spent { at: now, executor: executor.name.clone(), attempt, outcome: None };
+        intent.limits.clear();
         intent.debits = terms.charges.iter().map(|charge| charge.debit.clone()).collect();
         self.save(intent, now)?;
         Ok(balances.allow())

@@ -1,0 +1,208 @@
+//! Writes a tool's TOML. A definition is a stranger's text, so it only ever stands quoted or in a
+//! one-line comment.
+
+use std::collections::BTreeMap;
+
+use oncegate::{Risk, visible};
+use oncegate_json::Value;
+
+use super::shape::{Kind, Member, Shape};
+use super::{Definition, hints, schema};
+
+pub(super) const HEADER: &str = "\
+# A draft, to be read and tightened. Names and annotations are only hints, so a tool that may
+# change or send anything needs a person. A property that is not listed here is refused.
+";
+/// A policy takes deeper fields, but nobody could review them.
+const DEPTH_MAX: usize = 16;
+
+pub(super) fn hosted_tool(kind: &str, out: &mut String) {
+    out.push('\n');
+    comment(&format!("Left out: `{kind}` has no name, so its calls never reach the gate."), out);
+}
+
+pub(super) fn tool(tool: &Definition<'_>, out: &mut String) {
+    let shape = tool.schema.map(schema::read).unwrap_or_default();
+    let mut fields = FieldWriter { tool, text: String::new(), wide: Vec::new() };
+    let mut notes = shape.notes.clone();
+    match &shape.kind {
+        Kind::Object(members, closed) => {
+            fields.members(members, "", 0);
+            let open = tool.schema.and_then(|schema| schema.get("additionalProperties"));
+            let has_patterns = tool.schema.is_some_and(|s| s.get("patternProperties").is_some());
+            if !closed && (open.is_some() || has_patterns) {
+                notes.push("further properties, which are refused until declared".into());
+            }
+        }
+        Kind::Unstated => {}
+        _ => {
+            let reason = shape.why_wide().unwrap_or("its schema is not that of an object");
+            fields.wide.push(format!("its arguments are unknown: {reason}"));
+        }
+    }
+
+    let mut guess = hints::tool(tool);
+    out.push('\n');
+    comment(tool.description, out);
+    out.push_str(&format!("[tools.{}]\n", key(tool.name)));
+    comment(&guess.reason, out);
+    if !fields.wide.is_empty() {
+        guess.risk = guess.risk.max(Risk::High);
+    }
+    let mut lines = vec![
+        ("action", guess.action.to_string()),
+        ("resource", guess.resource),
+        ("risk", guess.risk.to_string()),
+    ];
+    lines.extend((!fields.wide.is_empty()).then(|| ("wide", fields.wide.join(", "))));
+    lines.extend(
+        oncegate_server::mcp::definition_digest(tool.whole).map(|d| ("definition_digest", d)),
+    );
+    out.extend(lines.iter().map(|(key, value)| format!("{key} = {}\n", quoted(value))));
+    unenforced(&notes, out);
+    if !fields.text.is_empty() {
+        out.push_str(&format!("\n[tools.{}.fields]\n{}", key(tool.name), fields.text));
+    }
+}
+
+struct FieldWriter<'w> {
+    tool: &'w Definition<'w>,
+    text: String,
+    wide: Vec<String>,
+}
+
+impl FieldWriter<'_> {
+    fn members(&mut self, members: &BTreeMap<String, Member>, prefix: &str, depth: usize) {
+        for (name, Member { shape, required }) in members {
+            let mut options = Vec::from_iter((!required).then(|| ("optional", "true".into())));
+            comment(&shape.description, &mut self.text);
+            if hints::is_secret(name, shape) {
+                comment("Likely a secret, so it is never stored or shown.", &mut self.text);
+                options.push(("secret", "true".into()));
+            }
+            self.field(name, &format!("{prefix}{}", key(name)), shape, options, depth);
+        }
+    }
+
+    fn field(
+        &mut self,
+        name: &str,
+        path: &str,
+        shape: &Shape,
+        mut options: Vec<(&'static str, String)>,
+        depth: usize,
+    ) {
+        let too_deep = (depth == DEPTH_MAX).then_some("it is nested too deeply to write out");
+        let inexpressible = too_deep.or(shape.why_wide());
+        if let Some(reason) = inexpressible.or(hints::why_wide(self.tool, name, shape)) {
+            comment(&format!("Wide: {reason}."), &mut self.text);
+            self.wide.push(format!("{name:.60} takes anything"));
+        } else if let Some(advice) = hints::advice(name, shape) {
+            comment(advice, &mut self.text);
+        }
+        unenforced(&shape.notes, &mut self.text);
+
+        let type_name = match &shape.kind {
+            _ if inexpressible.is_some() => "any",
+            Kind::Integer => "integer",
+            Kind::Number => "number",
+            Kind::Boolean => "boolean",
+            Kind::List(_) => "list",
+            Kind::Object(..) => "object",
+            _ => "text",
+        };
+        options.insert(0, ("type", quoted(type_name)));
+        if inexpressible.is_none() {
+            options.extend(shape.nullable.then(|| ("nullable", "true".into())));
+            options.extend(limits(shape));
+        }
+
+        match &shape.kind {
+            Kind::List(items) if inexpressible.is_none() => {
+                self.dotted(path, &options);
+                self.field(name, &format!("{path}.items"), items, Vec::new(), depth + 1);
+            }
+            Kind::Object(members, _) if inexpressible.is_none() => {
+                options.extend(members.is_empty().then(|| ("fields", "{}".into())));
+                self.dotted(path, &options);
+                self.members(members, &format!("{path}.fields."), depth + 1);
+            }
+            _ if options.len() == 1 => self.text.push_str(&format!("{path} = \"{type_name}\"\n")),
+            _ => {
+                let options: Vec<_> = options.iter().map(|(k, v)| format!("{k} = {v}")).collect();
+                self.text.push_str(&format!("{path} = {{ {} }}\n", options.join(", ")));
+            }
+        }
+    }
+
+    fn dotted(&mut self, path: &str, options: &[(&str, String)]) {
+        self.text.extend(options.iter().map(|(key, value)| format!("{path}.{key} = {value}\n")));
+    }
+}
+
+/// The bounds and values that fit the shape's kind. Leaving one out only lets more through.
+fn limits(shape: &Shape) -> Vec<(&'static str, String)> {
+    let is_plain = |number: &str| number.len() < 16 && !number.contains(['e', 'E']);
+    let bound = |name| shape.bounds.get(name).and_then(|bound| bound.parse::<f64>().ok());
+    let mut limits = Vec::new();
+    for (name, number) in &shape.bounds {
+        let fits = match (*name, &shape.kind) {
+            ("max_length", Kind::Text) | ("max_items", Kind::List(_)) => {
+                number.parse::<u32>().is_ok()
+            }
+            ("min" | "max", Kind::Integer | Kind::Number) => {
+                bound("min").zip(bound("max")).is_none_or(|(min, max)| min <= max)
+            }
+            _ => false,
+        };
+        limits.extend((fits && is_plain(number)).then(|| (*name, number.clone())));
+    }
+
+    let entry = |value: &Value<'_>| match (value, &shape.kind) {
+        (Value::String(text), Kind::Text) => Some(quoted(text)),
+        (Value::Bool(value), Kind::Boolean) => Some(value.to_string()),
+        (Value::Number(number), Kind::Number) if is_plain(number) => Some(number.to_string()),
+        (Value::Number(number), Kind::Integer) if is_plain(number) && !number.contains('.') => {
+            Some(number.to_string())
+        }
+        _ => None,
+    };
+    let nothing = matches!(shape.kind, Kind::Nothing).then(Vec::new);
+    let entries = shape.values.as_ref().and_then(|values| values.iter().map(entry).collect());
+    let entries: Option<Vec<String>> = nothing.or(entries);
+    limits.extend(entries.map(|entries| ("one_of", format!("[{}]", entries.join(", ")))));
+    limits
+}
+
+fn unenforced(notes: &[String], out: &mut String) {
+    let mut notes = notes.to_vec();
+    notes.sort();
+    notes.dedup();
+    if !notes.is_empty() {
+        comment(&format!("In the schema, but not here: {}.", notes.join("; ")), out);
+    }
+}
+
+fn comment(text: &str, out: &mut String) {
+    const CHARS_MAX: usize = 200;
+    let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    if !line.is_empty() {
+        let more = if line.chars().count() > CHARS_MAX { "..." } else { "" };
+        out.push_str(&format!("# {}{more}\n", visible(&format!("{line:.CHARS_MAX$}"))));
+    }
+}
+
+fn key(name: &str) -> String {
+    let is_bare = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
+    if !name.is_empty() && name.chars().all(is_bare) { name.into() } else { quoted(name) }
+}
+
+/// A TOML string in which a reviewer can see every character.
+fn quoted(text: &str) -> String {
+    let escaped = text.chars().map(|c| match c {
+        '"' | '\\' => format!("\\{c}"),
+        c if visible(c.encode_utf8(&mut [0; 4])).len() == c.len_utf8() => c.into(),
+        c => format!("\\U{:08X}", u32::from(c)),
+    });
+    format!("\"{}\"", escaped.collect::<String>())
+}

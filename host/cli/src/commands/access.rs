@@ -1,0 +1,179 @@
+//! The commands about API keys, people, and the key that signs tokens.
+
+use std::num::NonZeroU32;
+
+use anyhow::Result;
+use clap::Subcommand;
+use oncegate::{Identity, Role};
+use oncegate_server::api::wire::{KeyRequest, Nothing, Rotation};
+use oncegate_server::{Connection, api};
+
+use super::Context;
+use crate::output::{Output, Status, count, note, table};
+
+#[derive(Subcommand)]
+pub(crate) enum KeyCommand {
+    /// Make an API key, which is shown this once
+    Add {
+        /// Its name in the audit log; for an agent, the agent's name
+        name: String,
+        /// agent, executor, issuer, approver, operator or auditor
+        #[arg(long = "role", value_name = "ROLE", required = true, num_args = 1.., value_delimiter = ',')]
+        roles: Vec<Role>,
+        /// Whom an agent acts for, or who approves; by default NAME
+        #[arg(long)]
+        user: Option<String>,
+        #[command(flatten)]
+        context: Context,
+        /// A group that an approver is in
+        #[arg(long = "group", value_name = "GROUP")]
+        groups: Vec<String>,
+        /// How long it works; by default until it is revoked
+        #[arg(long, value_name = "SECONDS")]
+        ttl: Option<NonZeroU32>,
+    },
+    /// List the API keys
+    List,
+    /// Revoke keys, and with an agent's its open intents
+    Revoke {
+        /// One key's id, or the name of all to revoke
+        #[arg(value_name = "NAME|ID")]
+        which: String,
+    },
+}
+
+#[derive(Subcommand)]
+pub(crate) enum PersonCommand {
+    /// Print a one-time link with which a person enrols a passkey
+    Invite {
+        /// The name under which they approve
+        name: String,
+        /// approver, operator or auditor
+        #[arg(long = "role", value_name = "ROLE", default_value = "approver", num_args = 1.., value_delimiter = ',')]
+        roles: Vec<Role>,
+        /// A group that they are in
+        #[arg(long = "group", value_name = "GROUP")]
+        groups: Vec<String>,
+    },
+    /// List the people who have been invited
+    List,
+    /// Remove a person, with their passkeys
+    Remove {
+        /// Their name
+        name: String,
+    },
+}
+
+#[derive(Subcommand)]
+pub(crate) enum SigningKeyCommand {
+    /// Replace the key that signs tokens; live tokens stay good
+    Rotate {
+        /// ES256, RS256, EdDSA or HS256; by default that of the old key
+        #[arg(long)]
+        algorithm: Option<String>,
+    },
+    /// Withdraw a key that no longer signs, and refuse its tokens
+    Retire {
+        /// Its `kid`
+        #[arg(allow_hyphen_values = true)]
+        key_id: String,
+    },
+}
+
+pub(crate) fn keys(gate: &Connection, command: &KeyCommand, out: Output) -> Result<Status> {
+    match command {
+        KeyCommand::Add { name, roles, user, context, groups, ttl } => {
+            let mut identity = Identity::new(name, roles.clone());
+            (identity.user, identity.groups) = (user.clone(), groups.clone());
+            (identity.permissions, identity.attributes) =
+                (context.permissions.clone(), context.attributes()?);
+            let new = gate.send::<api::AddKey>("", KeyRequest { identity, ttl: *ttl })?;
+            out.show(&new, || {
+                note(&format!("key {} is shown only this once:", new.entry.id));
+                vec![new.key.clone()]
+            })
+        }
+        KeyCommand::List => {
+            let keys = gate.send::<api::ListKeys>("", Nothing {})?;
+            let rows = keys.iter().map(|key| {
+                let (identity, end) =
+                    (&key.identity, key.expires_at.map(|end| format!("until {end:.0}")));
+                [
+                    key.id.clone(),
+                    identity.name.clone(),
+                    roles(identity),
+                    format!("for {}", identity.person()),
+                    end.unwrap_or_default(),
+                ]
+            });
+            out.show(&keys, || table(rows))
+        }
+        KeyCommand::Revoke { which } => {
+            let revoked = gate.send::<api::RevokeKey>(which, Nothing {})?;
+            out.show(&revoked, || {
+                vec![format!(
+                    "revoked {} and {}",
+                    count(revoked.keys.len(), "key"),
+                    count(revoked.intents.len(), "open intent")
+                )]
+            })
+        }
+    }
+}
+
+pub(crate) fn people(gate: &Connection, command: &PersonCommand, out: Output) -> Result<Status> {
+    match command {
+        PersonCommand::Invite { name, roles, groups } => {
+            let mut identity = Identity::new(name, roles.clone());
+            identity.groups.clone_from(groups);
+            let invitation = gate.send::<api::Invite>("", identity)?;
+            out.show(&invitation, || {
+                note(&format!("this link works once, until {:.0}:", invitation.expires_at));
+                vec![invitation.url.clone().unwrap_or_else(|| {
+                    format!("<the address of the gate's pages>/enrol#{}", invitation.code)
+                })]
+            })
+        }
+        PersonCommand::List => {
+            let people = gate.send::<api::ListPeople>("", Nothing {})?;
+            let rows = people.iter().map(|person| {
+                let identity = &person.identity;
+                [
+                    identity.name.clone(),
+                    roles(identity),
+                    count(person.passkeys.len(), "passkey"),
+                    identity.groups.join(", "),
+                ]
+            });
+            out.show(&people, || table(rows))
+        }
+        PersonCommand::Remove { name } => {
+            let removed = gate.send::<api::RemovePerson>(name, Nothing {})?;
+            out.show(&removed, || vec![format!("removed {}", removed.identity.name)])
+        }
+    }
+}
+
+pub(crate) fn signing_keys(
+    gate: &Connection,
+    command: &SigningKeyCommand,
+    out: Output,
+) -> Result<Status> {
+    match command {
+        SigningKeyCommand::Rotate { algorithm } => {
+            let key =
+                gate.send::<api::RotateSigningKey>("", Rotation { algorithm: algorithm.clone() })?;
+            out.show(&key, || {
+                vec![format!("tokens are now signed by the {} key {}", key.algorithm, key.key_id)]
+            })
+        }
+        SigningKeyCommand::Retire { key_id } => out
+            .show(&gate.send::<api::RetireSigningKey>(key_id, Nothing {})?, || {
+                vec![format!("retired {key_id}")]
+            }),
+    }
+}
+
+fn roles(identity: &Identity) -> String {
+    identity.roles.iter().map(|role| role.as_str()).collect::<Vec<_>>().join(",")
+}

@@ -1,0 +1,171 @@
+//! Printing audit records.
+
+use anyhow::Result;
+use clap::Args;
+use oncegate::audit::Search;
+use oncegate::{IntentId, Record, Time, visible};
+use oncegate_server::{Connection, api};
+
+use crate::commands::time;
+use crate::output::{Output, Status, text};
+
+const COLUMNS: [&str; 14] = [
+    "seq",
+    "ts",
+    "event",
+    "intent_id",
+    "actor",
+    "acting_on_behalf_of",
+    "tool",
+    "risk",
+    "decision",
+    "reason_code",
+    "policy_version",
+    "approvers",
+    "arguments",
+    "note",
+];
+
+#[derive(Args)]
+pub(crate) struct List {
+    /// From this time on, such as 2026-01-05 or 24h
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    since: Option<Time>,
+    /// Before this time
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    until: Option<Time>,
+    /// On this user's behalf
+    #[arg(long)]
+    user: Option<String>,
+    /// By this agent, or by this person
+    #[arg(long)]
+    agent: Option<String>,
+    /// About this tool
+    #[arg(long)]
+    tool: Option<String>,
+    /// With this reason code
+    #[arg(long)]
+    code: Option<String>,
+    /// About this intent
+    #[arg(long, value_name = "ID")]
+    intent: Option<IntentId>,
+    /// Start past this record
+    #[arg(long, value_name = "SEQ")]
+    after: Option<u64>,
+    /// Print at most this many
+    #[arg(long, value_name = "COUNT")]
+    limit: Option<usize>,
+    /// Print CSV, in which no cell can become a formula
+    #[arg(long, conflicts_with = "json")]
+    csv: bool,
+}
+
+pub(super) fn run(gate: &Connection, list: &List, out: Output) -> Result<Status> {
+    let mut search = Search::default();
+    (search.since, search.until, search.intent, search.after) =
+        (list.since, list.until, list.intent, list.after);
+    (search.user, search.agent, search.tool) =
+        (list.user.clone(), list.agent.clone(), list.tool.clone());
+    (search.code, search.limit) =
+        (list.code.as_ref().map(|code| code.to_uppercase().as_str().into()), 1000.try_into().ok());
+    let mut csv = list.csv.then(|| csv::Writer::from_writer(std::io::stdout()));
+    csv.iter_mut().try_for_each(|csv| csv.write_record(COLUMNS))?;
+    let mut left = list.limit.unwrap_or(usize::MAX);
+    loop {
+        let found = gate.send::<api::ListAudit>("", search.clone())?;
+        for record in found.items.iter().take(left) {
+            match &mut csv {
+                Some(csv) => csv.write_record(cells(record)).map_err(std::io::Error::from)?,
+                None => drop(out.show(record, || vec![describe(record)])?),
+            }
+        }
+        (left, search.after) = (left.saturating_sub(found.items.len()), found.next);
+        if left == 0 || search.after.is_none() {
+            return Ok(csv
+                .iter_mut()
+                .try_for_each(csv::Writer::flush)
+                .map(|()| Status::Success)?);
+        }
+    }
+}
+
+fn cells(record: &Record) -> [String; COLUMNS.len()] {
+    let personal = &record.personal;
+    let approvers: Vec<_> =
+        personal.approvers.iter().map(|approval| approval.name.as_str()).collect();
+    let cells = [
+        Some(record.seq.to_string()),
+        Some(record.ts.to_string()),
+        Some(record.event.to_string()),
+        text(&record.intent_id),
+        text(&personal.actor),
+        text(&personal.acting_on_behalf_of),
+        text(&record.tool),
+        text(&record.risk),
+        text(&record.decision),
+        text(&record.reason_code),
+        text(&record.policy_version),
+        Some(approvers.join(", ")),
+        text(&personal.arguments),
+        text(&personal.note),
+    ];
+    cells.map(|cell| {
+        let starts_formula = |text: &str| {
+            text.trim_start_matches([' ', '"'])
+                .starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
+        };
+        // Where a spreadsheet splits at semicolons, each of them starts a cell too.
+        let cell = visible(cell.as_deref().unwrap_or_default());
+        let parts = cell
+            .split(';')
+            .map(|part| format!("{}{part}", if starts_formula(part) { "'" } else { "" }));
+        parts.collect::<Vec<_>>().join(";")
+    })
+}
+
+pub(super) fn story(records: &[Record], checkpoint: &str) -> Vec<String> {
+    let mut lines = Vec::from_iter(
+        records.first().and_then(|first| Some(format!("intent {}", first.intent_id?))),
+    );
+    for record in records {
+        let mut record = record.clone();
+        record.intent_id = None;
+        lines.push(describe(&record));
+        let charges = record
+            .charges
+            .iter()
+            .map(|debit| format!("{} {} on {}", debit.amount, debit.unit, debit.budget));
+        let policy = record.policy_version.map(|version| format!("policy {version:.12}"));
+        let signed = record.personal.assertion.as_ref().map(|_| "signed with a passkey".into());
+        lines.push(format!(
+            "{:7}{}",
+            "",
+            policy.into_iter().chain(charges).chain(signed).collect::<Vec<_>>().join(", ")
+        ));
+    }
+    let size = checkpoint.lines().nth(1).unwrap_or_default();
+    lines.push(format!("each is proved to be in the signed log of {size} records"));
+    lines
+}
+
+fn describe(record: &Record) -> String {
+    let personal = &record.personal;
+    let parts = [
+        text(&record.decision),
+        text(&record.reason_code),
+        text(&record.outcome),
+        text(&record.tool),
+        text(&personal.arguments),
+        personal.actor.as_ref().map(|actor| format!("by {actor}")),
+        personal.acting_on_behalf_of.as_ref().map(|user| format!("for {user}")),
+        record.intent_id.map(|id| format!("intent {id}")),
+        record
+            .policy_version
+            .filter(|_| record.tool.is_none())
+            .map(|version| format!("policy {version:.12}")),
+        personal.erased.map(|_| "(erased)".into()),
+        personal.note.as_ref().map(|note| format!("({note})")),
+    ];
+    let parts: Vec<_> = parts.into_iter().flatten().collect();
+    format!("{:>5}  {:.0}  {:<9}  {}", record.seq, record.ts, record.event, parts.join(" "))
+}

@@ -1,0 +1,197 @@
+//! The commands that read, prove and erase the audit log.
+
+mod list;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, Subcommand};
+use oncegate::audit::{self, Export, Receipt, Skipped, Source, Trust, Verified};
+use oncegate::{IntentId, Time, read_text};
+use oncegate_server::api::wire::{ErasureRequest, Nothing};
+use oncegate_server::{Connection, api};
+use serde_json::json;
+
+use crate::arguments::Cli;
+use crate::output::{Output, Status};
+
+const FILE_BYTES_MAX: usize = 64 << 20;
+
+#[derive(Subcommand)]
+pub(crate) enum AuditCommand {
+    /// Print the records, oldest first; with --json, one a line
+    List(list::List),
+    /// Find the first record that has been changed, removed, inserted or moved
+    Verify(Evidence),
+    /// Verify the log, and run each decision again in the module that made it
+    Replay(Evidence),
+    /// Sign the log as it stands, and print the checkpoint
+    Checkpoint,
+    /// Print the public key that verifies checkpoints
+    Key,
+    /// Write the log and its policies to a folder, for an auditor
+    Export {
+        /// A new or empty folder
+        folder: PathBuf,
+    },
+    /// Tell one intent's story; with --json, with its inclusion proofs
+    Receipt {
+        /// The intent's id, or a file that holds a receipt to check
+        #[arg(value_name = "ID|FILE")]
+        intent: String,
+        #[command(flatten)]
+        evidence: Evidence,
+    },
+    /// Erase personal data for good; the log still verifies, and no budget is reset
+    #[group(required = true, multiple = false)]
+    Erase {
+        /// All that names this person, with their keys and passkeys
+        #[arg(long)]
+        user: Option<String>,
+        /// All from before this time, such as 2026-01-01 or 90d
+        #[arg(long, visible_alias = "older-than", value_name = "TIME", value_parser = super::time)]
+        before: Option<Time>,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct Evidence {
+    /// Read this export instead of a gate
+    #[arg(value_name = "EXPORT")]
+    export: Option<PathBuf>,
+    /// The gate's key, or a file that holds it; needed where there is no gate to ask
+    #[arg(long, value_name = "KEY|FILE")]
+    public_key: Option<String>,
+    /// A checkpoint that was kept elsewhere, which the log must extend
+    #[arg(long = "checkpoint", value_name = "FILE")]
+    checkpoints: Vec<PathBuf>,
+}
+
+pub(crate) fn run(cli: &Cli, command: &AuditCommand, out: Output) -> Result<Status> {
+    match command {
+        AuditCommand::List(list) => list::run(&cli.connect()?, list, out),
+        AuditCommand::Verify(evidence) => {
+            let (source, trust) = evidence.open(cli, false)?;
+            let verified = audit::verify(&*source, &trust)?;
+            out.show(&verified, || vec![describe_verified(&verified)])
+                .map(|_| Status::passed(verified.ok))
+        }
+        AuditCommand::Replay(evidence) => {
+            let (source, trust) = evidence.open(cli, false)?;
+            let replayed = audit::replay(&*source, &trust, &crate::author::settings(cli)?)?;
+            out.show(&replayed, || {
+                let audit::Replayed { replayed: count, assertions, different, .. } = replayed;
+                let differences = replayed.differences.iter().map(|difference| difference.message.clone());
+                let totals = format!("ran {count} decisions again and verified {assertions} passkey signatures: {different} differ");
+                differences.chain([describe_verified(&replayed.verified), totals]).chain(describe_skipped("not run", &replayed.skipped)).collect()
+            })?;
+            Ok(Status::passed(replayed.ok))
+        }
+        AuditCommand::Checkpoint => {
+            let signed = cli.connect()?.send::<api::SignCheckpoint>("", Nothing {})?;
+            out.show(&signed, || signed.checkpoint.lines().map(Into::into).collect())
+        }
+        AuditCommand::Key => {
+            let key = cli.connect()?.send::<api::GetAuditKey>("", Nothing {})?;
+            out.show(&key, || vec![key.public_key.clone()])
+        }
+        AuditCommand::Export { folder } => {
+            let gate = cli.connect()?;
+            let public_key = gate.send::<api::SignCheckpoint>("", Nothing {})?.public_key;
+            let records = audit::export(&gate, folder)?;
+            out.show(
+                &json!({"folder": folder, "records": records, "public_key": public_key}),
+                || {
+                    let folder = folder.display();
+                    vec![
+                        format!("wrote {records} records to {folder}; check them with:"),
+                        format!("  oncegate audit replay {folder} --public-key {public_key}"),
+                    ]
+                },
+            )
+        }
+        AuditCommand::Receipt { intent, evidence } => {
+            let (receipt, trust) = match intent.parse::<IntentId>() {
+                Ok(id) => evidence
+                    .open(cli, true)
+                    .and_then(|(source, trust)| Ok((audit::receipt(&*source, id)?, trust)))?,
+                Err(_) => {
+                    let text = read_text(Path::new(intent), FILE_BYTES_MAX, "a receipt")?;
+                    (
+                        serde_json::from_str::<Receipt>(&text).context("this is not a receipt")?,
+                        evidence.trust(None)?,
+                    )
+                }
+            };
+            let records = receipt.verify(&trust)?;
+            out.show(&receipt, || list::story(&records, &receipt.checkpoint))
+        }
+        AuditCommand::Erase { user, before } => {
+            let erased = cli
+                .connect()?
+                .send::<api::Erase>("", ErasureRequest { user: user.clone(), before: *before })?;
+            out.show(&erased, || {
+                vec![format!("erased the personal parts of {} records", erased.erased)]
+            })
+        }
+    }
+}
+
+impl Evidence {
+    /// With `sign`, a gate first brings its checkpoint up to date.
+    fn open(&self, cli: &Cli, sign: bool) -> Result<(Box<dyn Source>, Trust)> {
+        if let Some(folder) = &self.export {
+            let trust = self.trust(None)?;
+            return Ok((Box::new(Export::open(folder)?), trust));
+        }
+        let gate = cli.connect()?;
+        sign.then(|| gate.send::<api::SignCheckpoint>("", Nothing {})).transpose()?;
+        let trust = self.trust(Some(&gate))?;
+        Ok((Box::new(gate), trust))
+    }
+
+    fn trust(&self, gate: Option<&Connection>) -> Result<Trust> {
+        let read = |path: &Path| read_text(path, FILE_BYTES_MAX, "a key or a checkpoint");
+        let mut trust = Trust::new(&match (&self.public_key, gate) {
+            (Some(file), _) if Path::new(file).exists() => read(Path::new(file))?,
+            (Some(key), _) => key.clone(),
+            (None, Some(gate)) => gate.send::<api::GetAuditKey>("", Nothing {})?.public_key,
+            (None, None) => anyhow::bail!(
+                "give the gate's key with --public-key; `oncegate audit key` prints it"
+            ),
+        })?;
+        for file in &self.checkpoints {
+            let note = format!("{}\n", read(file)?.replace("\r\n", "\n").trim());
+            ensure!(
+                note.contains("\n\n\u{2014} "),
+                "{} is not a checkpoint, as `oncegate audit checkpoint` prints it",
+                file.display()
+            );
+            trust.checkpoints.push(note);
+        }
+        Ok(trust)
+    }
+}
+
+fn describe_verified(Verified { records, signed, erased, fault, .. }: &Verified) -> String {
+    match fault {
+        Some(fault) => format!("the log does not verify: {}", fault.message),
+        None => format!(
+            "the log verifies: {records} records, {signed} under a signed checkpoint, {erased} erased"
+        ),
+    }
+}
+
+pub(super) fn describe_skipped(heading: &str, skipped: &Skipped) -> Vec<String> {
+    let reasons = [
+        (skipped.erased, "that have been erased"),
+        (skipped.secrets, "that held a secret"),
+        (skipped.not_canonical, "whose arguments never reached canonical form"),
+        (skipped.not_by_policy, "that were refused before a policy had its say"),
+    ];
+    reasons
+        .iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, reason)| format!("{heading}: {count} {reason}"))
+        .collect()
+}

@@ -1,0 +1,108 @@
+//! `policy backtest` and `policy shadow`.
+
+use std::io::IsTerminal;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use clap::Args;
+use oncegate::Time;
+use oncegate::audit::{Change, ChangeKind, Prediction};
+
+use super::audit::describe_skipped;
+use super::policies::Files;
+use crate::arguments::Cli;
+use crate::output::{Output, Status, note, text};
+
+const POLL: Duration = Duration::from_millis(200);
+
+#[derive(Args)]
+pub(crate) struct Backtest {
+    #[command(flatten)]
+    candidate: Files,
+    /// Judge only calls from this time on, such as 7d; earlier ones count as they were charged
+    #[arg(long, value_name = "TIME", value_parser = super::time)]
+    since: Option<Time>,
+}
+
+pub(crate) fn run(cli: &Cli, arguments: &Backtest, out: Output) -> Result<Status> {
+    let gate = cli.open()?;
+    let mut backtest =
+        gate.backtest(&arguments.candidate.read(&gate.settings().limits)?, arguments.since)?;
+    let (length, mut told) = (gate.status()?.audit_records, Instant::now());
+    let pause = Duration::from_secs(if std::io::stderr().is_terminal() { 1 } else { 5 });
+    while backtest.advance()?.is_some() && backtest.prediction().records < length {
+        if told.elapsed() > pause {
+            note(&format!("{} of {length} records", backtest.prediction().records));
+            told = Instant::now();
+        }
+    }
+    let prediction = backtest.prediction();
+    out.show(&prediction, || describe(&prediction))?;
+    Ok(Status::passed(prediction.changes.is_empty()))
+}
+
+/// Prints each change as it comes, until it is interrupted.
+pub(crate) fn shadow(cli: &Cli, arguments: &Backtest, out: Output) -> Result<Status> {
+    let gate = cli.open()?;
+    let since = arguments.since.unwrap_or_else(|| gate.now());
+    let mut backtest =
+        gate.backtest(&arguments.candidate.read(&gate.settings().limits)?, Some(since))?;
+    let stop = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let mut signal = Box::pin(stop.block_on(async { super::serve::stop_signal() })?);
+    note(&format!("following the log from {since:.0}; interrupt for the totals"));
+    loop {
+        let changes = backtest.advance()?;
+        changes
+            .iter()
+            .flatten()
+            .try_for_each(|change| out.show(change, || describe_change(change)).map(drop))?;
+        let pause = if changes.is_some() { Duration::ZERO } else { POLL };
+        if stop.block_on(async { tokio::time::timeout(pause, &mut signal).await }).is_ok() {
+            let prediction = backtest.prediction();
+            out.show(&prediction, || describe(&prediction))?;
+            return Ok(Status::passed(prediction.changes.is_empty()));
+        }
+    }
+}
+
+fn describe(prediction: &Prediction) -> Vec<String> {
+    let Prediction {
+        policy_version,
+        judged,
+        newly_denied,
+        newly_allowed,
+        newly_pending,
+        without_token,
+        ..
+    } = prediction;
+    let mut lines: Vec<_> = prediction.changes.iter().flat_map(describe_change).collect();
+    lines.push(format!(
+        "{policy_version:.12} judged {judged} decisions: {newly_denied} newly denied, {newly_allowed} newly allowed, \
+         {newly_pending} newly needing a person"
+    ));
+    lines.extend(describe_skipped("not judged", &prediction.skipped));
+    lines.extend(
+        (*without_token > 0)
+            .then(|| format!("not judged: {without_token} whose token it would not have given")),
+    );
+    lines
+}
+
+fn describe_change(
+    Change { kind, tool, was, would_be, count, examples, .. }: &Change,
+) -> Vec<String> {
+    let kind = match kind {
+        ChangeKind::NewlyAllowed => "newly allowed",
+        ChangeKind::NewlyDenied => "newly denied",
+        ChangeKind::NewlyPending => "newly needing a person",
+    };
+    let examples = examples.iter().map(|example| {
+        let [user, arguments] =
+            [text(&example.user), text(&example.arguments)].map(Option::unwrap_or_default);
+        format!("  record {}: {user} {arguments:.200}", example.seq)
+    });
+    [format!("{kind}: {count} of {tool}, from {was} to {would_be}")]
+        .into_iter()
+        .chain(examples)
+        .collect()
+}

@@ -1,0 +1,157 @@
+//! Who may speak to a gate: identities, and the keys and passkeys that prove them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Caller, Digest, Time, words};
+
+words! {
+    /// What a credential may do.
+    #[non_exhaustive]
+    Role {
+        /// Checks, proposes and collects its own calls. It holds no other role.
+        Agent = "agent",
+        /// Redeems, authorizes and settles the calls that it runs.
+        Executor = "executor",
+        /// Vouches that a user has confirmed a call.
+        Issuer = "issuer",
+        /// Answers requests.
+        Approver = "approver",
+        /// Changes policies and credentials, revokes and freezes.
+        Operator = "operator",
+        /// Reads everything, and changes nothing.
+        Auditor = "auditor",
+    }
+}
+
+/// What a credential says of whoever shows it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Identity {
+    /// Its name in the audit log. For an agent, the agent's name.
+    pub name: String,
+    /// What it may do.
+    pub roles: BTreeSet<Role>,
+    /// The person whom an agent acts for, or who approves. By default `name`.
+    pub user: Option<String>,
+    /// For an agent, its user's permissions.
+    #[serde(default)]
+    pub permissions: Vec<String>,
+    /// For an agent, facts that a policy may use.
+    #[serde(default)]
+    pub attributes: BTreeMap<String, String>,
+    /// For an approver, the groups that they are in.
+    #[serde(default)]
+    pub groups: Vec<String>,
+}
+
+impl Identity {
+    /// `name`, with these roles and nothing else.
+    pub fn new(name: impl Into<String>, roles: impl IntoIterator<Item = Role>) -> Self {
+        Self { name: name.into(), roles: roles.into_iter().collect(), ..Self::default() }
+    }
+
+    /// Whether it has any of `roles`.
+    pub fn has(&self, roles: &[Role]) -> bool {
+        roles.iter().any(|role| self.roles.contains(role))
+    }
+
+    /// The person behind it.
+    pub fn person(&self) -> &str {
+        self.user.as_deref().unwrap_or(&self.name)
+    }
+
+    /// Who its calls are for, if it is an agent.
+    pub fn agent(&self) -> Option<Caller> {
+        self.has(&[Role::Agent]).then(|| Caller {
+            user: self.person().into(),
+            agent: self.name.clone(),
+            permissions: self.permissions.clone(),
+            attributes: self.attributes.clone(),
+        })
+    }
+}
+
+/// An API key, without the key itself.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct ApiKey {
+    /// The start of its hash.
+    pub id: String,
+    /// Whom it proves.
+    pub identity: Identity,
+    /// When it was made.
+    pub created_at: Time,
+    /// When it stops working.
+    pub expires_at: Option<Time>,
+}
+
+impl ApiKey {
+    /// The entry for the key with this hash.
+    pub fn new(hash: &Digest, identity: Identity, now: Time, expires_at: Option<Time>) -> Self {
+        Self { id: format!("{hash:.12}"), identity, created_at: now, expires_at }
+    }
+}
+
+/// Someone who signs in with a passkey, as the ledger stores them.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Person {
+    /// Their name, roles and groups.
+    pub identity: Identity,
+    /// The hash of their open invitation, and when it runs out.
+    pub invitation: Option<(Digest, Time)>,
+    /// Those that they have enrolled.
+    pub passkeys: Vec<HeldPasskey>,
+    /// The hash of each browser's session, and when it runs out.
+    pub sessions: Vec<(Digest, Time)>,
+}
+
+impl Person {
+    /// Names that differ only in case or padding are one person.
+    pub fn key(name: &str) -> Digest {
+        Digest::of_parts(&[b"person", name.trim().to_lowercase().as_bytes()])
+    }
+}
+
+/// A passkey, and what keeps its signatures from being used twice.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct HeldPasskey {
+    /// The public part.
+    pub passkey: Passkey,
+    /// The authenticator's own count of its signatures, if it keeps one.
+    pub counter: u32,
+    /// When the last challenge that it answered was made. Only later ones are taken.
+    pub last_challenge: Time,
+}
+
+/// A WebAuthn credential's public part. Bytes are in base64url.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Passkey {
+    /// The credential's id.
+    pub id: String,
+    /// A DER `SubjectPublicKeyInfo`.
+    pub public_key: String,
+    /// By its COSE number.
+    pub algorithm: i32,
+    /// The host name that it is bound to.
+    pub rp_id: String,
+}
+
+/// A passkey's signature over a challenge, as the browser gave it. Bytes are in base64url.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Assertion {
+    /// Which passkey.
+    pub passkey_id: String,
+    /// The gate's part of the challenge.
+    pub nonce: String,
+    /// WebAuthn's `authenticatorData`.
+    pub authenticator_data: String,
+    /// WebAuthn's `clientDataJSON`.
+    pub client_data: String,
+    /// Over both.
+    pub signature: String,
+}

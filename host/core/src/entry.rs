@@ -1,0 +1,63 @@
+//! An audit record as it is stored and proved: exact text, and its leaf in the Merkle tree.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Digest, Record};
+
+/// All that is left of an erased personal part, around its hash.
+const ERASED: [&str; 2] = [r#"{"erased":""#, r#""}"#];
+
+/// One record of the audit log, byte for byte.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Entry {
+    /// Where it is stored, which must be the `seq` in `record`.
+    pub seq: u64,
+    /// The part that stays for ever, as JSON.
+    pub record: String,
+    /// The part that can be erased, as JSON.
+    pub personal: String,
+    /// Its leaf hash, from when it was written.
+    pub hash: Digest,
+}
+
+impl Entry {
+    /// The entry for `record`.
+    pub fn new(mut record: Record) -> serde_json::Result<Self> {
+        let personal = serde_json::to_string(&std::mem::take(&mut record.personal))?;
+        let (seq, record) = (record.seq, serde_json::to_string(&record)?);
+        let entry = Self { seq, record, personal, hash: Digest([0; 32]) };
+        Ok(Self { hash: entry.leaf_hash(), ..entry })
+    }
+
+    /// The RFC 6962 leaf hash of `record`, a line feed, and the SHA-256 of `personal` in hex.
+    pub fn leaf_hash(&self) -> Digest {
+        let leaf = format!("{}\n{}", self.record, self.personal_hash());
+        Digest(tlog_tiles::record_hash(leaf.as_bytes()).0)
+    }
+
+    /// Whether only the hash of its personal part is left.
+    pub fn is_erased(&self) -> bool {
+        self.erased_hash().is_some()
+    }
+
+    /// Leaves only the hash of its personal part, which keeps its leaf.
+    pub fn erase(&mut self) {
+        self.personal = format!("{}{}{}", ERASED[0], self.personal_hash(), ERASED[1]);
+    }
+
+    /// Both parts, read.
+    pub fn parse(&self) -> serde_json::Result<Record> {
+        let personal = serde_json::from_str(&self.personal)?;
+        Ok(Record { personal, ..serde_json::from_str(&self.record)? })
+    }
+
+    fn personal_hash(&self) -> Digest {
+        self.erased_hash().unwrap_or_else(|| Digest::of(&self.personal))
+    }
+
+    fn erased_hash(&self) -> Option<Digest> {
+        self.personal.strip_prefix(ERASED[0])?.strip_suffix(ERASED[1])?.parse().ok()
+    }
+}

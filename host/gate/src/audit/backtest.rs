@@ -1,0 +1,226 @@
+//! What a candidate policy would have answered to the calls in the log.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::rerun::{Books, Judged, Key, Skipped, is_decision, judge_all, key};
+use super::{Source, parse};
+use crate::{
+    Approver, Code, Decision, Digest, Event, Gate, JsonText, Policy, PolicySource, Record, Result,
+    Time, Verdict,
+};
+
+const EXAMPLES_MAX: usize = 3;
+
+/// A candidate on its way through a gate's log. It writes nothing, and charges only in memory.
+pub struct Backtest {
+    gate: Gate,
+    candidate: Arc<Policy>,
+    since: Option<Time>,
+    books: Books,
+    /// Intents for which the candidate would have given no token.
+    refused: HashSet<Key>,
+    changes: BTreeMap<(ChangeKind, String, [String; 2]), Change>,
+    prediction: Prediction,
+}
+
+/// What would have been different so far.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Prediction {
+    /// The candidate.
+    pub policy_version: Digest,
+    /// The last record that has been read.
+    pub records: u64,
+    /// Decisions that the candidate has judged.
+    pub judged: u64,
+    /// Of those, the ones that were allowed or pending, and would be denied.
+    pub newly_denied: u64,
+    /// The ones that were denied or pending, and would be allowed.
+    pub newly_allowed: u64,
+    /// The ones that were allowed or denied, and would wait for a person.
+    pub newly_pending: u64,
+    /// All three, by tool and reason code.
+    pub changes: Vec<Change>,
+    /// Decisions that it could not judge. What they were charged counts as it was.
+    pub skipped: Skipped,
+    /// Redemptions of a token that the candidate would not have given.
+    pub without_token: u64,
+}
+
+/// The calls to one tool whose answer would change from one code to another.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Change {
+    /// Which way.
+    pub kind: ChangeKind,
+    /// The tool's name.
+    pub tool: String,
+    /// What was answered.
+    pub was: Code,
+    /// What the candidate answers.
+    pub would_be: Code,
+    /// How many calls.
+    pub count: u64,
+    /// The first few.
+    pub examples: Vec<Example>,
+}
+
+/// The verdict that a call would newly get.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ChangeKind {
+    /// Allow.
+    NewlyAllowed,
+    /// Deny.
+    NewlyDenied,
+    /// Pending.
+    NewlyPending,
+}
+
+/// One recorded call.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Example {
+    /// Its record.
+    pub seq: u64,
+    /// On whose behalf.
+    pub user: Option<String>,
+    /// Canonical, with secrets masked.
+    pub arguments: Option<JsonText>,
+}
+
+impl Gate {
+    /// Starts a backtest. Calls from before `since` are not judged, and count as they were charged.
+    pub fn backtest(&self, candidate: &PolicySource, since: Option<Time>) -> Result<Backtest> {
+        let candidate = self.shared.policies.checker.apart().load(candidate)?;
+        let prediction = Prediction {
+            policy_version: candidate.version,
+            records: 0,
+            judged: 0,
+            newly_denied: 0,
+            newly_allowed: 0,
+            newly_pending: 0,
+            changes: Vec::new(),
+            skipped: Skipped::default(),
+            without_token: 0,
+        };
+        let (books, refused, changes) = Default::default();
+        Ok(Backtest { gate: self.clone(), candidate, since, books, refused, changes, prediction })
+    }
+}
+
+impl Backtest {
+    /// Reads the next part of the log, and returns each change in it. `None` at the end, from where
+    /// it goes on once the log has grown.
+    pub fn advance(&mut self) -> Result<Option<Vec<Change>>> {
+        let is_judged = |record: &Record| {
+            is_decision(record) && self.since.is_none_or(|since| record.ts >= since)
+        };
+        let with_policy = |record: Record| {
+            let policy = is_judged(&record).then(|| self.candidate.clone());
+            (record, policy)
+        };
+        let entries = self.gate.entries(self.prediction.records)?;
+        let records = entries
+            .iter()
+            .map(|entry| parse(entry).map(with_policy))
+            .collect::<Result<Vec<_>>>()?;
+        let Some(last) = entries.last() else { return Ok(None) };
+        let mut found = Vec::new();
+        for ((record, _), judged) in records.iter().zip(judge_all(self.gate.court(), &records)?) {
+            let code = self.predict(record, judged);
+            found.extend(code.and_then(|code| self.compare(record, code)));
+        }
+        self.prediction.records = last.seq;
+        Ok(Some(found))
+    }
+
+    /// The totals so far.
+    pub fn prediction(&self) -> Prediction {
+        Prediction { changes: self.changes.values().cloned().collect(), ..self.prediction.clone() }
+    }
+
+    fn predict(&mut self, record: &Record, judged: Option<Judged>) -> Option<Code> {
+        let (was, is_redemption) = (record.reason_code.as_ref(), record.event == Event::Redeem);
+        let code = match judged {
+            Some(_) if is_redemption && self.refused.contains(&key(record.intent_id)) => None,
+            Some(Judged::Refused(code)) => Some(code),
+            Some(Judged::Terms { terms, only_reads, .. }) => {
+                let mut approvals = record.personal.approvers.clone();
+                if record.event == Event::Issue {
+                    approvals = Vec::from_iter(
+                        record
+                            .personal
+                            .acting_on_behalf_of
+                            .iter()
+                            .map(|user| Approver::new(user).approval(record.ts)),
+                    );
+                }
+                let code = match (self.books.answer(record, &terms, only_reads, &approvals), was) {
+                    _ if is_redemption && self.books.is_spent(record) => Some(Code::Replay),
+                    (Code::HumanApprovalRequired, _) if is_redemption => None,
+                    (_, Some(was @ Code::Revoked))
+                    | (Code::Ok, Some(was @ Code::Replay))
+                    | (
+                        Code::HumanApprovalRequired,
+                        Some(was @ (Code::Rejected | Code::TooManyPending)),
+                    ) => Some(was.clone()),
+                    (code, _) => Some(code),
+                };
+                if code == Some(Code::Ok) {
+                    self.books.spend(
+                        record,
+                        terms.charges.iter().map(|charge| &charge.debit),
+                        &self.candidate,
+                    );
+                }
+                code
+            }
+            Some(Judged::Skipped(_)) | None => {
+                if let Some(Judged::Skipped(count)) = judged {
+                    *count(&mut self.prediction.skipped) += 1;
+                }
+                if was == Some(&Code::Ok) {
+                    self.books.spend(record, &record.charges, &self.candidate);
+                }
+                self.books.follow(record);
+                return None;
+            }
+        };
+        self.prediction.without_token += u64::from(code.is_none());
+        code
+    }
+
+    fn compare(&mut self, record: &Record, would_be: Code) -> Option<Change> {
+        self.prediction.judged += 1;
+        let verdict = Some(Decision::new(would_be.clone(), "").verdict)
+            .filter(|verdict| record.decision != Some(*verdict))?;
+        if verdict == Verdict::Deny && matches!(record.event, Event::Propose | Event::Issue) {
+            self.refused.insert(key(record.intent_id));
+        }
+        let (kind, total) = match verdict {
+            Verdict::Allow => (ChangeKind::NewlyAllowed, &mut self.prediction.newly_allowed),
+            Verdict::Deny => (ChangeKind::NewlyDenied, &mut self.prediction.newly_denied),
+            Verdict::Pending => (ChangeKind::NewlyPending, &mut self.prediction.newly_pending),
+        };
+        *total += 1;
+        let (tool, was, personal) =
+            (record.tool.clone()?, record.reason_code.clone()?, &record.personal);
+        let example = Example {
+            seq: record.seq,
+            user: personal.acting_on_behalf_of.clone(),
+            arguments: personal.arguments.clone(),
+        };
+        let group = (kind, tool.clone(), [was.to_string(), would_be.to_string()]);
+        let change = Change { kind, tool, was, would_be, count: 0, examples: Vec::new() };
+        let sum = self.changes.entry(group).or_insert_with(|| change.clone());
+        sum.count += 1;
+        if sum.examples.len() < EXAMPLES_MAX {
+            sum.examples.push(example.clone());
+        }
+        Some(Change { count: 1, examples: vec![example], ..change })
+    }
+}

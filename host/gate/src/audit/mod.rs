@@ -1,0 +1,87 @@
+//! Reading the audit log, proving it, and running its decisions again.
+//!
+//! The log is a Merkle tree with RFC 6962 hashing, under signed checkpoints in the C2SP format.
+//! Whatever reads a [`Source`] works the same on a gate and on an [`Export`], and needs no secret.
+
+mod backtest;
+mod checkpoint;
+mod erase;
+mod export;
+mod receipt;
+mod replay;
+mod rerun;
+mod search;
+mod tree;
+mod verify;
+
+pub use backtest::{Backtest, Change, ChangeKind, Example, Prediction};
+pub use checkpoint::Checkpoint;
+pub use erase::Erasure;
+pub use export::{Export, export};
+pub use oncegate_core::Entry;
+pub use receipt::{Proved, Receipt, receipt};
+pub use replay::{Replayed, replay};
+pub use rerun::Skipped;
+pub use search::{Found, Search};
+pub use verify::{Fault, Trust, Verified, verify};
+
+use crate::{Digest, Gate, PolicySource, Result};
+
+const PAGE: usize = 1000;
+
+/// Where a log is read from. Nothing that it gives is believed until it is verified.
+pub trait Source {
+    /// Some entries past `after`, in order; none only at the end.
+    fn entries(&self, after: u64) -> Result<Vec<Entry>>;
+
+    /// Some signed checkpoints of a log longer than `after`, shortest first; none only at the end.
+    fn checkpoints(&self, after: u64) -> Result<Vec<String>>;
+
+    /// The module and the configuration of a policy that the log names.
+    fn policy_source(&self, version: Digest) -> Result<PolicySource>;
+
+    /// Whether it must end exactly at a checkpoint.
+    fn is_sealed(&self) -> bool {
+        false
+    }
+}
+
+impl Source for Gate {
+    fn entries(&self, after: u64) -> Result<Vec<Entry>> {
+        Ok(self.shared.ledger.read(|txn| txn.entries(after, PAGE))?)
+    }
+
+    fn checkpoints(&self, after: u64) -> Result<Vec<String>> {
+        Ok(self.shared.ledger.read(|txn| txn.checkpoints(after, PAGE))?)
+    }
+
+    fn policy_source(&self, version: Digest) -> Result<PolicySource> {
+        self.stored_source(&self.stored_policy(version)?)
+    }
+}
+
+/// Gives `take` each page of the log, up to the record `last`.
+fn each_page(
+    source: &dyn Source,
+    last: u64,
+    mut take: impl FnMut(Vec<Entry>) -> Result<()>,
+) -> Result<()> {
+    let mut after = 0;
+    while after < last {
+        let mut page = source.entries(after)?;
+        let Some(end) = page.last().map(|entry| entry.seq).filter(|end| *end > after) else {
+            break;
+        };
+        page.retain(|entry| entry.seq <= last);
+        take(page)?;
+        after = end;
+    }
+    Ok(())
+}
+
+fn parse(entry: &Entry) -> Result<crate::Record> {
+    let seq = entry.seq;
+    entry.parse().map_err(|_| {
+        crate::Error::Invalid(format!("record {seq} cannot be read; run `oncegate audit verify`"))
+    })
+}

@@ -1,0 +1,336 @@
+//! Runs each decision again in the module that made it, and holds it against what came before.
+//!
+//! A record with good hashes may still be a lie. So nothing that it says of the past is believed:
+//! approvals, spending and the active policy are worked out again from the earlier records.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use oncegate_core::Terms;
+use oncegate_core::arguments::MASK;
+use serde::Serialize;
+
+use super::rerun::{Books, Judged, Key, Skipped, caller, is_decision, judge_all, key};
+use super::{Fault, Source, Trust, Verified, parse, verify};
+use crate::judge::Court;
+use crate::secret::Secret;
+use crate::{
+    Approval, Checker, Code, Digest, Event, OwnerKey, Passkey, Policy, Purpose, Record, Result,
+    Risk, Settings, Verdict, note, webauthn,
+};
+
+const DIFFERENCES_MAX: usize = 100;
+
+/// What came of replaying a log.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Replayed {
+    /// Whether the log verifies and nothing differs.
+    pub ok: bool,
+    /// Replay stops where the log does not verify.
+    pub verified: Verified,
+    /// Decisions that were run again.
+    pub replayed: u64,
+    /// Passkey signatures that were verified.
+    pub assertions: u64,
+    /// Decisions that could not be run. They are still held to single use and to the budgets.
+    pub skipped: Skipped,
+    /// Records that are not what the earlier ones and the module give.
+    pub different: u64,
+    /// The first hundred of them.
+    pub differences: Vec<Fault>,
+}
+
+/// Verifies the log and replays it, under the limits of `settings`.
+pub fn replay(source: &dyn Source, trust: &Trust, settings: &Settings) -> Result<Replayed> {
+    let (checker, mut settings) = (Checker::new(settings)?, settings.clone());
+    // The log holds only the approvals that the gate's setting of the time let in.
+    settings.approval.passkeys_from = None;
+    let secret = Secret::parse(&Secret::generate())?;
+    let court = Court { settings: &settings, secret: &secret, fuel_used: &Default::default() };
+    let mut replay = Replay {
+        issuer: note::key_name(&trust.public_key).unwrap_or_default(),
+        ..Replay::default()
+    };
+    let verified = verify::walk(source, trust, |page| {
+        let with_policy = |record: Record| {
+            let version = record.policy_version.filter(|_| is_decision(&record));
+            let policy = version
+                .map(|version| checker.find_or_load(version, || source.policy_source(version)));
+            Ok((record, policy.transpose()?))
+        };
+        let records =
+            page.iter().map(|entry| with_policy(parse(entry)?)).collect::<Result<Vec<_>>>()?;
+        for ((record, policy), judged) in records.iter().zip(judge_all(court, &records)?) {
+            let checked = match (policy, judged) {
+                (Some(policy), Some(judged)) => replay.decision(record, policy, judged),
+                _ => replay.operation(record),
+            };
+            if let Err(difference) = checked {
+                let (seq, result) = (record.seq, &mut replay.result);
+                result.different += 1;
+                result
+                    .differences
+                    .push(Fault { seq, message: format!("record {seq}: {difference}") });
+                result.differences.truncate(DIFFERENCES_MAX);
+            }
+        }
+        Ok(())
+    })?;
+    Ok(Replayed { ok: verified.ok && replay.result.different == 0, verified, ..replay.result })
+}
+
+type Checked = Result<(), String>;
+
+#[derive(Default)]
+struct Replay<'r> {
+    issuer: &'r str,
+    result: Replayed,
+    books: Books,
+    active: Option<Digest>,
+    open: HashMap<Key, Open>,
+    /// `None` once an erased record may have added to them.
+    approvals: HashMap<Key, Option<Vec<Approval>>>,
+    /// From this run's key for an owner to the gate's, which only a charge reveals.
+    owners: HashMap<OwnerKey, OwnerKey>,
+    has_unowned_charges: bool,
+    /// By id, with the person who enrolled each.
+    passkeys: HashMap<String, (String, Passkey)>,
+    has_erased_passkeys: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Open {
+    /// The start of the call's key, unless its record is erased.
+    call: Option<[u8; 16]>,
+    only_reads: bool,
+}
+
+impl Replay<'_> {
+    fn decision(&mut self, record: &Record, policy: &Arc<Policy>, judged: Judged) -> Checked {
+        let (id, code) =
+            (key(record.intent_id), record.reason_code.clone().unwrap_or(Code::Unavailable));
+        let tool = record.tool.as_ref().and_then(|name| policy.manifest.tools.get(name));
+        if record.event == Event::Issue && record.decision != Some(Verdict::Deny) {
+            let user = record.personal.acting_on_behalf_of.as_deref().unwrap_or_default();
+            let own = record
+                .personal
+                .approvers
+                .iter()
+                .find(|a| a.is_by(user) && a.groups.is_empty() && !a.passkey);
+            self.approvals.insert(
+                id,
+                record.personal.erased.is_none().then(|| own.into_iter().cloned().collect()),
+            );
+        }
+        let rerun = match judged {
+            _ if self.active != record.policy_version && code != Code::Unavailable => {
+                Err("its policy was not the active one".into())
+            }
+            _ if record.decision != Some(crate::Decision::new(code.clone(), "").verdict) => {
+                Err(format!("its verdict is not that of {code}"))
+            }
+            Judged::Skipped(count) => {
+                *count(&mut self.result.skipped) += 1;
+                self.has_unowned_charges |= !record.charges.is_empty();
+                self.without_arguments(record, policy)
+            }
+            Judged::Refused(refusal) => self.compare(&code, &refusal),
+            Judged::Terms { is_canonical: false, .. } if record.personal.arguments.is_some() => {
+                Err("its arguments are not canonical, or are not what its hash is of".into())
+            }
+            Judged::Terms { terms, only_reads, .. } => {
+                self.with_terms(record, &code, *terms, only_reads)
+            }
+        };
+        let personal = &record.personal;
+        let call = personal
+            .args_hash
+            .zip(record.tool.as_ref())
+            .map(|(hash, tool)| caller(record).call_key(tool, &hash));
+        let call = call.and_then(|call| call.0.first_chunk().copied());
+        if code != Code::Ok {
+            if record.decision != Some(Verdict::Deny)
+                && record.event != Event::Redeem
+                && !self.books.is_spent(record)
+            {
+                self.open.entry(id).or_insert(Open {
+                    call,
+                    only_reads: tool.is_some_and(|tool| tool.only_reads()),
+                });
+            }
+            return rerun;
+        }
+        let is_new = record.event == Event::Authorize
+            && record.intent_id.is_some_and(|id| id.time() == record.ts);
+        let once = match self.open.remove(&id) {
+            _ if self.books.is_spent(record) => Err("its intent had already been spent"),
+            None if !is_new => Err("its intent was never proposed, or had been closed"),
+            // Across a swap that marks a field secret, one call has two hashes.
+            Some(open)
+                if open.call.zip(call).is_some_and(|(a, b)| a != b)
+                    && record.previous_version.is_none() =>
+            {
+                Err("it is not the call that was proposed")
+            }
+            _ => Ok(()),
+        };
+        self.approvals.remove(&id);
+        self.books.spend(record, &record.charges, policy);
+        rerun.and(once.map_err(Into::into))
+    }
+
+    fn with_terms(
+        &mut self,
+        record: &Record,
+        code: &Code,
+        mut terms: Terms,
+        only_reads: bool,
+    ) -> Checked {
+        let mut knows_owners = true;
+        for (index, charge) in terms.charges.iter_mut().enumerate() {
+            let own = charge.debit.owner;
+            match record
+                .charges
+                .get(index)
+                .map(|recorded| *self.owners.entry(own).or_insert(recorded.owner))
+                .or_else(|| self.owners.get(&own).copied())
+            {
+                Some(owner) => charge.debit.owner = owner,
+                None => knows_owners = false,
+            }
+        }
+        if *code == Code::Ok
+            && !terms.charges.iter().map(|charge| &charge.debit).eq(&record.charges)
+        {
+            return Err("its charges are not the module's".into());
+        }
+        let approvals = match self.approvals.get(&key(record.intent_id)) {
+            Some(Some(approvals)) => approvals,
+            Some(None) => &record.personal.approvers,
+            None => &Vec::new(),
+        };
+        let answer = self.books.answer(record, &terms, only_reads, approvals);
+        let may_be_over =
+            matches!(code, Code::OverDailyCap | Code::OverBudget | Code::HumanApprovalRequired);
+        let is_for_state =
+            matches!(code, Code::Replay | Code::Revoked | Code::Rejected | Code::TooManyPending);
+        let stands = is_for_state || may_be_over && !knows_owners && self.has_unowned_charges;
+        self.compare(code, if stands { code } else { &answer })
+    }
+
+    fn compare(&mut self, recorded: &Code, answer: &Code) -> Checked {
+        self.result.replayed += 1;
+        if recorded == answer {
+            Ok(())
+        } else {
+            Err(format!("it says {recorded}, but the answer is {answer}"))
+        }
+    }
+
+    /// What can be said of a call that cannot be run, so that a forger gains little by hiding one.
+    fn without_arguments(&self, record: &Record, policy: &Policy) -> Checked {
+        let tool = record.tool.as_ref().and_then(|name| policy.manifest.tools.get(name));
+        let (Some(tool), Some(Verdict::Allow)) = (tool, record.decision) else { return Ok(()) };
+        let personal = &record.personal;
+        let is_masked =
+            personal.arguments.as_ref().is_some_and(|text| text.as_str().contains(MASK));
+        let has_no_approval = self
+            .approvals
+            .get(&key(record.intent_id))
+            .is_none_or(|a| a.as_ref().is_some_and(Vec::is_empty));
+        Err(if self.books.frozen && !tool.only_reads() {
+            "the gate was frozen"
+        } else if (tool.wide || tool.risk >= Risk::High) && has_no_approval {
+            "nobody had approved it"
+        } else if personal.erased.is_some() {
+            return Ok(());
+        } else if !is_masked || tool.secrets.is_empty() && record.previous_version.is_none() {
+            "it allows a call that it does not show"
+        } else if !tool.is_permitted_by(&personal.permissions) {
+            "the user lacked the permission"
+        } else {
+            return Ok(());
+        }
+        .into())
+    }
+
+    fn operation(&mut self, record: &Record) -> Checked {
+        let (id, personal) = (key(record.intent_id), &record.personal);
+        if self.books.follow(record) != record.charges {
+            return Err("its charges are not what the intent was charged".into());
+        }
+        match (record.event, record.decision, &record.reason_code) {
+            (Event::Approve | Event::Reject, _, Some(_)) => return self.answer(record),
+            _ if is_decision(record) || record.reason_code == Some(Code::Ok) => {
+                return Err("it names no policy, or no call".into());
+            }
+            (_, Some(_), _) => {}
+            (Event::PolicyActivate | Event::PolicyRollback, ..) => {
+                self.active = record.policy_version
+            }
+            (Event::Freeze, ..) => self.open.retain(|_, open| open.only_reads),
+            (Event::Revoke, ..) => drop((self.open.remove(&id), self.approvals.remove(&id))),
+            (Event::PasskeyAdd, ..) => match personal.passkey.clone().zip(personal.actor.clone()) {
+                Some((passkey, name)) => {
+                    drop(self.passkeys.insert(passkey.id.clone(), (name, passkey)))
+                }
+                None => self.has_erased_passkeys = true,
+            },
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn answer(&mut self, record: &Record) -> Checked {
+        let (id, personal) = (key(record.intent_id), &record.personal);
+        if record.event == Event::Reject {
+            self.open.remove(&id);
+        }
+        let Some(name) = &personal.actor else {
+            self.approvals.insert(id, None);
+            return Ok(());
+        };
+        let own = personal.approvers.iter().find(|approval| approval.is_by(name));
+        let earlier = self.approvals.get(&id).cloned().unwrap_or(Some(Vec::new()));
+        let is_new = |own: &Approval| earlier.is_some_and(|earlier| !earlier.contains(own));
+        match (&personal.assertion, record.intent_id.zip(personal.args_hash)) {
+            (Some(assertion), Some((intent, hash))) => {
+                match self.passkeys.get(&assertion.passkey_id) {
+                    Some((holder, passkey)) if holder.to_lowercase() == name.to_lowercase() => {
+                        let purpose = match record.event {
+                            Event::Approve => Purpose::Approve(intent, hash),
+                            _ => Purpose::Reject(
+                                intent,
+                                hash,
+                                personal.note.as_deref().unwrap_or_default(),
+                            ),
+                        };
+                        webauthn::verify(
+                            passkey,
+                            assertion,
+                            &purpose.challenge(self.issuer, &assertion.nonce),
+                            None,
+                        )?;
+                        self.result.assertions += 1;
+                    }
+                    None if self.has_erased_passkeys => self.result.skipped.erased += 1,
+                    _ => return Err("its passkey was never enrolled for that person".into()),
+                }
+            }
+            _ if record.event == Event::Approve
+                && own.is_some_and(|own| own.passkey && is_new(own)) =>
+            {
+                return Err("it claims a passkey, and holds no signature".into());
+            }
+            _ => {}
+        }
+        if let (Event::Approve, Some(own), Some(approvals)) =
+            (record.event, own, self.approvals.entry(id).or_insert(Some(Vec::new())))
+        {
+            approvals.retain(|earlier| !earlier.is_by(name));
+            approvals.push(own.clone());
+        }
+        Ok(())
+    }
+}

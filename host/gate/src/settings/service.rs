@@ -1,0 +1,153 @@
+//! The sections that only `serve` and `mcp` use. They share the file, so the gate checks them too.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+use super::{MIB, Sensitive, section};
+use crate::Role;
+
+section! {
+    /// How the gate listens.
+    Server {
+        /// An address and a port.
+        listen: String = "127.0.0.1:8470".into(),
+        /// The origin at which people reach it. Passkeys are bound to its host name.
+        public_url: Option<String> = None,
+        /// A PEM chain, read again when it changes.
+        tls_certificate: Option<PathBuf> = None,
+        /// Its private key.
+        tls_key: Option<PathBuf> = None,
+        /// A proxy in front provides TLS, so plain HTTP may be served beyond loopback.
+        behind_tls_proxy: bool = false,
+        /// A policy file to activate whenever it changes.
+        watch_policy: Option<PathBuf> = None,
+        /// Its module, if not the built-in one.
+        watch_module: Option<PathBuf> = None,
+        /// `error`, `warn`, `info` or `debug`.
+        log_level: String = "info".into(),
+        /// A request's body, except a policy's.
+        body_bytes: usize = 4 * MIB,
+        /// A request's headers.
+        header_bytes: usize = 32 << 10,
+        /// How long a client may take over its headers, over its body, or stay idle.
+        client_timeout_seconds: u32 = 10,
+        /// Open connections.
+        connections: usize = 960,
+        /// Requests at work at once.
+        requests: usize = 384,
+        /// One credential's requests at once, including those that wait for a person.
+        requests_per_credential: usize = 256,
+        /// One credential's requests in any one second.
+        requests_per_second: u32 = 50_000,
+    }
+}
+
+section! {
+    /// Credentials other than API keys.
+    Identity {
+        /// Where an identity provider publishes its keys. Without it, no JWT is taken.
+        jwks_url: Option<String> = None,
+        /// The `iss` that a JWT must have.
+        issuer: String = String::new(),
+        /// The `aud` that a JWT must have.
+        audience: String = String::new(),
+        /// The claim that names the user.
+        user_claim: String = "sub".into(),
+        /// The claim that lists roles.
+        roles_claim: String = "roles".into(),
+        /// The claim that lists permissions.
+        permissions_claim: String = "permissions".into(),
+        /// The claim that lists groups.
+        groups_claim: String = "groups".into(),
+        /// Claims that become attributes.
+        attribute_claims: Vec<String> = Vec::new(),
+        /// For mutual TLS, each SPIFFE trust domain's PEM bundle.
+        trust_bundles: BTreeMap<String, PathBuf> = BTreeMap::new(),
+        /// What each SPIFFE id may do.
+        workloads: BTreeMap<String, Workload> = BTreeMap::new(),
+    }
+}
+
+section! {
+    /// One SPIFFE id, which is also its name.
+    Workload {
+        /// What it may do.
+        roles: Vec<Role> = Vec::new(),
+        /// For an agent, whom it acts for.
+        user: Option<String> = None,
+        /// For an agent, its user's permissions.
+        permissions: Vec<String> = Vec::new(),
+        /// For an agent, facts that a policy may use.
+        attributes: BTreeMap<String, String> = BTreeMap::new(),
+        /// For an approver, its groups.
+        groups: Vec<String> = Vec::new(),
+    }
+}
+
+section! {
+    /// One receiver of Standard Webhooks.
+    Webhook {
+        /// Where to post.
+        url: Sensitive = Sensitive::default(),
+        /// `whsec_` and at least 24 bytes in base64.
+        secret: Sensitive = Sensitive::default(),
+        /// What to send.
+        events: Vec<WebhookEvent> = vec![WebhookEvent::IntentMismatch],
+    }
+}
+
+/// What a webhook can report.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum WebhookEvent {
+    /// A token was shown with another call.
+    IntentMismatch,
+    /// A new request waits for a person.
+    Pending,
+    /// The audit log has a new signed checkpoint.
+    Checkpoint,
+}
+
+section! {
+    /// One MCP server behind the gate.
+    Upstream {
+        /// A program and its arguments, for stdio.
+        command: Vec<String> = Vec::new(),
+        /// More environment for that program.
+        env: BTreeMap<String, Sensitive> = BTreeMap::new(),
+        /// Or else a Streamable HTTP endpoint.
+        url: Option<Sensitive> = None,
+        /// The bearer token for that endpoint.
+        token: Option<Sensitive> = None,
+        /// How long a request may go with no answer and no progress.
+        timeout_seconds: u32 = 300,
+        /// A tool's error proves that nothing happened, so its charge is returned.
+        errors_mean_nothing_happened: bool = false,
+        /// Hide and refuse a tool whose definition is not the one that the policy records.
+        withhold_changed_tools: bool = false,
+        /// What passes besides tools.
+        pass: Vec<McpFeature> = Vec::new(),
+    }
+}
+
+/// A part of MCP that the gate does not judge, and so is closed unless it is named.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum McpFeature {
+    /// Listing, reading and subscribing to resources.
+    Resources,
+    /// Listing and getting prompts.
+    Prompts,
+    /// Completing their arguments.
+    Completions,
+    /// The upstream's log messages.
+    Logging,
+    /// The client's roots, which some servers take as their allowed folders.
+    Roots,
+    /// The upstream's use of the client's model, during a tool that reads.
+    Sampling,
+}

@@ -1,0 +1,56 @@
+//! Moves a whole ledger to another store, byte for byte.
+
+use crate::backend::Changes;
+use crate::txn::is_head;
+use crate::{Error, Ledger, Result};
+
+const BATCH_BYTES: usize = 4 << 20;
+const PAIRS_PAGE: usize = 64;
+const LAST_KEY: &[u8] = &[u8::MAX];
+
+impl Ledger {
+    /// Copies everything to `target`, which must be empty, and returns the length of the log.
+    pub fn copy_to(&self, target: &Ledger) -> Result<u64> {
+        let there = target.backend.snapshot()?;
+        if there.last_seq()? > 0 || !there.scan(&[], LAST_KEY, 1)?.is_empty() {
+            return Err(Error::Conflict("the ledger to copy to is not empty".into()));
+        }
+        drop(there);
+        let write = |batch: &mut Changes| {
+            let batch = std::mem::take(batch);
+            target.backend.commit(&mut |_| Ok(batch.clone()))
+        };
+        let (source, mut batch) = (self.backend.snapshot()?, Changes::default());
+        let (length, mut copied) = (source.last_seq()?, 0);
+        while copied < length {
+            let mut bytes = 0;
+            source.entries(copied, &mut |entry| {
+                bytes += entry.record.len() + entry.personal.len();
+                batch.appended.push(entry);
+                bytes < BATCH_BYTES
+            })?;
+            copied = batch.appended.last().map_or(length, |entry| entry.seq);
+            write(&mut batch)?;
+        }
+        let (mut after, mut head) = (Vec::new(), Changes::default());
+        loop {
+            let page = source.scan(&after, LAST_KEY, PAIRS_PAGE)?;
+            let Some((last, _)) = page.last() else { break };
+            after.clone_from(last);
+            for (key, value) in page {
+                if is_head(&key) { &mut head } else { &mut batch }.state.insert(key, Some(value));
+            }
+            if batch.state.len() >= 4096 || batch.bytes() >= BATCH_BYTES {
+                write(&mut batch)?;
+            }
+        }
+        write(&mut batch)?;
+        if source.last_seq()? != length {
+            let message =
+                "the ledger changed during the copy; stop the gate, empty the copy and try again";
+            return Err(Error::Conflict(message.into()));
+        }
+        // Last, so that a copy which broke off is no gate.
+        write(&mut head).map(|()| length)
+    }
+}

@@ -1,0 +1,106 @@
+//! API keys, people and the places that readers of the log have reached.
+
+use oncegate_core::{ApiKey, Digest, Event, IntentId, Person, Record, Time};
+use serde::{Deserialize, Serialize};
+
+use crate::txn::Space;
+use crate::{Result, Txn};
+
+/// How far one reader of the log has come, and which process reads for it.
+#[derive(Default, Serialize, Deserialize)]
+struct Cursor {
+    seq: u64,
+    holder: u64,
+    held_until: Time,
+}
+
+impl Txn<'_> {
+    /// The API key with this hash.
+    pub fn api_key(&self, hash: &Digest) -> Result<Option<ApiKey>> {
+        self.get(Space::ApiKey, &hash.0)
+    }
+
+    /// Every API key, oldest first.
+    pub fn api_keys(&mut self) -> Result<Vec<ApiKey>> {
+        let mut keys: Vec<ApiKey> = self.all(Space::ApiKey)?;
+        keys.sort_by_key(|key| key.created_at);
+        Ok(keys)
+    }
+
+    /// Stores an API key by its hash.
+    pub fn add_api_key(&mut self, hash: &Digest, key: &ApiKey, record: Record) -> Result<()> {
+        self.put(Space::ApiKey, &hash.0, key)?;
+        self.append(about_key(key, record))
+    }
+
+    /// Removes the keys that `chosen` accepts, and voids the open intents of those that are agents'.
+    pub fn revoke_api_keys(
+        &mut self,
+        chosen: impl Fn(&ApiKey) -> bool,
+        record: &Record,
+    ) -> Result<(Vec<ApiKey>, Vec<IntentId>)> {
+        let (mut keys, mut intents) = (Vec::new(), Vec::new());
+        self.scan(Space::ApiKey, &[], |txn, hash, key: ApiKey| {
+            if chosen(&key) {
+                txn.delete(Space::ApiKey, hash);
+                txn.append(about_key(&key, record.clone()))?;
+                keys.push(key);
+            }
+            Ok(true)
+        })?;
+        for agent in keys.iter().filter_map(|key| key.identity.agent()) {
+            let mut record = record.clone();
+            record.event = Event::Revoke;
+            intents.extend(self.revoke_all(
+                |open| (&open.caller.agent, &open.caller.user) == (&agent.agent, &agent.user),
+                &record,
+            )?);
+        }
+        Ok((keys, intents))
+    }
+
+    /// The person with this [`Person::key`].
+    pub fn person(&self, key: &Digest) -> Result<Option<Person>> {
+        self.get(Space::Person, &key.0)
+    }
+
+    /// Everyone who has been invited.
+    pub fn people(&mut self) -> Result<Vec<Person>> {
+        self.all(Space::Person)
+    }
+
+    /// Stores a person.
+    pub fn save_person(&mut self, person: &Person) -> Result<()> {
+        self.put(Space::Person, &Person::key(&person.identity.name).0, person)
+    }
+
+    /// Removes a person, with their passkeys and sessions.
+    pub fn remove_person(&mut self, key: &Digest) {
+        self.delete(Space::Person, &key.0);
+    }
+
+    /// Lets `holder` read the log for `reader` until `until`, unless another still does, and notes
+    /// how far it has come. A new reader starts at the end of the log.
+    pub fn hold_cursor(
+        &mut self,
+        reader: &str,
+        holder: u64,
+        reached: u64,
+        (now, until): (Time, Time),
+    ) -> Result<Option<u64>> {
+        let cursor = match self.get::<Cursor>(Space::Cursor, reader.as_bytes())? {
+            Some(cursor) if cursor.holder != holder && now < cursor.held_until => return Ok(None),
+            Some(cursor) => cursor,
+            None => Cursor { seq: self.next_seq()? - 1, ..Cursor::default() },
+        };
+        let seq = cursor.seq.max(reached);
+        self.put(Space::Cursor, reader.as_bytes(), &Cursor { seq, holder, held_until: until })?;
+        Ok(Some(seq))
+    }
+}
+
+fn about_key(key: &ApiKey, mut record: Record) -> Record {
+    record.personal.note = Some(format!("key id {}", key.id));
+    record.set_identity(&key.identity);
+    record
+}

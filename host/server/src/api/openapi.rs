@@ -1,0 +1,151 @@
+//! The OpenAPI document, made from the table of operations and the types that they take and give.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use axum::http::Method;
+use schemars::SchemaGenerator;
+use schemars::generate::SchemaSettings;
+use serde_json::{Value, json};
+
+use super::http::WAIT_SECONDS_MAX;
+use super::{Operation, Visitor, each_operation};
+use crate::problem::{self, Problem};
+
+const JSON: &str = "application/json";
+const PROBLEMS: [(u16, &str); 11] = [
+    (400, "The request is malformed"),
+    (401, "There is no credential, or it does not hold"),
+    (403, "The credential may not do this"),
+    (404, "There is no such thing, or it is not the caller's"),
+    (408, "The body took too long"),
+    (409, "The operation does not fit the state"),
+    (413, "The body is too large"),
+    (422, "The request is well formed, but a value cannot be used"),
+    (429, "The credential has too many requests"),
+    (431, "The headers are too large"),
+    (503, "The gate is overloaded, or its ledger or signer has failed"),
+];
+const PUBLIC: [[&str; 3]; 5] = [
+    ["/.well-known/jwks.json", "The public keys that verify tokens", JSON],
+    ["/openapi.json", "This document", JSON],
+    ["/metrics", "Prometheus metrics", "application/openmetrics-text"],
+    ["/healthz", "Whether the process answers", JSON],
+    ["/readyz", "Whether the ledger answers and the active policy loads", JSON],
+];
+
+struct Document {
+    outputs: SchemaGenerator,
+    paths: BTreeMap<&'static str, BTreeMap<String, Value>>,
+}
+
+/// The OpenAPI 3.1 document of the API.
+pub fn document() -> &'static Value {
+    static DOCUMENT: LazyLock<Value> = LazyLock::new(build);
+    &DOCUMENT
+}
+
+fn build() -> Value {
+    let settings =
+        SchemaSettings::draft2020_12().with(|s| s.definitions_path = "/components/schemas".into());
+    let mut document =
+        Document { outputs: settings.for_serialize().into_generator(), paths: BTreeMap::new() };
+    each_operation(&mut document);
+    let problem = document.outputs.subschema_for::<Problem>();
+    for [path, summary, media_type] in PUBLIC {
+        let responses = json!({
+            "200": {"description": summary, "content": {media_type: {}}},
+            "503": {"description": "Not now", "content": {problem::MEDIA_TYPE: {"schema": problem}}},
+        });
+        let get = json!({"summary": summary, "security": [], "responses": responses});
+        document.paths.insert(path, [("get".into(), get)].into());
+    }
+    json!({
+        "openapi": "3.1.0",
+        "info": {"title": "Oncegate", "version": env!("CARGO_PKG_VERSION")},
+        "security": [{"bearer": []}],
+        "paths": document.paths,
+        "components": {
+            "schemas": document.outputs.take_definitions(true),
+            "securitySchemes": {"bearer": {
+                "type": "http", "scheme": "bearer", "description": "An API key, or an identity provider's JWT",
+            }},
+        },
+    })
+}
+
+impl Visitor for Document {
+    fn visit<O: Operation>(&mut self) {
+        let route = O::ROUTE;
+        let (output, problem) =
+            (self.outputs.subschema_for::<O::Output>(), self.outputs.subschema_for::<Problem>());
+        let mut responses = BTreeMap::new();
+        let mut respond = |status: u16, description, media_type, schema: &schemars::Schema| {
+            let (_, content) = responses.entry(status).or_insert((description, BTreeMap::new()));
+            content.insert(media_type, json!({"schema": schema}));
+        };
+        respond(200, if route.decides() { "Allow" } else { "Done" }, JSON, &output);
+        if route.decides() {
+            respond(403, "Not allowed, or the credential may not ask", JSON, &output);
+            respond(route.pending_status().as_u16(), "Pending", JSON, &output);
+            respond(503, "`UNAVAILABLE`", JSON, &output);
+        }
+        PROBLEMS
+            .iter()
+            .for_each(|(status, text)| respond(*status, text, problem::MEDIA_TYPE, &problem));
+        let responses: BTreeMap<_, _> = (responses.into_iter())
+            .map(|(status, (description, content))| {
+                (status, json!({"description": description, "content": content}))
+            })
+            .collect();
+
+        let inline = SchemaSettings::draft2020_12().with(|s| s.inline_subschemas = true);
+        let input = inline.into_generator().subschema_for::<O::Input>();
+        let mut parameters = Vec::new();
+        if route.path.contains("{id}") {
+            let schema = json!({"type": "string", "minLength": 1});
+            parameters
+                .push(json!({"name": "id", "in": "path", "required": true, "schema": schema}));
+        }
+        if route.name == "Collect" {
+            let description =
+                format!("Seconds to wait for an answer, of which {WAIT_SECONDS_MAX} are granted");
+            let schema = json!({"type": "integer", "minimum": 0, "maximum": u32::MAX});
+            parameters.push(json!({"name": "wait", "in": "query", "description": description, "schema": schema}));
+        }
+        let mut operation = BTreeMap::from([
+            ("operationId", json!(route.name)),
+            ("summary", json!(route.summary.trim())),
+            ("x-roles", json!(route.roles)),
+            ("responses", json!(responses)),
+        ]);
+        if route.method == Method::GET {
+            let members = input.get("properties").and_then(Value::as_object).into_iter().flatten();
+            parameters.extend(members.map(
+                |(name, schema)| json!({"name": name, "in": "query", "schema": never_null(schema)}),
+            ));
+        } else {
+            let required = input.get("required").is_some();
+            operation.insert(
+                "requestBody",
+                json!({"required": required, "content": {JSON: {"schema": input}}}),
+            );
+        }
+        operation.insert("parameters", parameters.into());
+        self.paths
+            .entry(route.path)
+            .or_default()
+            .insert(route.method.as_str().to_lowercase(), json!(operation));
+    }
+}
+
+/// A query leaves a member out; it has no way to say null.
+fn never_null(schema: &Value) -> Value {
+    let mut schema = schema.clone();
+    if let Some(types) = schema.get_mut("type")
+        && let Some(first) = types.get(0).cloned()
+    {
+        *types = first;
+    }
+    schema
+}

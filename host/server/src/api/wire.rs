@@ -1,0 +1,243 @@
+//! The bodies and queries of the API. An unknown member is an error, so that a typo drops nothing.
+
+use std::collections::BTreeMap;
+
+use oncegate::{Digest, Identity, IntentId, Outcome, Report, Time, view};
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::value::RawValue;
+
+macro_rules! inputs {
+    ($($item:item)*) => {$(
+        #[derive(Clone, Serialize, Deserialize, JsonSchema)]
+        #[serde(deny_unknown_fields)]
+        $item
+    )*};
+}
+
+inputs! {
+    /// No members.
+    pub struct Nothing {}
+
+    /// A tool call. An agent's credential says who calls; issuers and executors state it.
+    #[derive(Default)]
+    pub struct CallRequest {
+        /// The tool's name.
+        pub tool: String,
+        /// An object, or a string that holds one.
+        #[serde(default)]
+        pub arguments: Arguments,
+        /// The person on whose behalf the agent acts.
+        pub user: Option<String>,
+        /// The agent that makes the call.
+        pub agent: Option<String>,
+        /// The user's `action:resource` permissions.
+        pub permissions: Option<Vec<String>>,
+        /// Facts that a policy may use.
+        pub attributes: Option<BTreeMap<String, String>>,
+        /// A shorter life for the token, in seconds.
+        pub ttl: Option<u64>,
+        /// For `authorize`, an id for this try. A repeat of an allowed one says `same_attempt`.
+        pub attempt: Option<String>,
+    }
+
+    /// A token, with the call that is about to run.
+    pub struct RedeemRequest {
+        /// The tool's name.
+        pub tool: String,
+        /// An object, or a string that holds one.
+        #[serde(default)]
+        pub arguments: Arguments,
+        /// From `propose`, `issue` or `collect`.
+        pub token: String,
+        /// The agent that showed it, as the executor has authenticated it.
+        pub agent: String,
+        /// An id for this try. A repeat of an allowed one says `same_attempt`.
+        pub attempt: Option<String>,
+    }
+
+    /// A person's no.
+    pub struct Rejection {
+        /// What to tell the agent.
+        #[serde(default)]
+        pub reason: String,
+    }
+
+    /// What came of a call.
+    pub struct Settlement {
+        /// The first one is final.
+        pub outcome: Outcome,
+    }
+
+    /// Exactly one of these.
+    pub struct Owner {
+        /// A user's name.
+        pub user: Option<String>,
+        /// An agent's name.
+        pub agent: Option<String>,
+        /// Everyone, as after a failover or a restored backup.
+        #[serde(default)]
+        pub all: bool,
+    }
+
+    /// Where to go on.
+    pub struct After {
+        /// A length of the log.
+        #[serde(default)]
+        pub after: u64,
+    }
+
+    /// Exactly one of these.
+    pub struct ErasureRequest {
+        /// Each record that names this person.
+        pub user: Option<String>,
+        /// Each record from before this time.
+        pub before: Option<Time>,
+    }
+
+    /// Which page.
+    #[derive(Default)]
+    pub struct Paging {
+        /// The `next` of the page before.
+        pub after: Option<String>,
+        /// At most 1000; by default 100.
+        pub limit: Option<std::num::NonZeroU16>,
+    }
+
+    /// Which intents.
+    #[derive(Default)]
+    pub struct IntentQuery {
+        /// Only those in this state, such as `pending`.
+        pub state: Option<String>,
+        /// Only this user's.
+        pub user: Option<String>,
+        /// Only this agent's.
+        pub agent: Option<String>,
+        /// The `next` of the page before.
+        pub after: Option<IntentId>,
+        /// At most 1000; by default 100.
+        pub limit: Option<std::num::NonZeroU16>,
+    }
+
+    /// A policy to store.
+    pub struct Upload {
+        /// Its configuration.
+        pub config: Option<String>,
+        /// A component in base64, to use instead of the built-in module.
+        pub module: Option<String>,
+        /// Or else a signed pack, in base64.
+        pub pack: Option<String>,
+        /// A label, such as its file's name.
+        pub name: Option<String>,
+        /// Make it the active policy too.
+        #[serde(default)]
+        pub activate: bool,
+        /// Activate it only if this version, or the one that starts so, is the active one.
+        pub replaces: Option<String>,
+    }
+
+    /// The terms of an activation.
+    pub struct Activation {
+        /// Go ahead only if this version, or the one that starts so, is the active one.
+        pub replaces: Option<String>,
+    }
+
+    /// A new API key.
+    pub struct KeyRequest {
+        /// Whom it will prove.
+        pub identity: Identity,
+        /// How long it works; by default until it is revoked.
+        pub ttl: Option<std::num::NonZeroU32>,
+    }
+
+    /// A new signing key.
+    pub struct Rotation {
+        /// ES256, RS256, EdDSA or HS256; by default that of the old key.
+        pub algorithm: Option<String>,
+    }
+}
+
+/// A part of a list.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "{T}Page")]
+pub struct Page<T> {
+    /// In order.
+    pub items: Vec<T>,
+    /// Give it as `after` to go on. Absent at the end.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next: Option<String>,
+}
+
+/// What was erased.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Erased {
+    /// The number of records.
+    pub erased: u64,
+}
+
+/// The key that verifies checkpoints.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct PublicKey {
+    /// In the C2SP format for signed notes.
+    pub public_key: String,
+}
+
+/// All that a policy's version is the digest of.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct PolicyFiles {
+    /// Its configuration.
+    pub config: String,
+    /// Its component, in base64.
+    pub module: String,
+}
+
+/// What was voided.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Revoked {
+    /// The intents' ids.
+    pub revoked: Vec<IntentId>,
+}
+
+/// A policy that has been stored.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Pushed {
+    /// Its version.
+    pub policy_version: Digest,
+    /// Whether it is the active one.
+    pub active: bool,
+    /// What may not be meant.
+    pub warnings: Report,
+    /// What its activation changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub swap: Option<view::Swap>,
+}
+
+/// A call's arguments, as the very text that was sent. Only the gate parses them.
+#[derive(Clone, Default)]
+pub struct Arguments(pub String);
+
+impl Serialize for Arguments {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        // What is not JSON travels as a string, for the gate to refuse and record.
+        match serde_json::from_str::<&RawValue>(&self.0) {
+            Ok(raw) => raw.serialize(serializer),
+            Err(_) => self.0.serialize(serializer),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Arguments {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Box::<RawValue>::deserialize(deserializer).map(|raw| Self(Box::<str>::from(raw).into()))
+    }
+}
+
+impl JsonSchema for Arguments {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Arguments".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({"type": ["object", "string", "null"], "additionalProperties": true})
+    }
+}

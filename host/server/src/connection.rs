@@ -1,0 +1,110 @@
+//! Asks a gate in this process, or one behind a URL, for the same operations.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::http::{Method, header};
+use base64::Engine;
+use oncegate::audit::{Entry, Source};
+use oncegate::{Digest, Error, Gate, Identity, PolicySource, Result};
+use serde_json::Value;
+
+use crate::api::wire::{After, Nothing};
+use crate::api::{self, Context, Operation};
+use crate::problem::{self, Problem};
+
+/// Long enough for a large module to compile.
+const TIMEOUT: Duration = Duration::from_secs(300);
+const DECISION_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// A way to a gate. Its methods block.
+#[derive(Clone)]
+pub struct Connection(Way);
+
+#[derive(Clone)]
+enum Way {
+    Local(Context),
+    Remote { client: reqwest::blocking::Client, url: url::Url, key: Arc<str> },
+}
+
+impl Connection {
+    /// Whoever holds a gate holds its keys, so no role is checked. `origin` is that of its pages.
+    pub fn local(gate: &Gate, identity: Identity, origin: Option<&str>) -> Self {
+        Self(Way::Local(Context::new(gate, Arc::new(identity), origin)))
+    }
+
+    /// To the server at `url`, with an API key or a JWT.
+    pub fn remote(url: &str, key: &str) -> Result<Self> {
+        let url = url::Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url.ok_or_else(|| {
+            Error::Invalid("a server is named by a URL, such as http://127.0.0.1:8470".into())
+        })?;
+        let client = (reqwest::blocking::Client::builder()
+            .redirect(reqwest::redirect::Policy::none()))
+        .connect_timeout(Duration::from_secs(5))
+        // Below the server's own limit, so that no request meets a connection as it closes.
+        .pool_idle_timeout(Duration::from_secs(5))
+        .build();
+        let client = client.map_err(|error| Error::Unavailable(crate::explain(error)))?;
+        Ok(Self(Way::Remote { client, url, key: key.trim().into() }))
+    }
+
+    /// Carries out an operation. `id` is its path's parameter, if it has one.
+    pub fn send<O: Operation>(&self, id: &str, input: O::Input) -> Result<O::Output> {
+        let (client, mut url, key) = match &self.0 {
+            Way::Local(context) => return O::run(context, id, input),
+            Way::Remote { client, url, key } => (client, url.clone(), key),
+        };
+        if let Ok(mut path) = url.path_segments_mut() {
+            let steps = O::ROUTE.path.split('/').skip(1);
+            path.pop_if_empty().extend(steps.map(|step| if step == "{id}" { id } else { step }));
+        }
+        let unwritable = |error: serde_json::Error| Error::Invalid(error.to_string());
+        let request = if O::ROUTE.method == Method::GET {
+            let members = serde_json::to_value(&input).map_err(unwritable)?;
+            for (name, value) in members.as_object().into_iter().flatten() {
+                match value {
+                    Value::Null => {}
+                    Value::String(text) => drop(url.query_pairs_mut().append_pair(name, text)),
+                    other => drop(url.query_pairs_mut().append_pair(name, &other.to_string())),
+                }
+            }
+            client.get(url)
+        } else {
+            let body = serde_json::to_vec(&input).map_err(unwritable)?;
+            client.post(url).header(header::CONTENT_TYPE, "application/json").body(body)
+        };
+
+        let unreachable = |error| {
+            Error::Unavailable(format!("the server did not answer: {}", crate::explain(error)))
+        };
+        let timeout = if O::ROUTE.decides() { DECISION_TIMEOUT } else { TIMEOUT };
+        let response = request.bearer_auth(key).timeout(timeout).send().map_err(unreachable)?;
+        let status = response.status();
+        let is_problem =
+            response.headers().get(header::CONTENT_TYPE).is_some_and(|t| t == problem::MEDIA_TYPE);
+        let body = response.bytes().map_err(unreachable)?;
+        let strange =
+            |_| Error::Unavailable(format!("the server's answer ({status}) is not a gate's"));
+        match is_problem {
+            true => Err(serde_json::from_slice::<Problem>(&body).map_err(strange)?.into()),
+            false => serde_json::from_slice(&body).map_err(strange),
+        }
+    }
+}
+
+impl Source for Connection {
+    fn entries(&self, after: u64) -> Result<Vec<Entry>> {
+        self.send::<api::ListEntries>("", After { after })
+    }
+
+    fn checkpoints(&self, after: u64) -> Result<Vec<String>> {
+        self.send::<api::ListCheckpoints>("", After { after })
+    }
+
+    fn policy_source(&self, version: Digest) -> Result<PolicySource> {
+        let files = self.send::<api::GetPolicyFiles>(&version.to_string(), Nothing {})?;
+        let module = base64::prelude::BASE64_STANDARD.decode(files.module).unwrap_or_default();
+        Ok(PolicySource::new(&files.config).module(module))
+    }
+}

@@ -1,0 +1,165 @@
+//! Who is calling: an API key, an identity provider's JWT, or a SPIFFE certificate.
+
+mod jwt;
+mod spiffe;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use axum::http::{StatusCode, header};
+use oncegate::{
+    API_KEY_PREFIX, Digest, Error, Gate, Identity, Role, Time, check_identity, settings,
+};
+use parking_lot::RwLock;
+use tokio::sync::OwnedSemaphorePermit;
+
+pub(crate) use spiffe::Peer;
+
+use crate::problem::Problem;
+use crate::routes::Incoming;
+
+const KNOWN_KEYS_MAX: usize = 10_000;
+const LAPSED: &str = "the credential is unknown, expired or revoked";
+
+pub(crate) struct Identities {
+    provider: Option<jwt::Provider>,
+    workloads: BTreeMap<String, Arc<Identity>>,
+    /// Only to admit a request. [`Credential::confirm`] asks the ledger before anything is done.
+    known_keys: Arc<RwLock<HashMap<Digest, Arc<Identity>>>>,
+}
+
+/// A caller who has been let in, with their place among their credential's requests.
+#[derive(Clone)]
+pub(crate) struct Credential {
+    pub(crate) identity: Arc<Identity>,
+    /// The same for all requests that count against one limit.
+    pub(crate) id: Digest,
+    proof: Proof,
+    _place: Arc<OwnedSemaphorePermit>,
+}
+
+#[derive(Clone)]
+enum Proof {
+    Key(Arc<str>, Arc<RwLock<HashMap<Digest, Arc<Identity>>>>),
+    Until(Time),
+}
+
+impl Identities {
+    pub(crate) fn new(settings: &settings::Identity) -> oncegate::Result<Self> {
+        let mut workloads = BTreeMap::new();
+        for (id, workload) in &settings.workloads {
+            let mut identity = Identity::new(id, workload.roles.clone());
+            (identity.user, identity.permissions) =
+                (workload.user.clone(), workload.permissions.clone());
+            (identity.attributes, identity.groups) =
+                (workload.attributes.clone(), workload.groups.clone());
+            let invalid =
+                |cause: String| Error::Invalid(format!("`identity.workloads.\"{id}\"`: {cause}"));
+            check_identity(&identity).map_err(|error| invalid(error.to_string()))?;
+            if !spiffe::trust_domain(id)
+                .is_some_and(|domain| settings.trust_bundles.contains_key(domain))
+            {
+                return Err(invalid(
+                    "this is no SPIFFE id in a domain of `identity.trust_bundles`".into(),
+                ));
+            }
+            workloads.insert(id.clone(), Arc::new(identity));
+        }
+        Ok(Self { provider: jwt::Provider::new(settings)?, workloads, known_keys: Arc::default() })
+    }
+}
+
+impl Incoming {
+    /// Lets in a caller who has one of `roles`. A bearer token wins over a certificate.
+    pub(crate) async fn credential(&self, roles: &[Role]) -> Result<Credential, Problem> {
+        let (identities, now) = (&self.app.identities, self.app.gate.now());
+        let (identity, proof) = match (self.bearer()?, self.head.extensions.get::<Peer>()) {
+            (Some(key), _) if key.starts_with(API_KEY_PREFIX) => {
+                (self.key_holder(key).await?, Proof::Key(key.into(), identities.known_keys.clone()))
+            }
+            (Some(token), _) => {
+                let provider = identities.provider.as_ref().ok_or_else(|| unauthorized(LAPSED))?;
+                let (identity, until) = provider.verify(token, &self.app.http).await?;
+                (Arc::new(identity), Proof::Until(until))
+            }
+            (None, Some(peer)) => {
+                let (id, until) = peer.0.as_ref().map_err(|fault| unauthorized(fault))?;
+                let identity = identities.workloads.get(&**id).filter(|_| now < *until);
+                let unknown = || {
+                    unauthorized("the certificate has expired, or is not in `identity.workloads`")
+                };
+                (identity.ok_or_else(unknown)?.clone(), Proof::Until(*until))
+            }
+            (None, None) => {
+                return Err(unauthorized("send a credential, as `Authorization: Bearer KEY`"));
+            }
+        };
+
+        let id = match &proof {
+            Proof::Key(key, _) => Digest::of(&**key),
+            // A fresh JWT is easily had, and must not bring a fresh allowance.
+            Proof::Until(_) => {
+                Digest::of_parts(&[identity.name.as_bytes(), identity.person().as_bytes()])
+            }
+        };
+        let credential = Credential { _place: Arc::new(self.app.admit(id)?), identity, id, proof };
+        if credential.identity.has(roles) {
+            return Ok(credential);
+        }
+        let gate = self.app.gate.clone();
+        self.app.work(move || credential.confirm(&gate)).await??;
+        let roles: Vec<_> = roles.iter().map(|role| role.as_str()).collect();
+        Err(Problem::new(
+            StatusCode::FORBIDDEN,
+            format!("this needs the role {}", roles.join(" or ")),
+        ))
+    }
+
+    fn bearer(&self) -> Result<Option<&str>, Problem> {
+        let mut headers = self.head.headers.get_all(header::AUTHORIZATION).iter();
+        let Some(value) = headers.next() else { return Ok(None) };
+        let parts = value.to_str().ok().and_then(|value| value.split_once(' '));
+        match parts
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer") && headers.next().is_none())
+        {
+            Some((_, token)) => Ok(Some(token.trim())),
+            None => Err(unauthorized("expected one `Authorization: Bearer KEY` header")),
+        }
+    }
+
+    async fn key_holder(&self, key: &str) -> Result<Arc<Identity>, Problem> {
+        let (known, hash) = (&self.app.identities.known_keys, Digest::of(key));
+        if let Some(identity) = known.read().get(&hash) {
+            return Ok(identity.clone());
+        }
+        let (gate, key) = (self.app.gate.clone(), key.to_owned());
+        let identity = self.app.work(move || gate.authenticate(&key)).await?;
+        let identity = Arc::new(identity.ok_or_else(|| unauthorized(LAPSED))?);
+        let mut known = known.write();
+        if known.len() >= KNOWN_KEYS_MAX {
+            known.clear();
+        }
+        known.insert(hash, identity.clone());
+        Ok(identity)
+    }
+}
+
+impl Credential {
+    /// Whether it still holds, by the ledger. The outer error is the ledger's.
+    pub(crate) fn confirm(&self, gate: &Gate) -> oncegate::Result<Result<(), Problem>> {
+        let holds = match &self.proof {
+            Proof::Key(key, known) => {
+                gate.authenticate(key)?.is_some() || {
+                    known.write().remove(&self.id);
+                    false
+                }
+            }
+            Proof::Until(end) => gate.now() < *end,
+        };
+        Ok(if holds { Ok(()) } else { Err(unauthorized(LAPSED)) })
+    }
+}
+
+fn unauthorized(detail: &str) -> Problem {
+    Problem::new(StatusCode::UNAUTHORIZED, detail)
+}

@@ -1,0 +1,176 @@
+//! Oncegate's HTTP API, approval pages and MCP proxy. All are thin: only the gate decides.
+//!
+//! This crate is a part of the `oncegate` command. Its interfaces are the routes, not these types.
+
+mod admission;
+pub mod api;
+mod connection;
+mod housekeeping;
+mod identity;
+mod listen;
+pub mod mcp;
+mod metrics;
+mod pages;
+mod problem;
+mod routes;
+mod tls;
+mod watch;
+mod webhooks;
+
+use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use oncegate::{Error, Gate, Result, Site};
+use tokio_util::sync::CancellationToken;
+
+pub use connection::Connection;
+pub use watch::read_watched;
+
+/// Which routes a server has.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scope {
+    /// All of them, and all that the settings ask for besides.
+    Everything,
+    /// The approval pages and the webhooks that announce them, for an MCP proxy on a laptop.
+    Pages,
+}
+
+/// A server that has its port and has checked its settings.
+pub struct Server {
+    listener: TcpListener,
+    app: Arc<App>,
+    router: axum::Router,
+    webhooks: Vec<webhooks::Sender>,
+    watch: Option<watch::PolicyWatch>,
+}
+
+/// What all requests share.
+struct App {
+    gate: Gate,
+    /// Where relative paths in the settings start.
+    dir: PathBuf,
+    site: Site,
+    /// Tells this gate from others on the same host.
+    fingerprint: oncegate::Digest,
+    /// The origin of the socket itself, which `site` may hide behind a name or a proxy.
+    url: String,
+    tls: Option<tls::Tls>,
+    identities: identity::Identities,
+    admission: admission::Admission,
+    metrics: metrics::Metrics,
+    upstreams: mcp::Hosted,
+    http: reqwest::Client,
+    stopping: CancellationToken,
+}
+
+impl Server {
+    /// Listens on `address`. Beyond loopback, that needs TLS here or in a proxy.
+    pub fn bind(gate: &Gate, dir: &Path, address: &str, scope: Scope) -> Result<Self> {
+        let settings = gate.settings();
+        let is_whole = scope == Scope::Everything;
+        let tls = if is_whole { tls::Tls::load(settings, dir)? } else { None };
+        let unusable = |cause| Error::Invalid(format!("cannot listen on {address}: {cause}"));
+        let addresses: Vec<_> = address.to_socket_addrs().map_err(unusable)?.collect();
+        let is_local = addresses.iter().all(|address| address.ip().is_loopback());
+        if !is_local && tls.is_none() && !settings.server.behind_tls_proxy {
+            return Err(Error::Invalid(format!(
+                "{address} is beyond loopback, where credentials need TLS; set \
+                 `server.tls_certificate` and `server.tls_key`, or `server.behind_tls_proxy = true`"
+            )));
+        }
+        let listener = TcpListener::bind(&addresses[..]).map_err(unusable)?;
+        listener.set_nonblocking(true).map_err(unusable)?;
+        let address = listener.local_addr().map_err(unusable)?;
+
+        let scheme = if tls.is_some() { "https" } else { "http" };
+        let public_url = settings.server.public_url.as_deref().filter(|_| is_whole);
+        // A redirect could carry a credential, or a call, somewhere that nobody named.
+        let http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+        let app = Arc::new(App {
+            gate: gate.clone(),
+            dir: dir.into(),
+            site: site(public_url, scheme, address)?,
+            fingerprint: oncegate::Digest::of(gate.status()?.issuer),
+            url: format!("{scheme}://{address}"),
+            tls,
+            identities: identity::Identities::new(&settings.identity)?,
+            admission: admission::Admission::new(&settings.server),
+            metrics: metrics::Metrics::new(),
+            upstreams: mcp::Hosted::new(&settings.upstreams)?,
+            http: http.build().map_err(|error| Error::Unavailable(error.to_string()))?,
+            stopping: CancellationToken::new(),
+        });
+        let webhooks =
+            settings.webhooks.iter().map(|(name, hook)| webhooks::Sender::new(&app, name, hook));
+        Ok(Self {
+            listener,
+            router: routes::router(&app, scope),
+            webhooks: webhooks.collect::<Result<_>>()?,
+            watch: if is_whole { watch::PolicyWatch::start(gate, dir)? } else { None },
+            app,
+        })
+    }
+
+    /// Where it listens, as a URL.
+    pub fn url(&self) -> &str {
+        &self.app.url
+    }
+
+    /// Where people reach its pages.
+    pub fn origin(&self) -> &str {
+        &self.app.site.origin
+    }
+
+    /// Serves until `stop` is ready, and then finishes the requests that it has begun.
+    pub async fn run(self, stop: impl Future<Output = ()>) -> std::io::Result<()> {
+        let Self { listener, app, router, webhooks, watch } = self;
+        let mut tasks = tokio::task::JoinSet::new();
+        tasks.spawn(housekeeping::run(app.clone()));
+        tasks.extend(webhooks.into_iter().map(webhooks::Sender::run));
+        tasks.extend(watch.map(|watch| watch.run(app.clone())));
+        listen::run(tokio::net::TcpListener::from_std(listener)?, &app, router, stop).await;
+        app.upstreams.close();
+        Ok(())
+    }
+}
+
+/// Passkeys work on `localhost` but never on an IP address.
+fn site(public_url: Option<&str>, scheme: &str, address: SocketAddr) -> Result<Site> {
+    let local = format!("{scheme}://localhost:{}", address.port());
+    let url = url::Url::parse(public_url.unwrap_or(&local)).ok();
+    let url = url.filter(|url| url.path() == "/" && matches!(url.scheme(), "http" | "https"));
+    let site = url.and_then(|url| {
+        Some(Site { origin: url.origin().ascii_serialization(), rp_id: url.host_str()?.into() })
+    });
+    site.ok_or_else(|| {
+        Error::Invalid(
+            "`server.public_url` must be an origin, such as https://gate.example.com".into(),
+        )
+    })
+}
+
+/// Runs the gate's work, which waits for disks and databases, off the threads that serve sockets.
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let finished = tokio::task::spawn_blocking(work).await;
+    finished.unwrap_or_else(|_| Err(Error::Unavailable("the operation was interrupted".into())))
+}
+
+impl App {
+    async fn with_gate<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Gate) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let gate = self.gate.clone();
+        blocking(move || work(&gate)).await
+    }
+}
+
+/// An HTTP client's error with its causes, and without its URL, which may hold a secret.
+fn explain(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
+    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}

@@ -1,0 +1,104 @@
+//! The MCP proxy. It ends the protocol on each side and writes every message anew, so nothing
+//! reaches the upstream that it has not understood. What it does not know is closed.
+
+mod headers;
+mod hosted;
+mod message;
+mod relay;
+mod session;
+mod tools;
+mod transport;
+mod upstream;
+
+use std::time::Duration;
+
+use oncegate::{Caller, Digest, Error, Result, settings};
+use oncegate_json::Value;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::sync::mpsc;
+
+pub(crate) use hosted::{Hosted, mount};
+use message::{INVALID_REQUEST, error, object, response};
+use session::{Origin, Session};
+use upstream::{Hello, Upstream};
+
+use crate::Connection;
+
+/// How long requests may still run once the client has closed the proxy's input.
+const DRAIN: Duration = Duration::from_secs(5);
+
+/// Serves one client on standard input and output, until it closes them.
+pub async fn serve_stdio(
+    gate: Connection,
+    caller: Caller,
+    upstream: settings::Upstream,
+    line_bytes: usize,
+) -> std::io::Result<()> {
+    let (session, (out, mut lines)) =
+        (Session::new(gate, upstream), mpsc::channel::<message::Object>(64));
+    let (mut notices, listener) =
+        (session.notices.subscribe(), std::sync::Arc::downgrade(&session));
+    let writer = tokio::spawn(async move {
+        let mut stdout = tokio::io::stdout();
+        loop {
+            let message = tokio::select! {
+                biased;
+                message = lines.recv() => match message { Some(message) => message, None => return std::io::Result::Ok(()) },
+                // A stateless client hears only what it subscribes to.
+                Ok(notice) = notices.recv() => match listener.upgrade().is_some_and(|session| session.is_legacy()) {
+                    true => notice,
+                    false => continue,
+                },
+            };
+            stdout.write_all((message.to_line() + "\n").as_bytes()).await?;
+            stdout.flush().await?;
+        }
+    });
+    let origin = Origin { caller, out, headers: None, still_holds: None };
+    let (mut stdin, mut line, mut is_rest) =
+        (BufReader::with_capacity(64 << 10, tokio::io::stdin()), Vec::new(), false);
+    while (&mut stdin).take(line_bytes as u64 + 1).read_until(b'\n', &mut line).await? > 0 {
+        let is_cut = line.len() > line_bytes && !line.ends_with(b"\n");
+        let read = match (std::mem::replace(&mut is_rest, is_cut), is_cut) {
+            (false, false) if !line.trim_ascii().is_empty() => Some(message::read(&line)),
+            (false, true) => {
+                let why =
+                    format!("the message is larger than {line_bytes} bytes (`server.body_bytes`)");
+                Some(Err(response(None, &Err(error(INVALID_REQUEST, why)))))
+            }
+            _ => None,
+        };
+        match read {
+            // What follows `initialize` depends on it, whether or not the client waits.
+            Some(Ok(message)) if message.text("method") == "initialize" => {
+                let task = session.receive(&message, origin.clone());
+                while task.as_ref().is_some_and(|task| !task.is_finished()) {
+                    tokio::time::sleep(Duration::from_millis(2)).await;
+                }
+            }
+            Some(Ok(message)) => drop(session.receive(&message, origin.clone())),
+            Some(Err(refusal)) => drop(origin.out.send(refusal).await),
+            None => {}
+        }
+        line.clear();
+    }
+    session.tasks.close();
+    _ = tokio::time::timeout(DRAIN, session.tasks.wait()).await;
+    session.close();
+    drop(origin);
+    writer.await?
+}
+
+/// An upstream's tools, as a JSON object with the list under `tools`.
+pub async fn list_tools(upstream: &settings::Upstream) -> Result<String> {
+    let (hello, (others, _unheard)) = (Hello::own(), mpsc::channel(1));
+    let tools = async { Upstream::connect(upstream, &hello, others).await?.tools(&hello).await };
+    let tools = tools.await.map_err(|error| Error::Unavailable(error.text("message")))?;
+    Ok(object! {"tools" => tools}.to_line())
+}
+
+/// The SHA-256 of what a model reads of an MCP tool: its description and its input's schema.
+pub fn definition_digest(tool: &Value<'_>) -> Option<String> {
+    let parts = [tool.get("description").unwrap_or(&Value::Null), tool.get("inputSchema")?];
+    Some(Digest::of(Value::List(parts.map(Clone::clone).into()).to_text()).to_string())
+}

@@ -1,0 +1,340 @@
+//! One connection to the MCP server behind the gate, in whichever revision that speaks.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use oncegate::settings;
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::sync::mpsc;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::headers::{self, Mirrored};
+use super::message::*;
+use super::transport::Transport;
+
+/// A server may print a banner and still answer, so junk only shortens the wait.
+const AFTER_JUNK: Duration = Duration::from_secs(3);
+const DISCOVERY: Duration = Duration::from_secs(20);
+const EVENTS_MAX: usize = 256;
+const TOOL_PAGES_MAX: usize = 1000;
+
+/// How a client introduced itself, as far as the upstream may know.
+#[derive(Clone)]
+pub(super) struct Hello {
+    pub(super) version: String,
+    pub(super) capabilities: Object,
+    pub(super) client: Object,
+}
+
+pub(super) struct Upstream {
+    transport: Transport,
+    inbox: Arc<Inbox>,
+    timeout: Duration,
+    next_id: AtomicU64,
+    /// The result of `initialize` or of `server/discover`.
+    greeting: OnceLock<Object>,
+    listener: OnceLock<AbortOnDropHandle<()>>,
+}
+
+/// Sorts what the upstream sends by the request that it belongs to.
+pub(super) struct Inbox {
+    /// With whether each may ask the client for more input.
+    flights: Mutex<BTreeMap<u64, (mpsc::Sender<Event>, bool)>>,
+    /// What belongs to no request.
+    others: mpsc::Sender<Object>,
+    ended: OnceLock<String>,
+}
+
+pub(super) enum Event {
+    Answered(Reply),
+    /// Nobody knows whether the request took effect.
+    Failed(String),
+    /// A notification, or a request for the client.
+    Message(Object),
+    Junk,
+}
+
+/// A request that has been sent. Dropping it before its answer cancels it.
+pub(super) struct Flight {
+    pub(super) upstream: Arc<Upstream>,
+    id: u64,
+    events: mpsc::Receiver<Event>,
+    pub(super) timeout: Duration,
+    _stream: Option<AbortOnDropHandle<()>>,
+}
+
+impl Upstream {
+    /// Speaks the client's revision if the upstream does, and otherwise the other kind.
+    pub(super) async fn connect(
+        settings: &settings::Upstream,
+        hello: &Hello,
+        others: mpsc::Sender<Object>,
+    ) -> Result<Arc<Self>, Object> {
+        let inbox = Arc::new(Inbox { flights: Mutex::default(), others, ended: OnceLock::new() });
+        let transport = Transport::open(settings, inbox.clone())
+            .map_err(|cause| failure(&format!("cannot be used: {cause}")))?;
+        let timeout = Duration::from_secs(settings.timeout_seconds.into());
+        let (next_id, greeting, listener) = Default::default();
+        let upstream = Arc::new(Self { transport, inbox, timeout, next_id, greeting, listener });
+        let greeting = match hello.version == MODERN {
+            true => match upstream.discover(hello).await {
+                Err(_) => upstream.initialize(hello).await,
+                greeting => greeting,
+            },
+            false => match upstream.initialize(hello).await {
+                Err(refusal) if refusal.get("code") != Some(INTERNAL_ERROR) => {
+                    upstream.discover(hello).await.or(Err(refusal))
+                }
+                greeting => greeting,
+            },
+        };
+        _ = upstream.greeting.set(greeting?);
+        Ok(upstream)
+    }
+
+    async fn discover(self: &Arc<Self>, hello: &Hello) -> Reply {
+        let mut flight =
+            self.start("server/discover", &object! {"_meta" => hello.meta()}, false, Vec::new());
+        flight.timeout = flight.timeout.min(DISCOVERY);
+        let greeting = flight.answer().await?;
+        let versions: Vec<String> = greeting.get("supportedVersions").unwrap_or_default();
+        if versions.iter().any(|version| version == MODERN) {
+            Ok(greeting)
+        } else {
+            Err(failure("speaks no revision that the gate does"))
+        }
+    }
+
+    async fn initialize(self: &Arc<Self>, hello: &Hello) -> Reply {
+        let version = if hello.version == MODERN { LEGACY[0] } else { &hello.version };
+        let params = object! {"protocolVersion" => version, "capabilities" => hello.capabilities, "clientInfo" => hello.client};
+        let greeting = self.start("initialize", &params, false, Vec::new()).answer().await?;
+        let version = greeting.text("protocolVersion");
+        if !LEGACY.contains(&&*version) {
+            return Err(failure("speaks no revision that the gate does"));
+        }
+        if let Transport::Http(http) = &self.transport {
+            _ = http.version.set(version);
+            _ = self.listener.set(http.clone().listen());
+        }
+        if let Some(sending) = self.transport.send(
+            &request((), "notifications/initialized", &object! {}),
+            None,
+            Vec::new(),
+        ) {
+            _ = tokio::time::timeout(self.timeout, sending).await;
+        }
+        Ok(greeting)
+    }
+
+    pub(super) fn greeting(&self) -> Object {
+        self.greeting.get().cloned().unwrap_or_default()
+    }
+
+    pub(super) fn is_modern(&self) -> bool {
+        self.greeting.get().is_some_and(|greeting| !greeting.has("protocolVersion"))
+    }
+
+    pub(super) fn is_alive(&self) -> bool {
+        self.inbox.ended.get().is_none()
+    }
+
+    /// Sends a request, once. A `progressToken` in its `_meta` is replaced by one of its own.
+    pub(super) fn start(
+        self: &Arc<Self>,
+        method: &str,
+        params: &Object,
+        may_ask: bool,
+        mut mirrored: Mirrored,
+    ) -> Flight {
+        let (id, (sender, events)) =
+            (self.next_id.fetch_add(1, Ordering::Relaxed), mpsc::channel(EVENTS_MAX));
+        let meta = params.part("_meta");
+        let params = match meta.has("progressToken") {
+            true => &params.clone().with("_meta", &meta.clone().with("progressToken", &id)),
+            false => params,
+        };
+        if meta.has(META_VERSION) {
+            mirrored.extend(headers::of_request(method, params));
+        }
+        self.inbox.flights.lock().insert(id, (sender, may_ask));
+        let _stream = match self.inbox.ended.get() {
+            Some(fault) => {
+                self.inbox.fail(id, fault);
+                None
+            }
+            None => self.transport.send(&request(id, method, params), Some(id), mirrored),
+        };
+        Flight { upstream: self.clone(), id, events, timeout: self.timeout, _stream }
+    }
+
+    /// Sends a notification or a response.
+    pub(super) fn tell(&self, message: &Object) {
+        self.transport.send(message, None, Vec::new()).map(AbortOnDropHandle::detach);
+    }
+
+    /// Every tool, from all pages.
+    pub(super) async fn tools(self: &Arc<Self>, hello: &Hello) -> Result<Vec<Object>, Object> {
+        let (mut tools, mut params) =
+            (Vec::new(), object! {"_meta" => self.is_modern().then(|| hello.meta())});
+        for _ in 0..TOOL_PAGES_MAX {
+            let page = self.start("tools/list", &params, false, Vec::new()).answer().await?;
+            tools.extend(
+                page.get::<Vec<Object>>("tools")
+                    .ok_or_else(|| failure("sent a malformed list of tools"))?,
+            );
+            params = params.with("cursor", &page.raw("nextCursor"));
+            if params.text("cursor").is_empty() {
+                return Ok(tools);
+            }
+        }
+        Err(failure("has a list of tools that does not end"))
+    }
+}
+
+impl Drop for Upstream {
+    fn drop(&mut self) {
+        if let Transport::Http(http) = &self.transport {
+            http.end_session();
+        }
+    }
+}
+
+impl Hello {
+    /// The proxy's own, for when there is no client.
+    pub(super) fn own() -> Self {
+        let client = object! {"name" => "oncegate", "version" => env!("CARGO_PKG_VERSION")};
+        Self { version: LEGACY[0].into(), capabilities: Object::default(), client }
+    }
+
+    /// What the stateless revision wants in each request.
+    pub(super) fn meta(&self) -> Object {
+        object! {META_VERSION => MODERN, META_CAPABILITIES => self.capabilities, META_CLIENT => self.client}
+    }
+}
+
+impl Inbox {
+    /// `stream` is the request on whose stream the text came, where the transport knows.
+    pub(super) fn receive(&self, text: &str, stream: Option<u64>) {
+        if text.trim().is_empty() {
+            return;
+        }
+        let message: Object = serde_json::from_str(text).unwrap_or_default();
+        let (method, mut flights) = (message.text("method"), self.flights.lock());
+        if method.is_empty() {
+            match stream
+                .or(message.get("id"))
+                .filter(|_| message.has("result") || message.has("error"))
+            {
+                Some(id) => drop(
+                    flights
+                        .remove(&id)
+                        .map(|(flight, _)| flight.try_send(Event::Answered(message.reply()))),
+                ),
+                None => flights.values().for_each(|(flight, _)| _ = offer(flight, Event::Junk)),
+            }
+            return;
+        }
+        let is_question =
+            matches!(&*method, "elicitation/create" | "sampling/createMessage" | "roots/list");
+        let owner = match &*method {
+            "notifications/progress" => message.part("params").get("progressToken"),
+            // Nothing says which call asks, so each call that it could be must be one that may.
+            _ if is_question
+                && stream.is_none()
+                && !flights.values().all(|(_, may_ask)| *may_ask) =>
+            {
+                None
+            }
+            _ if is_question || method == "notifications/message" => {
+                stream.or(flights.keys().next_back().copied())
+            }
+            _ => None,
+        };
+        match owner.and_then(|id| flights.get(&id)).filter(|(_, may_ask)| *may_ask || !is_question)
+        {
+            Some((flight, _)) => offer(flight, Event::Message(message)),
+            None => drop(self.others.try_send(message)),
+        }
+    }
+
+    pub(super) fn fail(&self, id: u64, fault: &str) {
+        self.flights
+            .lock()
+            .remove(&id)
+            .map(|(flight, _)| flight.try_send(Event::Failed(fault.into())));
+    }
+
+    pub(super) fn close(&self, fault: &str) {
+        _ = self.ended.set(fault.into());
+        for (flight, _) in std::mem::take(&mut *self.flights.lock()).into_values() {
+            _ = flight.try_send(Event::Failed(fault.into()));
+        }
+    }
+}
+
+/// Leaves room for the answer, however much the upstream chatters.
+fn offer(flight: &mpsc::Sender<Event>, event: Event) {
+    if flight.capacity() > 1 {
+        _ = flight.try_send(event);
+    }
+}
+
+impl Flight {
+    /// Never [`Event::Junk`].
+    pub(super) async fn next(&mut self) -> Event {
+        let (mut wait, mut fault) = (self.timeout, "did not answer in time (`timeout_seconds`)");
+        let mut start = tokio::time::Instant::now();
+        loop {
+            match tokio::time::timeout(wait.saturating_sub(start.elapsed()), self.events.recv())
+                .await
+            {
+                Ok(Some(Event::Junk)) if wait > AFTER_JUNK => {
+                    (start, wait, fault) = (
+                        tokio::time::Instant::now(),
+                        AFTER_JUNK,
+                        "printed something that is not an MCP message",
+                    );
+                }
+                Ok(Some(Event::Junk)) => {}
+                Ok(Some(event)) => return event,
+                Ok(None) | Err(_) => return Event::Failed(fault.into()),
+            }
+        }
+    }
+
+    /// For a request of the proxy's own, whose notifications nobody waits for.
+    pub(super) async fn answer(mut self) -> Reply {
+        loop {
+            match self.next().await {
+                Event::Answered(reply) => return reply,
+                Event::Failed(fault) => return Err(failure(&fault)),
+                _ => {}
+            }
+        }
+    }
+}
+
+impl Drop for Flight {
+    fn drop(&mut self) {
+        let upstream = &self.upstream;
+        let is_unanswered = upstream.inbox.flights.lock().remove(&self.id).is_some();
+        // In the stateless revision, closing the request's stream says so.
+        let needs_notice =
+            upstream.greeting.get().is_some() && !(upstream.is_modern() && self._stream.is_some());
+        if is_unanswered && needs_notice && tokio::runtime::Handle::try_current().is_ok() {
+            upstream.tell(&request(
+                (),
+                "notifications/cancelled",
+                &object! {"requestId" => json!(self.id)},
+            ));
+        }
+    }
+}
+
+pub(super) fn failure(fault: &str) -> Object {
+    error(INTERNAL_ERROR, format!("the MCP server behind the gate {fault}"))
+}

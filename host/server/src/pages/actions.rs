@@ -1,0 +1,158 @@
+//! What the pages' script posts. A browser names the posting page's origin, and it must be the gate's.
+
+use axum::http::{HeaderValue, Method, StatusCode, header};
+use oncegate::view::PersonEntry;
+use oncegate::{Assertion, Digest, Enrolment, Error, Gate, IntentId, Purpose, Role, Site};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::problem::Problem;
+use crate::routes::{Answer, Incoming, Routes};
+
+const BODY_BYTES_MAX: usize = 32 << 10;
+
+struct Action {
+    gate: Gate,
+    site: Site,
+    fingerprint: Digest,
+    /// A changed one goes back in the cookie.
+    session: String,
+}
+
+/// What a signature is asked for.
+#[derive(Deserialize)]
+#[serde(tag = "to", rename_all = "snake_case", deny_unknown_fields)]
+enum Asked {
+    Enrol { invitation: String },
+    SignIn {},
+    Approve { id: IntentId, args_hash: Digest },
+    Reject { id: IntentId, args_hash: Digest, reason: String },
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Signed {
+    asked: Asked,
+    assertion: Assertion,
+    /// Whom the passkey says that it is for.
+    handle: Option<Digest>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Switch {
+    frozen: bool,
+}
+
+pub(super) fn mount(routes: &mut Routes<'_>) {
+    routes.add(Method::POST, "/ui/challenge", |request| act(request, challenge));
+    routes.add(Method::POST, "/ui/answer", |request| act(request, answer));
+    routes.add(Method::POST, "/ui/enrol", |request| {
+        act(request, |action, enrolment: Enrolment| {
+            action.session = action.gate.enrol(&enrolment, &action.site)?;
+            Ok(json!({}))
+        })
+    });
+    routes.add(Method::POST, "/ui/sign-in", |request| {
+        act(request, |action, signed: Signed| {
+            let handle =
+                signed.handle.ok_or_else(|| Error::Invalid("this passkey names nobody".into()))?;
+            action.session = action.gate.sign_in(handle, &signed.assertion, &action.site)?;
+            Ok(json!({}))
+        })
+    });
+    routes.add(Method::POST, "/ui/sign-out", |request| {
+        act(request, |action, _: Value| {
+            action.gate.sign_out(&std::mem::take(&mut action.session)).map(|()| json!({}))
+        })
+    });
+    routes.add(Method::POST, "/ui/switch", |request| {
+        act(request, |action, Switch { frozen }| {
+            let gate = action.gate.acting_as((&action.person(Role::Operator)?.identity).into());
+            if frozen { gate.freeze() } else { gate.thaw() }.map(|()| json!({}))
+        })
+    });
+}
+
+async fn act<T: DeserializeOwned + Send + 'static>(
+    mut request: Incoming,
+    work: fn(&mut Action, T) -> oncegate::Result<Value>,
+) -> Answer {
+    let app = request.app.clone();
+    if request.header(header::ORIGIN) != Some(&app.site.origin) {
+        return Err(Problem::new(
+            StatusCode::FORBIDDEN,
+            format!("this is only for the pages at {}", app.site.origin),
+        ));
+    }
+    let (input, session) = (request.json(BODY_BYTES_MAX).await?, request.session());
+    let mut action = Action {
+        gate: app.gate.clone(),
+        site: app.site.clone(),
+        fingerprint: app.fingerprint,
+        session: session.clone(),
+    };
+    let (output, action) = app.work(move || Ok((work(&mut action, input)?, action))).await?;
+    let mut response = crate::routes::json(StatusCode::OK, &output)?;
+    if action.session != session {
+        let seconds = if action.session.is_empty() {
+            0
+        } else {
+            app.gate.settings().lifetimes.session_seconds
+        };
+        let secure = if app.site.origin.starts_with("https:") { "; Secure" } else { "" };
+        // `Lax`, so that a link from a chat tool opens signed in. No GET changes anything.
+        let cookie = format!(
+            "{}={}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}",
+            request.cookie_name(),
+            action.session
+        );
+        response
+            .headers_mut()
+            .extend(HeaderValue::try_from(cookie).map(|cookie| (header::SET_COOKIE, cookie)));
+    }
+    Ok(response)
+}
+
+fn challenge(action: &mut Action, asked: Asked) -> oncegate::Result<Value> {
+    let person = match &asked {
+        Asked::Enrol { invitation } => Some(action.gate.invited(invitation)?),
+        Asked::SignIn {} => None,
+        Asked::Approve { .. } | Asked::Reject { .. } => Some(action.person(Role::Approver)?),
+    };
+    let challenge = action.gate.challenge(asked.purpose());
+    Ok(
+        json!({"rp_id": action.site.rp_id, "gate": action.fingerprint, "person": person, "fresh": challenge}),
+    )
+}
+
+fn answer(action: &mut Action, signed: Signed) -> oncegate::Result<Value> {
+    let handle = action.person(Role::Approver)?.handle;
+    let decision = action.gate.answer_signed(
+        handle,
+        signed.asked.purpose(),
+        &signed.assertion,
+        &action.site,
+    )?;
+    Ok(json!({"code": decision.code}))
+}
+
+impl Action {
+    fn person(&self, role: Role) -> oncegate::Result<PersonEntry> {
+        let person =
+            self.gate.signed_in(&self.session)?.filter(|person| person.identity.has(&[role]));
+        person.ok_or_else(|| Error::Forbidden(format!("sign in as an {role} first")))
+    }
+}
+
+impl Asked {
+    fn purpose(&self) -> Purpose<'_> {
+        match self {
+            Self::Enrol { .. } => Purpose::Enrol,
+            Self::SignIn {} => Purpose::SignIn,
+            Self::Approve { id, args_hash } => Purpose::Approve(*id, *args_hash),
+            Self::Reject { id, args_hash, reason } => Purpose::Reject(*id, *args_hash, reason),
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! The pages on which people approve, and operators and auditors look. They are rendered here; the
+//! one script only talks to passkeys and keeps a page fresh.
+
+mod actions;
+mod render;
+mod views;
+
+use axum::http::{Method, StatusCode, header};
+use axum::response::{IntoResponse, Redirect, Response};
+use oncegate::view::PersonEntry;
+use oncegate::{Gate, IntentId, Role};
+use serde_json::{Value, json};
+
+use crate::problem::Problem;
+use crate::routes::{Answer, Incoming, Routes};
+
+const ASSETS: [[&str; 3]; 3] = [
+    ["/assets/page.css", "text/css; charset=utf-8", include_str!("../../assets/page.css")],
+    ["/assets/page.js", "text/javascript; charset=utf-8", include_str!("../../assets/page.js")],
+    ["/assets/icon.svg", "image/svg+xml", include_str!("../../assets/icon.svg")],
+];
+const ANYONE: &[Role] = &[Role::Approver, Role::Operator, Role::Auditor];
+const OVERSEERS: &[Role] = &[Role::Operator, Role::Auditor];
+
+/// What a page is made from.
+struct Visit {
+    gate: Gate,
+    person: PersonEntry,
+    id: String,
+    query: String,
+}
+
+/// A template's name, and what it shows.
+type View = fn(&Visit) -> oncegate::Result<(&'static str, Value)>;
+
+pub(crate) fn request_url(origin: &str, id: IntentId) -> String {
+    format!("{origin}/requests/{id}")
+}
+
+pub(crate) fn mount(routes: &mut Routes<'_>) {
+    for [path, media_type, text] in ASSETS {
+        routes.add(Method::GET, path, move |_| {
+            std::future::ready(Ok(([(header::CONTENT_TYPE, media_type)], text).into_response()))
+        });
+    }
+    let pages: [(_, _, View); 4] = [
+        ("/", ANYONE, views::inbox),
+        ("/requests/{id}", ANYONE, views::request),
+        ("/audit", OVERSEERS, views::audit),
+        ("/gate", OVERSEERS, views::gate),
+    ];
+    for (path, roles, view) in pages {
+        routes.add(Method::GET, path, move |request| show(request, roles, view));
+    }
+    routes.add(Method::GET, "/enrol", async |request| {
+        own_name(&request)
+            .map_or_else(|| render::page(StatusCode::OK, "enrol.html", &json!({})), Ok)
+    });
+    actions::mount(routes);
+}
+
+async fn show(request: Incoming, roles: &'static [Role], view: View) -> Answer {
+    if let Some(redirect) = own_name(&request) {
+        return Ok(redirect);
+    }
+    let (gate, session, id) = (request.app.gate.clone(), request.session(), request.id.clone());
+    let (query, is_live) = (
+        request.head.uri.query().unwrap_or_default().to_owned(),
+        request.header("oncegate-live").is_some(),
+    );
+    let page = request.app.work(move || {
+        let Some(person) = gate.signed_in(&session)? else {
+            return Ok(render::page(StatusCode::UNAUTHORIZED, "sign-in.html", &json!({})));
+        };
+        let identity = &person.identity;
+        let frame = json!({"name": identity.name, "oversees": identity.has(OVERSEERS), "frozen": gate.status()?.frozen, "live": is_live});
+        let shown = match identity.has(roles) {
+            true => view(&Visit { gate, person, id, query }),
+            false => Err(oncegate::Error::Forbidden("this page is for operators and auditors".into())),
+        };
+        Ok(match shown.map_err(Problem::from) {
+            Ok((template, page)) => render::page(StatusCode::OK, template, &json!({"frame": frame, "page": page})),
+            Err(problem) => render::page(problem.status(), "problem.html", &json!({"frame": frame, "page": problem})),
+        })
+    });
+    page.await?
+}
+
+/// Passkeys never work at an IP address, so a page that is asked for at one moves to its name.
+fn own_name(request: &Incoming) -> Option<Response> {
+    let (app, uri) = (&request.app, &request.head.uri);
+    let is_at_address =
+        request.header(header::HOST).is_some_and(|host| app.url.ends_with(&format!("//{host}")));
+    let moves = is_at_address && app.site.rp_id == "localhost";
+    moves.then(|| Redirect::temporary(&format!("{}{uri}", app.site.origin)).into_response())
+}
+
+impl Incoming {
+    /// Cookies ignore ports, so each gate on one host has a name of its own.
+    fn cookie_name(&self) -> String {
+        let prefix = if self.app.site.origin.starts_with("https:") { "__Host-" } else { "" };
+        format!("{prefix}oncegate-{:.12}", self.app.fingerprint)
+    }
+
+    /// Empty if there is none.
+    fn session(&self) -> String {
+        let (name, headers) = (self.cookie_name(), self.head.headers.get_all(header::COOKIE));
+        let mut cookies = headers
+            .iter()
+            .filter_map(|value| value.to_str().ok())
+            .flat_map(|value| value.split(';'));
+        cookies
+            .find_map(|cookie| cookie.trim().strip_prefix(&name)?.strip_prefix('='))
+            .unwrap_or_default()
+            .into()
+    }
+}

@@ -1,0 +1,101 @@
+//! Activates a policy file whenever it changes.
+//!
+//! The file is read by its path again and again, so it does not matter how it was replaced. Half of
+//! a TOML file is often a valid policy with fewer caps, and no wait can tell it from a whole one, so
+//! a watched file must end with a mark.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use oncegate::{Actor, Digest, Error, Gate, PolicySource, Result};
+
+use crate::App;
+
+const END_MARK: &str = "# end of policy";
+const EVERY: Duration = Duration::from_millis(500);
+
+#[derive(Clone)]
+pub(crate) struct PolicyWatch {
+    gate: Gate,
+    policy: PathBuf,
+    module: Option<PathBuf>,
+    /// A file is acted on once, so that an operator's rollback is not undone.
+    handled: Digest,
+    /// A module and its configuration change one after the other; both must have come to rest.
+    last_seen: Digest,
+}
+
+impl PolicyWatch {
+    /// A change made while no server ran takes effect now.
+    pub(crate) fn start(gate: &Gate, dir: &Path) -> Result<Option<Self>> {
+        let settings = &gate.settings().server;
+        let Some(policy) = &settings.watch_policy else { return Ok(None) };
+        let (policy, module) =
+            (dir.join(policy), settings.watch_module.as_ref().map(|m| dir.join(m)));
+        let source = read_watched(&policy, module.as_deref(), &gate.settings().limits)?;
+        let (gate, version) = (gate.acting_as(Actor::operator("policy watch")), source.version());
+        if !gate.policies()?.iter().any(|stored| stored.policy_version == version) {
+            activate(&gate, &source)?;
+        }
+        Ok(Some(Self { gate, policy, module, handled: version, last_seen: version }))
+    }
+
+    pub(crate) async fn run(mut self, app: Arc<App>) {
+        let mut last_error = None;
+        loop {
+            tokio::time::sleep(EVERY).await;
+            let mut watch = self.clone();
+            let Ok((looked, watch)) = crate::blocking(move || Ok((watch.look(), watch))).await
+            else {
+                continue;
+            };
+            self = watch;
+            let error = looked.err().map(|error| error.to_string());
+            if error.is_some() && error != last_error {
+                tracing::error!(event = "policy_watch_failed", error);
+            }
+            app.metrics.watch_failing.set(error.is_some().into());
+            last_error = error;
+        }
+    }
+
+    fn look(&mut self) -> Result<()> {
+        let source =
+            read_watched(&self.policy, self.module.as_deref(), &self.gate.settings().limits)?;
+        let version = source.version();
+        if std::mem::replace(&mut self.last_seen, version) == version && self.handled != version {
+            activate(&self.gate, &source)?;
+            self.handled = version;
+        }
+        Ok(())
+    }
+}
+
+/// Reads a watched policy, unless it may be half written.
+pub fn read_watched(
+    policy: &Path,
+    module: Option<&Path>,
+    limits: &oncegate::settings::Limits,
+) -> Result<PolicySource> {
+    let source = PolicySource::read(policy, module, limits)?;
+    // A pack is signed, so half of one is refused.
+    if source.pack().is_none()
+        && source.config().trim_end().lines().next_back().map(str::trim) != Some(END_MARK)
+    {
+        return Err(Error::Invalid(format!(
+            "{} may be half written: a watched policy must end with the line `{END_MARK}`",
+            policy.display()
+        )));
+    }
+    Ok(source)
+}
+
+fn activate(gate: &Gate, source: &PolicySource) -> Result<()> {
+    // Another replica that watches the same file may have been quicker.
+    if gate.status()?.policy_version != source.version() {
+        let version = gate.activate_policy(gate.push_policy(source)?.version)?.policy_version;
+        tracing::info!(event = "policy_activated", %version);
+    }
+    Ok(())
+}
