@@ -1,0 +1,1 @@
+"""Real gates, databases and load, for the tests and the benchmarks."""

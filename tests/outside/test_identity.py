@@ -1,0 +1,130 @@
+"""Credentials from an identity provider, and SPIFFE certificates."""
+
+import ssl
+import time
+
+import jwt
+import pytest
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from support.certificates import Authority
+from support.gate import UNATTENDED, eventually, refund
+
+
+class Provider:
+    def __init__(self, receiver):
+        self.receiver = receiver
+        self.settings = (
+            f'[identity]\njwks_url = "{receiver.url}"\nissuer = "idp"\naudience = "gate"\n'
+            'attribute_claims = ["tier"]\n'
+        )
+        self.rotate("first")
+
+    def rotate(self, name):
+        self.name, self.key = name, ec.generate_private_key(ec.SECP256R1())
+        public = jwt.algorithms.ECAlgorithm.to_jwk(self.key.public_key(), as_dict=True)
+        self.receiver.document = {"keys": [{"kty": "future"}, public | {"kid": name}]}
+
+    def token(self, key=None, algorithm="ES256", **claims):
+        claims = {"iss": "idp", "aud": "gate", "sub": "alice", "exp": time.time() + 600} | claims
+        claims = {name: value for name, value in claims.items() if value is not None}
+        return jwt.encode(claims, key or self.key, algorithm, {"kid": self.name})
+
+
+def test_a_jwt_gives_user_agent_and_permissions_and_an_actor_is_only_an_agent(gate, receiver):
+    provider = Provider(receiver)
+    server = gate.init(UNATTENDED, provider.settings).serve()
+    actor = {"sub": "bot", "act": {"sub": "earlier"}}
+    agent = provider.token(act=actor, roles=["operator"], permissions=["write:orders"], tier="gold")
+    assert server.post("/v1/propose", agent, refund(18))["code"] == "APPROVED_BY_POLICY"
+    assert server.post("/v1/freeze", agent).status == 403
+    record = gate.audit()[-1]
+    assert (record["actor"], record["acting_on_behalf_of"]) == ("bot", "alice")
+    assert (record["permissions"], record["attributes"]) == (["write:orders"], {"tier": "gold"})
+    assert server.post("/v1/freeze", provider.token(roles=["agent", "operator"])).status == 403
+    assert server.post("/v1/freeze", provider.token()).status == 403
+    assert server.post("/v1/freeze", provider.token(roles=["operator"]))["frozen"]
+
+
+def test_a_jwt_that_does_not_hold_is_401_and_the_provider_may_rotate(gate, receiver):
+    provider = Provider(receiver)
+    server = gate.init(UNATTENDED, provider.settings).serve()
+
+    def status(**claims):
+        return server.get("/v1/status", provider.token(roles=["auditor"], **claims)).status
+
+    assert status() == 200
+    for fault in [
+        *({claim: None} for claim in ["iss", "aud", "exp", "sub"]),
+        {"iss": "other"},
+        {"aud": "other"},
+        {"exp": time.time() - 1},
+        {"nbf": time.time() + 300},
+        {"key": ec.generate_private_key(ec.SECP256R1())},
+        {"key": "k" * 32, "algorithm": "HS256"},
+    ]:
+        assert status(**fault) == 401, fault
+    provider.rotate("second")
+    eventually(lambda: status() == 200)
+
+
+def test_one_person_counts_once_by_key_and_by_jwt(gate, receiver):
+    provider = Provider(receiver)
+    two = UNATTENDED.replace('"low"\nsummary', '"high"\napproval = { count = 2 }\nsummary')
+    server = gate.init(two, provider.settings).serve()
+    intent = server.post("/v1/propose", gate.agent_key(), refund(18))["intent_id"]
+    for credential, answer in [
+        (gate.key("laptop", "approver", "--user", "Bob"), "pending"),
+        (provider.token(sub="bob", roles=["approver"]), "pending"),
+        (provider.token(sub="carol", roles=["approver"]), "allow"),
+    ]:
+        assert server.post(f"/v1/intents/{intent}/approve", credential)["decision"] == answer
+
+
+def test_a_workload_is_its_one_spiffe_id_under_its_own_domains_bundle(gate):
+    own, partner, stranger = (Authority(gate.folder) for _ in range(3))
+    certificate, key = own.issue("localhost")
+    bot = "spiffe://example.org/bot"
+    settings = f"""
+        [server]
+        tls_certificate = "{certificate}"
+        tls_key = "{key}"
+        [identity.trust_bundles]
+        "example.org" = "{own.bundle}"
+        "partner.test" = "{partner.bundle}"
+        [identity.workloads."{bot}"]
+        roles = ["agent"]
+        user = "alice"
+        permissions = ["write:orders"]
+    """
+    server = gate.init(UNATTENDED, settings).serve(tls=own.context())
+
+    def propose(client):
+        connection = server.connect(own.context(client))
+        return server.post("/v1/propose", body=refund(18), connection=connection)
+
+    assert propose(own.issue(bot)).status == 200
+    assert gate.audit()[-1]["actor"] == bot
+    for client in [
+        None,
+        own.issue("spiffe://example.org/unlisted"),
+        own.issue(bot, "spiffe://example.org/second"),
+        own.issue("spiffe://example.org/x/../bot"),
+        partner.issue(bot),
+    ]:
+        assert propose(client).status == 401
+    for client in [stranger.issue(bot), own.issue(bot, is_ca=True)]:
+        with pytest.raises((ssl.SSLError, ConnectionError)):
+            propose(client)
+
+    for fresh, file in zip(stranger.issue("localhost"), [certificate, key], strict=True):
+        fresh.replace(file)
+    server.tls = stranger.context()
+
+    def is_renewed():
+        try:
+            return server.get("/healthz", connection=server.connect()).status == 200
+        except ssl.SSLError:
+            return False
+
+    eventually(is_renewed)

@@ -1,0 +1,125 @@
+"""Who may use which route, and whether the API is what its OpenAPI document says."""
+
+import re
+import subprocess
+
+from support.gate import ROLES, UNATTENDED, environment
+
+OVERSEERS = "operator auditor"
+BY_ROLE = {
+    "POST /v1/check": "agent issuer executor operator",
+    "POST /v1/propose": "agent",
+    "POST /v1/issue": "issuer",
+    "POST /v1/authorize": "executor",
+    "POST /v1/redeem": "executor",
+    "POST /v1/intents/{id}/collect": "agent issuer",
+    "POST /v1/intents/{id}/approve": "approver",
+    "POST /v1/intents/{id}/reject": "approver",
+    "POST /v1/intents/{id}/settle": "executor operator",
+    "POST /v1/intents/{id}/revoke": "operator",
+    "GET /v1/intents": "agent approver operator auditor",
+    "GET /v1/intents/{id}": "agent approver operator auditor",
+    "POST /v1/revoke": "operator",
+    "POST /v1/freeze": "operator",
+    "POST /v1/thaw": "operator",
+    "GET /v1/status": "executor operator auditor",
+    "GET /v1/budgets": OVERSEERS,
+    "GET /v1/audit": OVERSEERS,
+    "GET /v1/audit/entries": OVERSEERS,
+    "GET /v1/audit/checkpoints": OVERSEERS,
+    "POST /v1/audit/checkpoints": OVERSEERS,
+    "GET /v1/audit/key": OVERSEERS,
+    "POST /v1/audit/erase": "operator",
+    "GET /v1/policies": OVERSEERS,
+    "POST /v1/policies": "operator",
+    "GET /v1/policies/{id}": "executor operator auditor",
+    "GET /v1/policies/{id}/files": OVERSEERS,
+    "POST /v1/policies/{id}/activate": "operator",
+    "POST /v1/rollback": "operator",
+    "GET /v1/keys": OVERSEERS,
+    "POST /v1/keys": "operator",
+    "POST /v1/keys/{id}/revoke": "operator",
+    "GET /v1/people": OVERSEERS,
+    "POST /v1/people": "operator",
+    "POST /v1/people/{id}/remove": "operator",
+    "POST /v1/signing-keys": "operator",
+    "POST /v1/signing-keys/{id}/retire": "operator",
+    "POST /mcp/{id}": "agent",
+    "GET /mcp/{id}": "agent",
+    "DELETE /mcp/{id}": "agent",
+}
+PUBLIC = "/healthz /readyz /metrics /openapi.json /.well-known/jwks.json /enrol"
+ASSETS = "/assets/page.css /assets/page.js /assets/icon.svg"
+PAGES = "/ /requests/{id} /audit /gate"
+ACTIONS = "/ui/challenge /ui/answer /ui/enrol /ui/sign-in /ui/sign-out /ui/switch"
+# No key of any role changes these answers: the pages take only a passkey's session.
+FOR_ALL = {
+    f"{method} {path}": status
+    for method, paths, status in [
+        ("GET", f"{PUBLIC} {ASSETS}", 200),
+        ("GET", PAGES, 401),
+        ("POST", ACTIONS, 403),
+    ]
+    for path in paths.split()
+}
+
+
+def test_every_route_answers_every_role_as_listed(gate):
+    gate.init()
+    keys = {role: gate.key(role, role) for role in ROLES} | {"none": None, "wrong": "ogk_no"}
+    server = gate.serve()
+    # A route cannot be mounted without getting its series.
+    series = re.findall(r'method="(\w+)",route="([^"]+)"', server.get("/metrics").text)
+    assert {" ".join(route) for route in series} == BY_ROLE.keys() | FOR_ALL.keys()
+
+    for route in BY_ROLE | FOR_ALL:
+        method, path = route.replace("{id}", "nothing").split()
+        for role, key in keys.items():
+            reply = server.request(method, path, key)
+            if route in FOR_ALL:
+                assert reply.status == FOR_ALL[route], (route, role)
+            elif role in BY_ROLE[route].split():
+                assert reply.status in (200, 400, 404, 409, 422), (route, role, reply.text)
+            else:
+                assert reply.status == (403 if role in ROLES else 401), (route, role)
+                assert reply.headers["content-type"] == "application/problem+json"
+
+    document = server.get("/openapi.json")["paths"]
+    stated = {
+        f"{method.upper()} {path}": " ".join(operation["x-roles"])
+        for path, operations in document.items()
+        for method, operation in operations.items()
+        if "x-roles" in operation
+    }
+    assert stated == {route: roles for route, roles in BY_ROLE.items() if "/v1/" in route}
+
+
+# JSON Schema cannot say all that a value must be, so 422 is a right answer to a valid request.
+SCHEMATHESIS = """
+[checks.positive_data_acceptance]
+expected-statuses = ["2xx", "401", "403", "404", "409", "422"]
+"""
+
+
+def test_schemathesis_finds_no_fault(gate):
+    gate.init(UNATTENDED)
+    everything = gate.key("fuzzer", ",".join(ROLES[1:]))
+    server = gate.serve()
+    gate.write("schemathesis.toml", SCHEMATHESIS)
+    # Revoking keys and erasing users could take the run's own key away, so they come last.
+    own = "/v1/(keys/.*/revoke|audit/erase)"
+    for key, paths in [
+        (gate.agent_key(), ["--include-path-regex", "/v1/(check|propose|intents)"]),
+        (everything, ["--exclude-path-regex", f"{own}|/v1/propose"]),
+        (everything, ["--include-path-regex", own]),
+    ]:
+        options = ["--checks", "all", "--seed", "1", "--max-examples", "15", "--no-color", *paths]
+        credential = ["--header", f"Authorization: Bearer {key}"]
+        done = subprocess.run(
+            ["schemathesis", "run", f"{server.url}/openapi.json", *credential, *options],
+            cwd=gate.folder,
+            env=environment(),
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
