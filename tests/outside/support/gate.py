@@ -1,14 +1,17 @@
 """A gate's directory, driven through the binary, and its servers, driven over HTTP."""
 
+import contextlib
 import http.client
 import json
 import os
 import re
 import socket
+import sqlite3
 import subprocess
 import threading
 import time
 from dataclasses import dataclass
+from hashlib import sha256
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -128,6 +131,16 @@ class Gate:
 
     def swap(self, policy):
         return self.json("policy", "push", self.write("next.toml", policy), "--activate")
+
+    def rewrite_last_record(self, old, new):
+        """As someone who can write to the ledger would, with a hash that fits."""
+        with contextlib.closing(sqlite3.connect(self.dir / "ledger.sqlite")) as ledger, ledger:
+            last = "SELECT seq, record, personal FROM audit ORDER BY seq DESC"
+            seq, record, personal = ledger.execute(last).fetchone()
+            personal = personal.replace(old, new)
+            leaf = sha256(f"\0{record}\n{sha256(personal.encode()).hexdigest()}".encode()).digest()
+            update = "UPDATE audit SET personal = ?, hash = ? WHERE seq = ?"
+            ledger.execute(update, [personal, leaf, seq])
 
     def serve(self, port=0, tls=None, **env):
         self.servers.append(Server(self, port, tls, env))

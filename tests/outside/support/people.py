@@ -1,0 +1,71 @@
+"""A person with a browser of their own, and a passkey in its virtual authenticator."""
+
+import json
+from urllib.parse import urlsplit
+
+from playwright.sync_api import expect
+
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+AUTHENTICATOR = {
+    "protocol": "ctap2",
+    "transport": "internal",
+    "hasResidentKey": True,
+    "hasUserVerification": True,
+    "isUserVerified": True,
+}
+SIGN = """async ({ fresh, rp_id }) => (await navigator.credentials.get({
+  publicKey: PublicKeyCredential.parseRequestOptionsFromJSON(
+    { challenge: fresh.challenge, rpId: rp_id, userVerification: "required" }),
+})).toJSON()"""
+
+
+class Person:
+    def __init__(self, browser, **options):
+        self.page, self.faults = browser.new_context(**options).new_page(), []
+        self.page.on("pageerror", self.faults.append)
+        self.page.on("console", self._note_violation)
+        self.devtools = self.page.context.new_cdp_session(self.page)
+        self.devtools.send("WebAuthn.enable")
+        options = {"options": AUTHENTICATOR}
+        self.authenticator = self.devtools.send("WebAuthn.addVirtualAuthenticator", options)
+
+    def _note_violation(self, message):
+        if "Content Security Policy" in message.text:
+            self.faults.append(message.text)
+
+    def open(self, url):
+        self.page.goto(url)
+        return self.page
+
+    def enrol(self, invitation):
+        self.origin = "http://" + urlsplit(invitation).netloc
+        self.open(invitation).get_by_role("button", name="Create passkey").click()
+        expect(self.page.get_by_role("heading")).to_have_text("Inbox")
+        return self
+
+    def approve(self, request, then="Approved."):
+        self.open(request["approval_url"]).get_by_role("button", name="Approve").click()
+        expect(self.page.get_by_role("status")).to_contain_text(then)
+
+    def headers(self):
+        (cookie,) = self.page.context.cookies()
+        return {"Cookie": f"{cookie['name']}={cookie['value']}", "Origin": self.origin}
+
+    def post(self, action, body):
+        url, origin = f"{self.origin}/ui/{action}", {"Origin": self.origin}
+        response = self.page.request.post(url, data=json.dumps(body), headers=origin)
+        return response.status, response.json()
+
+    def sign(self, request):
+        """What the page would post to approve `request`."""
+        asked = {"to": "approve", "id": request["intent_id"], "args_hash": request["args_hash"]}
+        challenge = self.post("challenge", asked)[1]
+        credential = self.page.evaluate(SIGN, challenge)
+        assertion = {
+            "passkey_id": credential["id"],
+            "nonce": challenge["fresh"]["nonce"],
+            "authenticator_data": credential["response"]["authenticatorData"],
+            "client_data": credential["response"]["clientDataJSON"],
+            "signature": credential["response"]["signature"],
+        }
+        return {"asked": asked, "assertion": assertion}

@@ -1,0 +1,46 @@
+"""Policy modules that are built from source: in Rust, in Python and in JavaScript."""
+
+import subprocess
+
+import pytest
+
+from support.gate import ROOT, TARGET
+
+
+@pytest.mark.parametrize("language", ["python", "javascript"])
+def test_an_example_in_another_language_passes_its_fixtures(gate, language):
+    example, module = ROOT / "policies" / language, gate.folder / "policy.wasm"
+    subprocess.run([example / "build", module], check=True)
+    assert gate.json("policy", "test", example, "--module", module)["passed"] == 2
+    wrong = gate.write("wrong.json", "{}")
+    checked = gate.run("policy", "check", wrong, "--module", module, status=1)
+    assert "expected JSON" in checked.stdout
+
+
+def test_the_rust_example_passes_its_fixtures(gate):
+    example, module = ROOT / "policies/office-hours", gate.folder / "policy.wasm"
+    gate.run("policy", "build", example, "--output", module, "--", "--locked")
+    assert gate.json("policy", "test", example, "--module", module)["passed"] == 3
+
+
+def test_a_new_crate_builds_passes_and_reports_a_panic_outside_this_repository(gate):
+    gate.env["CARGO_TARGET_DIR"] = str(TARGET / "tmp/new-policy")
+    gate.run("policy", "new", "My Rules")
+    crate = gate.folder / "My Rules"
+    subprocess.run(["cargo", "test", "--quiet"], cwd=crate, env=gate.env, check=True)
+    gate.run("policy", "build", crate)
+    assert gate.json("policy", "test", crate)["passed"] == 3
+
+    source = crate / "src/lib.rs"
+    asking = 'terms.ask("the customer is not in a trusted tier")'
+    source.write_text(source.read_text().replace(asking, 'panic!("no {} today", terms.summary)'))
+    gate.run("policy", "build", crate)
+    assert "no Refund 18.00 EUR on order 7 today" in gate.run("policy", "test", crate, status=1).stdout
+
+
+def test_build_names_the_tool_or_the_target_that_is_missing(gate):
+    gate.run("policy", "new", "rules")
+    gate.env["PATH"] = str(gate.folder)
+    assert "`rustc` is not installed" in gate.run("policy", "build", "rules", status=2).stderr
+    gate.write("rustc", "#!/bin/sh\necho /no/such/target").chmod(0o755)
+    assert "rustup target add wasm32" in gate.run("policy", "build", "rules", status=2).stderr
