@@ -6,7 +6,7 @@ use rusqlite::Connection;
 use crate::support::*;
 
 #[test]
-fn pruning_revives_no_token_and_forgets_no_spending() {
+fn sqlite_pruning_revives_no_token_and_forgets_no_spending() {
     let desk = Desk::new(&REFUNDS.replace("\"day\"", "'lifetime'"));
     let [spent, unused] = [0; 2].map(|_| desk.token(&refund("18")));
     let id = desk
@@ -47,7 +47,7 @@ fn pruning_spares_a_request_that_still_waits() {
 }
 
 #[test]
-fn a_newer_format_or_another_secret_is_refused_by_name() {
+fn sqlite_a_newer_format_or_another_secret_is_refused_by_name() {
     let shell = Shell::with_gate(REFUNDS);
     shell.write(".oncegate/keys/secret.key", "ab".repeat(32));
     shell.run("status").expect(2).says("`secret.key` is not the one");
@@ -59,7 +59,7 @@ fn a_newer_format_or_another_secret_is_refused_by_name() {
 }
 
 #[test]
-fn a_locked_ledger_answers_unavailable_and_spends_nothing() {
+fn sqlite_a_locked_ledger_answers_unavailable_and_spends_nothing() {
     let desk = Desk::new(REFUNDS);
     let mut hasty = settings();
     hasty.ledger.lock_timeout_ms = 20;
@@ -74,7 +74,7 @@ fn a_locked_ledger_answers_unavailable_and_spends_nothing() {
 }
 
 #[test]
-fn a_full_disk_answers_unavailable_and_spends_nothing() {
+fn sqlite_a_full_disk_answers_unavailable_and_spends_nothing() {
     let shell = Shell::with_gate(&unattended_refunds());
     let authorize = format!(
         "oncegate authorize create_refund '{}' --user a --agent b --permission '*:*' --json",

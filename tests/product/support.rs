@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use oncegate::{
     Approver, Builder, Call, Caller, Code, Decision, Gate, ManualClock, PolicySource, Record,
@@ -24,9 +25,27 @@ fn cache() -> PathBuf {
     Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache")
 }
 
-pub(crate) fn settings() -> Settings {
+pub(crate) fn embedded_settings() -> Settings {
     let mut settings = Settings::default();
     settings.cache.dir = Some(cache());
+    settings
+}
+
+/// With an empty ledger: SQLite's, or one in the database server whose URL is in `TEST_LEDGER`.
+/// A test that only fits SQLite has that in its name.
+pub(crate) fn settings() -> Settings {
+    static COUNT: AtomicU32 = AtomicU32::new(1);
+    let (mut settings, number) = (embedded_settings(), COUNT.fetch_add(1, Ordering::Relaxed));
+    let Ok(server) = std::env::var("TEST_LEDGER") else { return settings };
+    let url = if server.starts_with("postgres") {
+        let create = format!("CREATE SCHEMA test{number}");
+        assert!(Command::new("psql").args([&server, "-Xqc", &create]).status().unwrap().success());
+        format!("{server}?options=-csearch_path%3Dtest{number}")
+    } else {
+        format!("{server}/{number}")
+    };
+    // Other tests are at work too, and a slow answer is not what these look for.
+    (settings.ledger.url, settings.ledger.network_timeout_ms) = (url.into(), 5000);
     settings
 }
 
@@ -83,7 +102,8 @@ impl Desk {
     }
 
     /// As another process, or the same one after a restart, would have it.
-    pub(crate) fn reopen(&self, settings: Settings) -> Gate {
+    pub(crate) fn reopen(&self, mut settings: Settings) -> Gate {
+        settings.ledger.url = self.gate.settings().ledger.url.clone();
         Gate::builder().settings(settings).clock(self.clock.clone()).open(self.dir.path()).unwrap()
     }
 
@@ -156,7 +176,8 @@ impl Shell {
     pub(crate) fn with_gate(policy: &str) -> Self {
         let shell = Self::new();
         shell.write("policy.toml", policy);
-        shell.run("init --policy policy.toml").expect(0);
+        let ledger = settings().ledger.url;
+        shell.run(&format!("init --policy policy.toml --ledger {}", ledger.reveal())).expect(0);
         shell
     }
 

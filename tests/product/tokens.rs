@@ -204,7 +204,7 @@ fn a_failing_signer_refuses_the_call_and_loses_no_approval() {
 }
 
 #[test]
-fn keys_and_ledger_are_for_their_owner_alone() {
+fn sqlite_keys_and_ledger_are_for_their_owner_alone() {
     let shell = Shell::new();
     shell.script("umask 000; unset ONCEGATE_CACHE_DIR; oncegate init").expect(0);
     for name in ["", "keys", "keys/signing.key", "keys/secret.key", "ledger.sqlite", "cache"] {

@@ -63,7 +63,6 @@ class Database:
 class Postgres(Database):
     # Postgres refuses to run as root.
     account = "postgres" if os.geteuid() == 0 else None
-    UNSAFE = ("-c", "synchronous_commit=off")
 
     def create(self, tls):
         self.programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
@@ -93,7 +92,6 @@ class Postgres(Database):
 
 
 class Redis(Database):
-    UNSAFE = ("--appendfsync", "everysec")
 
     def create(self, tls):
         if tls:

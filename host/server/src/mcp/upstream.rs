@@ -234,7 +234,7 @@ impl Inbox {
                         .remove(&id)
                         .map(|(flight, _)| flight.try_send(Event::Answered(message.reply()))),
                 ),
-                None => flights.values().for_each(|(flight, _)| _ = offer(flight, Event::Junk)),
+                None => flights.values().for_each(|(flight, _)| offer(flight, Event::Junk)),
             }
             return;
         }

@@ -1,0 +1,253 @@
+"""Replicas on Postgres and on Redis."""
+
+import collections
+import json
+import random
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from support.certificates import Authority
+from support.databases import Cable, Postgres, Redis
+from support.gate import (
+    ALICE,
+    PASSWORD,
+    REFUNDS,
+    ROOMY,
+    ROOT,
+    UNATTENDED,
+    Gate,
+    eventually,
+    free_port,
+    refund,
+)
+from support.load import BROKEN, callers, http_drill
+from support.programs import nginx
+
+KINDS = [Postgres, Redis]
+
+
+@pytest.fixture(scope="module", params=KINDS)
+def database(request):
+    with request.param() as database:
+        yield database
+
+
+def init(gate, url, policy):
+    return gate.init(policy, f'[ledger]\nurl = "{url}"')
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_ledger_suite_passes_unchanged(gate, kind):
+    modules = "approvals budgets ledger proofs races secrets shipping simulation swaps tokens"
+    suite = ["cargo", "test", "--locked", "--workspace", "--test", "product", "--", "--skip=sqlite"]
+    with kind() as database:
+        env = gate.env | {"TEST_LEDGER": database.base_url()}
+        subprocess.run(suite + [f"{m}::" for m in modules.split()], cwd=ROOT, env=env, check=True)
+
+
+def test_replicas_start_together_and_each_change_holds_on_all(database, tmp_path, gate):
+    gate.env |= {"ONCEGATE_LEDGER_URL": database.new_url(), "ONCEGATE_SIGNING_SECRET": "5" * 64}
+    replicas = [Gate(tmp_path / name) for name in "abc"]
+    for replica in replicas:
+        replica.env = gate.env
+    with ThreadPoolExecutor() as pool:
+        a, b, c = gate.servers = list(pool.map(Gate.serve, replicas))
+    gate.dir, gate.folder = replicas[0].dir, replicas[0].folder
+    app, bot, bob = gate.app_key(), gate.agent_key(), gate.key("bob", "approver")
+
+    def redeem(server, token):
+        return server.post("/v1/redeem", app, refund(18, token=token, agent="bot"))["code"]
+
+    def issue(server):
+        return server.post("/v1/issue", app, refund(18, **ALICE))["token"]
+
+    intent = f"/v1/intents/{a.post('/v1/propose', bot, refund(18))['intent_id']}"
+    b.post(f"{intent}/approve", bob)
+    token = c.post(f"{intent}/collect", bot)["token"]
+    assert [redeem(server, token) for server in (a, b, c)] == ["OK", "REPLAY", "REPLAY"]
+
+    token = issue(a)
+    b.post("/v1/revoke", app, {"all": True})
+    assert redeem(c, token) == "REVOKED"
+
+    token, old = issue(a), json.loads(a.get("/.well-known/jwks.json").text)["keys"]
+    assert a.post("/v1/signing-keys", app).status == 200
+    assert redeem(c, issue(a)) == "OK"
+    retired = [a.post(f"/v1/signing-keys/{key['kid']}/retire", app).status for key in old[:3]]
+    assert retired == [200] * 3 and redeem(c, token) == "INTENT_TAMPERED"
+
+    assert b.get("/v1/intents", bot).status == 200
+    c.post("/v1/keys/bot/revoke", app)
+    assert b.get("/v1/intents", bot).status == 401
+
+    c.post("/v1/policies", app, {"config": UNATTENDED, "activate": True})
+    assert b.post("/v1/authorize", app, refund(1, **ALICE))["remaining"][0]["amount"] == "63.00"
+    a.post("/v1/freeze", app)
+    assert b.post("/v1/authorize", app, refund(1, **ALICE))["code"] == "READ_ONLY"
+
+
+def test_the_drill_holds_across_three_replicas(database, gate):
+    app = init(gate, database.new_url(), ROOMY).app_key()
+    assert len(http_drill([gate.serve() for _ in range(3)], app, rounds=5)) == 5
+
+
+def test_the_shipped_load_balancer_goes_round_a_dead_replica(database, gate):
+    app = init(gate, database.new_url(), ROOMY).app_key()
+    authority, port = Authority(gate.folder), free_port()
+    replicas, settings = [gate.serve(), gate.serve()], (ROOT / "deploy/nginx.conf").read_text()
+    own = [f"127.0.0.1:{port}", *(r.url[7:] for r in replicas), *authority.issue("localhost")]
+    shipped = ["443", "10.0.1.11:8470", "10.0.1.12:8470", "/etc/ssl/gate.crt", "/etc/ssl/gate.key"]
+    for old, new in zip(shipped, own, strict=True):
+        settings = settings.replace(f" {old}", f" {new}")
+    remote = ["--server", f"https://localhost:{port}", "--key", app]
+    gate.env["SSL_CERT_FILE"] = str(authority.bundle)
+    with nginx(gate.folder, port, settings):
+        replicas[0].kill()
+        for _ in range(4):
+            assert not gate.json(*remote, "thaw")["frozen"]
+
+
+def test_a_ledger_is_copied_whole_there_and_back(database, gate):
+    app, server = gate.init(UNATTENDED).app_key(), gate.serve()
+    spent, live = (server.post("/v1/issue", app, refund(18, **ALICE))["token"] for _ in range(2))
+    server.post("/v1/redeem", app, refund(18, token=spent, agent="bot"))
+    server.stop()
+    kept = gate.write("checkpoint", gate.run("audit", "checkpoint").stdout)
+    log, url = gate.audit(), database.new_url()
+
+    gate.run("ledger", "copy", "--to", url)
+    assert "not empty" in gate.run("ledger", "copy", "--to", url, status=2).stderr
+    gate.run("ledger", "copy", "--from", url, "--to", "sqlite:restored.sqlite")
+    for ledger in [url, "sqlite:restored.sqlite"]:
+        gate.env["ONCEGATE_LEDGER_URL"] = ledger
+        assert gate.audit() == log
+        server = gate.serve()
+        calls = [refund(18, token=token, agent="bot") for token in (spent, live)]
+        answers = [server.post("/v1/redeem", app, call) for call in calls]
+        assert (answers[0]["code"], answers[1]["message"]) == ("REPLAY", "64.00 CNY left today")
+        assert gate.json("audit", "replay", "--checkpoint", kept)["ok"]
+
+
+def test_an_erased_name_leaves_the_databases_files(database, gate):
+    app = init(gate, database.new_url(), UNATTENDED).app_key()
+    gate.serve().post("/v1/authorize", app, refund(1, **ALICE | {"user": "erasable-person"}))
+
+    def is_stored():
+        if isinstance(database, Postgres):
+            database.sql("CHECKPOINT")
+        # Postgres keeps old rows in its write-ahead log until that is recycled.
+        search = ["grep", "-rqa", "--exclude-dir=pg_wal", "erasable-person", database.folder]
+        return subprocess.run(search).returncode == 0
+
+    assert is_stored()
+    gate.run("audit", "erase", "--user", "erasable-person")
+    eventually(lambda: not is_stored())
+
+
+def test_plain_sql_reads_the_audit_log_in_postgres(gate):
+    with Postgres() as database:
+        init(gate, url := database.new_url(), REFUNDS)
+        gate.run("freeze")
+        query = "SELECT seq FROM oncegate_audit WHERE record->>'event' = 'freeze'"
+        assert database.sql(query, url) == "4"
+
+
+@pytest.mark.parametrize(
+    ("kind", "unsafe", "cause"),
+    [
+        (Postgres, ["-c", "synchronous_commit=off"], "`synchronous_commit` is off"),
+        (Redis, ["--appendfsync", "everysec"], "`appendfsync` is everysec"),
+        (Redis, ["--maxmemory-policy", "allkeys-lru"], "`maxmemory-policy` is allkeys-lru"),
+    ],
+)
+def test_a_database_that_could_lose_a_commit_is_refused(gate, kind, unsafe, cause):
+    with kind(*unsafe) as database:
+        gate.env["ONCEGATE_LEDGER_URL"] = database.new_url()
+        assert cause in gate.run("init", status=2).stderr
+        gate.env["ONCEGATE_LEDGER_ACCEPT_RISK"] = "true"
+        gate.run("init")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_tls_verifies_the_databases_certificate(gate, kind):
+    authority = Authority(gate.folder)
+    with kind(tls=authority.issue("localhost")) as database:
+        if kind is Postgres:
+            url = f"{database.new_url()}?sslmode=require"
+        else:
+            url = f"rediss://:{PASSWORD}@localhost:{database.tls_port}"
+        gate.env["SSL_CERT_FILE"] = str(Authority(gate.folder).bundle)
+        assert "certificate" in gate.run("init", "--ledger", url, status=2).stderr
+        gate.env["SSL_CERT_FILE"] = str(authority.bundle)
+        gate.run("init", "--ledger", url)
+
+
+class Race:
+    """Callers who each redeem every token, on whichever replica is next."""
+
+    def __init__(self, gate, key):
+        self.key, self.replicas = key, [gate.serve() for _ in range(3)]
+        self.tokens, self.answers, self.allowed = collections.deque(maxlen=4), [], []
+
+    def step(self):
+        replica = random.choice(self.replicas)
+        try:
+            if not self.tokens or random.random() < 0.3:
+                caller = ALICE | {"user": f"user{(len(self.answers) + random.randrange(99)) // 100}"}
+                issued = replica.post("/v1/issue", self.key, refund(5, **caller)).json
+                self.tokens.extend([issued["token"]] if "token" in issued else [])
+                return
+            call = refund(5, token=random.choice(list(self.tokens)), agent="bot")
+            answer = replica.post("/v1/redeem", self.key, call)
+        except BROKEN:
+            return time.sleep(0.05)
+        self.answers.append(answer["code"])
+        self.allowed.extend([answer["intent_id"]] if answer.status == 200 else [])
+        time.sleep(0.05 * (answer.status == 503))
+
+    def go_on(self, redemptions):
+        least, allowed = len(self.answers) + redemptions, len(self.allowed)
+        eventually(lambda: len(self.answers) > least and len(self.allowed) > allowed, 600)
+
+    def see_outage(self):
+        for replica in self.replicas:
+            answer = replica.post("/v1/authorize", self.key, refund(5, **ALICE))
+            assert (answer.status, answer["code"]) == (503, "UNAVAILABLE")
+        assert self.replicas[0].get("/readyz").status == 503
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_racing_redemptions_survive_killed_replicas_and_a_lost_database(gate, kind, pytestconfig):
+    rounds, between = (10, 3400) if pytestconfig.getoption("full") else (2, 400)
+    with kind() as database:
+        cable = Cable(database.port)
+        init(gate, database.new_url(cable.port), REFUNDS.replace("100.00", "60.00"))
+        race = Race(gate, gate.app_key())
+        with callers(*[race.step] * 12):
+            for number in range(rounds):
+                race.go_on(between)
+                race.replicas[number % 3].kill()
+                race.replicas[number % 3] = gate.serve()
+                race.go_on(between)
+                database.kill()
+                race.see_outage()
+                database.start()
+                race.go_on(between)
+                cable.is_cut = True
+                race.see_outage()
+                cable.is_cut = False
+            race.go_on(1)
+
+        print(collections.Counter(race.answers))
+        assert {"OK", "REPLAY", "OVER_DAILY_CAP", "UNAVAILABLE"} <= set(race.answers)
+        spent = gate.audit("--code", "OK")
+        logged = collections.Counter(record["intent_id"] for record in spent)
+        assert set(logged.values()) == {1}
+        assert collections.Counter(race.allowed) <= logged
+        by_user = collections.Counter(record["acting_on_behalf_of"] for record in spent)
+        assert max(by_user.values()) == 12
+        assert gate.json("audit", "replay")["ok"]
+        gate.close()
