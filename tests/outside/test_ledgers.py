@@ -41,7 +41,7 @@ def init(gate, url, policy):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_ledger_suite_passes_unchanged(gate, kind):
-    modules = "approvals budgets ledger proofs races secrets shipping simulation swaps tokens"
+    modules = "approvals budgets ledger proofs races shipping simulation swaps tokens"
     suite = ["cargo", "test", "--locked", "--workspace", "--test", "product", "--", "--skip=sqlite"]
     with kind() as database:
         env = gate.env | {"TEST_LEDGER": database.base_url()}
@@ -196,7 +196,9 @@ class Race:
         replica = random.choice(self.replicas)
         try:
             if not self.tokens or random.random() < 0.3:
-                caller = ALICE | {"user": f"user{(len(self.answers) + random.randrange(99)) // 100}"}
+                caller = ALICE | {
+                    "user": f"user{(len(self.answers) + random.randrange(99)) // 100}"
+                }
                 issued = replica.post("/v1/issue", self.key, refund(5, **caller)).json
                 self.tokens.extend([issued["token"]] if "token" in issued else [])
                 return

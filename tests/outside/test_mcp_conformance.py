@@ -13,6 +13,8 @@ from support.programs import listening, nginx
 
 UPSTREAM = [sys.executable, Path(__file__).with_name("upstreams") / "conformance.py"]
 PASS = ["resources", "prompts", "completions", "logging", "roots", "sampling"]
+# The gate answers with plain JSON where it has nothing to stream, and the suite then skips this.
+NOT_APPLICABLE = ("server-sse-multiple-streams", "server-sse-streams-functional")
 
 
 def passed_checks(url, revision, folder):
@@ -33,7 +35,8 @@ def test_the_suite_passes_through_the_proxy_what_it_passes_without(gate, revisio
     bare, guarded, front = free_port(), free_port(), free_port()
     with listening(bare, *UPSTREAM, bare, ""):
         direct = passed_checks(f"http://localhost:{bare}/mcp", revision, gate.folder / "direct")
-    expected = [check for check, fault in direct.items() if not fault]
+    expected = {check for check, fault in direct.items() if not fault} - {NOT_APPLICABLE}
+    print(f"{len(expected)} of {len(direct)} checks pass without the proxy")
     assert len(expected) >= least
 
     upstream = f'url = "http://localhost:{guarded}/mcp"\ntoken = "{PASSWORD}"\npass = {PASS}'

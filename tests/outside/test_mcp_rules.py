@@ -25,7 +25,10 @@ fields = { amount = { type = "money", currency = "EUR", max_per_call = "50 EUR" 
 """ + "".join(
     f'[tools.{name}]\naction = "{action}"\nresource = "things"\nrisk = "low"\n'
     f'budgets = ["calls"]\nfields.id = {{ type = "integer", optional = true }}\n'
-    for action, names in [("read", "look ask_to_look"), ("write", "ask_to_pay fail hang die babble")]
+    for action, names in [
+        ("read", "look ask_to_look"),
+        ("write", "ask_to_pay fail hang die babble"),
+    ]
     for name in names.split()
 )
 
@@ -186,7 +189,11 @@ def test_only_a_tool_that_reads_may_ask_for_more_input(proxy):
 def test_a_failure_is_a_clear_error_stays_charged_and_is_never_repeated(proxy):
     wire = proxy.start(settings="timeout_seconds = 4").initialize()
     assert wire.call("fail")["isError"]
-    for name, cause in [("hang", "in time"), ("babble", "not an MCP message"), ("die", "has ended")]:
+    for name, cause in [
+        ("hang", "in time"),
+        ("babble", "not an MCP message"),
+        ("die", "has ended"),
+    ]:
         assert cause in wire.call(name)["error"]["message"]
     assert not wire.call("look")["isError"]
     assert [call["name"] for call in proxy.reached()] == ["fail", "hang", "babble", "die", "look"]

@@ -35,7 +35,9 @@ def test_a_new_crate_builds_passes_and_reports_a_panic_outside_this_repository(g
     asking = 'terms.ask("the customer is not in a trusted tier")'
     source.write_text(source.read_text().replace(asking, 'panic!("no {} today", terms.summary)'))
     gate.run("policy", "build", crate)
-    assert "no Refund 18.00 EUR on order 7 today" in gate.run("policy", "test", crate, status=1).stdout
+    assert (
+        "no Refund 18.00 EUR on order 7 today" in gate.run("policy", "test", crate, status=1).stdout
+    )
 
 
 def test_build_names_the_tool_or_the_target_that_is_missing(gate):

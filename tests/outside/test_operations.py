@@ -1,16 +1,19 @@
 """Alerts, the watched policy, stopping, crashing and the read-only drill."""
 
 import collections
+import contextlib
+import json
 import random
 import re
-import subprocess
 import time
+import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
 from standardwebhooks import Webhook
 
-from support.gate import ALICE, LOGIN, REFUNDS, ROOMY, ROOT, eventually, refund
+from support.gate import ALICE, LOGIN, REFUNDS, ROOMY, ROOT, eventually, free_port, refund
 from support.load import BROKEN, callers, http_drill
+from support.programs import listening
 from support.receiver import WEBHOOK_SECRET, webhook
 
 END = "# end of policy\n"
@@ -72,9 +75,27 @@ def test_metrics_take_no_label_from_a_caller_and_the_alert_rules_use_real_ones(g
     eventually(lambda: server.metric("oncegate_webhook_deliveries_total"))
     metrics, rules = server.get("/metrics").text, ROOT / "deploy/alerts.yaml"
     assert "zebra" not in metrics
-    subprocess.run(["promtool", "check", "rules", rules], check=True)
     used = set(re.findall(r"oncegate_\w+", rules.read_text()))
     assert used and used <= set(re.findall(r"^oncegate_\w+", metrics, re.MULTILINE))
+
+
+def test_prometheus_scrapes_the_gate_and_a_mismatch_fires_its_alert(gate):
+    app, server, port = gate.init().app_key(), gate.serve(), free_port()
+    job = {"job_name": "gate", "static_configs": [{"targets": [f"127.0.0.1:{server.port}"]}]}
+    settings = {"rule_files": [str(ROOT / "deploy/alerts.yaml")], "scrape_configs": [job]}
+    settings["global"] = {"scrape_interval": "1s", "evaluation_interval": "1s"}
+    gate.write("prometheus.yml", json.dumps(settings))
+
+    def series(name):
+        with contextlib.suppress(OSError):
+            url = f"http://127.0.0.1:{port}/api/v1/query?query={name}"
+            return json.load(urllib.request.urlopen(url))["data"]["result"]
+
+    with listening(port, "prometheus", f"--web.listen-address=127.0.0.1:{port}", cwd=gate.folder):
+        eventually(lambda: series("oncegate_intent_mismatches_total"))
+        mismatch(server, app)
+        (alert,) = eventually(lambda: series("ALERTS"))
+    assert alert["metric"]["alertname"] == "OncegateIntentMismatch"
 
 
 def test_a_watched_policy_follows_a_symlink_swap_and_never_loads_half(gate):
@@ -145,7 +166,8 @@ def test_fifty_kills_under_load_lose_no_decision_and_revive_no_token(gate):
         for token in tokens[-32:]:
             redeem(server, token)
         with callers(*[lambda server=server: step(server)] * 8):
-            eventually(lambda least=len(tokens) + 8: len(tokens) > least)
+            least = len(tokens) + 8
+            eventually(lambda least=least: len(tokens) > least)
             time.sleep(chance.random() / 10)
             server.kill()
 

@@ -160,7 +160,13 @@ def test_every_argument_is_shown_in_full_as_text_and_is_what_runs(desk):
     assert page.evaluate("document.documentElement.scrollWidth") == 340
     login = desk.propose({"tool": "login", "arguments": {"name": "alice", "password": PASSWORD}})
     expect(bob.open(login["approval_url"]).locator(".arguments")).to_contain_text("[secret]")
-    for url in [request["approval_url"], login["approval_url"], "/", "/audit", '/audit?user="><img>']:
+    for url in [
+        request["approval_url"],
+        login["approval_url"],
+        "/",
+        "/audit",
+        '/audit?user="><img>',
+    ]:
         page = bob.open(url if url.startswith("http") else desk.server.pages + url)
         assert page.locator("main img").count() == 0
         assert PASSWORD not in page.content() and "\u202e" not in page.content()

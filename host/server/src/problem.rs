@@ -79,6 +79,7 @@ impl IntoResponse for Problem {
             (self.status(), [(header::CONTENT_TYPE, MEDIA_TYPE)], body).into_response();
         let (name, value) = match self.status {
             401 => (header::WWW_AUTHENTICATE, "Bearer"),
+            408 | 413 | 431 => (header::CONNECTION, "close"),
             429 | 503 => (header::RETRY_AFTER, "1"),
             _ => return response,
         };

@@ -10,7 +10,7 @@ use axum::http::request::Parts;
 use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodFilter, on};
-use http_body_util::LengthLimitError;
+use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::Body as _;
 use oncegate::settings::without_values;
 use serde::Serialize;
@@ -36,7 +36,22 @@ pub(crate) struct Incoming {
     /// The path's one parameter, if it has one.
     pub(crate) id: String,
     /// The lock is never taken; it only lets a request be shared across an `await`.
-    body: parking_lot::Mutex<Body>,
+    body: parking_lot::Mutex<Unread>,
+}
+
+/// A body that is read to its end even if the request is refused first. Otherwise the connection
+/// would close unannounced, under the client's next request.
+struct Unread(Body);
+
+impl Drop for Unread {
+    fn drop(&mut self) {
+        const BYTES_MAX: usize = 4 << 20;
+        if !self.0.is_end_stream() {
+            let mut body = Limited::new(std::mem::take(&mut self.0), BYTES_MAX);
+            let drain = async move { while let Some(Ok(_)) = body.frame().await {} };
+            tokio::spawn(tokio::time::timeout(Duration::from_secs(2), drain));
+        }
+    }
 }
 
 pub(crate) fn router(app: &Arc<App>, scope: Scope) -> Router {
@@ -46,7 +61,12 @@ pub(crate) fn router(app: &Arc<App>, scope: Scope) -> Router {
         api::mount(&mut routes);
         mcp::mount(&mut routes);
     }
-    let refuse = |status, detail| async move || Problem::new(status, detail);
+    let refuse = |status, detail| {
+        async move |request: Request| {
+            drop(Unread(request.into_body()));
+            Problem::new(status, detail)
+        }
+    };
     (routes
         .router
         .fallback(refuse(StatusCode::NOT_FOUND, "there is no such route; see /openapi.json")))
@@ -82,6 +102,7 @@ impl Routes<'_> {
 impl Incoming {
     async fn new(app: Arc<App>, request: Request, path: &str) -> Result<Self, Problem> {
         let (mut head, body) = request.into_parts();
+        let body = Unread(body);
         // Browsers send cookies and client certificates to whatever any page asks for.
         let is_own = |origin: &HeaderValue| *origin == app.site.origin || *origin == app.url;
         if !head.headers.get_all(header::ORIGIN).iter().all(is_own) {
@@ -113,7 +134,7 @@ impl Incoming {
             let detail = format!("the body is larger than this route's limit of {most} bytes");
             Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail)
         };
-        let body = std::mem::take(self.body.get_mut());
+        let body = std::mem::take(&mut self.body.get_mut().0);
         if body.size_hint().lower() > most as u64 {
             return Err(too_large());
         }

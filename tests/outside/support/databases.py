@@ -92,7 +92,6 @@ class Postgres(Database):
 
 
 class Redis(Database):
-
     def create(self, tls):
         if tls:
             self.tls_port = free_port()

@@ -19,7 +19,8 @@ def listening(port, *command, **options):
 def nginx(folder, port, http):
     """nginx with `http` as its whole http block."""
     temporary = " ".join(
-        f"{kind}_temp_path {folder};" for kind in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+        f"{kind}_temp_path {folder};"
+        for kind in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
     )
     (folder / "nginx.conf").write_text(
         f"daemon off; master_process off; pid {folder}/nginx.pid; events {{}}\n"

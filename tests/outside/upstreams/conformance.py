@@ -53,7 +53,11 @@ FORMS = {
         "name": {"type": "string", "default": "John Doe"},
         "age": {"type": "integer", "default": 30},
         "score": {"type": "number", "default": 95.5},
-        "status": {"type": "string", "enum": ["active", "inactive", "pending"], "default": "active"},
+        "status": {
+            "type": "string",
+            "enum": ["active", "inactive", "pending"],
+            "default": "active",
+        },
         "verified": {"type": "boolean", "default": True},
     },
     "elicitation_sep1330_enums": {
@@ -143,7 +147,9 @@ async def list_prompts(context, params):
 
 
 async def get_prompt(context, params):
-    if "input" in params.name and (asked := next_round(params, [{"user_context": form("context")}])):
+    if "input" in params.name and (
+        asked := next_round(params, [{"user_context": form("context")}])
+    ):
         return asked
     contents = PROMPTS[params.name.removeprefix("test_")][1](params.arguments)
     messages = [{"role": "user", "content": content} for content in contents]

@@ -45,7 +45,8 @@ fn the_gate_answers_as_the_model_does_under_faults() {
 impl World {
     fn new(seed: u64) -> Self {
         let (rules, mut settings) = (Rules { daily_cents: 10_000, needs_person: true }, settings());
-        settings.lifetimes.retention_seconds = u32::MAX;
+        (settings.lifetimes.retention_seconds, settings.ledger.network_timeout_ms) =
+            (u32::MAX, 2000);
         let saboteur = Saboteur::new(&mut settings);
         let desk = Desk::with(Gate::builder().settings(settings.clone()), &policy(rules));
         let model = Model { rules, frozen: false, refunds: Vec::new() };
@@ -124,6 +125,8 @@ impl World {
 
     /// Returns what a caller who has had no answer does next: the same again.
     fn suffer(&mut self, gate: &Gate, operation: Operation, fault: Fault, now: i64) -> Operation {
+        // Otherwise the fault could strike the commit in which this replica learns of a swap.
+        gate.check(&refund_call(0, 0, 100));
         let dir = self.desk.dir.path();
         let answer = self.saboteur.during(fault, dir, || self.ask(gate, operation));
         if fault == Fault::CommitFails || matches!(self.saboteur, Saboteur::Wire(_)) {

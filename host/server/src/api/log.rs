@@ -3,12 +3,17 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use oncegate::audit::{Checkpoint, Entry, Erasure, Found, Search, Source};
-use oncegate::{Error, Result};
+use oncegate::{Code, Error, Result};
 
 use super::Context;
 use super::wire::{After, Erased, ErasureRequest, Nothing, PolicyFiles, PublicKey};
 
 pub(super) fn search(context: &Context, _: &str, search: Search) -> Result<Found> {
+    if let Some(code @ Code::Custom(_)) = &search.code
+        && !code.is_for_guests()
+    {
+        return Err(Error::Invalid("a reason code is in upper case, such as REPLAY".into()));
+    }
     context.gate.search_audit(&search)
 }
 

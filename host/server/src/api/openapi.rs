@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use axum::http::Method;
 use schemars::SchemaGenerator;
 use schemars::generate::SchemaSettings;
+use schemars::transform::{RecursiveTransform, Transform};
 use serde_json::{Value, json};
 
 use super::http::WAIT_SECONDS_MAX;
@@ -100,7 +101,8 @@ impl Visitor for Document {
             .collect();
 
         let inline = SchemaSettings::draft2020_12().with(|s| s.inline_subschemas = true);
-        let input = inline.into_generator().subschema_for::<O::Input>();
+        let mut input = inline.into_generator().subschema_for::<O::Input>();
+        RecursiveTransform(state_maximum).transform(&mut input);
         let mut parameters = Vec::new();
         if route.path.contains("{id}") {
             let schema = json!({"type": "string", "minLength": 1});
@@ -137,6 +139,15 @@ impl Visitor for Document {
             .or_default()
             .insert(route.method.as_str().to_lowercase(), json!(operation));
     }
+}
+
+fn state_maximum(schema: &mut schemars::Schema) {
+    let most = match schema.get("format").and_then(Value::as_str) {
+        Some("uint32") => u32::MAX.into(),
+        Some("uint64") => u64::MAX,
+        _ => return,
+    };
+    schema.insert("maximum".into(), most.into());
 }
 
 /// A query leaves a member out; it has no way to say null.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use oncegate::{Digest, Identity, IntentId, Outcome, Report, Time, view};
 use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 
@@ -36,6 +37,7 @@ inputs! {
         /// Facts that a policy may use.
         pub attributes: Option<BTreeMap<String, String>>,
         /// A shorter life for the token, in seconds.
+        #[serde(default, deserialize_with = "whole")]
         pub ttl: Option<u64>,
         /// For `authorize`, an id for this try. A repeat of an allowed one says `same_attempt`.
         pub attempt: Option<String>,
@@ -147,6 +149,7 @@ inputs! {
         /// Whom it will prove.
         pub identity: Identity,
         /// How long it works; by default until it is revoked.
+        #[serde(default, deserialize_with = "whole")]
         pub ttl: Option<std::num::NonZeroU32>,
     }
 
@@ -155,6 +158,15 @@ inputs! {
         /// ES256, RS256, EdDSA or HS256; by default that of the old key.
         pub algorithm: Option<String>,
     }
+}
+
+/// To JSON Schema `60.0` is an integer too, and some clients write it so.
+fn whole<'de, D: Deserializer<'de>, T: DeserializeOwned>(source: D) -> Result<Option<T>, D::Error> {
+    let number = Option::<serde_json::Number>::deserialize(source)?.map(|number| {
+        let float = number.as_f64().filter(|n| number.is_f64() && *n >= 0.0 && n.fract() == 0.0);
+        float.map_or(number, |float| (float as u64).into())
+    });
+    number.map(T::deserialize).transpose().map_err(serde::de::Error::custom)
 }
 
 /// A part of a list.
