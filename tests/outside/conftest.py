@@ -1,5 +1,6 @@
 import pytest
 
+from support import packages
 from support.gate import Gate
 from support.receiver import Receiver
 
@@ -21,3 +22,21 @@ def receiver():
     receiver = Receiver()
     yield receiver
     receiver.close()
+
+
+@pytest.fixture(scope="session")
+def wheel(tmp_path_factory):
+    return packages.build_wheel(tmp_path_factory.mktemp("wheel"))
+
+
+@pytest.fixture(scope="session")
+def site(wheel):
+    """Where the wheel is installed for this interpreter."""
+    return packages.import_wheel(wheel)
+
+
+@pytest.fixture(scope="session")
+def npm_project(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("npm")
+    packages.install_tarball(folder)
+    return folder

@@ -12,6 +12,9 @@ use clap::Parser;
 use arguments::{Cli, Command};
 use output::{Output, Status};
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let cli = Cli::parse();
     let out = Output { json: cli.json };

@@ -15,7 +15,6 @@ use crate::problem::{self, Problem};
 
 /// Long enough for a large module to compile.
 const TIMEOUT: Duration = Duration::from_secs(300);
-const DECISION_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A way to a gate. Its methods block.
 #[derive(Clone)]
@@ -24,7 +23,7 @@ pub struct Connection(Way);
 #[derive(Clone)]
 enum Way {
     Local(Context),
-    Remote { client: reqwest::blocking::Client, url: url::Url, key: Arc<str> },
+    Remote { client: reqwest::blocking::Client, url: url::Url, key: Arc<str>, patience: Duration },
 }
 
 impl Connection {
@@ -33,8 +32,8 @@ impl Connection {
         Self(Way::Local(Context::new(gate, Arc::new(identity), origin)))
     }
 
-    /// To the server at `url`, with an API key or a JWT.
-    pub fn remote(url: &str, key: &str) -> Result<Self> {
+    /// To the server at `url`, with an API key or a JWT. `patience` is the wait for a decision.
+    pub fn remote(url: &str, key: &str, patience: Duration) -> Result<Self> {
         let url = url::Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.ok_or_else(|| {
             Error::Invalid("a server is named by a URL, such as http://127.0.0.1:8470".into())
@@ -46,14 +45,14 @@ impl Connection {
         .pool_idle_timeout(Duration::from_secs(5))
         .build();
         let client = client.map_err(|error| Error::Unavailable(crate::explain(error)))?;
-        Ok(Self(Way::Remote { client, url, key: key.trim().into() }))
+        Ok(Self(Way::Remote { client, url, key: key.trim().into(), patience }))
     }
 
     /// Carries out an operation. `id` is its path's parameter, if it has one.
     pub fn send<O: Operation>(&self, id: &str, input: O::Input) -> Result<O::Output> {
-        let (client, mut url, key) = match &self.0 {
+        let (client, mut url, key, patience) = match &self.0 {
             Way::Local(context) => return O::run(context, id, input),
-            Way::Remote { client, url, key } => (client, url.clone(), key),
+            Way::Remote { client, url, key, patience } => (client, url.clone(), key, *patience),
         };
         if let Ok(mut path) = url.path_segments_mut() {
             let steps = O::ROUTE.path.split('/').skip(1);
@@ -78,18 +77,21 @@ impl Connection {
         let unreachable = |error| {
             Error::Unavailable(format!("the server did not answer: {}", crate::explain(error)))
         };
-        let timeout = if O::ROUTE.decides() { DECISION_TIMEOUT } else { TIMEOUT };
+        let timeout = if O::ROUTE.decides() { patience } else { TIMEOUT };
         let response = request.bearer_auth(key).timeout(timeout).send().map_err(unreachable)?;
         let status = response.status();
         let is_problem =
             response.headers().get(header::CONTENT_TYPE).is_some_and(|t| t == problem::MEDIA_TYPE);
         let body = response.bytes().map_err(unreachable)?;
         let strange =
-            |_| Error::Unavailable(format!("the server's answer ({status}) is not a gate's"));
-        match is_problem {
-            true => Err(serde_json::from_slice::<Problem>(&body).map_err(strange)?.into()),
-            false => serde_json::from_slice(&body).map_err(strange),
+            || Error::Unavailable(format!("the server's answer ({status}) is not a gate's"));
+        if is_problem {
+            return Err(
+                serde_json::from_slice::<Problem>(&body).map_or_else(|_| strange(), Into::into)
+            );
         }
+        let output = serde_json::from_slice(&body).ok();
+        output.filter(|output| api::status_of::<O>(output) == status).ok_or_else(strange)
     }
 }
 

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 class Receiver:
     def __init__(self):
-        self.posts, self.status, self.document = [], 204, {}
+        self.posts, self.status, self.answer, self.document = [], 204, b"", {}
         self.answering = threading.Event()
         self.answering.set()
         receiver = self
@@ -20,6 +20,7 @@ class Receiver:
                 receiver.answering.wait()
                 self.send_response(status)
                 self.end_headers()
+                self.wfile.write(receiver.answer)
 
             def do_GET(self):
                 self.send_response(200)

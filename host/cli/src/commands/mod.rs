@@ -10,6 +10,8 @@ pub(crate) mod policies;
 pub(crate) mod serve;
 pub(crate) mod state;
 
+use std::time::Duration;
+
 use oncegate::{Actor, Error, Gate, Identity, Role, Settings, Time};
 use oncegate_server::Connection;
 use oncegate_server::api::wire::Page;
@@ -53,7 +55,7 @@ impl Cli {
 
     pub(crate) fn connect(&self) -> oncegate::Result<Connection> {
         match (&self.server, &self.key) {
-            (Some(url), Some(key)) => Connection::remote(url, key),
+            (Some(url), Some(key)) => Connection::remote(url, key, Duration::from_secs(30)),
             (Some(_), None) => {
                 Err(Error::Invalid("--server needs a key, from ONCEGATE_KEY or --key".into()))
             }

@@ -9,7 +9,7 @@ use oncegate::{Code, Decision, Error, Gate, Verdict};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Context, Operation, Visitor, each_operation};
+use super::{Context, Operation, Visitor, decision_of, each_operation, status_of};
 use crate::identity::Credential;
 use crate::problem::Problem;
 use crate::routes::{Answer, Incoming, Routes, json};
@@ -50,18 +50,14 @@ impl Visitor for Routes<'_> {
 }
 
 async fn serve<O: Operation>(mut request: Incoming) -> Answer {
-    let answer = answer::<O>(&mut request).await;
-    let decision = match &answer {
-        Ok(output) if O::ROUTE.decides() => (output as &dyn Any).downcast_ref::<Decision>(),
-        _ => None,
-    };
-    if let Some(decision) = decision {
+    let output = answer::<O>(&mut request).await?;
+    if let Some(decision) = decision_of::<O>(&output) {
         request
             .app
             .metrics
             .decision(O::ROUTE.path.rsplit('/').next().unwrap_or_default(), decision);
     }
-    json(decision.map_or(StatusCode::OK, |decision| O::ROUTE.status_of(decision)), &answer?)
+    json(status_of::<O>(&output), &output)
 }
 
 async fn answer<O: Operation>(request: &mut Incoming) -> Result<O::Output, Problem> {
@@ -89,10 +85,7 @@ async fn answer<O: Operation>(request: &mut Incoming) -> Result<O::Output, Probl
             + Duration::from_secs(request.query::<Wait>()?.wait.min(WAIT_SECONDS_MAX).into());
         while Instant::now() + POLL < end && !app.stopping.is_cancelled() {
             let output = run::<O>(&app, &credential, request.id.clone(), input.clone()).await?;
-            if (&output as &dyn Any)
-                .downcast_ref()
-                .is_none_or(|d: &Decision| d.verdict != Verdict::Pending)
-            {
+            if decision_of::<O>(&output).is_none_or(|d| d.verdict != Verdict::Pending) {
                 return Ok(output);
             }
             tokio::time::sleep(POLL).await;

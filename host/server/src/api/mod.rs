@@ -9,6 +9,8 @@ mod log;
 mod openapi;
 pub mod wire;
 
+use std::any::Any;
+
 use axum::http::{Method, StatusCode};
 use oncegate::Role::{self, Agent, Approver, Auditor, Executor, Issuer, Operator};
 use oncegate::{ApiKey, Code, Decision, Gate, Identity, Result, Verdict, audit, view};
@@ -190,13 +192,18 @@ impl Route {
             _ => StatusCode::ACCEPTED,
         }
     }
+}
 
-    fn status_of(&self, decision: &Decision) -> StatusCode {
-        match decision.verdict {
-            _ if decision.code == Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
-            Verdict::Allow => StatusCode::OK,
-            Verdict::Pending => self.pending_status(),
-            Verdict::Deny => StatusCode::FORBIDDEN,
-        }
+/// The output of an operation that decides a call.
+fn decision_of<O: Operation>(output: &O::Output) -> Option<&Decision> {
+    (output as &dyn Any).downcast_ref().filter(|_| O::ROUTE.decides())
+}
+
+pub(crate) fn status_of<O: Operation>(output: &O::Output) -> StatusCode {
+    match decision_of::<O>(output).map(|decision| (decision.verdict, &decision.code)) {
+        Some((_, Code::Unavailable)) => StatusCode::SERVICE_UNAVAILABLE,
+        Some((Verdict::Deny, _)) => StatusCode::FORBIDDEN,
+        Some((Verdict::Pending, _)) => O::ROUTE.pending_status(),
+        Some((Verdict::Allow, _)) | None => StatusCode::OK,
     }
 }

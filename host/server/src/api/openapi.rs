@@ -61,12 +61,16 @@ fn build() -> Value {
         let get = json!({"summary": summary, "security": [], "responses": responses});
         document.paths.insert(path, [("get".into(), get)].into());
     }
+    let content = json!({problem::MEDIA_TYPE: {"schema": problem}});
+    let problem = |(status, text)| (status, json!({"description": text, "content": content}));
+    let problems = BTreeMap::from(PROBLEMS.map(problem));
     json!({
         "openapi": "3.1.0",
         "info": {"title": "Oncegate", "version": env!("CARGO_PKG_VERSION")},
         "security": [{"bearer": []}],
         "paths": document.paths,
         "components": {
+            "responses": problems,
             "schemas": document.outputs.take_definitions(true),
             "securitySchemes": {"bearer": {
                 "type": "http", "scheme": "bearer", "description": "An API key, or an identity provider's JWT",
@@ -90,16 +94,19 @@ impl Visitor for Document {
             respond(403, "Not allowed, or the credential may not ask", JSON, &output);
             respond(route.pending_status().as_u16(), "Pending", JSON, &output);
             respond(503, "`UNAVAILABLE`", JSON, &output);
+            respond(403, "", problem::MEDIA_TYPE, &problem);
+            respond(503, "", problem::MEDIA_TYPE, &problem);
         }
-        PROBLEMS
-            .iter()
-            .for_each(|(status, text)| respond(*status, text, problem::MEDIA_TYPE, &problem));
-        let responses: BTreeMap<_, _> = (responses.into_iter())
+        let mut responses: BTreeMap<_, _> = (responses.into_iter())
             .map(|(status, (description, content))| {
                 (status, json!({"description": description, "content": content}))
             })
             .collect();
 
+        for (status, _) in PROBLEMS {
+            let shared = json!({"$ref": format!("#/components/responses/{status}")});
+            responses.entry(status).or_insert(shared);
+        }
         let inline = SchemaSettings::draft2020_12().with(|s| s.inline_subschemas = true);
         let mut input = inline.into_generator().subschema_for::<O::Input>();
         RecursiveTransform(state_maximum).transform(&mut input);

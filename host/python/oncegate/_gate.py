@@ -1,0 +1,240 @@
+"""The gate's operations, sync and async."""
+
+import asyncio
+import json
+import time
+from collections.abc import Callable, Collection, Coroutine, Mapping
+from decimal import Decimal
+from os import PathLike
+from typing import Any, Concatenate, Literal, ParamSpec, Self, TypedDict, TypeVar, Unpack, overload
+
+from pydantic_core import to_json
+
+from ._guard import guarded
+from ._native import Connection, Decision
+
+P = ParamSpec("P")
+R = TypeVar("R")
+Tool = TypeVar("Tool", bound=Callable[..., Any])
+Path = str | PathLike[str]
+Arguments = Mapping[str, Any] | str | None
+POLL_SECONDS = 0.2
+
+
+class Call(TypedDict, total=False):
+    """Who calls, which an agent's key says by itself, and a token's life or an attempt's id."""
+
+    user: str | None
+    agent: str | None
+    permissions: Collection[str] | None
+    attributes: Mapping[str, str] | None
+    ttl: int | None
+    attempt: str | None
+
+
+class Gate:
+    """A gate in this process or behind a URL. It is safe to share between threads.
+
+    Arguments are a mapping, or JSON text as the model wrote it. A call always gets a `Decision`,
+    even if the gate cannot be reached. Any other failure raises `GateError`.
+    """
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    @classmethod
+    def open(cls, dir: Path = ".oncegate") -> Self:
+        """Embeds the gate in `dir`. Do so only where the model cannot run code."""
+        return cls(Connection.open(dir))
+
+    @classmethod
+    def init(cls, dir: Path, policy: Path, module: Path | None = None) -> Self:
+        """Makes a gate in `dir` from a policy's files, and embeds it."""
+        return cls(Connection.init(dir, policy, module))
+
+    @classmethod
+    def connect(cls, url: str, key: str, *, timeout: float = 30) -> Self:
+        """Talks to a server, with an API key or a JWT. `timeout` is the wait for a decision."""
+        return cls(Connection.connect(url, key, timeout))
+
+    @property
+    def aio(self) -> "AsyncGate":
+        """The same operations, to await."""
+        return AsyncGate(self)
+
+    def check(self, tool: str, args: Arguments = None, **call: Unpack[Call]) -> Decision:
+        """Says what `propose` would say, and writes nothing. An allow here permits nothing."""
+        return self._submit("check", tool, args, **call)
+
+    def propose(self, tool: str, args: Arguments = None, **call: Unpack[Call]) -> Decision:
+        """Records an intent: a token if it needs no person, else pending."""
+        return self._submit("propose", tool, args, **call)
+
+    def issue(self, tool: str, args: Arguments = None, **call: Unpack[Call]) -> Decision:
+        """Records a call that its user has just confirmed, and gives its token."""
+        return self._submit("issue", tool, args, **call)
+
+    def authorize(self, tool: str, args: Arguments = None, **call: Unpack[Call]) -> Decision:
+        """Proposes and spends a call at once. On an allow, run the decision's `arguments`."""
+        return self._submit("authorize", tool, args, **call)
+
+    def redeem(
+        self,
+        tool: str,
+        args: Arguments = None,
+        *,
+        token: str,
+        agent: str,
+        attempt: str | None = None,
+    ) -> Decision:
+        """Spends a token on this call. On an allow, run the decision's `arguments`."""
+        return self._connection.redeem((tool, _text(args)), token, agent, attempt)
+
+    def collect(self, intent_id: str, *, wait: float = 0) -> Decision:
+        """Gives an intent's state and, once approved, its token, after up to `wait` seconds."""
+        end = time.monotonic() + wait
+        while _waits(decision := self._connection.collect(intent_id), end):
+            time.sleep(POLL_SECONDS)
+        return decision
+
+    def approve(
+        self, intent_id: str, *, approver: str | None = None, groups: Collection[str] = ()
+    ) -> Decision:
+        """Adds one person's approval. Name them if the gate is embedded; a server knows its key."""
+        return self._connection.answer(intent_id, approver, _names(groups), None)
+
+    def reject(
+        self,
+        intent_id: str,
+        reason: str = "",
+        *,
+        approver: str | None = None,
+        groups: Collection[str] = (),
+    ) -> Decision:
+        """Ends a request. The agent is told `reason`."""
+        return self._connection.answer(intent_id, approver, _names(groups), reason)
+
+    def settle(self, intent_id: str, outcome: Literal["done", "failed"]) -> None:
+        """Records what came of a call. Only `failed` returns its charge."""
+        self._send("settle", intent_id, outcome=outcome)
+
+    def revoke(
+        self, intent_id: str | None = None, *, user: str | None = None, agent: str | None = None
+    ) -> list[str]:
+        """Voids one intent, or all that are open for a user or an agent, and returns their ids."""
+        if [intent_id, user, agent].count(None) != 2:
+            raise TypeError("give one of `intent_id`, `user` and `agent`")
+        if intent_id is not None:
+            return list(self._send("revoke", intent_id)["revoked"])
+        return list(self._send("revoke_all", user=user, agent=agent)["revoked"])
+
+    def freeze(self) -> None:
+        """Refuses every tool that does more than read, and voids their open intents."""
+        self._send("freeze")
+
+    def thaw(self) -> None:
+        """Undoes a freeze."""
+        self._send("thaw")
+
+    def pending(self) -> list[dict[str, Any]]:
+        """The requests that wait for a person, oldest first, as the HTTP API shows them."""
+        pages = [self._send("intents", state="pending")]
+        while after := pages[-1].get("next"):
+            pages.append(self._send("intents", state="pending", after=after))
+        return [intent for page in pages for intent in page["items"]]
+
+    @overload
+    def guard(self, function: Tool, /) -> Tool: ...
+
+    @overload
+    def guard(
+        self, /, *, tool: str | None = None, ignore: Collection[str] = ()
+    ) -> Callable[[Tool], Tool]: ...
+
+    def guard(
+        self, function: Any = None, /, *, tool: str | None = None, ignore: Collection[str] = ()
+    ) -> Any:
+        """Runs a function only as the gate allows it, with the canonical arguments, and settles.
+
+        `tool` is its name in the policy, by default its own. `ignore` names parameters that the
+        application fills in and the gate does not see. Say who calls with `oncegate.calling`.
+        """
+
+        def wrap(function: Any) -> Any:
+            return guarded(self, function, tool or function.__name__, _names(ignore))
+
+        return wrap if function is None else wrap(function)
+
+    def _submit(
+        self,
+        operation: str,
+        tool: str,
+        args: Arguments,
+        *,
+        user: str | None = None,
+        agent: str | None = None,
+        permissions: Collection[str] | None = None,
+        attributes: Mapping[str, str] | None = None,
+        ttl: int | None = None,
+        attempt: str | None = None,
+    ) -> Decision:
+        held = _names(permissions) if permissions else None
+        caller = (user, agent, held, dict(attributes) if attributes else None)
+        return self._connection.submit(operation, (tool, _text(args)), caller, ttl, attempt)
+
+    def _send(self, operation: str, id: str = "", **members: object) -> Any:
+        answer = self._connection.send(operation, id, json.dumps(members))
+        return json.loads(answer, parse_float=Decimal)
+
+
+def _text(args: Arguments) -> str:
+    if isinstance(args, str):
+        return args
+    return to_json(args if isinstance(args, dict) else dict(args or {})).decode()
+
+
+def _names(names: Collection[str]) -> list[str]:
+    if isinstance(names, str):
+        raise TypeError(f"expected a list of strings, such as [{names!r}]")
+    return list(names)
+
+
+def _waits(decision: Decision, end: float) -> bool:
+    return decision.decision == "pending" and time.monotonic() < end
+
+
+def _in_thread(
+    method: Callable[Concatenate[Gate, P], R],
+) -> Callable[Concatenate["AsyncGate", P], Coroutine[Any, Any, R]]:
+    async def run(self: "AsyncGate", /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return await asyncio.to_thread(method, self._gate, *args, **kwargs)
+
+    run.__name__, run.__doc__ = method.__name__, method.__doc__
+    return run
+
+
+class AsyncGate:
+    """A `Gate` for asyncio. Cancelling an operation may not stop it; give a spend an `attempt`."""
+
+    def __init__(self, gate: Gate) -> None:
+        self._gate = gate
+
+    check = _in_thread(Gate.check)
+    propose = _in_thread(Gate.propose)
+    issue = _in_thread(Gate.issue)
+    authorize = _in_thread(Gate.authorize)
+    redeem = _in_thread(Gate.redeem)
+    approve = _in_thread(Gate.approve)
+    reject = _in_thread(Gate.reject)
+    settle = _in_thread(Gate.settle)
+    revoke = _in_thread(Gate.revoke)
+    freeze = _in_thread(Gate.freeze)
+    thaw = _in_thread(Gate.thaw)
+    pending = _in_thread(Gate.pending)
+
+    async def collect(self, intent_id: str, *, wait: float = 0) -> Decision:
+        """`Gate.collect`, whose wait holds no thread and can be cancelled."""
+        end = time.monotonic() + wait
+        while _waits(decision := await asyncio.to_thread(self._gate.collect, intent_id), end):
+            await asyncio.sleep(POLL_SECONDS)
+        return decision

@@ -1,0 +1,177 @@
+//! The native part of the Python package: a connection to a gate, in this process or behind a URL.
+//! It lets go of the interpreter while the gate works.
+
+mod decision;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use oncegate::{Approver, Code, Error, Gate, Identity, PolicySource, Role, Settings};
+use oncegate_server::api::wire::{Arguments, CallRequest, Nothing, RedeemRequest, Rejection};
+use oncegate_server::api::{self, Operation};
+use pyo3::prelude::*;
+
+use decision::Decision;
+
+pyo3::create_exception!(
+    oncegate,
+    GateError,
+    pyo3::exceptions::PyException,
+    "An operation was not carried out."
+);
+
+#[pymodule]
+mod _native {
+    #[pymodule_export]
+    use super::{Connection, Decision, GateError};
+}
+
+#[pyclass(frozen)]
+struct Connection {
+    way: oncegate_server::Connection,
+    embedded: Option<Gate>,
+}
+
+/// A user, an agent, permissions and attributes.
+type Caller =
+    (Option<String>, Option<String>, Option<Vec<String>>, Option<BTreeMap<String, String>>);
+
+#[pymethods]
+impl Connection {
+    #[staticmethod]
+    fn open(py: Python<'_>, dir: PathBuf) -> PyResult<Self> {
+        py.detach(|| Gate::open(dir)).map(Self::embed).map_err(raise)
+    }
+
+    #[staticmethod]
+    fn init(
+        py: Python<'_>,
+        dir: PathBuf,
+        policy: PathBuf,
+        module: Option<PathBuf>,
+    ) -> PyResult<Self> {
+        let source =
+            || PolicySource::read(&policy, module.as_deref(), &Settings::read(&dir)?.limits);
+        py.detach(|| Gate::init(&dir, &source()?)).map(Self::embed).map_err(raise)
+    }
+
+    #[staticmethod]
+    fn connect(url: &str, key: &str, timeout: f64) -> PyResult<Self> {
+        let patience = Duration::try_from_secs_f64(timeout).map_err(raise)?;
+        let way = oncegate_server::Connection::remote(url, key, patience).map_err(raise)?;
+        Ok(Self { way, embedded: None })
+    }
+
+    fn submit(
+        &self,
+        py: Python<'_>,
+        operation: &str,
+        call: (String, String),
+        caller: Caller,
+        ttl: Option<u64>,
+        attempt: Option<String>,
+    ) -> PyResult<Decision> {
+        let ((tool, arguments), (user, agent, permissions, attributes)) = (call, caller);
+        let arguments = Arguments(arguments);
+        let call =
+            CallRequest { tool, arguments, user, agent, permissions, attributes, ttl, attempt };
+        match operation {
+            "check" => self.decide::<api::Check>(py, "", call),
+            "propose" => self.decide::<api::Propose>(py, "", call),
+            "issue" => self.decide::<api::Issue>(py, "", call),
+            "authorize" => self.decide::<api::Authorize>(py, "", call),
+            other => Err(raise(format!("there is no operation `{other}`"))),
+        }
+    }
+
+    fn redeem(
+        &self,
+        py: Python<'_>,
+        call: (String, String),
+        token: String,
+        agent: String,
+        attempt: Option<String>,
+    ) -> PyResult<Decision> {
+        let (tool, arguments) = (call.0, Arguments(call.1));
+        self.decide::<api::Redeem>(py, "", RedeemRequest { tool, arguments, token, agent, attempt })
+    }
+
+    fn collect(&self, py: Python<'_>, id: &str) -> PyResult<Decision> {
+        self.decide::<api::Collect>(py, id, Nothing {})
+    }
+
+    /// Approves or, with a reason, rejects.
+    fn answer(
+        &self,
+        py: Python<'_>,
+        id: &str,
+        approver: Option<String>,
+        groups: Vec<String>,
+        reason: Option<String>,
+    ) -> PyResult<Decision> {
+        let approver = approver.map(|name| Approver::new(name).groups(groups));
+        let intent = || id.parse().map_err(|_| Error::NotFound("no intent has that id".into()));
+        let misfit = |message: &str| Err(Error::Invalid(message.into()));
+        let answer = py.detach(|| match (&self.embedded, approver, reason) {
+            (Some(gate), Some(approver), None) => gate.approve(intent()?, &approver),
+            (Some(gate), Some(approver), Some(reason)) => {
+                gate.reject(intent()?, &approver, &reason)
+            }
+            (Some(_), None, _) => misfit("say who answers, with `approver=`"),
+            (None, Some(_), _) => {
+                misfit("a server knows an approver by their key; leave out `approver=`")
+            }
+            (None, None, None) => self.way.send::<api::Approve>(id, Nothing {}),
+            (None, None, Some(reason)) => self.way.send::<api::Reject>(id, Rejection { reason }),
+        });
+        answer.map(Decision).map_err(raise)
+    }
+
+    /// The operations that decide nothing, as JSON.
+    fn send(&self, py: Python<'_>, operation: &str, id: &str, input: &str) -> PyResult<String> {
+        py.detach(|| match operation {
+            "settle" => self.send_json::<api::Settle>(id, input),
+            "revoke" => self.send_json::<api::Revoke>(id, input),
+            "revoke_all" => self.send_json::<api::RevokeAll>(id, input),
+            "freeze" => self.send_json::<api::Freeze>(id, input),
+            "thaw" => self.send_json::<api::Thaw>(id, input),
+            "intents" => self.send_json::<api::ListIntents>(id, input),
+            other => Err(raise(format!("there is no operation `{other}`"))),
+        })
+    }
+}
+
+impl Connection {
+    fn embed(gate: Gate) -> Self {
+        let identity = Identity::new("python", [Role::Operator]);
+        let origin =
+            gate.settings().server.public_url.as_deref().map(|url| url.trim_end_matches('/'));
+        Self {
+            way: oncegate_server::Connection::local(&gate, identity, origin),
+            embedded: Some(gate),
+        }
+    }
+
+    fn decide<O: Operation<Output = oncegate::Decision>>(
+        &self,
+        py: Python<'_>,
+        id: &str,
+        input: O::Input,
+    ) -> PyResult<Decision> {
+        match py.detach(|| self.way.send::<O>(id, input)) {
+            Err(Error::Unavailable(cause)) => Ok(oncegate::Decision::new(Code::Unavailable, cause)),
+            answer => answer.map_err(raise),
+        }
+        .map(Decision)
+    }
+
+    fn send_json<O: Operation>(&self, id: &str, input: &str) -> PyResult<String> {
+        let output = self.way.send::<O>(id, serde_json::from_str(input).map_err(raise)?);
+        serde_json::to_string(&output.map_err(raise)?).map_err(raise)
+    }
+}
+
+fn raise(error: impl std::fmt::Display) -> PyErr {
+    GateError::new_err(error.to_string())
+}

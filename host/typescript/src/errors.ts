@@ -1,0 +1,35 @@
+import type { Decision } from "./types.js";
+
+/** An operation was not carried out. `status` is absent if the gate did not answer. */
+export class GateError extends Error {
+  override name = "GateError";
+
+  constructor(
+    message: string,
+    readonly status?: number,
+  ) {
+    super(message);
+  }
+}
+
+/** The gate did not let a guarded function run. The message is fit for the model. */
+export class NotRun extends Error {
+  constructor(readonly decision: Decision) {
+    super(`${decision.decision} ${decision.code}: ${decision.message}`);
+  }
+}
+
+/** The call was refused, or the gate could not be asked. */
+export class Denied extends NotRun {
+  override name = "Denied";
+}
+
+/** The call waits for a person. Once it is approved, make it again. */
+export class Pending extends NotRun {
+  override name = "Pending";
+}
+
+/** Throw this from a guarded function that surely had no effect, to get its charge back. */
+export class NothingHappened extends Error {
+  override name = "NothingHappened";
+}

@@ -1,0 +1,207 @@
+import { Denied, GateError, NothingHappened, Pending } from "./errors.js";
+import { read, write } from "./json.js";
+import type { Arguments, Call, Decision, Guarded, Intent, Options, Page, Redemption } from "./types.js";
+
+const POLL_MS = 500;
+const LONG_POLL_SECONDS = 25;
+
+/**
+ * A gate behind a URL. A call always gets a `Decision`, even if the gate cannot be reached. Any other
+ * failure throws `GateError`, and an abort throws its signal's reason.
+ */
+export class Gate {
+  readonly #url: string;
+  readonly #key: string;
+  readonly #timeoutMs: number;
+
+  private constructor(url: string, key: string, timeoutMs: number) {
+    [this.#url, this.#key, this.#timeoutMs] = [url, key, timeoutMs];
+  }
+
+  /** `key` is an API key or a JWT. */
+  static connect(url: string | URL, key: string, { timeoutMs = 30_000 } = {}): Gate {
+    return new Gate(new URL(url).href.replace(/\/$/, ""), key.trim(), timeoutMs);
+  }
+
+  /** Says what `propose` would say, and writes nothing. An allow here permits nothing. */
+  check(tool: string, args: Arguments, call: Call = {}): Promise<Decision> {
+    return this.#submit("check", tool, args, call);
+  }
+
+  /** Records an intent: a token if it needs no person, else pending. */
+  propose(tool: string, args: Arguments, call: Call = {}): Promise<Decision> {
+    return this.#submit("propose", tool, args, call);
+  }
+
+  /** Records a call that its user has just confirmed, and gives its token. */
+  issue(tool: string, args: Arguments, call: Call): Promise<Decision> {
+    return this.#submit("issue", tool, args, call);
+  }
+
+  /** Proposes and spends a call at once. On an allow, run the decision's `arguments`. */
+  authorize(tool: string, args: Arguments, call: Call): Promise<Decision> {
+    return this.#submit("authorize", tool, args, call);
+  }
+
+  /** Spends a token on this call. On an allow, run the decision's `arguments`. */
+  redeem(tool: string, args: Arguments, redemption: Redemption): Promise<Decision> {
+    return this.#submit("redeem", tool, args, redemption);
+  }
+
+  /** Gives an intent's state and, once it is approved, its token. */
+  collect(id: string, { signal }: Options = {}): Promise<Decision> {
+    return this.#decide(`${intent(id)}/collect`, {}, signal);
+  }
+
+  /** Collects an intent once it no longer waits for a person. */
+  async waitForApproval(id: string, { signal }: Options = {}): Promise<Decision> {
+    const seconds = Math.min(LONG_POLL_SECONDS, Math.floor(this.#timeoutMs / 2000));
+    for (;;) {
+      const decision = await this.#decide(`${intent(id)}/collect?wait=${seconds}`, {}, signal);
+      if (decision.decision !== "pending") return decision;
+      await pause(signal);
+    }
+  }
+
+  /** Adds the approval of the key's holder. */
+  approve(id: string, { signal }: Options = {}): Promise<Decision> {
+    return this.#operate(`${intent(id)}/approve`, {}, signal);
+  }
+
+  /** Ends a request. The agent is told `reason`. */
+  reject(id: string, reason = "", { signal }: Options = {}): Promise<Decision> {
+    return this.#operate(`${intent(id)}/reject`, { reason }, signal);
+  }
+
+  /** Records what came of a call. Only `failed` returns its charge. */
+  settle(id: string, outcome: "done" | "failed", { signal }: Options = {}): Promise<Intent> {
+    return this.#operate(`${intent(id)}/settle`, { outcome }, signal);
+  }
+
+  /** Voids one intent, or all that are open for a user or an agent, and gives their ids. */
+  async revoke(which: string | { user: string } | { agent: string }, { signal }: Options = {}): Promise<string[]> {
+    const [path, body] = typeof which === "string" ? [`${intent(which)}/revoke`, {}] : ["revoke", which];
+    return (await this.#operate<{ revoked: string[] }>(path, body, signal)).revoked;
+  }
+
+  /** Refuses every tool that does more than read, and voids their open intents. */
+  async freeze({ signal }: Options = {}): Promise<void> {
+    await this.#operate("freeze", {}, signal);
+  }
+
+  /** Undoes a freeze. */
+  async thaw({ signal }: Options = {}): Promise<void> {
+    await this.#operate("thaw", {}, signal);
+  }
+
+  /** The requests that wait for a person, oldest first. */
+  async pending({ signal }: Options = {}): Promise<Intent[]> {
+    const intents: Intent[] = [];
+    for (let after = ""; ; ) {
+      const page = await this.#operate<Page>(`intents?state=pending${after}`, undefined, signal);
+      intents.push(...page.items);
+      if (!page.next) return intents;
+      after = `&after=${page.next}`;
+    }
+  }
+
+  /** Runs `run` only as the gate allows it, with the canonical arguments, and settles. */
+  guard<Canonical, Result>(
+    tool: string,
+    run: (args: Canonical) => Result | Promise<Result>,
+  ): (args: Arguments, caller: Guarded) => Promise<Result> {
+    return async (args, caller) => {
+      const decision = await this.#spend(tool, args, caller);
+      const { intent_id: id, arguments: canonical } = decision;
+      if (decision.decision === "pending") throw new Pending(decision);
+      if (decision.decision !== "allow" || decision.code !== "OK" || !id || !canonical) throw new Denied(decision);
+      // The call has run, and an error here would invite a second one. It stays charged.
+      const settle = (outcome: "done" | "failed") => this.settle(id, outcome).catch(console.warn);
+      try {
+        const result = await run(canonical as Canonical);
+        await settle("done");
+        return result;
+      } catch (error) {
+        if (error instanceof NothingHappened) await settle("failed");
+        throw error;
+      }
+    };
+  }
+
+  async #spend(tool: string, args: Arguments, { wait, onPending, ...caller }: Guarded): Promise<Decision> {
+    if ("token" in caller) return this.redeem(tool, args, caller);
+    let decision = await this.authorize(tool, args, caller);
+    if (decision.decision === "pending") onPending?.(decision);
+    while (wait && decision.decision === "pending") {
+      // An executor may not collect, and `check` writes nothing. It names only an intent that waits.
+      do await pause(caller.signal);
+      while (isWaiting(await this.check(tool, args, caller)));
+      decision = await this.authorize(tool, args, caller);
+    }
+    return decision;
+  }
+
+  #submit(operation: string, tool: string, args: Arguments, { signal, ...call }: Call): Promise<Decision> {
+    return this.#decide(operation, { ...call, tool, arguments: args }, signal);
+  }
+
+  async #decide(path: string, body: object, signal?: AbortSignal): Promise<Decision> {
+    try {
+      const [status, answer] = await this.#send(path, body, signal);
+      const { decision, code } = Object(answer) as Partial<Decision>;
+      const fits = decision === "allow" ? status === 200 : decision === "deny" || decision === "pending";
+      if (fits && typeof code === "string") return answer as Decision;
+      throw new GateError(`the server's answer (${status}) is not a gate's`);
+    } catch (error) {
+      if (!(error instanceof GateError) || isCallersFault(error.status)) throw error;
+      return { decision: "deny", code: "UNAVAILABLE", message: error.message };
+    }
+  }
+
+  async #operate<Answer>(path: string, body: object | undefined, signal?: AbortSignal): Promise<Answer> {
+    const [status, answer] = await this.#send(path, body, signal);
+    if (status !== 200) throw new GateError(`the server's answer (${status}) is not a gate's`);
+    return answer as Answer;
+  }
+
+  /** Sends a request once: a repeat could be a second call. */
+  async #send(path: string, body: object | undefined, signal?: AbortSignal): Promise<[number, unknown]> {
+    const timeout = AbortSignal.timeout(this.#timeoutMs);
+    const request = new Request(`${this.#url}/v1/${path}`, {
+      method: body ? "POST" : "GET",
+      headers: { authorization: `Bearer ${this.#key}`, "content-type": "application/json" },
+      body: write(body),
+      redirect: "error",
+    });
+    let response: Response, answer: unknown;
+    try {
+      response = await fetch(request, { signal: signal ? AbortSignal.any([signal, timeout]) : timeout });
+      answer = read(await response.text());
+    } catch (error) {
+      signal?.throwIfAborted();
+      throw new GateError(`the gate gave no answer: ${(error as Error).message}`);
+    }
+    if (response.headers.get("content-type") === "application/problem+json") {
+      throw new GateError(String((Object(answer) as { detail?: string }).detail), response.status);
+    }
+    return [response.status, answer];
+  }
+}
+
+const intent = (id: string): string => `intents/${encodeURIComponent(id)}`;
+const isWaiting = (decision: Decision): boolean => decision.decision === "pending" && Boolean(decision.intent_id);
+const isCallersFault = (status?: number): boolean => status !== undefined && status < 500 && status !== 429;
+
+async function pause(signal?: AbortSignal): Promise<void> {
+  signal?.throwIfAborted();
+  await new Promise<void>((resolve) => {
+    const end = (): void => {
+      clearTimeout(timer);
+      signal?.removeEventListener("abort", end);
+      resolve();
+    };
+    const timer = setTimeout(end, POLL_MS);
+    signal?.addEventListener("abort", end);
+  });
+  signal?.throwIfAborted();
+}

@@ -1,0 +1,6 @@
+/** A client for a gate's HTTP API. It decides nothing itself. */
+
+export { LosslessNumber } from "lossless-json";
+export { Denied, GateError, NothingHappened, NotRun, Pending } from "./errors.js";
+export { Gate } from "./gate.js";
+export type { Caller, Decision, Guarded, Intent, Options } from "./types.js";

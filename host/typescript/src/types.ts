@@ -1,0 +1,29 @@
+import type { components, operations } from "./api.js";
+
+type Body<Name extends "Authorize" | "Redeem"> = operations[Name]["requestBody"]["content"]["application/json"];
+
+/** The gate's answer. Only `decision === "allow"` from `redeem` or `authorize` lets a call run. */
+export type Decision = components["schemas"]["Decision"];
+export type Intent = components["schemas"]["Intent"];
+export type Page = components["schemas"]["IntentPage"];
+
+/** An object, or JSON text as the model wrote it. */
+export type Arguments = object | string | null;
+
+export interface Options {
+  signal?: AbortSignal;
+}
+
+/** Who calls. Take it from the application's session, never from the model. */
+export type Caller = Pick<Body<"Authorize">, "user" | "agent" | "permissions" | "attributes">;
+export type Call = Omit<Body<"Authorize">, "tool" | "arguments"> & Options;
+export type Redemption = Omit<Body<"Redeem">, "tool" | "arguments"> & Options;
+
+/** Who calls a guarded function: a caller to authorize, or an agent and the token that it showed. */
+export type Guarded = (Caller | Pick<Redemption, "agent" | "token">) &
+  Options & {
+    /** Wait for a person, until `signal` aborts, instead of throwing `Pending`. */
+    wait?: boolean;
+    /** Told once if the call has to wait, so that the link can be shown. */
+    onPending?: (decision: Decision) => void;
+  };

@@ -1,0 +1,30 @@
+-- For wrk: posts each line of a file in turn, and counts the answers that hold a given text.
+-- Arguments: the file, the text, milliseconds between one connection's requests, a file for tokens.
+
+local threads, requests, turn = {}, {}, 0
+local wanted, tokens
+correct = 0
+
+function setup(thread) table.insert(threads, thread) end
+
+function init(args)
+  for body in io.lines(args[1]) do table.insert(requests, wrk.format("POST", nil, nil, body)) end
+  wanted, tokens = args[2], args[4] and io.open(args[4], "w")
+  if tokens then tokens:setvbuf("line") end
+  local pause = tonumber(args[3])
+  if pause > 0 then delay = function() return pause end end
+end
+
+function request()
+  turn = turn % #requests + 1
+  return requests[turn]
+end
+
+function response(status, _, body)
+  if status == 200 and body:find(wanted, 1, true) then correct = correct + 1 end
+  if tokens then tokens:write(body:match('"token":"([^"]+)') .. "\n") end
+end
+
+function done(summary, latency)
+  print(threads[1]:get("correct"), summary.requests, summary.duration, latency:percentile(99))
+end
