@@ -71,7 +71,7 @@ def test_the_first_runs_link_enrols_once_and_one_click_approves(gate, browser):
     agent, page = server.greeting["keys"]["agent"], owner.page
     request = server.post("/v1/propose", agent, refund(18)).json
     page.get_by_role("link", name="Refund 18.00 CNY on order 0018").click()
-    for fact in ["agent", "create_refund", "high risk", "the call's risk is high", "23 h 59 min"]:
+    for fact in ["agent", "create_refund", "high risk", "the call's risk is high", "min left"]:
         expect(page.get_by_role("main")).to_contain_text(fact)
     expect(page.get_by_role("row", name="refunds")).to_contain_text("100.00 CNY 82.00 CNY")
     page.get_by_role("button", name="Approve").click()

@@ -1,0 +1,136 @@
+//! What must hold for any input to each parser. The product's tests run the seeds.
+#![expect(clippy::unwrap_used, reason = "a panic is how a target reports a finding")]
+
+mod mcp;
+
+use std::sync::LazyLock;
+
+use base64::Engine;
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
+use oncegate::{Code, Digest, Gate, KeySigner, PolicySource, Publisher, Redemption, Signer};
+use oncegate_guest::bindings::exports::oncegate::policy::guest::Guest;
+use oncegate_guest::{Call, Module};
+use signed_note::{Note, StandardSigner};
+
+/// One parser.
+pub struct Target {
+    /// For `FUZZ_TARGET`.
+    pub name: &'static str,
+    /// Panics at a finding, and says whether the input was taken.
+    pub run: fn(&str) -> bool,
+    /// Inputs that are taken.
+    pub seeds: &'static [&'static str],
+}
+
+/// All of them.
+pub static TARGETS: [Target; 5] = [
+    Target {
+        name: "arguments",
+        run: arguments,
+        seeds: &[r#"{"b": [1.50, -0, 1E+2, true], "a": {"\u00e9\ud83d\ude00\n": null}}"#],
+    },
+    Target {
+        name: "fields",
+        run: fields,
+        seeds: &[
+            r#"{"money": " 18.005 ", "currency": "kwd", "integer": "1e3", "number": -0.10}"#,
+            r#"{"date": "2026-02-28", "timestamp": "2026-01-31T09:30:00+01:00", "boolean": "True"}"#,
+            r#"{"email": "A.b@Bücher.example", "url": "HTTP://a.example:80/x/../y?q#f", "token": 18}"#,
+            r#"{"path": "a/./b/../c", "list": "[{\"text\": \"é\"}]", "any": {"x": [1.0, 2e1]}}"#,
+        ],
+    },
+    Target {
+        name: "tokens",
+        run: tokens,
+        seeds: &[concat!(
+            r#"{"typ":"oncegate-intent+jwt","alg":"ES256","kid":"KID"}"#,
+            "\n",
+            r#"{"iss":"ISS","aud":"oncegate","jti":"01234567890123456789012345678901234a","sub":"u","#,
+            r#""agent":"a","tool":"t","args_hash":"HASH","amount":[],"policy_version":"HASH","#,
+            r#""iat":4000000000,"exp":4000000100}"#,
+        )],
+    },
+    Target {
+        name: "messages",
+        run: mcp::message,
+        seeds: &[
+            r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"a","arguments":{"b":1}}}"#,
+            r#"{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":"x"}}"#,
+            r#"{"jsonrpc":"2.0","id":"q","result":{}}"#,
+        ],
+    },
+    Target {
+        name: "packs",
+        run: packs,
+        seeds: &[
+            r#"{"name":"p","config":"c","fixtures":[{"name":"f","text":"","swaps":{"a":""}}],"module":"AGFzbQ=="}"#,
+        ],
+    },
+];
+
+/// What is taken is JSON to another parser too, and is written in a form that reads the same.
+fn arguments(text: &str) -> bool {
+    let Ok(value) = oncegate_json::parse(text, 64) else { return false };
+    serde_json::from_str::<serde::de::IgnoredAny>(text).unwrap();
+    let written = value.to_text();
+    assert_eq!(oncegate_json::parse(&written, 64).as_ref(), Ok(&value));
+    let theirs = |text| serde_json::from_str::<serde_json::Value>(text).ok();
+    assert!(theirs(text).is_none() || text.contains('$') || theirs(text) == theirs(&written));
+    true
+}
+
+/// Canonical text is stable, and its limits can be evaluated.
+fn fields(text: &str) -> bool {
+    type Rules = Module<oncegate_rules::Rules>;
+    static RULE: LazyLock<Vec<u8>> = LazyLock::new(|| {
+        Rules::load(include_str!("fields.toml").into()).unwrap().tools.remove(0).rule
+    });
+    let Ok(canonical) = Rules::canonicalize(RULE.clone(), text.into()) else { return false };
+    assert_eq!(Rules::canonicalize(RULE.clone(), canonical.clone()).as_ref(), Ok(&canonical));
+    Rules::evaluate(RULE.clone(), Call::new("t", &canonical)).is_ok()
+}
+
+/// Nothing is allowed, even where the gate's own key signs a header and claims, on two lines.
+fn tokens(text: &str) -> bool {
+    static GATE: LazyLock<(tempfile::TempDir, Gate, KeySigner)> = LazyLock::new(|| {
+        let dir = tempfile::tempdir().unwrap();
+        let gate = Gate::init(dir.path(), &PolicySource::example()).unwrap();
+        let pem = std::fs::read_to_string(dir.path().join("keys/signing.key")).unwrap();
+        (dir, gate, KeySigner::from_pem(&pem).unwrap())
+    });
+    let (_, gate, signer) = &*GATE;
+    let token = text.split_once('\n').map_or(text.into(), |(header, claims)| {
+        let header = header.replace("KID", signer.verifying_key().id());
+        let claims = claims.replace("ISS", &gate.status().unwrap().issuer);
+        let parts = [header, claims.replace("HASH", &"0".repeat(64))];
+        let signed = parts.map(|part| BASE64_URL_SAFE_NO_PAD.encode(part)).join(".");
+        let signature = BASE64_URL_SAFE_NO_PAD.encode(signer.sign(signed.as_bytes()).unwrap());
+        format!("{signed}.{signature}")
+    });
+    let code = gate.redeem(&Redemption::new("a", "t", "{}", token)).decision().code.clone();
+    assert!(matches!(code, Code::IntentTampered | Code::Expired | Code::TtlTooLong), "{code}");
+    code == Code::Expired
+}
+
+/// The input is tried as a pack, as a signed pack's body, and as damage to that pack.
+fn packs(text: &str) -> bool {
+    static KEY: LazyLock<(String, String)> = LazyLock::new(|| {
+        let dir = tempfile::tempdir().unwrap();
+        let public = Publisher::create("p", &dir.path().join("key")).unwrap().public_key().into();
+        (std::fs::read_to_string(dir.path().join("key")).unwrap(), public)
+    });
+    let read = |pack: &str| PolicySource::from_pack(pack.into(), &Default::default()).ok();
+    assert!(read(text).is_none() && read(&format!("oncegate pack 1\n{text}")).is_none());
+
+    let module = BASE64_STANDARD.decode("AGFzbQ==").unwrap();
+    let version = PolicySource::new("c").module(module).version();
+    let lines = format!("oncegate pack 1\n{version}\n{}\n{}\n", Digest::of(text), KEY.1);
+    let mut note = Note::new(lines.as_bytes(), &[]).unwrap();
+    note.add_sigs(&[&StandardSigner::new(&KEY.0).unwrap()]).unwrap();
+    let note = String::from_utf8(note.to_bytes()).unwrap();
+    let (before, after) = note.split_at(note.floor_char_boundary(text.len() % note.len()));
+    let packs = [format!("{before}{text:.9}{after}{text}"), format!("{note}{text}")];
+    let taken =
+        packs.map(|pack| read(&pack).inspect(|source| assert_eq!(source.version(), version)));
+    matches!(taken, [_, Some(_)])
+}
