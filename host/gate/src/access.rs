@@ -27,9 +27,8 @@ impl Gate {
 
     /// Whom `key` proves, unless it is unknown, revoked or expired.
     pub fn authenticate(&self, key: &str) -> Result<Option<Identity>> {
-        let entry = self.shared.ledger.read(|txn| txn.api_key(&Digest::of(key)))?;
-        let is_live = |entry: &ApiKey| entry.expires_at.is_none_or(|end| self.now() < end);
-        Ok(entry.filter(is_live).map(|entry| entry.identity))
+        let entry = self.shared.ledger.read(|txn| txn.api_key(&Digest::of(key), self.now()))?;
+        Ok(entry.map(|entry| entry.identity))
     }
 
     /// Every API key that has not been revoked, oldest first.

@@ -11,7 +11,18 @@ use oncegate_sandbox::Fault;
 use crate::judge::{Arguments, Canonical};
 use crate::request::check_name;
 use crate::settings::Settings;
-use crate::{Error, Gate, Policy};
+use crate::{Call, Error, Gate, Policy, Redemption};
+
+/// The operations that decide a call.
+#[doc(hidden)]
+#[derive(Clone, Copy)]
+pub enum Question<'q> {
+    Check(&'q Call),
+    Propose(&'q Call),
+    Issue(&'q Call),
+    Authorize(&'q Call),
+    Redeem(&'q Redemption),
+}
 
 /// Why a decision ended before the ledger ruled on it.
 pub(crate) enum Halt {
@@ -112,34 +123,35 @@ impl<'c> Case<'c> {
 }
 
 impl Gate {
-    /// Runs `steps` under the active policy until a commit confirms that it still is the active
-    /// one. `event` is `None` for `check`.
-    pub(crate) fn decide<'c>(
-        &self,
-        event: Option<Event>,
-        (tool, raw_arguments): (&'c str, &'c str),
-        steps: impl Fn(&mut Case<'c>, &Policy) -> Result<Ruling, Halt>,
-    ) -> Decision {
+    /// Judges a call under the active policy, until a commit confirms that it still is the active
+    /// one. For a server: it runs the module, and perhaps a commit, on the thread that polls it,
+    /// waits for nothing else there, and must be polled to its end.
+    #[doc(hidden)]
+    pub async fn decide(&self, question: Question<'_>) -> Decision {
+        let (event, tool, raw_arguments) = match question {
+            Question::Check(call) => (Event::Propose, &call.tool, &call.arguments),
+            Question::Propose(call) => (Event::Propose, &call.tool, &call.arguments),
+            Question::Issue(call) => (Event::Issue, &call.tool, &call.arguments),
+            Question::Authorize(call) => (Event::Authorize, &call.tool, &call.arguments),
+            Question::Redeem(shown) => (Event::Redeem, &shown.tool, &shown.arguments),
+        };
+        let dry_run = matches!(question, Question::Check(_));
         let policies = &self.shared.policies;
         let mut version = *policies.likely_active.lock();
         // Each further round means that an operator's swap was committed, so callers cannot spin.
         loop {
-            let mut record = self.record(event.unwrap_or(Event::Propose));
+            let mut record = self.record(event);
             (record.tool, record.policy_version) = (Some(format!("{tool:.256}")), Some(version));
-            let (dry_run, keep_raw) = (event.is_none(), self.settings().audit.raw_arguments);
+            let keep_raw = self.settings().audit.raw_arguments;
             let (canonical, shown, expired) = (None, None, None);
             let mut case =
                 Case { record, dry_run, tool, raw_arguments, keep_raw, canonical, shown, expired };
 
-            let policy = self.policy(version);
-            case.keep_raw &= policy.is_ok();
-            let ruled = policy.map_err(Halt::from).and_then(|policy| {
-                case.guard_secrets(policy.manifest.tools.get(tool));
-                steps(&mut case, &policy)
-            });
-            let decided = match ruled {
-                Ok(ruling) => Ok(self.announce(ruling, &case)),
-                Err(Halt::Refused(decision)) => self.record_refusal(*decision, &case, version),
+            let decided = match self.rule_on(question, &mut case, version).await {
+                Ok(ruling) => Ok(self.announce(ruling, &case).await),
+                Err(Halt::Refused(decision)) => {
+                    self.record_refusal(*decision, &case, version).await
+                }
                 Err(Halt::Ledger(error)) => Err(error),
             };
             match decided {
@@ -156,13 +168,37 @@ impl Gate {
         }
     }
 
-    /// Commits `rule`, or for `check` only tries it.
-    pub(crate) fn apply<T: Send + 'static>(
+    async fn rule_on(
+        &self,
+        question: Question<'_>,
+        case: &mut Case<'_>,
+        version: Digest,
+    ) -> Result<Ruling, Halt> {
+        let policy = self.policy_async(version).await.inspect_err(|_| case.keep_raw = false)?;
+        case.guard_secrets(policy.manifest.tools.get(case.tool));
+        match question {
+            Question::Redeem(redemption) => self.judge_redemption(redemption, case, &policy).await,
+            Question::Check(call)
+            | Question::Propose(call)
+            | Question::Issue(call)
+            | Question::Authorize(call) => {
+                let proposal = self.judge_call(call, case, &policy)?;
+                Ok(self.apply(case, move |txn| txn.propose(&proposal)).await?)
+            }
+        }
+    }
+
+    /// Commits `rule`, or for `check` only tries it. Every decision comes through here.
+    pub(crate) async fn apply<T: Send + 'static>(
         &self,
         case: &Case<'_>,
         rule: impl Fn(&mut Txn<'_>) -> ledger::Result<T> + Send + Sync + 'static,
     ) -> ledger::Result<T> {
-        if case.dry_run { self.shared.ledger.read(rule) } else { self.shared.ledger.commit(rule) }
+        let (key, now, ledger) = (self.actor.api_key, case.record.ts, &self.shared.ledger);
+        let rule = move |txn: &mut Txn<'_>| {
+            key.map_or(Ok(()), |hash| txn.require_api_key(&hash, now)).and_then(|()| rule(txn))
+        };
+        if case.dry_run { ledger.read_async(rule).await } else { ledger.commit_async(rule).await }
     }
 
     /// A record of something that is done now, through this handle.
@@ -184,10 +220,10 @@ impl Gate {
     }
 
     /// Adds the token to a ruling whose intent is issued.
-    pub(crate) fn sign(&self, ruling: Ruling, record: &Record) -> Decision {
+    pub(crate) async fn sign(&self, ruling: Ruling, record: &Record) -> Decision {
         let Ruling { mut decision, intent } = ruling;
         if let (State::Issued { at }, Verdict::Allow) = (&intent.state, decision.verdict) {
-            match self.shared.tokens.sign(&intent, *at) {
+            match self.shared.tokens.sign(&intent, *at).await {
                 Ok(token) => decision.token = Some(token),
                 Err(error) => {
                     tracing::error!(event = "unavailable", %error);
@@ -195,7 +231,11 @@ impl Gate {
                         Decision::new(Code::Unavailable, format!("the signer failed: {error}"));
                     let (id, record, refusal) = (intent.id, record.clone(), decision.clone());
                     // The answer is a refusal whether or not this is recorded too.
-                    _ = self.shared.ledger.commit(move |txn| txn.not_signed(id, &record, &refusal));
+                    _ = self
+                        .shared
+                        .ledger
+                        .commit_async(move |txn| txn.not_signed(id, &record, &refusal))
+                        .await;
                 }
             }
         }
@@ -203,9 +243,9 @@ impl Gate {
         decision
     }
 
-    fn announce(&self, ruling: Ruling, case: &Case<'_>) -> Decision {
+    async fn announce(&self, ruling: Ruling, case: &Case<'_>) -> Decision {
         if !case.dry_run {
-            return self.sign(ruling, &case.record);
+            return self.sign(ruling, &case.record).await;
         }
         let Ruling { mut decision, intent } = ruling;
         decision.intent_id = Some(intent.id).filter(|id| Some(*id) != case.record.intent_id);
@@ -213,7 +253,7 @@ impl Gate {
         decision
     }
 
-    fn record_refusal(
+    async fn record_refusal(
         &self,
         mut decision: Decision,
         case: &Case<'_>,
@@ -223,7 +263,7 @@ impl Gate {
         record.set_decision(&decision);
         let (shown, expired) = (case.shown.clone(), case.expired);
         let refusal = Refusal { record, judged_by: version, shown, expired };
-        self.apply(case, move |txn| txn.refuse(&refusal))?;
+        self.apply(case, move |txn| txn.refuse(&refusal)).await?;
 
         decision.intent_id = case.record.intent_id.filter(|_| !case.dry_run);
         let (intent_id, tool) =

@@ -1,9 +1,10 @@
 //! `check`, `propose`, `issue` and `authorize`: calls that come without a token.
 
 use oncegate_core::{Code, Decision, Event, Intent, IntentId, State};
-use oncegate_ledger::{Proposal, Ruling, Step};
+use oncegate_ledger::{Proposal, Step};
+use pollster::block_on;
 
-use crate::case::{Case, Halt, refuse};
+use crate::case::{Case, Halt, Question, refuse};
 use crate::judge::Judge;
 use crate::request::check_caller;
 use crate::{Call, Clearance, Gate, Policy};
@@ -11,39 +12,33 @@ use crate::{Call, Clearance, Gate, Policy};
 impl Gate {
     /// Says what [`Gate::propose`] would say, and writes nothing. An allow here permits nothing.
     pub fn check(&self, call: &Call) -> Decision {
-        self.submit(None, call)
+        block_on(self.decide(Question::Check(call)))
     }
 
     /// Records an intent. The answer has a token if no person is needed, and is otherwise pending.
     /// While the same call waits for a person or for collection, this finds that intent.
     pub fn propose(&self, call: &Call) -> Decision {
-        self.submit(Some(Event::Propose), call)
+        block_on(self.decide(Question::Propose(call)))
     }
 
     /// For a trusted application whose user has just confirmed this call: a new intent, that user's
     /// approval and a token, in one step. Where the policy wants more, the answer is pending.
     pub fn issue(&self, call: &Call) -> Decision {
-        self.submit(Some(Event::Issue), call)
+        block_on(self.decide(Question::Issue(call)))
     }
 
     /// Proposes and redeems in one commit, with no token on the way. It spends the same call's
     /// approved intent if there is one.
     pub fn authorize(&self, call: &Call) -> Clearance {
-        Clearance::new(self.submit(Some(Event::Authorize), call))
+        Clearance::new(block_on(self.decide(Question::Authorize(call))))
     }
 
-    fn submit(&self, event: Option<Event>, call: &Call) -> Decision {
-        self.decide(event, (&call.tool, &call.arguments), |case, policy| {
-            self.judge_call(call, case, policy)
-        })
-    }
-
-    fn judge_call(
+    pub(crate) fn judge_call(
         &self,
         call: &Call,
         case: &mut Case<'_>,
         policy: &Policy,
-    ) -> Result<Ruling, Halt> {
+    ) -> Result<Proposal, Halt> {
         let Call { caller, tool: name, .. } = call;
         let now = case.record.ts;
         let id = *case.record.intent_id.insert(IntentId::new(now, rand::random()));
@@ -91,8 +86,7 @@ impl Gate {
             limits: terms.charges.iter().map(|charge| charge.limit).collect(),
             debits: terms.charges.iter().map(|charge| charge.debit.clone()).collect(),
         };
-        let proposal = Proposal { intent, terms, step, record: case.record.clone() };
-        Ok(self.apply(case, move |txn| txn.propose(&proposal))?)
+        Ok(Proposal { intent, terms, step, record: case.record.clone() })
     }
 
     /// The life that was asked for, if it is allowed.

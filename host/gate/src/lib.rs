@@ -60,6 +60,8 @@ use std::sync::Arc;
 pub use access::{API_KEY_PREFIX, check_identity};
 pub use asynchronous::AsyncGate;
 pub use builder::Builder;
+#[doc(hidden)]
+pub use case::Question;
 pub use clock::{Clock, ManualClock, SystemClock};
 pub use error::{Error, Result};
 pub use files::read_text;
@@ -68,6 +70,8 @@ pub use oncegate_core::{
     Event, Identity, IntentId, JsonText, Manifest, Outcome, Overrun, OwnerKey, Passkey, Personal,
     Quorum, Record, Remaining, Risk, Role, Time, Tool, Verdict, Window,
 };
+#[doc(hidden)]
+pub use oncegate_ledger::KEY_LAPSED;
 pub use pack::Publisher;
 pub use people::{Challenge, Enrolment, Site};
 pub use policies::{Checker, Policy};

@@ -133,7 +133,7 @@ impl Gate {
             self.shared.ledger.read(|txn| Ok(Some(rule(txn)?).filter(|_| !txn.has_changes())))?;
         let ruling = unchanged.map_or_else(|| self.shared.ledger.commit(rule), Ok)?;
         let intent = ruling.intent.clone();
-        Ok(about(&intent, self.sign(ruling, &record)))
+        Ok(about(&intent, pollster::block_on(self.sign(ruling, &record))))
     }
 
     /// A record of what this handle's actor does in its own name.

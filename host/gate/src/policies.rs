@@ -217,6 +217,16 @@ impl Gate {
         })
     }
 
+    /// [`Gate::policy`], which leaves any loading to another thread.
+    pub(crate) async fn policy_async(&self, version: Digest) -> Result<Arc<Policy>> {
+        if let Some(policy) = self.shared.policies.checker.find(|policy| policy.version == version)
+        {
+            return Ok(policy);
+        }
+        let gate = self.clone();
+        blocking::unblock(move || gate.policy(version)).await
+    }
+
     /// The active policy, loaded.
     pub fn active_policy(&self) -> Result<Arc<Policy>> {
         self.policy(self.status()?.policy_version)

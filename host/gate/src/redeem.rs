@@ -4,10 +4,10 @@
 //! a false mismatch nor hides a real one. The active policy says whether it may run.
 
 use oncegate_core::arguments::differing_fields;
-use oncegate_core::{Code, Decision, Event, Intent, State, Terms, Tool};
+use oncegate_core::{Code, Decision, Intent, State, Terms, Tool};
 use oncegate_ledger::{Ruling, Spend};
 
-use crate::case::{Case, Halt, refuse};
+use crate::case::{Case, Halt, Question, refuse};
 use crate::judge::{Arguments, Canonical, Judge};
 use crate::{Clearance, Gate, Policy, Redemption};
 
@@ -15,20 +15,17 @@ impl Gate {
     /// Checks a token against the call that is about to run, and spends its intent and budgets.
     /// A refusal spends nothing, not even the token.
     pub fn redeem(&self, redemption: &Redemption) -> Clearance {
-        let call = (redemption.tool.as_str(), redemption.arguments.as_str());
-        Clearance::new(self.decide(Some(Event::Redeem), call, |case, policy| {
-            self.judge_redemption(redemption, case, policy)
-        }))
+        Clearance::new(pollster::block_on(self.decide(Question::Redeem(redemption))))
     }
 
-    fn judge_redemption(
+    pub(crate) async fn judge_redemption(
         &self,
         redemption: &Redemption,
         case: &mut Case<'_>,
         active: &Policy,
     ) -> Result<Ruling, Halt> {
         case.record.personal.actor = Some(format!("{:.256}", redemption.agent));
-        let intent = self.token_intent(redemption, case)?;
+        let intent = self.token_intent(redemption, case).await?;
         let executor = self.executor(redemption.attempt.as_ref(), case)?;
 
         let tool = case.tool(active)?;
@@ -46,22 +43,27 @@ impl Gate {
             }
             Some(judge.evaluate(canonical, &intent.caller, now)?)
         } else {
-            self.across_a_swap(&intent, &arguments, (active, tool), case)?
+            self.across_a_swap(&intent, &arguments, (active, tool), case).await?
         };
         case.record.risk = terms.as_ref().map(|terms| terms.risk).or(case.record.risk);
 
         let (judged_by, only_reads) = (active.version, tool.only_reads());
         let record = case.to_record(self.settings());
         let spend = Spend { id: intent.id, judged_by, only_reads, terms, executor, record };
-        Ok(self.apply(case, move |txn| txn.redeem(&spend))?)
+        Ok(self.apply(case, move |txn| txn.redeem(&spend)).await?)
     }
 
     /// Steps 1 and 2. Nothing in the token is believed, or recorded, before it is verified.
-    fn token_intent(&self, redemption: &Redemption, case: &mut Case<'_>) -> Result<Intent, Halt> {
+    async fn token_intent(
+        &self,
+        redemption: &Redemption,
+        case: &mut Case<'_>,
+    ) -> Result<Intent, Halt> {
         let tampered = || refuse(Code::IntentTampered, "this is not a token that this gate signed");
         let expired = || refuse(Code::Expired, "the token has expired; propose the call again");
         let (ledger, now) = (&self.shared.ledger, case.record.ts);
-        let token = self.shared.tokens.verify(&redemption.token, ledger)?.ok_or_else(tampered)?;
+        let token =
+            self.shared.tokens.verify(&redemption.token, ledger).await?.ok_or_else(tampered)?;
         case.record.intent_id = Some(token.jti);
         case.record.personal.acting_on_behalf_of = Some(token.sub.clone());
 
@@ -71,9 +73,11 @@ impl Gate {
         }
         self.token_life(Some(token.exp.abs_diff(token.iat)))?;
         // An intent that was pruned, or that a faster clock saw run out, stays dead.
-        let (intent, is_retired) = ledger.read(|txn| {
-            Ok((txn.intent(token.jti, now)?, txn.head().retired_keys.contains(&token.key_id)))
-        })?;
+        let (id, key_id) = (token.jti, token.key_id.clone());
+        let look = ledger.read_async(move |txn| {
+            Ok((txn.intent(id, now)?, txn.head().retired_keys.contains(&key_id)))
+        });
+        let (intent, is_retired) = look.await?;
         let intent = intent
             .filter(|intent| intent.state != State::Void(Code::Expired))
             .ok_or_else(expired)?;
@@ -95,7 +99,7 @@ impl Gate {
     }
 
     /// Steps 4 and 5 under two policies. `None` if the active one spells the call differently.
-    fn across_a_swap(
+    async fn across_a_swap(
         &self,
         intent: &Intent,
         arguments: &Arguments<'_>,
@@ -103,7 +107,7 @@ impl Gate {
         case: &mut Case<'_>,
     ) -> Result<Option<Terms>, Halt> {
         case.record.previous_version = Some(intent.policy_version);
-        let earlier = self.policy(intent.policy_version)?;
+        let earlier = self.policy_async(intent.policy_version).await?;
         let earlier_tool = earlier.manifest.tools.get(&intent.tool);
         case.guard_secrets(earlier_tool);
         let earlier_tool = earlier_tool

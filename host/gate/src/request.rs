@@ -1,6 +1,6 @@
 //! What applications hand to the gate, and the proof that they get back.
 
-use oncegate_core::{Approval, Caller, Code, Decision, Identity, IntentId, Role, Time};
+use oncegate_core::{Approval, Caller, Code, Decision, Digest, Identity, IntentId, Role, Time};
 use serde::de::DeserializeOwned;
 
 const NAME_BYTES_MAX: usize = 256;
@@ -120,17 +120,25 @@ impl From<&Identity> for Approver {
 pub struct Actor {
     pub(crate) name: Option<std::sync::Arc<str>>,
     pub(crate) settles_only_own: bool,
+    pub(crate) api_key: Option<Digest>,
 }
 
 impl Actor {
     /// Someone who may settle any intent.
     pub fn operator(name: &str) -> Self {
-        Self { name: Some(name.into()), settles_only_own: false }
+        Self { name: Some(name.into()), ..Self::default() }
     }
 
     /// Someone who may settle only the intents that they spent.
     pub fn executor(name: &str) -> Self {
-        Self { name: Some(name.into()), settles_only_own: true }
+        Self { settles_only_own: true, ..Self::operator(name) }
+    }
+
+    /// Each call is then decided only if this API key holds in the very commit that decides it.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_api_key(self, hash: Option<Digest>) -> Self {
+        Self { api_key: hash, ..self }
     }
 
     pub(crate) fn name(&self) -> &str {

@@ -24,6 +24,11 @@ pub trait Signer: Send + Sync {
     /// The JWS signature of `message`; for ES256, `r` and `s` in 64 bytes, not DER.
     /// An error refuses the call with `UNAVAILABLE`.
     fn sign(&self, message: &[u8]) -> Result<Vec<u8>>;
+
+    /// Whether [`Signer::sign`] never waits. Otherwise it is called on a thread of its own.
+    fn is_in_memory(&self) -> bool {
+        false
+    }
 }
 
 /// A token's signature algorithm. Each key has exactly one.
@@ -181,6 +186,10 @@ impl KeySigner {
 }
 
 impl Signer for KeySigner {
+    fn is_in_memory(&self) -> bool {
+        true
+    }
+
     fn verifying_key(&self) -> &VerifyingKey {
         &self.verifying
     }

@@ -83,7 +83,7 @@ impl Tokens {
         &self.issuer
     }
 
-    pub(crate) fn sign(&self, intent: &Intent, issued_at: Time) -> Result<String> {
+    pub(crate) async fn sign(&self, intent: &Intent, issued_at: Time) -> Result<String> {
         let costs = Debit::costs(&intent.debits);
         let claims = Claims {
             iss: self.issuer.clone(),
@@ -104,12 +104,16 @@ impl Tokens {
         (header.typ, header.kid) = (Some(TYPE.into()), Some(key.id().into()));
 
         let signed = format!("{}.{}", encode(&header)?, encode(&claims)?);
-        let signature = signer.sign(signed.as_bytes())?;
+        let message = signed.clone();
+        let signature = match signer.is_in_memory() {
+            true => signer.sign(message.as_bytes()),
+            false => blocking::unblock(move || signer.sign(message.as_bytes())).await,
+        }?;
         Ok(format!("{signed}.{}", BASE64_URL_SAFE_NO_PAD.encode(signature)))
     }
 
     /// `None` for any token that this deployment did not sign. Times are the caller's to check.
-    pub(crate) fn verify(
+    pub(crate) async fn verify(
         &self,
         token: &str,
         ledger: &Ledger,
@@ -118,7 +122,7 @@ impl Tokens {
         let header =
             header.and_then(Result::ok).filter(|header| header.typ.as_deref() == Some(TYPE));
         let Some(id) = header.and_then(|header| header.kid) else { return Ok(None) };
-        let Some(key) = self.key(&id, ledger)? else { return Ok(None) };
+        let Some(key) = self.key(&id, ledger).await? else { return Ok(None) };
 
         // The library's own checks use the system clock, allow leeway and pass absent claims.
         let mut only_signature = Validation::new(key.algorithm().jose());
@@ -130,7 +134,7 @@ impl Tokens {
         Ok(claims.map(|claims| Verified { claims, key_id: id }))
     }
 
-    pub(crate) fn key(
+    pub(crate) async fn key(
         &self,
         id: &str,
         ledger: &Ledger,
@@ -138,7 +142,8 @@ impl Tokens {
         if let Some(key) = self.keys.read().get(id) {
             return Ok(Some(key.clone()));
         }
-        let jwk = ledger.read(|txn| txn.signing_key(id))?;
+        let wanted = id.to_owned();
+        let jwk = ledger.read_async(move |txn| txn.signing_key(&wanted)).await?;
         let key = jwk.and_then(|jwk| VerifyingKey::from_jwk(&jwk).ok());
         let key = key.or_else(|| self.source.shared_secret(id)).map(Arc::new);
         Ok(key.inspect(|key| drop(self.keys.write().insert(id.into(), key.clone()))))

@@ -19,6 +19,9 @@ pub(crate) trait Backend: Send + Sync {
     /// and returns once that is durable. It may call `work` more than once.
     fn commit(&self, work: &mut dyn FnMut(&dyn Snapshot) -> Result<Changes>) -> Result<()>;
 
+    /// Whether a read waits for the network.
+    fn is_remote(&self) -> bool;
+
     /// Takes what has been deleted or overwritten out of the store's files.
     fn scrub(&self) -> Result<()>;
 }

@@ -1,9 +1,11 @@
 //! Group commit. A caller that finds no commit under way runs everything that is queued, in one
 //! transaction. A lone caller therefore never changes threads, and a crowd shares one sync.
 
+use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::{Poll, Waker};
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::Mutex;
 
 use crate::{Error, Ledger, Result, Txn};
 
@@ -33,8 +35,7 @@ struct Ticket<F, T> {
     rule: F,
     /// INVARIANT: not handed out before `Signal::Finished(Ok)`.
     result: Mutex<Option<Result<T>>>,
-    signal: Mutex<Option<Signal>>,
-    signalled: Condvar,
+    signal: Mutex<(Option<Signal>, Option<Waker>)>,
 }
 
 impl Ledger {
@@ -44,8 +45,17 @@ impl Ledger {
         &self,
         rule: impl Fn(&mut Txn<'_>) -> Result<T> + Send + Sync + 'static,
     ) -> Result<T> {
-        let (result, signal, signalled) = Default::default();
-        let ticket = Arc::new(Ticket { rule, result, signal, signalled });
+        pollster::block_on(self.commit_async(rule))
+    }
+
+    /// [`Ledger::commit`], in which only the one caller who leads a batch holds a thread.
+    /// Others may be waiting for this one to lead, so it must be polled to its end.
+    pub async fn commit_async<T: Send + 'static>(
+        &self,
+        rule: impl Fn(&mut Txn<'_>) -> Result<T> + Send + Sync + 'static,
+    ) -> Result<T> {
+        let (result, signal) = Default::default();
+        let ticket = Arc::new(Ticket { rule, result, signal });
         let has_leader = {
             let mut waiting = self.queue.0.lock();
             waiting.jobs.push(ticket.clone());
@@ -55,7 +65,7 @@ impl Ledger {
             self.lead();
         }
         loop {
-            match ticket.wait() {
+            match poll_fn(|context| ticket.poll(context.waker())).await {
                 Signal::Lead => self.lead(),
                 Signal::Finished(committed) => {
                     committed?;
@@ -98,14 +108,10 @@ impl Drop for Batch<'_> {
 }
 
 impl<F, T> Ticket<F, T> {
-    fn wait(&self) -> Signal {
-        let mut signal = self.signal.lock();
-        loop {
-            match signal.take() {
-                Some(signal) => return signal,
-                None => self.signalled.wait(&mut signal),
-            }
-        }
+    fn poll(&self, waker: &Waker) -> Poll<Signal> {
+        let (signal, waiter) = &mut *self.signal.lock();
+        *waiter = Some(waker.clone());
+        signal.take().map_or(Poll::Pending, Poll::Ready)
     }
 }
 
@@ -120,8 +126,8 @@ impl<F: Fn(&mut Txn<'_>) -> Result<T> + Send + Sync, T: Send> Job for Ticket<F, 
     }
 
     fn wake(&self, signal: Signal) {
-        *self.signal.lock() = Some(signal);
-        self.signalled.notify_one();
+        let (_, waiter) = std::mem::replace(&mut *self.signal.lock(), (Some(signal), None));
+        waiter.into_iter().for_each(Waker::wake);
     }
 }
 

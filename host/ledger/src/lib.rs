@@ -19,6 +19,7 @@ mod tally;
 mod txn;
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use oncegate_core::{Digest, IntentId};
@@ -29,6 +30,9 @@ pub use rules::{
 };
 pub use tally::Tally;
 pub use txn::{Head, Txn};
+
+/// Why a caller whose API key no longer holds is refused.
+pub const KEY_LAPSED: &str = "the credential is unknown, expired or revoked";
 
 /// What the rules may be told from outside.
 #[derive(Clone, Debug)]
@@ -79,7 +83,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 /// A ledger, shared between threads.
 pub struct Ledger {
-    backend: Box<dyn backend::Backend>,
+    backend: Arc<dyn backend::Backend>,
     options: Options,
     queue: commit::Queue,
 }
@@ -87,17 +91,17 @@ pub struct Ledger {
 impl Ledger {
     /// Opens the SQLite file at `path`, which must exist. An empty file becomes an empty ledger.
     pub fn open_sqlite(path: &Path, options: Options) -> Result<Self> {
-        let backend = Box::new(sqlite::Sqlite::open(path, options.lock_timeout)?);
+        let backend = Arc::new(sqlite::Sqlite::open(path, options.lock_timeout)?);
         Ok(Self { backend, options, queue: commit::Queue::default() })
     }
 
     /// Opens the ledger in a database server, and sets it up if it is new.
     pub fn connect(url: &str, options: Options) -> Result<Self> {
-        let backend: Result<Box<dyn backend::Backend>> = match url.split_once("://").unzip().0 {
+        let backend: Result<Arc<dyn backend::Backend>> = match url.split_once("://").unzip().0 {
             #[cfg(feature = "postgres")]
-            Some("postgres" | "postgresql") => Ok(Box::new(postgres::open(url, &options)?)),
+            Some("postgres" | "postgresql") => Ok(Arc::new(postgres::open(url, &options)?)),
             #[cfg(feature = "redis")]
-            Some("redis" | "rediss") => Ok(Box::new(redis::open(url, &options)?)),
+            Some("redis" | "rediss") => Ok(Arc::new(redis::open(url, &options)?)),
             // The URL is not quoted: it may hold a password.
             _ => Err(Error::Incompatible(
                 "a ledger's URL starts with `sqlite:` or, in a build with that Cargo feature, with \
@@ -113,7 +117,19 @@ impl Ledger {
 
     /// Runs `rule` on what has been committed, and throws away what it writes.
     pub fn read<T>(&self, rule: impl FnOnce(&mut Txn<'_>) -> Result<T>) -> Result<T> {
-        let snapshot = self.backend.snapshot()?;
-        rule(&mut Txn::begin(&*snapshot, &self.options, false)?)
+        rule(&mut Txn::begin(&*self.backend.snapshot()?, &self.options, false)?)
+    }
+
+    /// [`Ledger::read`], which leaves any wait for the network to another thread.
+    pub async fn read_async<T: Send + 'static>(
+        &self,
+        rule: impl FnOnce(&mut Txn<'_>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        if !self.backend.is_remote() {
+            return self.read(rule);
+        }
+        let (backend, options) = (self.backend.clone(), self.options.clone());
+        blocking::unblock(move || rule(&mut Txn::begin(&*backend.snapshot()?, &options, false)?))
+            .await
     }
 }

@@ -94,6 +94,10 @@ impl Remote {
 }
 
 impl Backend for Remote {
+    fn is_remote(&self) -> bool {
+        true
+    }
+
     fn snapshot(&self) -> Result<Box<dyn Snapshot + '_>> {
         Ok(Box::new(Latest(self)))
     }

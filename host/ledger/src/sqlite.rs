@@ -73,6 +73,10 @@ impl Sqlite {
 }
 
 impl Backend for Sqlite {
+    fn is_remote(&self) -> bool {
+        false
+    }
+
     fn snapshot(&self) -> Result<Box<dyn Snapshot + '_>> {
         let idle = self.idle_readers.lock().pop();
         let connection = idle.map_or_else(|| connect(&self.path, self.lock_timeout), Ok)?;

@@ -88,11 +88,12 @@ impl Sandbox {
     pub fn compile(&self, bytes: &[u8]) -> Result<Module, Fault> {
         contract::check_header(bytes)?;
         let engine = &self.0.engine;
-        let component = Component::from_binary(engine, bytes).map_err(|error| {
-            Fault::Module(format!(
-                "the component is damaged or past the sandbox's limits: {error:#}"
-            ))
-        })?;
+        let component =
+            in_background(|| Component::from_binary(engine, bytes))?.map_err(|error| {
+                Fault::Module(format!(
+                    "the component is damaged or past the sandbox's limits: {error:#}"
+                ))
+            })?;
         let contract = contract::check_interface(engine, &component)?;
         let prepared = Linker::new(engine).instantiate_pre(&component).map_err(contract::misfit)?;
         let exports = PolicyIndices::new(&prepared).map_err(contract::misfit)?;
@@ -110,6 +111,16 @@ impl Sandbox {
         *free -= 1;
         Slot(&self.0)
     }
+}
+
+/// Runs `work`, and all that it does in parallel, on threads that give way to decisions.
+fn in_background<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T, Fault> {
+    let pool = rayon::ThreadPoolBuilder::new();
+    // Elsewhere this would slow the whole process.
+    #[cfg(target_os = "linux")]
+    let pool = pool.start_handler(|_| _ = rustix::process::setpriority_process(None, 19));
+    let pool = pool.build().map_err(|error| Fault::Host(format!("cannot compile: {error}")))?;
+    Ok(pool.install(work))
 }
 
 impl Drop for Slot<'_> {

@@ -29,7 +29,7 @@ enum Way {
 impl Connection {
     /// Whoever holds a gate holds its keys, so no role is checked. `origin` is that of its pages.
     pub fn local(gate: &Gate, identity: Identity, origin: Option<&str>) -> Self {
-        Self(Way::Local(Context::new(gate, Arc::new(identity), origin)))
+        Self(Way::Local(Context::new(gate, Arc::new(identity), None, origin)))
     }
 
     /// To the server at `url`, with an API key or a JWT. `patience` is the wait for a decision.
@@ -51,7 +51,7 @@ impl Connection {
     /// Carries out an operation. `id` is its path's parameter, if it has one.
     pub fn send<O: Operation>(&self, id: &str, input: O::Input) -> Result<O::Output> {
         let (client, mut url, key, patience) = match &self.0 {
-            Way::Local(context) => return O::run(context, id, input),
+            Way::Local(context) => return pollster::block_on(O::run(context, id, input)),
             Way::Remote { client, url, key, patience } => (client, url.clone(), key, *patience),
         };
         if let Ok(mut path) = url.path_segments_mut() {

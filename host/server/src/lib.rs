@@ -19,7 +19,7 @@ mod webhooks;
 
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use oncegate::{Error, Gate, Result, Site};
 use tokio_util::sync::CancellationToken;
@@ -60,7 +60,6 @@ struct App {
     admission: admission::Admission,
     metrics: metrics::Metrics,
     upstreams: mcp::Hosted,
-    http: reqwest::Client,
     stopping: CancellationToken,
 }
 
@@ -85,8 +84,7 @@ impl Server {
 
         let scheme = if tls.is_some() { "https" } else { "http" };
         let public_url = settings.server.public_url.as_deref().filter(|_| is_whole);
-        // A redirect could carry a credential, or a call, somewhere that nobody named.
-        let http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+
         let app = Arc::new(App {
             gate: gate.clone(),
             dir: dir.into(),
@@ -98,7 +96,7 @@ impl Server {
             admission: admission::Admission::new(&settings.server),
             metrics: metrics::Metrics::new(),
             upstreams: mcp::Hosted::new(&settings.upstreams)?,
-            http: http.build().map_err(|error| Error::Unavailable(error.to_string()))?,
+
             stopping: CancellationToken::new(),
         });
         let webhooks =
@@ -155,7 +153,23 @@ async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
     let finished = tokio::task::spawn_blocking(work).await;
-    finished.unwrap_or_else(|_| Err(Error::Unavailable("the operation was interrupted".into())))
+    finished.unwrap_or_else(|_| Err(unavailable("the operation was interrupted")))
+}
+
+fn unavailable(cause: impl std::fmt::Display) -> Error {
+    Error::Unavailable(cause.to_string())
+}
+
+/// For identity providers and webhooks. It is made at its first use, since reading the system's
+/// roots is much of a start. A redirect could carry a message somewhere that nobody named.
+fn http_client() -> std::result::Result<&'static reqwest::Client, String> {
+    static CLIENT: LazyLock<std::result::Result<reqwest::Client, String>> = LazyLock::new(|| {
+        reqwest::Client::builder()
+            .redirect(reqwest::redirect::Policy::none())
+            .build()
+            .map_err(explain)
+    });
+    CLIENT.as_ref().map_err(Clone::clone)
 }
 
 impl App {

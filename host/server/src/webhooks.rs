@@ -204,7 +204,7 @@ impl Sender {
         let timestamp = self.app.gate.now().unix_seconds();
         let signature =
             self.key.clone().chain_update(format!("{id}.{timestamp}.{body}")).finalize();
-        let request = (self.app.http.post(self.url.clone()).timeout(TIMEOUT))
+        let request = (crate::http_client()?.post(self.url.clone()).timeout(TIMEOUT))
             .header("content-type", "application/json")
             .header("webhook-id", id)
             .header("webhook-timestamp", timestamp)

@@ -4,7 +4,7 @@ use oncegate_core::{ApiKey, Digest, Event, IntentId, Person, Record, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::txn::Space;
-use crate::{Result, Txn};
+use crate::{Error, KEY_LAPSED, Result, Txn};
 
 /// How far one reader of the log has come, and which process reads for it.
 #[derive(Default, Serialize, Deserialize)]
@@ -15,9 +15,15 @@ struct Cursor {
 }
 
 impl Txn<'_> {
-    /// The API key with this hash.
-    pub fn api_key(&self, hash: &Digest) -> Result<Option<ApiKey>> {
-        self.get(Space::ApiKey, &hash.0)
+    /// The API key with this hash, unless it has expired.
+    pub fn api_key(&self, hash: &Digest, now: Time) -> Result<Option<ApiKey>> {
+        let key: Option<ApiKey> = self.get(Space::ApiKey, &hash.0)?;
+        Ok(key.filter(|key| key.expires_at.is_none_or(|end| now < end)))
+    }
+
+    /// Fails unless that key holds.
+    pub fn require_api_key(&self, hash: &Digest, now: Time) -> Result<()> {
+        self.api_key(hash, now)?.map(drop).ok_or_else(|| Error::Forbidden(KEY_LAPSED.into()))
     }
 
     /// Every API key, oldest first.

@@ -1,31 +1,35 @@
 //! The operations that decide a call.
 
-use oncegate::{Call, Caller, Decision, Error, Redemption, Result, Verdict};
+use oncegate::{Call, Caller, Decision, Error, Question, Redemption, Result, Verdict};
 
 use super::Context;
 use super::wire::{CallRequest, RedeemRequest};
 
-pub(super) fn check(context: &Context, _: &str, request: CallRequest) -> Result<Decision> {
-    Ok(context.with_link(context.gate.check(&call(context, request)?)))
+pub(super) async fn check(context: &Context, _: &str, request: CallRequest) -> Result<Decision> {
+    Ok(context.with_link(context.gate.decide(Question::Check(&call(context, request)?)).await))
 }
 
-pub(super) fn propose(context: &Context, _: &str, request: CallRequest) -> Result<Decision> {
-    Ok(context.with_link(context.gate.propose(&call(context, request)?)))
+pub(super) async fn propose(context: &Context, _: &str, request: CallRequest) -> Result<Decision> {
+    Ok(context.with_link(context.gate.decide(Question::Propose(&call(context, request)?)).await))
 }
 
-pub(super) fn issue(context: &Context, _: &str, request: CallRequest) -> Result<Decision> {
-    Ok(context.with_link(context.gate.issue(&call(context, request)?)))
+pub(super) async fn issue(context: &Context, _: &str, request: CallRequest) -> Result<Decision> {
+    Ok(context.with_link(context.gate.decide(Question::Issue(&call(context, request)?)).await))
 }
 
-pub(super) fn authorize(context: &Context, _: &str, request: CallRequest) -> Result<Decision> {
-    Ok(context.with_link(context.gate.authorize(&call(context, request)?).into()))
+pub(super) async fn authorize(
+    context: &Context,
+    _: &str,
+    request: CallRequest,
+) -> Result<Decision> {
+    Ok(context.with_link(context.gate.decide(Question::Authorize(&call(context, request)?)).await))
 }
 
-pub(super) fn redeem(context: &Context, _: &str, request: RedeemRequest) -> Result<Decision> {
+pub(super) async fn redeem(context: &Context, _: &str, request: RedeemRequest) -> Result<Decision> {
     let RedeemRequest { tool, arguments, token, agent, attempt } = request;
     let mut redemption = Redemption::new(agent, tool, arguments.0, token);
     redemption.attempt = attempt;
-    Ok(context.gate.redeem(&redemption).into())
+    Ok(context.gate.decide(Question::Redeem(&redemption)).await)
 }
 
 fn call(context: &Context, request: CallRequest) -> Result<Call> {

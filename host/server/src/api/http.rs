@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use axum::http::{Method, StatusCode, header};
 use axum::response::IntoResponse;
-use oncegate::{Code, Decision, Error, Gate, Verdict};
+use oncegate::{Code, Decision, Error, KEY_LAPSED, Verdict};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -94,28 +94,36 @@ async fn answer<O: Operation>(request: &mut Incoming) -> Result<O::Output, Probl
     run::<O>(&app, &credential, std::mem::take(&mut request.id), input).await
 }
 
-/// Runs an operation for a credential, once the ledger has said that this still holds.
+/// Runs an operation, if the ledger says that its credential still holds.
 async fn run<O: Operation>(
     app: &App,
     credential: &Credential,
     id: String,
     input: O::Input,
 ) -> Result<O::Output, Problem> {
-    let context = Context::new(&app.gate, credential.identity.clone(), Some(&app.site.origin));
-    let credential = credential.clone();
-    let work = move || {
-        let gate: &Gate = &context.gate;
-        match credential.confirm(gate)? {
-            Ok(()) => O::run(&context, &id, input).map(Ok),
+    let (identity, shown) = (credential.identity.clone(), credential.clone());
+    let context = Context::new(&app.gate, identity, credential.api_key(), Some(&app.site.origin));
+    let ran = if O::BLOCKS {
+        let work = move || match shown.confirm(&context.gate)? {
+            Ok(()) => pollster::block_on(O::run(&context, &id, input)).map(Ok),
             Err(lapsed) => Ok(Err(lapsed)),
+        };
+        // The switch is needed most when the gate is flooded.
+        match O::ROUTE.name {
+            "Freeze" => crate::blocking(work).await.map_err(Problem::from),
+            _ => app.work(work).await,
         }
+        .flatten()
+    } else {
+        // The gate checks an API key in the decision's own commit, which saves a read.
+        let decided = app.decide(async move { O::run(&context, &id, input).await }).await;
+        let is_lapsed = |d: &Decision| d.code == Code::Unavailable && d.message == KEY_LAPSED;
+        decided.and_then(|output| match decision_of::<O>(&output).is_some_and(is_lapsed) {
+            true => Err(shown.lapse()),
+            false => Ok(output),
+        })
     };
-    // The switch is needed most when the gate is flooded.
-    let ran = match O::ROUTE.name {
-        "Freeze" => crate::blocking(work).await.map_err(Problem::from),
-        _ => app.work(work).await,
-    };
-    match ran.flatten() {
+    match ran {
         Err(problem) if problem.status == 503 => unavailable::<O>(problem),
         answer => answer,
     }

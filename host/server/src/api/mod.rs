@@ -10,10 +10,13 @@ mod openapi;
 pub mod wire;
 
 use std::any::Any;
+use std::sync::Arc;
 
 use axum::http::{Method, StatusCode};
 use oncegate::Role::{self, Agent, Approver, Auditor, Executor, Issuer, Operator};
-use oncegate::{ApiKey, Code, Decision, Gate, Identity, Result, Verdict, audit, view};
+use oncegate::{
+    Actor, ApiKey, Code, Decision, Digest, Gate, Identity, Result, Verdict, audit, view,
+};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -27,18 +30,20 @@ use wire::*;
 #[derive(Clone)]
 pub struct Context {
     gate: Gate,
-    identity: std::sync::Arc<Identity>,
+    identity: Arc<Identity>,
     /// Where the approval pages are, if anywhere.
-    origin: Option<std::sync::Arc<str>>,
+    origin: Option<Arc<str>>,
 }
 
 impl Context {
     pub(crate) fn new(
         gate: &Gate,
-        identity: std::sync::Arc<Identity>,
+        identity: Arc<Identity>,
+        api_key: Option<Digest>,
         origin: Option<&str>,
     ) -> Self {
-        Self { gate: gate.acting_as((&*identity).into()), identity, origin: origin.map(Into::into) }
+        let gate = gate.acting_as(Actor::from(&*identity).with_api_key(api_key));
+        Self { gate, identity, origin: origin.map(Into::into) }
     }
 }
 
@@ -61,16 +66,32 @@ pub trait Operation: 'static {
     /// Its answer.
     type Output: Serialize + DeserializeOwned + JsonSchema + Send + 'static;
 
+    /// Whether [`Operation::run`] needs a thread to itself. Those that judge a call do not.
+    const BLOCKS: bool;
+
     /// Carries it out. `id` is the path's parameter, and the caller's role has been checked.
-    fn run(context: &Context, id: &str, input: Self::Input) -> Result<Self::Output>;
+    fn run(
+        context: &Context,
+        id: &str,
+        input: Self::Input,
+    ) -> impl Future<Output = Result<Self::Output>> + Send;
 }
 
 pub(crate) trait Visitor {
     fn visit<O: Operation>(&mut self);
 }
 
+macro_rules! finish {
+    ($call:expr) => {
+        $call
+    };
+    ($call:expr, async) => {
+        $call.await
+    };
+}
+
 macro_rules! operations {
-    ($(#[doc = $summary:literal] $name:ident: $method:ident $path:literal, [$($role:ident),+], $run:path, $input:ty => $output:ty;)*) => {
+    ($(#[doc = $summary:literal] $name:ident: $method:ident $path:literal, [$($role:ident),+], $run:path $(as $async:ident)?, $input:ty => $output:ty;)*) => {
         $(
             #[doc = $summary]
             pub enum $name {}
@@ -86,8 +107,10 @@ macro_rules! operations {
                 type Input = $input;
                 type Output = $output;
 
-                fn run(context: &Context, id: &str, input: $input) -> Result<$output> {
-                    $run(context, id, input)
+                const BLOCKS: bool = stringify!($($async)?).is_empty();
+
+                async fn run(context: &Context, id: &str, input: $input) -> Result<$output> {
+                    finish!($run(context, id, input) $(, $async)?)
                 }
             }
         )*
@@ -100,15 +123,15 @@ macro_rules! operations {
 
 operations! {
     /// Says what `propose` would say, and writes nothing
-    Check: POST "/v1/check", [Agent, Issuer, Executor, Operator], calls::check, CallRequest => Decision;
+    Check: POST "/v1/check", [Agent, Issuer, Executor, Operator], calls::check as async, CallRequest => Decision;
     /// Records an intent: a token if it needs no person, else pending
-    Propose: POST "/v1/propose", [Agent], calls::propose, CallRequest => Decision;
+    Propose: POST "/v1/propose", [Agent], calls::propose as async, CallRequest => Decision;
     /// Records a call that its user has just confirmed, and gives its token
-    Issue: POST "/v1/issue", [Issuer], calls::issue, CallRequest => Decision;
+    Issue: POST "/v1/issue", [Issuer], calls::issue as async, CallRequest => Decision;
     /// Proposes and spends a call in one commit, with no token
-    Authorize: POST "/v1/authorize", [Executor], calls::authorize, CallRequest => Decision;
+    Authorize: POST "/v1/authorize", [Executor], calls::authorize as async, CallRequest => Decision;
     /// Spends a token on the call that is about to run
-    Redeem: POST "/v1/redeem", [Executor], calls::redeem, RedeemRequest => Decision;
+    Redeem: POST "/v1/redeem", [Executor], calls::redeem as async, RedeemRequest => Decision;
 
     /// Gives an intent's state and, once it is approved, its token
     Collect: POST "/v1/intents/{id}/collect", [Agent, Issuer], intents::collect, Nothing => Decision;

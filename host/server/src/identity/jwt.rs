@@ -48,18 +48,14 @@ impl Provider {
     }
 
     /// Whom the token proves, and until when.
-    pub(super) async fn verify(
-        &self,
-        token: &str,
-        http: &reqwest::Client,
-    ) -> Result<(Identity, Time), Problem> {
+    pub(super) async fn verify(&self, token: &str) -> Result<(Identity, Time), Problem> {
         let header = jsonwebtoken::decode_header(token).ok();
         let is_credential = |header: &Header| {
             header.alg.family() != AlgorithmFamily::Hmac
                 && !header.typ.as_deref().is_some_and(|t| t.starts_with("oncegate-"))
         };
         let header = header.filter(is_credential).ok_or_else(|| unauthorized(super::LAPSED))?;
-        let key = self.key(&header, http).await?;
+        let key = self.key(&header).await?;
 
         let mut validation = Validation::new(header.alg);
         validation.set_required_spec_claims(&["exp", "iss", "aud"]);
@@ -127,7 +123,7 @@ impl Provider {
         }
     }
 
-    async fn key(&self, header: &Header, http: &reqwest::Client) -> Result<DecodingKey, Problem> {
+    async fn key(&self, header: &Header) -> Result<DecodingKey, Problem> {
         let find = |age: Duration| {
             let keys = self.keys.read().clone().filter(|(_, fetched)| fetched.elapsed() < age)?.0;
             Some(
@@ -141,7 +137,7 @@ impl Provider {
         }
         let mut last_fetch = self.last_fetch.lock().await;
         if last_fetch.is_none_or(|last| last.elapsed() >= FETCH_GAP) {
-            match self.fetch(http).await {
+            match self.fetch().await {
                 Ok(keys) => *self.keys.write() = Some((keys, Instant::now())),
                 Err(error) => tracing::error!(event = "jwks_failed", error),
             }
@@ -153,12 +149,12 @@ impl Provider {
         key.ok_or_else(|| unauthorized("the JWT is not signed by a key of the identity provider"))
     }
 
-    async fn fetch(&self, http: &reqwest::Client) -> Result<Arc<[Jwk]>, String> {
+    async fn fetch(&self) -> Result<Arc<[Jwk]>, String> {
         #[derive(Deserialize)]
         struct Set {
             keys: Vec<Value>,
         }
-        let request = http.get(self.url.clone()).timeout(Duration::from_secs(3));
+        let request = crate::http_client()?.get(self.url.clone()).timeout(Duration::from_secs(3));
         let body = async { request.send().await?.error_for_status()?.bytes().await }.await;
         let set: Set =
             serde_json::from_slice(&body.map_err(crate::explain)?).map_err(|e| e.to_string())?;

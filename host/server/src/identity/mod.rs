@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use axum::http::{StatusCode, header};
 use oncegate::{
-    API_KEY_PREFIX, Digest, Error, Gate, Identity, Role, Time, check_identity, settings,
+    API_KEY_PREFIX, Digest, Error, Gate, Identity, KEY_LAPSED as LAPSED, Role, Time,
+    check_identity, settings,
 };
 use parking_lot::RwLock;
 use tokio::sync::OwnedSemaphorePermit;
@@ -19,12 +20,11 @@ use crate::problem::Problem;
 use crate::routes::Incoming;
 
 const KNOWN_KEYS_MAX: usize = 10_000;
-const LAPSED: &str = "the credential is unknown, expired or revoked";
 
 pub(crate) struct Identities {
     provider: Option<jwt::Provider>,
     workloads: BTreeMap<String, Arc<Identity>>,
-    /// Only to admit a request. [`Credential::confirm`] asks the ledger before anything is done.
+    /// Only to admit a request. The ledger is asked before anything is done.
     known_keys: Arc<RwLock<HashMap<Digest, Arc<Identity>>>>,
 }
 
@@ -79,7 +79,10 @@ impl Incoming {
             }
             (Some(token), _) => {
                 let provider = identities.provider.as_ref().ok_or_else(|| unauthorized(LAPSED))?;
-                let (identity, until) = provider.verify(token, &self.app.http).await?;
+                let (identity, until) = provider.verify(token).await?;
+                if now >= until {
+                    return Err(unauthorized(LAPSED));
+                }
                 (Arc::new(identity), Proof::Until(until))
             }
             (None, Some(peer)) => {
@@ -148,15 +151,22 @@ impl Credential {
     /// Whether it still holds, by the ledger. The outer error is the ledger's.
     pub(crate) fn confirm(&self, gate: &Gate) -> oncegate::Result<Result<(), Problem>> {
         let holds = match &self.proof {
-            Proof::Key(key, known) => {
-                gate.authenticate(key)?.is_some() || {
-                    known.write().remove(&self.id);
-                    false
-                }
-            }
+            Proof::Key(key, _) => gate.authenticate(key)?.is_some(),
             Proof::Until(end) => gate.now() < *end,
         };
-        Ok(if holds { Ok(()) } else { Err(unauthorized(LAPSED)) })
+        Ok(if holds { Ok(()) } else { Err(self.lapse()) })
+    }
+
+    /// Its hash, if it is an API key.
+    pub(crate) fn api_key(&self) -> Option<Digest> {
+        matches!(self.proof, Proof::Key(..)).then_some(self.id)
+    }
+
+    pub(crate) fn lapse(&self) -> Problem {
+        if let Proof::Key(_, known) = &self.proof {
+            known.write().remove(&self.id);
+        }
+        unauthorized(LAPSED)
     }
 }
 
