@@ -9,6 +9,8 @@ function setup(thread) table.insert(threads, thread) end
 
 function init(args)
   for body in io.lines(args[1]) do table.insert(requests, wrk.format("POST", nil, nil, body)) end
+  -- Each collection would walk all those requests again.
+  collectgarbage("stop")
   wanted, tokens = args[2], args[4] and io.open(args[4], "w")
   if tokens then tokens:setvbuf("line") end
   local pause = tonumber(args[3])

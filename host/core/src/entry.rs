@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Record};
+use crate::{Digest, Personal, Record};
 
 /// All that is left of an erased personal part, around its hash.
 const ERASED: [&str; 2] = [r#"{"erased":""#, r#""}"#];
@@ -25,7 +25,12 @@ pub struct Entry {
 impl Entry {
     /// The entry for `record`.
     pub fn new(mut record: Record) -> serde_json::Result<Self> {
-        let personal = serde_json::to_string(&std::mem::take(&mut record.personal))?;
+        let mut personal = std::mem::take(&mut record.personal);
+        // A hash that follows from the arguments beside it would be a tenth of the log.
+        if personal.args_hash == plain_hash(&personal) {
+            personal.args_hash = None;
+        }
+        let personal = serde_json::to_string(&personal)?;
         let (seq, record) = (record.seq, serde_json::to_string(&record)?);
         let entry = Self { seq, record, personal, hash: Digest([0; 32]) };
         Ok(Self { hash: entry.leaf_hash(), ..entry })
@@ -49,7 +54,8 @@ impl Entry {
 
     /// Both parts, read.
     pub fn parse(&self) -> serde_json::Result<Record> {
-        let personal = serde_json::from_str(&self.personal)?;
+        let mut personal: Personal = serde_json::from_str(&self.personal)?;
+personal.args_hash = personal.args_hash.or_else(|| plain_hash(&personal));
         Ok(Record { personal, ..serde_json::from_str(&self.record)? })
     }
 
@@ -60,4 +66,8 @@ impl Entry {
     fn erased_hash(&self) -> Option<Digest> {
         self.personal.strip_prefix(ERASED[0])?.strip_suffix(ERASED[1])?.parse().ok()
     }
+}
+
+fn plain_hash(personal: &Personal) -> Option<Digest> {
+    personal.arguments.as_ref().map(|arguments| Digest::of(arguments.as_str()))
 }

@@ -5,7 +5,7 @@ use oncegate_core::arguments::field_names;
 use oncegate_core::{
     Caller, Code, Decision, Digest, Event, IntentId, Record, Risk, State, Tool, Verdict,
 };
-use oncegate_ledger::{self as ledger, Executor, Refusal, Ruling, Txn};
+use oncegate_ledger::{self as ledger, Executor, Refusal, Ruling, Txn, Wait};
 use oncegate_sandbox::Fault;
 
 use crate::judge::{Arguments, Canonical};
@@ -13,21 +13,35 @@ use crate::request::check_name;
 use crate::settings::Settings;
 use crate::{Call, Error, Gate, Policy, Redemption};
 
-/// The operations that decide a call.
+/// An operation that decides a call, with that call.
 #[doc(hidden)]
 #[derive(Clone, Copy)]
-pub enum Question<'q> {
-    Check(&'q Call),
-    Propose(&'q Call),
-    Issue(&'q Call),
-    Authorize(&'q Call),
-    Redeem(&'q Redemption),
+pub enum Question<C, R> {
+    Check(C),
+    Propose(C),
+    Issue(C),
+    Authorize(C),
+    Redeem(R),
+}
+
+impl<C, R> Question<C, R> {
+    fn as_ref(&self) -> Question<&C, &R> {
+        match self {
+            Self::Check(call) => Question::Check(call),
+            Self::Propose(call) => Question::Propose(call),
+            Self::Issue(call) => Question::Issue(call),
+            Self::Authorize(call) => Question::Authorize(call),
+            Self::Redeem(redemption) => Question::Redeem(redemption),
+        }
+    }
 }
 
 /// Why a decision ended before the ledger ruled on it.
 pub(crate) enum Halt {
     Refused(Box<Decision>),
     Ledger(ledger::Error),
+    /// It would hold up a thread that serves others. Nothing has been written.
+    NotBrief,
 }
 
 pub(crate) fn refuse(code: Code, message: impl Into<String>) -> Halt {
@@ -39,6 +53,7 @@ impl From<Fault> for Halt {
         match fault {
             Fault::Module(message) => refuse(Code::PolicyFault, message),
             Fault::Host(message) => refuse(Code::Unavailable, message),
+            Fault::NotBrief => Self::NotBrief,
         }
     }
 }
@@ -65,6 +80,7 @@ pub(crate) struct Case<'c> {
     pub(crate) record: Record,
     /// For `check`, which writes nothing.
     dry_run: bool,
+    pub(crate) wait: Wait,
     tool: &'c str,
     raw_arguments: &'c str,
     /// Whether the raw text may be stored if the call gets no further.
@@ -123,11 +139,30 @@ impl<'c> Case<'c> {
 }
 
 impl Gate {
-    /// Judges a call under the active policy, until a commit confirms that it still is the active
-    /// one. For a server: it runs the module, and perhaps a commit, on the thread that polls it,
-    /// waits for nothing else there, and must be polled to its end.
+    /// For a server, on whose few threads a call is judged if that is brief. A thread for each call
+    /// would spend most of its time on switching.
     #[doc(hidden)]
-    pub async fn decide(&self, question: Question<'_>) -> Decision {
+    pub async fn decide_async(&self, question: Question<Call, Redemption>) -> Decision {
+        if let Some(decision) = self.try_decide(question.as_ref(), Wait::Elsewhere).await {
+            return decision;
+        }
+        let gate = self.clone();
+        blocking::unblock(move || gate.decide(question.as_ref())).await
+    }
+
+    pub(crate) fn decide(&self, question: Question<&Call, &Redemption>) -> Decision {
+        let decision = pollster::block_on(self.try_decide(question, Wait::Here));
+        decision.unwrap_or_else(|| Decision::new(Code::Unavailable, Fault::NotBrief.to_string()))
+    }
+
+    /// Judges a call under the active policy, until a commit confirms that it still is the active
+    /// one. `None` if it may not wait here, and is not brief.
+    async fn try_decide(
+        &self,
+        question: Question<&Call, &Redemption>,
+        wait: Wait,
+    ) -> Option<Decision> {
+        const BRIEF_BYTES: usize = 32 << 10;
         let (event, tool, raw_arguments) = match question {
             Question::Check(call) => (Event::Propose, &call.tool, &call.arguments),
             Question::Propose(call) => (Event::Propose, &call.tool, &call.arguments),
@@ -135,6 +170,9 @@ impl Gate {
             Question::Authorize(call) => (Event::Authorize, &call.tool, &call.arguments),
             Question::Redeem(shown) => (Event::Redeem, &shown.tool, &shown.arguments),
         };
+        if wait == Wait::Elsewhere && raw_arguments.len() > BRIEF_BYTES {
+            return None;
+        }
         let dry_run = matches!(question, Question::Check(_));
         let policies = &self.shared.policies;
         let mut version = *policies.likely_active.lock();
@@ -144,8 +182,17 @@ impl Gate {
             (record.tool, record.policy_version) = (Some(format!("{tool:.256}")), Some(version));
             let keep_raw = self.settings().audit.raw_arguments;
             let (canonical, shown, expired) = (None, None, None);
-            let mut case =
-                Case { record, dry_run, tool, raw_arguments, keep_raw, canonical, shown, expired };
+            let mut case = Case {
+                record,
+                dry_run,
+                wait,
+                tool,
+                raw_arguments,
+                keep_raw,
+                canonical,
+                shown,
+                expired,
+            };
 
             let decided = match self.rule_on(question, &mut case, version).await {
                 Ok(ruling) => Ok(self.announce(ruling, &case).await),
@@ -153,16 +200,17 @@ impl Gate {
                     self.record_refusal(*decision, &case, version).await
                 }
                 Err(Halt::Ledger(error)) => Err(error),
+                Err(Halt::NotBrief) => return None,
             };
             match decided {
-                Ok(decision) => return complete(decision, case),
+                Ok(decision) => return Some(complete(decision, case)),
                 Err(ledger::Error::Stale(active)) => {
                     version = active;
                     *policies.likely_active.lock() = active;
                 }
                 Err(error) => {
                     tracing::error!(event = "unavailable", %error);
-                    return Decision::new(Code::Unavailable, error.to_string());
+                    return Some(Decision::new(Code::Unavailable, error.to_string()));
                 }
             }
         }
@@ -170,11 +218,11 @@ impl Gate {
 
     async fn rule_on(
         &self,
-        question: Question<'_>,
+        question: Question<&Call, &Redemption>,
         case: &mut Case<'_>,
         version: Digest,
     ) -> Result<Ruling, Halt> {
-        let policy = self.policy_async(version).await.inspect_err(|_| case.keep_raw = false)?;
+        let policy = self.policy_for(case.wait, version).inspect_err(|_| case.keep_raw = false)?;
         case.guard_secrets(policy.manifest.tools.get(case.tool));
         match question {
             Question::Redeem(redemption) => self.judge_redemption(redemption, case, &policy).await,
@@ -198,7 +246,11 @@ impl Gate {
         let rule = move |txn: &mut Txn<'_>| {
             key.map_or(Ok(()), |hash| txn.require_api_key(&hash, now)).and_then(|()| rule(txn))
         };
-        if case.dry_run { ledger.read_async(rule).await } else { ledger.commit_async(rule).await }
+        if case.dry_run {
+            ledger.read_async(case.wait, rule).await
+        } else {
+            ledger.commit_async(case.wait, rule).await
+        }
     }
 
     /// A record of something that is done now, through this handle.
@@ -220,10 +272,10 @@ impl Gate {
     }
 
     /// Adds the token to a ruling whose intent is issued.
-    pub(crate) async fn sign(&self, ruling: Ruling, record: &Record) -> Decision {
+    pub(crate) async fn sign(&self, ruling: Ruling, record: &Record, wait: Wait) -> Decision {
         let Ruling { mut decision, intent } = ruling;
         if let (State::Issued { at }, Verdict::Allow) = (&intent.state, decision.verdict) {
-            match self.shared.tokens.sign(&intent, *at).await {
+            match self.shared.tokens.sign(&intent, *at, wait).await {
                 Ok(token) => decision.token = Some(token),
                 Err(error) => {
                     tracing::error!(event = "unavailable", %error);
@@ -234,7 +286,7 @@ impl Gate {
                     _ = self
                         .shared
                         .ledger
-                        .commit_async(move |txn| txn.not_signed(id, &record, &refusal))
+                        .commit_async(wait, move |txn| txn.not_signed(id, &record, &refusal))
                         .await;
                 }
             }
@@ -245,7 +297,7 @@ impl Gate {
 
     async fn announce(&self, ruling: Ruling, case: &Case<'_>) -> Decision {
         if !case.dry_run {
-            return self.sign(ruling, &case.record).await;
+            return self.sign(ruling, &case.record, case.wait).await;
         }
         let Ruling { mut decision, intent } = ruling;
         decision.intent_id = Some(intent.id).filter(|id| Some(*id) != case.record.intent_id);

@@ -2,7 +2,6 @@
 
 use oncegate_core::{Code, Decision, Event, Intent, IntentId, State};
 use oncegate_ledger::{Proposal, Step};
-use pollster::block_on;
 
 use crate::case::{Case, Halt, Question, refuse};
 use crate::judge::Judge;
@@ -12,25 +11,25 @@ use crate::{Call, Clearance, Gate, Policy};
 impl Gate {
     /// Says what [`Gate::propose`] would say, and writes nothing. An allow here permits nothing.
     pub fn check(&self, call: &Call) -> Decision {
-        block_on(self.decide(Question::Check(call)))
+        self.decide(Question::Check(call))
     }
 
     /// Records an intent. The answer has a token if no person is needed, and is otherwise pending.
     /// While the same call waits for a person or for collection, this finds that intent.
     pub fn propose(&self, call: &Call) -> Decision {
-        block_on(self.decide(Question::Propose(call)))
+        self.decide(Question::Propose(call))
     }
 
     /// For a trusted application whose user has just confirmed this call: a new intent, that user's
     /// approval and a token, in one step. Where the policy wants more, the answer is pending.
     pub fn issue(&self, call: &Call) -> Decision {
-        block_on(self.decide(Question::Issue(call)))
+        self.decide(Question::Issue(call))
     }
 
     /// Proposes and redeems in one commit, with no token on the way. It spends the same call's
     /// approved intent if there is one.
     pub fn authorize(&self, call: &Call) -> Clearance {
-        Clearance::new(block_on(self.decide(Question::Authorize(call))))
+        Clearance::new(self.decide(Question::Authorize(call)))
     }
 
     pub(crate) fn judge_call(
@@ -54,7 +53,7 @@ impl Gate {
 
         let tool = case.tool(policy)?;
         let arguments = case.arguments(self.settings())?;
-        let mut judge = Judge::new(self.court(), policy, name, tool)?;
+        let mut judge = Judge::new(self.court(case.wait), policy, name, tool)?;
         let canonical = judge.canonicalize(&arguments, &[])?;
         judge.require_stable(&arguments, &canonical)?;
         let (args_hash, has_secrets) = (canonical.hash, canonical.masked.hides_something());

@@ -8,6 +8,7 @@ use oncegate_core::{
     Caller, Charge, Code, Debit, Decision, Digest, JsonText, Quorum, Risk, Terms, Time, Tool,
 };
 use oncegate_json::Value;
+use oncegate_ledger::Wait;
 use oncegate_sandbox::{Cost, Fault, Instance, Owner, Stop};
 
 use crate::case::{Halt, refuse};
@@ -21,6 +22,7 @@ pub(crate) struct Court<'c> {
     pub(crate) settings: &'c Settings,
     pub(crate) secret: &'c Secret,
     pub(crate) fuel_used: &'c AtomicU64,
+    pub(crate) wait: Wait,
 }
 
 /// Text that is one JSON object within the limits, with no duplicate key.
@@ -90,7 +92,11 @@ impl<'j> Judge<'j> {
         name: &'j str,
         tool: &'j Tool,
     ) -> Result<Self, Halt> {
-        Ok(Self { court, policy, name, tool, instance: policy.module.instantiate()? })
+        let instance = match court.wait {
+            Wait::Here => policy.module.instantiate(),
+            Wait::Elsewhere => policy.module.instantiate_briefly(),
+        };
+        Ok(Self { court, policy, name, tool, instance: instance? })
     }
 
     /// `more_secrets` are masked too: those of another policy that has a say in this call.

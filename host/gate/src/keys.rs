@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use oncegate_core::Event;
+use oncegate_ledger::Wait;
 use zeroize::Zeroizing;
 
 use crate::files::{create_private_dir, write_private};
@@ -115,7 +116,9 @@ impl Gate {
         if self.reload_signing_key()?.key_id == key_id {
             return Err(Error::Conflict("this key still signs; rotate it first".into()));
         }
-        if pollster::block_on(self.shared.tokens.key(key_id, &self.shared.ledger))?.is_none() {
+        if pollster::block_on(self.shared.tokens.key(key_id, &self.shared.ledger, Wait::Here))?
+            .is_none()
+        {
             return Err(Error::NotFound("no signing key has that id".into()));
         }
         let (id, record) = (key_id.to_owned(), self.own_record(Event::SigningKeyRetire));

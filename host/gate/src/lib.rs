@@ -117,9 +117,9 @@ impl Gate {
         &self.shared.settings
     }
 
-    pub(crate) fn court(&self) -> judge::Court<'_> {
+    pub(crate) fn court(&self, wait: oncegate_ledger::Wait) -> judge::Court<'_> {
         let Shared { settings, secret, policies, .. } = &*self.shared;
-        judge::Court { settings, secret, fuel_used: &policies.fuel_used }
+        judge::Court { settings, secret, fuel_used: &policies.fuel_used, wait }
     }
 
     /// The time by the gate's clock.

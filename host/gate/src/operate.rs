@@ -4,7 +4,7 @@ use oncegate_core::{
     Approval, Assertion, Caller, Decision, Digest, Event, Intent, IntentId, Outcome, Record, Role,
     Verdict,
 };
-use oncegate_ledger::Answer;
+use oncegate_ledger::{Answer, Wait};
 
 use crate::request::{check_caller, check_groups, check_name};
 use crate::{Approver, Error, Gate, Purpose, Result, Revocation, Site, view};
@@ -133,7 +133,7 @@ impl Gate {
             self.shared.ledger.read(|txn| Ok(Some(rule(txn)?).filter(|_| !txn.has_changes())))?;
         let ruling = unchanged.map_or_else(|| self.shared.ledger.commit(rule), Ok)?;
         let intent = ruling.intent.clone();
-        Ok(about(&intent, pollster::block_on(self.sign(ruling, &record))))
+        Ok(about(&intent, pollster::block_on(self.sign(ruling, &record, Wait::Here))))
     }
 
     /// A record of what this handle's actor does in its own name.

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use oncegate_core::{Digest, Manifest};
-use oncegate_ledger::{Activation, StoredPolicy};
+use oncegate_ledger::{Activation, StoredPolicy, Wait};
 use oncegate_sandbox::{Fault, LoadError, Module, Sandbox};
 use parking_lot::Mutex;
 
+use crate::case::Halt;
 use crate::files::{create_private_dir, too_large};
 use crate::pack::require_trusted;
 use crate::settings::Limits;
@@ -107,7 +108,7 @@ impl Checker {
             Fault::Module(message) => {
                 Report::error(module_name.as_ref().unwrap_or(name), "", None, message).into()
             }
-            Fault::Host(message) => Error::Unavailable(message),
+            fault => Error::Unavailable(fault.to_string()),
         };
         let module = match self.find(|policy| policy.module_digest == module_digest) {
             Some(sibling) => sibling.module.clone(),
@@ -217,14 +218,17 @@ impl Gate {
         })
     }
 
-    /// [`Gate::policy`], which leaves any loading to another thread.
-    pub(crate) async fn policy_async(&self, version: Digest) -> Result<Arc<Policy>> {
-        if let Some(policy) = self.shared.policies.checker.find(|policy| policy.version == version)
-        {
-            return Ok(policy);
+    /// [`Gate::policy`], for a decision.
+    pub(crate) fn policy_for(&self, wait: Wait, version: Digest) -> Result<Arc<Policy>, Halt> {
+        match wait {
+            Wait::Here => Ok(self.policy(version)?),
+            Wait::Elsewhere => self
+                .shared
+                .policies
+                .checker
+                .find(|policy| policy.version == version)
+                .ok_or(Halt::NotBrief),
         }
-        let gate = self.clone();
-        blocking::unblock(move || gate.policy(version)).await
     }
 
     /// The active policy, loaded.

@@ -15,7 +15,7 @@ impl Gate {
     /// Checks a token against the call that is about to run, and spends its intent and budgets.
     /// A refusal spends nothing, not even the token.
     pub fn redeem(&self, redemption: &Redemption) -> Clearance {
-        Clearance::new(pollster::block_on(self.decide(Question::Redeem(redemption))))
+        Clearance::new(self.decide(Question::Redeem(redemption)))
     }
 
     pub(crate) async fn judge_redemption(
@@ -35,7 +35,7 @@ impl Gate {
         }
         let arguments = case.arguments(self.settings())?;
         let terms = if intent.policy_version == active.version {
-            let mut judge = Judge::new(self.court(), active, &intent.tool, tool)?;
+            let mut judge = Judge::new(self.court(case.wait), active, &intent.tool, tool)?;
             let now = case.record.ts;
             let canonical = case.reached(judge.canonicalize(&arguments, &[])?);
             if canonical.hash != intent.args_hash {
@@ -43,7 +43,7 @@ impl Gate {
             }
             Some(judge.evaluate(canonical, &intent.caller, now)?)
         } else {
-            self.across_a_swap(&intent, &arguments, (active, tool), case).await?
+            self.across_a_swap(&intent, &arguments, (active, tool), case)?
         };
         case.record.risk = terms.as_ref().map(|terms| terms.risk).or(case.record.risk);
 
@@ -62,8 +62,12 @@ impl Gate {
         let tampered = || refuse(Code::IntentTampered, "this is not a token that this gate signed");
         let expired = || refuse(Code::Expired, "the token has expired; propose the call again");
         let (ledger, now) = (&self.shared.ledger, case.record.ts);
-        let token =
-            self.shared.tokens.verify(&redemption.token, ledger).await?.ok_or_else(tampered)?;
+        let token = self
+            .shared
+            .tokens
+            .verify(&redemption.token, ledger, case.wait)
+            .await?
+            .ok_or_else(tampered)?;
         case.record.intent_id = Some(token.jti);
         case.record.personal.acting_on_behalf_of = Some(token.sub.clone());
 
@@ -74,7 +78,7 @@ impl Gate {
         self.token_life(Some(token.exp.abs_diff(token.iat)))?;
         // An intent that was pruned, or that a faster clock saw run out, stays dead.
         let (id, key_id) = (token.jti, token.key_id.clone());
-        let look = ledger.read_async(move |txn| {
+        let look = ledger.read_async(case.wait, move |txn| {
             Ok((txn.intent(id, now)?, txn.head().retired_keys.contains(&key_id)))
         });
         let (intent, is_retired) = look.await?;
@@ -99,7 +103,7 @@ impl Gate {
     }
 
     /// Steps 4 and 5 under two policies. `None` if the active one spells the call differently.
-    async fn across_a_swap(
+    fn across_a_swap(
         &self,
         intent: &Intent,
         arguments: &Arguments<'_>,
@@ -107,17 +111,20 @@ impl Gate {
         case: &mut Case<'_>,
     ) -> Result<Option<Terms>, Halt> {
         case.record.previous_version = Some(intent.policy_version);
-        let earlier = self.policy_async(intent.policy_version).await?;
+        let earlier = self.policy_for(case.wait, intent.policy_version)?;
         let earlier_tool = earlier.manifest.tools.get(&intent.tool);
         case.guard_secrets(earlier_tool);
         let earlier_tool = earlier_tool
             .ok_or_else(|| refuse(Code::PolicyFault, "the token's policy lost its tool"))?;
 
-        let before = Judge::new(self.court(), &earlier, &intent.tool, earlier_tool)?
+        let before = Judge::new(self.court(case.wait), &earlier, &intent.tool, earlier_tool)?
             .canonicalize(arguments, &tool.secrets);
-        let mut judge = Judge::new(self.court(), active, &intent.tool, tool)?;
+        let mut judge = Judge::new(self.court(case.wait), active, &intent.tool, tool)?;
         let now = judge.canonicalize(arguments, &earlier_tool.secrets);
-        let is_fault = |result: &Result<Canonical, Halt>| matches!(result, Err(Halt::Refused(decision)) if decision.code == Code::PolicyFault);
+        let is_fault = |result: &Result<Canonical, Halt>| match result {
+            Err(Halt::Refused(decision)) => decision.code == Code::PolicyFault,
+            other => other.is_err(),
+        };
 
         let approved = match (before, now) {
             (before, _) if is_fault(&before) => return before.map(|_| None),

@@ -25,7 +25,7 @@ pub trait Signer: Send + Sync {
     /// An error refuses the call with `UNAVAILABLE`.
     fn sign(&self, message: &[u8]) -> Result<Vec<u8>>;
 
-    /// Whether [`Signer::sign`] never waits. Otherwise it is called on a thread of its own.
+    /// Whether [`Signer::sign`] never waits. Otherwise a server calls it on another thread.
     fn is_in_memory(&self) -> bool {
         false
     }

@@ -10,7 +10,7 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use jsonwebtoken::{Header, Validation};
 use oncegate_core::{Debit, Digest, Intent, IntentId, Time};
-use oncegate_ledger::Ledger;
+use oncegate_ledger::{Ledger, Wait};
 use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 
@@ -83,7 +83,12 @@ impl Tokens {
         &self.issuer
     }
 
-    pub(crate) async fn sign(&self, intent: &Intent, issued_at: Time) -> Result<String> {
+    pub(crate) async fn sign(
+        &self,
+        intent: &Intent,
+        issued_at: Time,
+        wait: Wait,
+    ) -> Result<String> {
         let costs = Debit::costs(&intent.debits);
         let claims = Claims {
             iss: self.issuer.clone(),
@@ -104,11 +109,9 @@ impl Tokens {
         (header.typ, header.kid) = (Some(TYPE.into()), Some(key.id().into()));
 
         let signed = format!("{}.{}", encode(&header)?, encode(&claims)?);
-        let message = signed.clone();
-        let signature = match signer.is_in_memory() {
-            true => signer.sign(message.as_bytes()),
-            false => blocking::unblock(move || signer.sign(message.as_bytes())).await,
-        }?;
+        let (message, wait) =
+            (signed.clone(), if signer.is_in_memory() { Wait::Here } else { wait });
+        let signature = wait.run(move || signer.sign(message.as_bytes())).await?;
         Ok(format!("{signed}.{}", BASE64_URL_SAFE_NO_PAD.encode(signature)))
     }
 
@@ -117,12 +120,13 @@ impl Tokens {
         &self,
         token: &str,
         ledger: &Ledger,
+        wait: Wait,
     ) -> oncegate_ledger::Result<Option<Verified>> {
         let header = (token.len() <= TOKEN_BYTES_MAX).then(|| jsonwebtoken::decode_header(token));
         let header =
             header.and_then(Result::ok).filter(|header| header.typ.as_deref() == Some(TYPE));
         let Some(id) = header.and_then(|header| header.kid) else { return Ok(None) };
-        let Some(key) = self.key(&id, ledger).await? else { return Ok(None) };
+        let Some(key) = self.key(&id, ledger, wait).await? else { return Ok(None) };
 
         // The library's own checks use the system clock, allow leeway and pass absent claims.
         let mut only_signature = Validation::new(key.algorithm().jose());
@@ -138,12 +142,13 @@ impl Tokens {
         &self,
         id: &str,
         ledger: &Ledger,
+        wait: Wait,
     ) -> oncegate_ledger::Result<Option<Arc<VerifyingKey>>> {
         if let Some(key) = self.keys.read().get(id) {
             return Ok(Some(key.clone()));
         }
         let wanted = id.to_owned();
-        let jwk = ledger.read_async(move |txn| txn.signing_key(&wanted)).await?;
+        let jwk = ledger.read_async(wait, move |txn| txn.signing_key(&wanted)).await?;
         let key = jwk.and_then(|jwk| VerifyingKey::from_jwk(&jwk).ok());
         let key = key.or_else(|| self.source.shared_secret(id)).map(Arc::new);
         Ok(key.inspect(|key| drop(self.keys.write().insert(id.into(), key.clone()))))

@@ -1,5 +1,5 @@
-//! Group commit. A caller that finds no commit under way runs everything that is queued, in one
-//! transaction. A lone caller therefore never changes threads, and a crowd shares one sync.
+//! Group commit. Everything that is queued runs in one transaction, so a crowd shares one sync.
+//! A lone caller who may block commits on its own thread; otherwise a helper thread does.
 
 use std::future::poll_fn;
 use std::sync::Arc;
@@ -7,13 +7,10 @@ use std::task::{Poll, Waker};
 
 use parking_lot::Mutex;
 
-use crate::{Error, Ledger, Result, Txn};
+use crate::{Error, Ledger, Result, Txn, Wait};
 
 #[derive(Default)]
-pub(crate) struct Queue(Mutex<Waiting>);
-
-#[derive(Default)]
-struct Waiting {
+pub(crate) struct Queue {
     jobs: Vec<Arc<dyn Job>>,
     has_leader: bool,
 }
@@ -21,21 +18,20 @@ struct Waiting {
 /// A rule with its caller, whatever its result's type.
 trait Job: Send + Sync {
     fn run(&self, txn: &mut Txn<'_>) -> Result<()>;
-    fn wake(&self, signal: Signal);
-}
-
-enum Signal {
-    /// It is this caller's turn to run the queue.
-    Lead,
     /// The batch is durable, or else not to be believed.
-    Finished(Result<()>),
+    fn finish(&self, committed: Result<()>);
 }
 
 struct Ticket<F, T> {
     rule: F,
-    /// INVARIANT: not handed out before `Signal::Finished(Ok)`.
-    result: Mutex<Option<Result<T>>>,
-    signal: Mutex<(Option<Signal>, Option<Waker>)>,
+    state: Mutex<Progress<T>>,
+}
+
+struct Progress<T> {
+    /// INVARIANT: not handed out before `committed` is `Ok`.
+    result: Option<Result<T>>,
+    committed: Option<Result<()>>,
+    caller: Option<Waker>,
 }
 
 impl Ledger {
@@ -45,73 +41,89 @@ impl Ledger {
         &self,
         rule: impl Fn(&mut Txn<'_>) -> Result<T> + Send + Sync + 'static,
     ) -> Result<T> {
-        pollster::block_on(self.commit_async(rule))
+        pollster::block_on(self.commit_async(Wait::Here, rule))
     }
 
-    /// [`Ledger::commit`], in which only the one caller who leads a batch holds a thread.
-    /// Others may be waiting for this one to lead, so it must be polled to its end.
+    /// [`Ledger::commit`], as a future. Dropping that does not stop the commit.
     pub async fn commit_async<T: Send + 'static>(
         &self,
+        wait: Wait,
         rule: impl Fn(&mut Txn<'_>) -> Result<T> + Send + Sync + 'static,
     ) -> Result<T> {
-        let (result, signal) = Default::default();
-        let ticket = Arc::new(Ticket { rule, result, signal });
-        let has_leader = {
-            let mut waiting = self.queue.0.lock();
-            waiting.jobs.push(ticket.clone());
-            std::mem::replace(&mut waiting.has_leader, true)
+        let state = Mutex::new(Progress { result: None, committed: None, caller: None });
+        let ticket = Arc::new(Ticket { rule, state });
+        let leader = {
+            let mut queue = self.0.queue.lock();
+            queue.jobs.push(ticket.clone());
+            (!std::mem::replace(&mut queue.has_leader, true)).then(|| Leader(self.clone()))
         };
-        if !has_leader {
-            self.lead();
+        if let Some(leader) = leader.filter(|_| wait == Wait::Here) {
+            leader.commit_batch();
         }
-        loop {
-            match poll_fn(|context| ticket.poll(context.waker())).await {
-                Signal::Lead => self.lead(),
-                Signal::Finished(committed) => {
-                    committed?;
-                    return ticket.result.lock().take().unwrap_or_else(|| Err(interrupted()));
-                }
-            }
-        }
-    }
-
-    fn lead(&self) {
-        let jobs = std::mem::take(&mut self.queue.0.lock().jobs);
-        let mut batch = Batch { queue: &self.queue, jobs, committed: None };
-        batch.committed = Some(self.backend.commit(&mut |snapshot| {
-            let mut txn = Txn::begin(snapshot, &self.options, true)?;
-            batch.jobs.iter().try_for_each(|job| job.run(&mut txn))?;
-            txn.finish()
-        }));
+        poll_fn(|context| ticket.poll(context.waker())).await
     }
 }
 
-/// Hands over and answers on drop, so that even a panic strands no caller.
-struct Batch<'q> {
-    queue: &'q Queue,
-    jobs: Vec<Arc<dyn Job>>,
-    committed: Option<Result<()>>,
+/// The right to commit. Dropping it hands over what is still queued, even after a panic.
+struct Leader(Ledger);
+
+impl Leader {
+    /// The number of rules in it.
+    fn commit_batch(&self) -> usize {
+        let shared = &self.0.0;
+        let jobs = std::mem::take(&mut shared.queue.lock().jobs);
+        let mut batch = Batch { jobs, committed: Err(interrupted()) };
+        if !batch.jobs.is_empty() {
+            batch.committed = shared.backend.commit(&mut |snapshot| {
+                let mut txn = Txn::begin(snapshot, &shared.options, true)?;
+                batch.jobs.iter().try_for_each(|job| job.run(&mut txn))?;
+                txn.finish()
+            });
+        }
+        batch.jobs.len()
+    }
 }
 
-impl Drop for Batch<'_> {
+impl Drop for Leader {
     fn drop(&mut self) {
-        let committed = self.committed.take().unwrap_or_else(|| Err(interrupted()));
-        for job in self.jobs.drain(..) {
-            job.wake(Signal::Finished(committed.clone()));
+        let mut queue = self.0.0.queue.lock();
+        queue.has_leader = !queue.jobs.is_empty();
+        if queue.has_leader {
+            drop(queue);
+            let next = Leader(self.0.clone());
+            let pause: u64 = std::env::var("XP").map_or(0, |v| v.parse().unwrap());
+            blocking::unblock(move || {
+                while let n @ 1.. = next.commit_batch() {
+                    if pause > 0 && n > 1 {
+                        std::thread::sleep(std::time::Duration::from_micros(pause));
+                    }
+                }
+            })
+            .detach();
         }
-        let mut waiting = self.queue.0.lock();
-        match waiting.jobs.first() {
-            Some(next) => next.wake(Signal::Lead),
-            None => waiting.has_leader = false,
-        }
+    }
+}
+
+/// Answers on drop, so that even a panic strands no caller.
+struct Batch {
+    jobs: Vec<Arc<dyn Job>>,
+    committed: Result<()>,
+}
+
+impl Drop for Batch {
+    fn drop(&mut self) {
+        self.jobs.drain(..).for_each(|job| job.finish(self.committed.clone()));
     }
 }
 
 impl<F, T> Ticket<F, T> {
-    fn poll(&self, waker: &Waker) -> Poll<Signal> {
-        let (signal, waiter) = &mut *self.signal.lock();
-        *waiter = Some(waker.clone());
-        signal.take().map_or(Poll::Pending, Poll::Ready)
+    fn poll(&self, waker: &Waker) -> Poll<Result<T>> {
+        let mut state = self.state.lock();
+        let Some(committed) = state.committed.take() else {
+            state.caller = Some(waker.clone());
+            return Poll::Pending;
+        };
+        Poll::Ready(committed.and_then(|()| state.result.take().ok_or_else(interrupted)?))
     }
 }
 
@@ -120,14 +132,17 @@ impl<F: Fn(&mut Txn<'_>) -> Result<T> + Send + Sync, T: Send> Job for Ticket<F, 
         match (self.rule)(txn) {
             // The rule may have stopped half way, so the whole batch is given up.
             Err(error @ Error::Unavailable(_)) => return Err(error),
-            result => *self.result.lock() = Some(result),
+            result => self.state.lock().result = Some(result),
         }
         Ok(())
     }
 
-    fn wake(&self, signal: Signal) {
-        let (_, waiter) = std::mem::replace(&mut *self.signal.lock(), (Some(signal), None));
-        waiter.into_iter().for_each(Waker::wake);
+    fn finish(&self, committed: Result<()>) {
+        let mut state = self.state.lock();
+        state.committed = Some(committed);
+        let caller = state.caller.take();
+        drop(state);
+        caller.into_iter().for_each(Waker::wake);
     }
 }
 

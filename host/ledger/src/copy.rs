@@ -11,16 +11,16 @@ const LAST_KEY: &[u8] = &[u8::MAX];
 impl Ledger {
     /// Copies everything to `target`, which must be empty, and returns the length of the log.
     pub fn copy_to(&self, target: &Ledger) -> Result<u64> {
-        let there = target.backend.snapshot()?;
+        let there = target.0.backend.snapshot()?;
         if there.last_seq()? > 0 || !there.scan(&[], LAST_KEY, 1)?.is_empty() {
             return Err(Error::Conflict("the ledger to copy to is not empty".into()));
         }
         drop(there);
         let write = |batch: &mut Changes| {
             let batch = std::mem::take(batch);
-            target.backend.commit(&mut |_| Ok(batch.clone()))
+            target.0.backend.commit(&mut |_| Ok(batch.clone()))
         };
-        let (source, mut batch) = (self.backend.snapshot()?, Changes::default());
+        let (source, mut batch) = (self.0.backend.snapshot()?, Changes::default());
         let (length, mut copied) = (source.last_seq()?, 0);
         while copied < length {
             let mut bytes = 0;

@@ -7,8 +7,11 @@
 use oncegate_core::{Charge, Debit, Decimal, OwnerKey, Time, Window};
 use serde::{Deserialize, Serialize};
 
-/// Up to this many charges, every window is exact.
-const SUMS_MAX: usize = 128;
+/// Up to this many charges, every window is exact. Each decision reads and writes all the sums, and
+/// only a rolling window needs many: the edge of any other stays between two of them.
+fn sums_max(window: &Window) -> usize {
+    if matches!(window, Window::Rolling(_)) { 128 } else { 32 }
+}
 
 /// The spending on one budget, owner and unit.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -102,9 +105,7 @@ impl Counter {
             Some(sum) => sum.amount = sum.amount.saturating_add(amount),
             None => self.sums.insert(index, Sum { first: now, last: now, amount }),
         }
-        if self.sums.len() > SUMS_MAX {
-            self.merge_one_pair(window, now);
-        }
+        for _ in sums_max(window.0)..self.sums.len() { self.merge_one_pair(window, now); }
     }
 
     /// Returns `amount` to the time that paid it.
@@ -160,7 +161,7 @@ mod tests {
             counter.charge(&Charge { debit, owner, limit, window, since, overrun }, now);
             look(minute, counter.spent_since(since));
         }
-        assert_eq!(counter.sums.len(), SUMS_MAX);
+        assert_eq!(counter.sums.len(), sums_max(window));
         assert_eq!(counter.spent_since(Time::default()), Decimal::from(14_400));
         counter
     }

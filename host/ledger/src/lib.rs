@@ -81,55 +81,81 @@ pub enum Error {
 /// The result of a rule.
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// A ledger, shared between threads.
-pub struct Ledger {
-    backend: Arc<dyn backend::Backend>,
+/// Where an async operation waits for a disk or the network.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Wait {
+    /// On the thread that polls it, which saves a change of threads.
+    Here,
+    /// On another, since this one serves many callers.
+    Elsewhere,
+}
+
+impl Wait {
+    /// Runs `work` there.
+    pub async fn run<T: Send + 'static>(self, work: impl FnOnce() -> T + Send + 'static) -> T {
+        if self == Self::Here { work() } else { blocking::unblock(work).await }
+    }
+}
+
+/// A ledger. Clones share it.
+#[derive(Clone)]
+pub struct Ledger(Arc<Shared>);
+
+struct Shared {
+    backend: Box<dyn backend::Backend>,
     options: Options,
-    queue: commit::Queue,
+    queue: parking_lot::Mutex<commit::Queue>,
 }
 
 impl Ledger {
     /// Opens the SQLite file at `path`, which must exist. An empty file becomes an empty ledger.
     pub fn open_sqlite(path: &Path, options: Options) -> Result<Self> {
-        let backend = Arc::new(sqlite::Sqlite::open(path, options.lock_timeout)?);
-        Ok(Self { backend, options, queue: commit::Queue::default() })
+        Ok(Self::over(sqlite::Sqlite::open(path, options.lock_timeout)?, options))
     }
 
     /// Opens the ledger in a database server, and sets it up if it is new.
     pub fn connect(url: &str, options: Options) -> Result<Self> {
-        let backend: Result<Arc<dyn backend::Backend>> = match url.split_once("://").unzip().0 {
+        match url.split_once("://").unzip().0 {
             #[cfg(feature = "postgres")]
-            Some("postgres" | "postgresql") => Ok(Arc::new(postgres::open(url, &options)?)),
+            Some("postgres" | "postgresql") => {
+                Ok(Self::over(postgres::open(url, &options)?, options))
+            }
             #[cfg(feature = "redis")]
-            Some("redis" | "rediss") => Ok(Arc::new(redis::open(url, &options)?)),
+            Some("redis" | "rediss") => Ok(Self::over(redis::open(url, &options)?, options)),
             // The URL is not quoted: it may hold a password.
-            _ => Err(Error::Incompatible(
-                "a ledger's URL starts with `sqlite:` or, in a build with that Cargo feature, with \
-                 `postgres://`, `redis://` or `rediss://`".into())),
-        };
-        Ok(Self { backend: backend?, options, queue: commit::Queue::default() })
+            _ => {
+                drop(options);
+                let message = "a ledger's URL starts with `sqlite:` or, in a build with that Cargo \
+                    feature, with `postgres://`, `redis://` or `rediss://`";
+                Err(Error::Incompatible(message.into()))
+            }
+        }
     }
 
     /// Takes what has been erased out of the store's files too.
     pub fn scrub(&self) -> Result<()> {
-        self.backend.scrub()
+        self.0.backend.scrub()
     }
 
     /// Runs `rule` on what has been committed, and throws away what it writes.
     pub fn read<T>(&self, rule: impl FnOnce(&mut Txn<'_>) -> Result<T>) -> Result<T> {
-        rule(&mut Txn::begin(&*self.backend.snapshot()?, &self.options, false)?)
+        rule(&mut Txn::begin(&*self.0.backend.snapshot()?, &self.0.options, false)?)
     }
 
-    /// [`Ledger::read`], which leaves any wait for the network to another thread.
+    /// [`Ledger::read`], as a future. SQLite's readers wait for nobody, so they stay here.
     pub async fn read_async<T: Send + 'static>(
         &self,
+        wait: Wait,
         rule: impl FnOnce(&mut Txn<'_>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        if !self.backend.is_remote() {
+        if !self.0.backend.is_remote() {
             return self.read(rule);
         }
-        let (backend, options) = (self.backend.clone(), self.options.clone());
-        blocking::unblock(move || rule(&mut Txn::begin(&*backend.snapshot()?, &options, false)?))
-            .await
+        let ledger = self.clone();
+        wait.run(move || ledger.read(rule)).await
+    }
+
+    fn over(backend: impl backend::Backend + 'static, options: Options) -> Self {
+        Self(Arc::new(Shared { backend: Box::new(backend), options, queue: Default::default() }))
     }
 }

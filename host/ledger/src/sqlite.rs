@@ -47,6 +47,8 @@ impl Sqlite {
         check_format(&path.display().to_string(), version()?.cast_unsigned())?;
         // SQLite's own waits grow to 100 ms, which lets a busy neighbour starve this process.
         writer.busy_timeout(Duration::from_millis(3))?;
+        // Every caller waits for a checkpoint, and a longer log holds the same few pages more often.
+        writer.pragma_update(None, "wal_autocheckpoint", 4000)?;
         drop(writer);
         Ok(sqlite)
     }

@@ -19,6 +19,7 @@ const TABLE_ELEMENTS_MAX: usize = 50_000;
 const INSTANCE_BYTES_MAX: usize = 4 << 20;
 /// Resetting this much by copying is far cheaper than faulting it in again.
 const KEEP_RESIDENT_BYTES: usize = 8 << 20;
+const BRIEF_FUEL: u64 = 4_000_000;
 
 /// One engine with its pool. Clones share both.
 #[derive(Clone)]
@@ -104,12 +105,12 @@ impl Sandbox {
         &self.0.limits
     }
 
-    /// Waits for room. Fuel bounds how long any other instance keeps its own.
-    pub(crate) fn slot(&self) -> Slot<'_> {
+    /// Fuel bounds how long any other instance keeps its room.
+    pub(crate) fn slot(&self, waits: bool) -> Result<Slot<'_>, Fault> {
         let mut free = self.0.free_slots.lock();
-        self.0.slot_freed.wait_while(&mut free, |free| *free == 0);
-        *free -= 1;
-        Slot(&self.0)
+        self.0.slot_freed.wait_while(&mut free, |free| waits && *free == 0);
+        *free = free.checked_sub(1).ok_or(Fault::NotBrief)?;
+        Ok(Slot(&self.0))
     }
 }
 
@@ -137,13 +138,20 @@ impl Module {
         let fuel = limits.fuel.saturating_mul(1 + (config.len() as u64 >> 20));
         // A manifest's size follows the configuration's, not a call's.
         let output_bytes = limits.output_bytes.max(config.len().saturating_mul(8));
-        Instance::new(self, fuel, output_bytes).map_err(LoadError::Module)?.load(config)
+        Instance::new(self, fuel, output_bytes, false).map_err(LoadError::Module)?.load(config)
     }
 
     /// A fresh instance, for one decision.
     pub fn instantiate(&self) -> Result<Instance<'_>, Fault> {
         let limits = self.sandbox.limits();
-        Instance::new(self, limits.fuel, limits.output_bytes)
+        Instance::new(self, limits.fuel, limits.output_bytes, false)
+    }
+
+    /// The same, for a thread that others wait for. It gives up with [`Fault::NotBrief`] rather
+    /// than wait for room, or work for more than about a millisecond.
+    pub fn instantiate_briefly(&self) -> Result<Instance<'_>, Fault> {
+        let limits = self.sandbox.limits();
+        Instance::new(self, limits.fuel.min(BRIEF_FUEL), limits.output_bytes, true)
     }
 
     /// The interface that it exports, with its version.

@@ -17,9 +17,14 @@ pub struct Instance<'m> {
 }
 
 impl<'m> Instance<'m> {
-    pub(crate) fn new(module: &'m Module, fuel: u64, output_bytes: usize) -> Result<Self, Fault> {
-        let _slot = module.sandbox.slot();
-        let limiter = Limiter { memory_bytes: module.sandbox.limits().memory_bytes };
+    pub(crate) fn new(
+        module: &'m Module,
+        fuel: u64,
+        output_bytes: usize,
+        is_brief: bool,
+    ) -> Result<Self, Fault> {
+        let _slot = module.sandbox.slot(!is_brief)?;
+        let limiter = Limiter { memory_bytes: module.sandbox.limits().memory_bytes, is_brief };
         let mut store = Store::new(module.prepared.engine(), limiter);
         store.limiter(|limiter| limiter);
         store.set_hostcall_fuel(output_bytes);
@@ -84,6 +89,9 @@ impl<'m> Instance<'m> {
 }
 
 fn fault(error: &wasmtime::Error, store: &Store<Limiter>) -> Fault {
+    if store.data().is_brief && error.downcast_ref() == Some(&Trap::OutOfFuel) {
+        return Fault::NotBrief;
+    }
     let cause = error.root_cause().to_string();
     Fault::Module(match (error.downcast_ref::<Trap>(), panic_message(error, store)) {
         (_, Some(panic)) => format!("the module {panic}"),
@@ -115,6 +123,7 @@ struct OutOfMemory(usize);
 /// Traps at the memory limit, so that a guest cannot go on with a failed allocation.
 pub(crate) struct Limiter {
     memory_bytes: usize,
+    is_brief: bool,
 }
 
 impl ResourceLimiter for Limiter {

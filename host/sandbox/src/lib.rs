@@ -33,6 +33,9 @@ pub enum Fault {
     /// The machine could not run it, as when it is out of memory.
     #[error("{0}")]
     Host(String),
+    /// A brief instance was not enough, or there was no room for one at once.
+    #[error("the module needs a thread of its own")]
+    NotBrief,
 }
 
 /// Why a policy did not load.

@@ -1,27 +1,18 @@
 //! Refuses at once what the server has no room for. Nothing waits in a queue.
 
 use std::collections::HashMap;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
 use oncegate::{Digest, settings};
 use parking_lot::Mutex;
-use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::App;
 use crate::problem::Problem;
 
 const SECOND: Duration = Duration::from_secs(1);
-
-/// A thread for each core and one for the commit under way. A thread for each call would spend most
-/// of its time on switching, and a slow module must not hold up the threads that serve sockets.
-static JUDGES: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let cores = std::env::var("XJ").map_or(cores, |v| v.parse().unwrap());
-    Builder::new_multi_thread().worker_threads(cores + 1).thread_name("judge").build()
-});
 
 pub(crate) struct Admission {
     work: Arc<Semaphore>,
@@ -78,17 +69,8 @@ impl App {
         Ok(crate::blocking(move || (work(), place).0).await?)
     }
 
-    /// Runs a decision to its end, even if the client has gone.
-    pub(crate) async fn decide<T: Send + 'static>(
-        &self,
-        decision: impl Future<Output = oncegate::Result<T>> + Send + 'static,
-    ) -> Result<T, Problem> {
-        let (place, judges) = (self.place()?, JUDGES.as_ref().map_err(crate::unavailable)?);
-        let decided = judges.spawn(async move { (decision.await, place).0 }).await;
-        Ok(decided.map_err(|_| crate::unavailable("the operation was interrupted"))??)
-    }
-
-    fn place(&self) -> Result<OwnedSemaphorePermit, Problem> {
+    /// Room for one request at work.
+    pub(crate) fn place(&self) -> Result<OwnedSemaphorePermit, Problem> {
         let place = self.admission.work.clone().try_acquire_owned();
         place.map_err(|_| self.shed(StatusCode::SERVICE_UNAVAILABLE, "the gate", "requests"))
     }

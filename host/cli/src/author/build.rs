@@ -22,8 +22,9 @@ const PROFILE: [&str; 7] = [
     "strip=true",
     "overflow-checks=true",
 ];
-/// With a heap from the start, a decision does not pay for growing its memory.
-const LINKER_ARGUMENTS: [&str; 1] = ["--initial-heap=1048576"];
+/// With a heap from the start, a decision does not pay for growing its memory. Both are small,
+/// since each decision's memory is searched for pages to wipe.
+const LINKER_ARGUMENTS: [&str; 2] = ["--initial-heap=262144", "-zstack-size=524288"];
 
 #[derive(Args)]
 pub(crate) struct Build {

@@ -130,7 +130,9 @@ impl Backtest {
             .collect::<Result<Vec<_>>>()?;
         let Some(last) = entries.last() else { return Ok(None) };
         let mut found = Vec::new();
-        for ((record, _), judged) in records.iter().zip(judge_all(self.gate.court(), &records)?) {
+        for ((record, _), judged) in
+            records.iter().zip(judge_all(self.gate.court(oncegate_ledger::Wait::Here), &records)?)
+        {
             let code = self.predict(record, judged);
             found.extend(code.and_then(|code| self.compare(record, code)));
         }

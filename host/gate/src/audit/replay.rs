@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use oncegate_core::Terms;
 use oncegate_core::arguments::MASK;
+use oncegate_ledger::Wait;
 use serde::Serialize;
 
 use super::rerun::{Books, Judged, Key, Skipped, caller, is_decision, judge_all, key};
@@ -47,7 +48,12 @@ pub fn replay(source: &dyn Source, trust: &Trust, settings: &Settings) -> Result
     // The log holds only the approvals that the gate's setting of the time let in.
     settings.approval.passkeys_from = None;
     let secret = Secret::parse(&Secret::generate())?;
-    let court = Court { settings: &settings, secret: &secret, fuel_used: &Default::default() };
+    let court = Court {
+        settings: &settings,
+        secret: &secret,
+        fuel_used: &Default::default(),
+        wait: Wait::Here,
+    };
     let mut replay = Replay {
         issuer: note::key_name(&trust.public_key).unwrap_or_default(),
         ..Replay::default()

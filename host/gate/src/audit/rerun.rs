@@ -115,6 +115,7 @@ fn judge(court: Court<'_>, policy: &Policy, record: &Record) -> Result<Judged> {
         }
         Err(Halt::Refused(refusal)) => Ok(Judged::Refused(refusal.code)),
         Err(Halt::Ledger(error)) => Err(error.into()),
+        Err(Halt::NotBrief) => Err(Error::Unavailable("the module was not run".into())),
     }
 }
 

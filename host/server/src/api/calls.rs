@@ -6,15 +6,16 @@ use super::Context;
 use super::wire::{CallRequest, RedeemRequest};
 
 pub(super) async fn check(context: &Context, _: &str, request: CallRequest) -> Result<Decision> {
-    Ok(context.with_link(context.gate.decide(Question::Check(&call(context, request)?)).await))
+    Ok(context.with_link(context.gate.decide_async(Question::Check(call(context, request)?)).await))
 }
 
 pub(super) async fn propose(context: &Context, _: &str, request: CallRequest) -> Result<Decision> {
-    Ok(context.with_link(context.gate.decide(Question::Propose(&call(context, request)?)).await))
+    Ok(context
+        .with_link(context.gate.decide_async(Question::Propose(call(context, request)?)).await))
 }
 
 pub(super) async fn issue(context: &Context, _: &str, request: CallRequest) -> Result<Decision> {
-    Ok(context.with_link(context.gate.decide(Question::Issue(&call(context, request)?)).await))
+    Ok(context.with_link(context.gate.decide_async(Question::Issue(call(context, request)?)).await))
 }
 
 pub(super) async fn authorize(
@@ -22,14 +23,15 @@ pub(super) async fn authorize(
     _: &str,
     request: CallRequest,
 ) -> Result<Decision> {
-    Ok(context.with_link(context.gate.decide(Question::Authorize(&call(context, request)?)).await))
+    Ok(context
+        .with_link(context.gate.decide_async(Question::Authorize(call(context, request)?)).await))
 }
 
 pub(super) async fn redeem(context: &Context, _: &str, request: RedeemRequest) -> Result<Decision> {
     let RedeemRequest { tool, arguments, token, agent, attempt } = request;
     let mut redemption = Redemption::new(agent, tool, arguments.0, token);
     redemption.attempt = attempt;
-    Ok(context.gate.decide(Question::Redeem(&redemption)).await)
+    Ok(context.gate.decide_async(Question::Redeem(redemption)).await)
 }
 
 fn call(context: &Context, request: CallRequest) -> Result<Call> {

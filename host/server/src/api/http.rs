@@ -116,7 +116,15 @@ async fn run<O: Operation>(
         .flatten()
     } else {
         // The gate checks an API key in the decision's own commit, which saves a read.
-        let decided = app.decide(async move { O::run(&context, &id, input).await }).await;
+        let decided = match app.place() {
+            // A task of its own keeps its place even if the client goes.
+            Ok(place) => {
+                let task =
+                    tokio::spawn(async move { (O::run(&context, &id, input).await, place).0 });
+                task.await.map_err(crate::unavailable).flatten().map_err(Problem::from)
+            }
+            Err(shed) => Err(shed),
+        };
         let is_lapsed = |d: &Decision| d.code == Code::Unavailable && d.message == KEY_LAPSED;
         decided.and_then(|output| match decision_of::<O>(&output).is_some_and(is_lapsed) {
             true => Err(shown.lapse()),
