@@ -82,7 +82,7 @@ def http():
         "redeem": lambda: gate.redeem(SECONDS, USERS),
         "check": lambda: gate.check(SECONDS, USERS),
     }
-    with listening(port, *opa.command):
+    with listening(port, *opa.command, stderr=subprocess.DEVNULL):
         rounds = [{name: run() for name, run in runs.items()} for _ in range(ROUNDS)]
     rate = {name: [loads[name].per_second for loads in rounds] for name in runs}
     p99 = {name: [loads[name].p99_ms for loads in rounds] for name in runs}
@@ -162,6 +162,7 @@ def library():
         ("A bare fresh instance", "instance", None, None),
         ("The same with an empty call", "empty call", None, None),
         ("`check`", "check", "empty call", 2.5),
+        ("`check`", "check", "instance", 4),
         ("`check` among 5,000 tools", "check among 5000 tools", "check", 1.1),
         ("A bare durable SQLite commit", "commit", None, None),
         ("`authorize`, one caller", "authorize", "commit", 2),

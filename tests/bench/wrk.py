@@ -1,6 +1,7 @@
 """Load from wrk, on the gate and on its peer."""
 
 import json
+import os
 import subprocess
 import time
 import urllib.request
@@ -27,6 +28,8 @@ class Load:
 def wrk(folder, url, key, bodies, wanted, seconds, *, connections=CONNECTIONS, pause=0, tokens=()):
     file = folder / "bodies"
     file.write_text("".join(json.dumps(body) + "\n" for body in bodies))
+    # Otherwise the first commits would wait for those files too.
+    os.sync()
     options = [f"-c{connections}", f"-d{seconds}", "-H", f"Authorization: Bearer {key}"]
     script = ["-s", HERE / "load.lua", url, "--", file, wanted, str(pause), *tokens]
     last = subprocess.check_output(["wrk", "-t1", *options, *script], text=True).splitlines()[-1]

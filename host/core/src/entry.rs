@@ -55,7 +55,7 @@ impl Entry {
     /// Both parts, read.
     pub fn parse(&self) -> serde_json::Result<Record> {
         let mut personal: Personal = serde_json::from_str(&self.personal)?;
-personal.args_hash = personal.args_hash.or_else(|| plain_hash(&personal));
+        personal.args_hash = personal.args_hash.or_else(|| plain_hash(&personal));
         Ok(Record { personal, ..serde_json::from_str(&self.record)? })
     }
 

@@ -25,7 +25,7 @@ pub enum Question<C, R> {
 }
 
 impl<C, R> Question<C, R> {
-    fn as_ref(&self) -> Question<&C, &R> {
+    pub fn as_ref(&self) -> Question<&C, &R> {
         match self {
             Self::Check(call) => Question::Check(call),
             Self::Propose(call) => Question::Propose(call),
@@ -150,7 +150,9 @@ impl Gate {
         blocking::unblock(move || gate.decide(question.as_ref())).await
     }
 
-    pub(crate) fn decide(&self, question: Question<&Call, &Redemption>) -> Decision {
+    /// The same, for a caller that has a thread to itself.
+    #[doc(hidden)]
+    pub fn decide(&self, question: Question<&Call, &Redemption>) -> Decision {
         let decision = pollster::block_on(self.try_decide(question, Wait::Here));
         decision.unwrap_or_else(|| Decision::new(Code::Unavailable, Fault::NotBrief.to_string()))
     }

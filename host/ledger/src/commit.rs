@@ -68,8 +68,8 @@ impl Ledger {
 struct Leader(Ledger);
 
 impl Leader {
-    /// The number of rules in it.
-    fn commit_batch(&self) -> usize {
+    /// Whether anything was queued.
+    fn commit_batch(&self) -> bool {
         let shared = &self.0.0;
         let jobs = std::mem::take(&mut shared.queue.lock().jobs);
         let mut batch = Batch { jobs, committed: Err(interrupted()) };
@@ -80,7 +80,7 @@ impl Leader {
                 txn.finish()
             });
         }
-        batch.jobs.len()
+        !batch.jobs.is_empty()
     }
 }
 
@@ -91,15 +91,7 @@ impl Drop for Leader {
         if queue.has_leader {
             drop(queue);
             let next = Leader(self.0.clone());
-            let pause: u64 = std::env::var("XP").map_or(0, |v| v.parse().unwrap());
-            blocking::unblock(move || {
-                while let n @ 1.. = next.commit_batch() {
-                    if pause > 0 && n > 1 {
-                        std::thread::sleep(std::time::Duration::from_micros(pause));
-                    }
-                }
-            })
-            .detach();
+            blocking::unblock(move || while next.commit_batch() {}).detach();
         }
     }
 }

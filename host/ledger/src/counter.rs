@@ -105,7 +105,9 @@ impl Counter {
             Some(sum) => sum.amount = sum.amount.saturating_add(amount),
             None => self.sums.insert(index, Sum { first: now, last: now, amount }),
         }
-        for _ in sums_max(window.0)..self.sums.len() { self.merge_one_pair(window, now); }
+        for _ in sums_max(window.0)..self.sums.len() {
+            self.merge_one_pair(window, now);
+        }
     }
 
     /// Returns `amount` to the time that paid it.

@@ -29,7 +29,7 @@ enum Way {
 impl Connection {
     /// Whoever holds a gate holds its keys, so no role is checked. `origin` is that of its pages.
     pub fn local(gate: &Gate, identity: Identity, origin: Option<&str>) -> Self {
-        Self(Way::Local(Context::new(gate, Arc::new(identity), None, origin)))
+        Self(Way::Local(Context::local(gate, identity, origin)))
     }
 
     /// To the server at `url`, with an API key or a JWT. `patience` is the wait for a decision.

@@ -59,7 +59,8 @@ fn greet(gate: &Gate, server: &Server, out: Output) -> Result<Status> {
             keys.push((gate.add_key(&identity, None)?.key, identity));
         }
     }
-    let is_example = !keys.is_empty() && gate.status()?.policy_version == PolicySource::example().version();
+    let is_example =
+        !keys.is_empty() && gate.status()?.policy_version == PolicySource::example().version();
     let curl = match &keys[..] {
         [.., (agent, _)] if is_example => Some(format!(
             "curl {url}/v1/propose -H 'Authorization: Bearer {agent}' -d '{EXAMPLE_CALL}'"

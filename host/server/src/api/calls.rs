@@ -6,16 +6,15 @@ use super::Context;
 use super::wire::{CallRequest, RedeemRequest};
 
 pub(super) async fn check(context: &Context, _: &str, request: CallRequest) -> Result<Decision> {
-    Ok(context.with_link(context.gate.decide_async(Question::Check(call(context, request)?)).await))
+    Ok(context.decide(Question::Check(call(context, request)?)).await)
 }
 
 pub(super) async fn propose(context: &Context, _: &str, request: CallRequest) -> Result<Decision> {
-    Ok(context
-        .with_link(context.gate.decide_async(Question::Propose(call(context, request)?)).await))
+    Ok(context.decide(Question::Propose(call(context, request)?)).await)
 }
 
 pub(super) async fn issue(context: &Context, _: &str, request: CallRequest) -> Result<Decision> {
-    Ok(context.with_link(context.gate.decide_async(Question::Issue(call(context, request)?)).await))
+    Ok(context.decide(Question::Issue(call(context, request)?)).await)
 }
 
 pub(super) async fn authorize(
@@ -23,15 +22,14 @@ pub(super) async fn authorize(
     _: &str,
     request: CallRequest,
 ) -> Result<Decision> {
-    Ok(context
-        .with_link(context.gate.decide_async(Question::Authorize(call(context, request)?)).await))
+    Ok(context.decide(Question::Authorize(call(context, request)?)).await)
 }
 
 pub(super) async fn redeem(context: &Context, _: &str, request: RedeemRequest) -> Result<Decision> {
     let RedeemRequest { tool, arguments, token, agent, attempt } = request;
     let mut redemption = Redemption::new(agent, tool, arguments.0, token);
     redemption.attempt = attempt;
-    Ok(context.gate.decide_async(Question::Redeem(redemption)).await)
+    Ok(context.decide(Question::Redeem(redemption)).await)
 }
 
 fn call(context: &Context, request: CallRequest) -> Result<Call> {
@@ -66,6 +64,13 @@ fn call(context: &Context, request: CallRequest) -> Result<Call> {
 }
 
 impl Context {
+    async fn decide(&self, question: Question<Call, Redemption>) -> Decision {
+        self.with_link(match self.has_thread {
+            true => self.gate.decide(question.as_ref()),
+            false => self.gate.decide_async(question).await,
+        })
+    }
+
     /// Tells a pending decision where a person can answer it.
     pub(super) fn with_link(&self, mut decision: Decision) -> Decision {
         let waiting = decision.intent_id.filter(|_| decision.verdict == Verdict::Pending);

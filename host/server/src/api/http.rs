@@ -101,8 +101,7 @@ async fn run<O: Operation>(
     id: String,
     input: O::Input,
 ) -> Result<O::Output, Problem> {
-    let (identity, shown) = (credential.identity.clone(), credential.clone());
-    let context = Context::new(&app.gate, identity, credential.api_key(), Some(&app.site.origin));
+    let (context, shown) = (Context::served(app, credential), credential.clone());
     let ran = if O::BLOCKS {
         let work = move || match shown.confirm(&context.gate)? {
             Ok(()) => pollster::block_on(O::run(&context, &id, input)).map(Ok),

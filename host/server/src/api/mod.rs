@@ -14,9 +14,7 @@ use std::sync::Arc;
 
 use axum::http::{Method, StatusCode};
 use oncegate::Role::{self, Agent, Approver, Auditor, Executor, Issuer, Operator};
-use oncegate::{
-    Actor, ApiKey, Code, Decision, Digest, Gate, Identity, Result, Verdict, audit, view,
-};
+use oncegate::{Actor, ApiKey, Code, Decision, Gate, Identity, Result, Verdict, audit, view};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -26,6 +24,9 @@ pub(crate) use intents::{intent_id, visible_to};
 pub use openapi::document as openapi;
 use wire::*;
 
+use crate::App;
+use crate::identity::Credential;
+
 /// Who asks, and the gate that is asked in their name.
 #[derive(Clone)]
 pub struct Context {
@@ -33,17 +34,21 @@ pub struct Context {
     identity: Arc<Identity>,
     /// Where the approval pages are, if anywhere.
     origin: Option<Arc<str>>,
+    /// Whether the caller has a thread to itself, which a decision may block.
+    has_thread: bool,
 }
 
 impl Context {
-    pub(crate) fn new(
-        gate: &Gate,
-        identity: Arc<Identity>,
-        api_key: Option<Digest>,
-        origin: Option<&str>,
-    ) -> Self {
-        let gate = gate.acting_as(Actor::from(&*identity).with_api_key(api_key));
-        Self { gate, identity, origin: origin.map(Into::into) }
+    pub(crate) fn local(gate: &Gate, identity: Identity, origin: Option<&str>) -> Self {
+        let (gate, origin) = (gate.acting_as((&identity).into()), origin.map(Into::into));
+        Self { gate, identity: Arc::new(identity), origin, has_thread: true }
+    }
+
+    fn served(app: &App, credential: &Credential) -> Self {
+        let (identity, origin) =
+            (credential.identity.clone(), Some(app.site.origin.as_str().into()));
+        let actor = Actor::from(&*identity).with_api_key(credential.api_key());
+        Self { gate: app.gate.acting_as(actor), identity, origin, has_thread: false }
     }
 }
 
