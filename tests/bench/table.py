@@ -149,11 +149,15 @@ def audit():
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         began = time.monotonic()
         process = subprocess.Popen([BINARY, *arguments], cwd=gate.folder, env=gate.env, **quiet)
-        _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0
+        # The kernel's own count at exit would include this script's memory, from before the exec.
+        peak = 0
+        while process.poll() is None:
+            peak = max(peak, resident_mb(process, "VmHWM"))
+            time.sleep(0.02)
+        assert process.returncode == 0
         rate = count / (time.monotonic() - began)
         row(f"`{command}`, a million records", [rate], "/s", target=f"{least},000/s")
-        row("Its peak memory", [usage.ru_maxrss / 1024], " MB", target="under 200 MB")
+        row("Its peak memory", [peak], " MB", target="under 200 MB")
 
 
 def library():

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import time
 import urllib.request
@@ -44,8 +45,8 @@ class Loaded:
     def __init__(self, gate):
         self.gate, self.key, self.server = gate, gate.app_key(), gate.serve()
 
-    def calls(self, users):
-        call = {"tool": "create_refund", "arguments": ARGUMENTS, **ALICE}
+    def calls(self, users, arguments=ARGUMENTS):
+        call = {"tool": "create_refund", "arguments": arguments, **ALICE}
         return [call | {"user": f"user{number}"} for number in range(users)]
 
     def post(self, operation, bodies, code, seconds, **options):
@@ -68,9 +69,11 @@ class Loaded:
         return self.spend("authorize", self.calls(users), "OK", seconds, **options)
 
     def redeem(self, seconds, users):
-        file = self.gate.folder / "tokens"
-        self.post("issue", self.calls(users), "APPROVED_BY_HUMAN", 3 * seconds, tokens=[file])
-        call = {"tool": "create_refund", "arguments": ARGUMENTS, "agent": "bot"}
+        # Another order, or `authorize` would find the tokens that are left over and spend those.
+        file, arguments = self.gate.folder / "tokens", ARGUMENTS | {"order_id": "0019"}
+        calls = self.calls(users, arguments)
+        self.post("issue", calls, "APPROVED_BY_HUMAN", 3 * seconds, tokens=[file])
+        call = {"tool": "create_refund", "arguments": arguments, "agent": "bot"}
         bodies = [call | {"token": token} for token in file.read_text().split()]
         return self.spend("redeem", bodies, "OK", seconds)
 
@@ -105,9 +108,9 @@ def own_input():
     return {"input": {"token": token, "tool": "create_refund", "args": ARGUMENTS, "state": state}}
 
 
-def resident_mb(process):
+def resident_mb(process, field="VmRSS"):
     status = Path(f"/proc/{process.pid}/status").read_text()
-    return int(status.split("VmRSS:")[1].split()[0]) / 1024
+    return sum(int(kb) for kb in re.findall(rf"{field}:\s*(\d+)", status)) / 1024
 
 
 def start_to_first_decision(command, url, key, body, **options):
