@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use oncegate_core::Entry;
-use redis::{Client, Connection, Script, cmd};
+use redis::{Client, Connection, ConnectionInfo, Script, cmd, from_redis_value};
 
 use crate::backend::{Changes, FORMAT_VERSION, Pair, check_format, stored_hash};
 use crate::remote::{Link, Remote, patience, require_setting};
@@ -64,14 +64,15 @@ struct Redis {
 }
 
 pub(crate) fn open(url: &str, options: &Options) -> Result<Remote> {
-    let client = Client::open(url).map_err(|error| {
+    let address: ConnectionInfo = url.parse().map_err(|error| {
         Error::Incompatible(format!("`ledger.url` is not a Redis URL: {error}"))
     })?;
+    let greeting = address.redis_settings().clone().set_skip_set_lib_name();
+    let client = Client::open(address.set_redis_settings(greeting))?;
     let (timeout, accept_risk) = (options.network_timeout, options.accept_risk);
     let mut first = Redis::connect(&client, timeout, accept_risk)?;
-    let mut format = redis::pipe();
-    format.set_nx(FORMAT, FORMAT_VERSION).ignore().get(FORMAT);
-    check_format("the database", format.query::<(u64,)>(&mut first.connection)?.0)?;
+    cmd("SETNX").arg(FORMAT).arg(FORMAT_VERSION).exec(&mut first.connection)?;
+    check_format("the database", cmd("GET").arg(FORMAT).query(&mut first.connection)?)?;
     let connect = move || Ok(Box::new(Redis::connect(&client, timeout, accept_risk)?) as _);
     Ok(Remote::new(Box::new(first), Box::new(connect), timeout))
 }
@@ -79,7 +80,8 @@ pub(crate) fn open(url: &str, options: &Options) -> Result<Remote> {
 impl Redis {
     /// Each connection checks the settings, since it may reach another server than the last did.
     fn connect(client: &Client, timeout: Duration, accept_risk: bool) -> Result<Self> {
-        let mut connection = client.get_connection_with_timeout(timeout)?;
+        // The crate waits this long for `AUTH`, and again for `SELECT`.
+        let mut connection = client.get_connection_with_timeout(timeout / 2)?;
         connection.set_read_timeout(Some(timeout))?;
         connection.set_write_timeout(Some(timeout))?;
         for [name, safe] in SAFE_SETTINGS.into_iter().filter(|_| !accept_risk) {
@@ -103,8 +105,13 @@ impl Redis {
 impl Link for Redis {
     fn begin(&mut self) -> Result<u64> {
         let mut begin = redis::pipe();
-        begin.blpop(TURN, self.timeout.as_secs_f64() / 4.0).ignore().get(VERSION).llen(AUDIT);
-        let (version, last_seq): (Option<String>, u64) = begin.query(&mut self.connection)?;
+        begin.blpop(TURN, self.timeout.as_secs_f64() / 4.0).get(VERSION).llen(AUDIT);
+        // Not `query`, which sits out a timeout for each command of a pipeline.
+        self.connection.send_packed_command(&begin.get_packed_pipeline())?;
+        let mut answer = || self.connection.recv_response()?.extract_error();
+        let (_turn, version, last_seq) = (answer()?, answer()?, answer()?);
+        let parsed = from_redis_value(redis::Value::Array(vec![version, last_seq]));
+        let (version, last_seq): (Option<String>, u64) = parsed.map_err(redis::RedisError::from)?;
         self.version = version.unwrap_or_default();
         Ok(last_seq)
     }
