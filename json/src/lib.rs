@@ -5,6 +5,7 @@
 //! it was written. [`Value::to_text`] writes the layout of Oncegate's canonical text.
 
 mod parse;
+mod plain;
 mod write;
 
 use std::borrow::Cow;

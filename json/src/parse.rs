@@ -1,7 +1,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use crate::write::plain_length;
+use crate::plain::{copy_plain, plain_length};
 use crate::{Object, Value};
 
 const TOO_DEEP: &str = "nested more than";
@@ -135,26 +135,22 @@ impl<'a> Parser<'a> {
 
     fn string(&mut self) -> Result<Cow<'a, str>, Error> {
         self.at += 1;
-        let mut text = Cow::Borrowed(self.plain_run());
+        let start = self.at;
+        self.at += plain_length(self.rest());
+        let mut text = Cow::Borrowed(self.since(start));
         loop {
             if self.eat(b'"') {
                 return Ok(text);
             } else if self.eat(b'\\') {
                 let owned = text.to_mut();
                 owned.push(self.escape()?);
-                owned.push_str(self.plain_run());
+                self.at += copy_plain(self.text.split_at(self.at).1, owned);
             } else if self.peek().is_some() {
                 return Err(self.error("a control character in a string is not escaped"));
             } else {
                 return Err(self.error("a string is not closed"));
             }
         }
-    }
-
-    fn plain_run(&mut self) -> &'a str {
-        let start = self.at;
-        self.at += plain_length(self.rest());
-        self.since(start)
     }
 
     fn escape(&mut self) -> Result<char, Error> {

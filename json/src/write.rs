@@ -1,6 +1,7 @@
 use std::fmt::Write;
 
 use crate::Value;
+use crate::plain::copy_plain;
 
 impl Value<'_> {
     /// JSON with sorted keys, no spaces and only the escapes that JSON requires.
@@ -43,12 +44,10 @@ impl Value<'_> {
 }
 
 fn write_string(mut text: &str, out: &mut String) {
-    out.reserve(text.len() + 8);
+    out.reserve(text.len() + text.len() / 8 + 8);
     out.push('"');
     loop {
-        let (plain, rest) = text.split_at(plain_length(text.as_bytes()));
-        out.push_str(plain);
-        let mut chars = rest.chars();
+        let mut chars = text.split_at(copy_plain(text, out)).1.chars();
         match chars.next() {
             None => break,
             Some('"') => out.push_str("\\\""),
@@ -63,20 +62,4 @@ fn write_string(mut text: &str, out: &mut String) {
         text = chars.as_str();
     }
     out.push('"');
-}
-
-/// How many leading bytes stand for themselves inside a JSON string.
-pub(crate) fn plain_length(bytes: &[u8]) -> usize {
-    // Eight bytes at a time: long strings are most of any large call, and each loop turn costs fuel.
-    const ONES: u64 = u64::from_ne_bytes([1; 8]);
-    let has_below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word & (ONES << 7);
-    let plain_words = bytes.as_chunks::<8>().0.iter().map(|chunk| u64::from_ne_bytes(*chunk));
-    let skipped = 8 * plain_words
-        .take_while(|&word| {
-            let (quote, backslash) = (word ^ (ONES * 0x22), word ^ (ONES * 0x5c));
-            has_below(word, 0x20) | has_below(quote, 1) | has_below(backslash, 1) == 0
-        })
-        .count();
-    let is_plain = |byte: &&u8| **byte >= 0x20 && **byte != b'"' && **byte != b'\\';
-    skipped + bytes.iter().skip(skipped).take_while(is_plain).count()
 }

@@ -8,6 +8,7 @@ use crate::{Amount, Decimal, Object, Refusal, Terms, Value, money};
 /// What one money field carries in one currency. The items of a list are added up, so that
 /// splitting an amount evades no limit.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct Payment<'f> {
     /// Where the first part of it sits in the call.
     pub field: String,

@@ -22,6 +22,7 @@ pub struct Fields(Vec<(String, Field)>);
 
 /// One argument.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Field {
     /// Its type, with that type's own options.
     pub kind: Kind,
@@ -42,6 +43,7 @@ pub struct Field {
 /// A field's type.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "the options are those of the policy reference, by the same names")]
+#[non_exhaustive]
 pub enum Kind {
     /// An amount above zero, rounded half up to its currency's minor unit.
     Money(Box<Money>),

@@ -3,7 +3,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Code, Decimal, Digest, IntentId, JsonText, Risk, Time, words};
+use crate::{Code, Debit, Decimal, Digest, IntentId, JsonText, Risk, Time, words};
 
 words! {
     /// The answer in one word.
@@ -72,6 +72,7 @@ pub struct Decision {
 
 /// What is left of one budget.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Remaining {
     /// The budget's name.
     pub budget: String,
@@ -80,6 +81,13 @@ pub struct Remaining {
     pub amount: Decimal,
     /// A currency code, `calls`, or a module's own unit.
     pub unit: String,
+}
+
+impl Remaining {
+    /// `amount` is left of the budget that `debit` goes to.
+    pub fn new(debit: &Debit, amount: Decimal) -> Self {
+        Self { budget: debit.budget.clone(), amount, unit: debit.unit.clone() }
+    }
 }
 
 impl Decision {

@@ -54,7 +54,8 @@ words! {
 }
 
 /// All that a policy declares.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
+#[non_exhaustive]
 pub struct Manifest {
     /// The allowlist, by name.
     pub tools: BTreeMap<String, Tool>,
@@ -116,6 +117,7 @@ pub struct Budget {
 /// The stretch of time whose charges count against a budget.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Window {
     /// Since midnight in this time zone.
     Day(String),

@@ -16,11 +16,19 @@ const NO_INVITATION: &str = "this invitation has been used or has run out; ask f
 
 /// The web origin at which people reach the gate, and its host name, to which passkeys are bound.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Site {
     /// Such as `https://gate.example.com`.
     pub origin: String,
     /// Such as `gate.example.com`.
     pub rp_id: String,
+}
+
+impl Site {
+    /// The site at `origin`, whose passkeys are bound to `rp_id`.
+    pub fn new(origin: impl Into<String>, rp_id: impl Into<String>) -> Self {
+        Self { origin: origin.into(), rp_id: rp_id.into() }
+    }
 }
 
 /// What a browser asks a passkey to sign.

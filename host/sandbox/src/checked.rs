@@ -1,7 +1,5 @@
 //! Turns a guest's answers into the host's types, and faults any that break the contract.
 
-use std::collections::BTreeMap;
-
 use oncegate_core::{
     Action, Budget, Code, Decimal, Diagnostic, Manifest, Overrun, Quorum, Risk, Time, Tool, Window,
 };
@@ -17,7 +15,8 @@ const SCALE_MAX: u8 = 12;
 const STEPS_LIMIT: u64 = 1 << 53;
 
 pub(crate) fn manifest(manifest: guest::Manifest, config: &str) -> Result<Manifest, Fault> {
-    let (mut tools, mut budgets) = (BTreeMap::new(), BTreeMap::new());
+    let mut declared = Manifest::default();
+    let Manifest { tools, budgets, .. } = &mut declared;
     for tool in manifest.tools {
         require(
             tool.secrets.iter().all(|p| p.starts_with('/')),
@@ -53,7 +52,8 @@ pub(crate) fn manifest(manifest: guest::Manifest, config: &str) -> Result<Manife
         };
         require(budgets.insert(name(budget.name)?, checked).is_none(), "two budgets of one name")?;
     }
-    Ok(Manifest { tools, budgets, warnings: diagnostics(manifest.warnings, config) })
+    declared.warnings = diagnostics(manifest.warnings, config);
+    Ok(declared)
 }
 
 pub(crate) fn diagnostics(diagnostics: Vec<guest::Diagnostic>, config: &str) -> Vec<Diagnostic> {

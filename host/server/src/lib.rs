@@ -138,9 +138,8 @@ fn site(public_url: Option<&str>, scheme: &str, address: SocketAddr) -> Result<S
     let local = format!("{scheme}://localhost:{}", address.port());
     let url = url::Url::parse(public_url.unwrap_or(&local)).ok();
     let url = url.filter(|url| url.path() == "/" && matches!(url.scheme(), "http" | "https"));
-    let site = url.and_then(|url| {
-        Some(Site { origin: url.origin().ascii_serialization(), rp_id: url.host_str()?.into() })
-    });
+    let site =
+        url.and_then(|url| Some(Site::new(url.origin().ascii_serialization(), url.host_str()?)));
     site.ok_or_else(|| {
         Error::Invalid(
             "`server.public_url` must be an origin, such as https://gate.example.com".into(),

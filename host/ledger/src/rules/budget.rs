@@ -70,11 +70,8 @@ impl<'c> Balances<'c> {
     }
 
     pub(super) fn attach(&self, mut decision: Decision) -> Decision {
-        let remaining = self.0.iter().map(|(charge, left)| Remaining {
-            budget: charge.debit.budget.clone(),
-            amount: shown(charge, *left),
-            unit: charge.debit.unit.clone(),
-        });
+        let remaining =
+            self.0.iter().map(|(charge, left)| Remaining::new(&charge.debit, shown(charge, *left)));
         decision.remaining = remaining.collect();
         decision
     }
