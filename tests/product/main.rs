@@ -15,6 +15,7 @@ mod config;
 mod drafts;
 mod fields;
 mod fixtures;
+mod frozen;
 mod fuzzed;
 mod hostile;
 mod ledger;

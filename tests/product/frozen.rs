@@ -1,0 +1,120 @@
+//! What the first release stored, and what it printed, still holds. Never make `tests/frozen` again.
+
+use oncegate::{Approver, Code, Gate, ManualClock, PolicySource};
+use serde_json::Value;
+
+use crate::support::*;
+
+/// A folder with a copy of the frozen files, and what was noted when they were made.
+fn thawed() -> (Shell, Value) {
+    let (shell, frozen) = (Shell::new(), repository().join("tests/frozen/1"));
+    assert!(
+        shell.program("cp").arg("-r").arg(frozen.join(".")).arg(".").status().unwrap().success()
+    );
+    let notes = serde_json::from_slice(&std::fs::read(frozen.join("notes.json")).unwrap());
+    (shell, notes.unwrap())
+}
+
+#[test]
+fn the_gate_opens_with_its_tokens_budgets_requests_keys_and_log() {
+    let (shell, notes) = thawed();
+    let noted = |name: &str| notes[name].as_str().unwrap();
+    let builder = Gate::builder().settings(embedded_settings());
+    let clock = ManualClock::new(noted("time").parse().unwrap());
+    let gate = builder.clock(clock).open(shell.path("gate")).unwrap();
+
+    let redeem = |token| gate.redeem(&redemption(noted(token), &refund("18"))).decision().clone();
+    assert_eq!(redeem("spent_token").code, Code::Replay);
+    assert_eq!(left(&redeem("live_token")), "64.00 CNY");
+    gate.approve(noted("pending_intent").parse().unwrap(), &Approver::new("bob")).unwrap();
+    assert_eq!(left(gate.authorize(&refund("4")).decision()), "60.00 CNY");
+    assert_eq!(gate.authenticate(noted("api_key")).unwrap().unwrap().name, "bot");
+    assert_eq!(gate.people().unwrap()[0].identity.groups, ["finance"]);
+    shell.run("--dir gate audit replay --checkpoint checkpoint.txt").expect(0).says("1 erased");
+}
+
+#[test]
+fn the_export_the_pack_and_the_module_still_work() {
+    let (shell, notes) = thawed();
+    let key = notes["audit_key"].as_str().unwrap();
+    shell.run(&format!("audit replay export --public-key {key}")).expect(0).says("0 differ");
+    shell.run(&format!("audit receipt receipt.json --public-key {key}")).expect(0);
+
+    let version = shell.run("init --policy policy.pack --json").text("policy_version");
+    assert_eq!(version, notes["policy_version"]);
+    let module = std::fs::read(shell.path("module.wasm")).unwrap();
+    let desk = Desk::with(
+        Gate::builder().settings(settings()),
+        &PolicySource::new(REFUNDS).module(module),
+    );
+    assert_eq!(left(&desk.redeem(&desk.token(&refund("18")), &refund("18.0"))), "82.00 CNY");
+}
+
+#[test]
+fn each_command_prints_at_least_the_json_that_it_did() {
+    let (shell, _) = thawed();
+    let transcript = std::fs::read_to_string(shell.path("commands.jsonl")).unwrap();
+    let mut names = std::collections::BTreeMap::<String, String>::new();
+    for line in transcript.lines() {
+        let then: Value = serde_json::from_str(line).unwrap();
+        let fill =
+            |command: String, (name, value): (&String, &String)| command.replace(name, value);
+        let command = names.iter().fold(then["command"].as_str().unwrap().into(), fill);
+        let now = shell
+            .run(&format!("{command} --json"))
+            .expect(then["status"].as_i64().unwrap() as i32)
+            .json();
+        assert_holds(&then["output"], &now, &command, |then, now| {
+            std::mem::discriminant(then) == std::mem::discriminant(now)
+        });
+        for word in ["code", "decision", "state", "arguments_text"] {
+            assert_eq!(then["output"].get(word), now.get(word), "{command}");
+        }
+        let values = ["intent_id", "token"]
+            .map(|key| Some((format!("${key}"), now.get(key)?.as_str()?.into())));
+        names.extend(values.into_iter().flatten());
+    }
+    assert!(transcript.lines().count() > 20);
+}
+
+#[test]
+fn the_api_keeps_every_route_member_and_type_that_it_had() {
+    let then = serde_json::from_str(include_str!("../frozen/1/openapi.json")).unwrap();
+    assert_holds(&then, oncegate_server::api::openapi(), "openapi", PartialEq::eq);
+}
+
+/// All that `then` has, `now` has too. Prose may change, and a request may need nothing new.
+fn assert_holds(then: &Value, now: &Value, place: &str, same: fn(&Value, &Value) -> bool) {
+    match (then, now) {
+        (Value::Object(members), _) => {
+            let is_prose = |key: &str, value: &Value| {
+                value.is_string() && ["description", "summary", "version"].contains(&key)
+            };
+            for (key, value) in members.iter().filter(|(key, value)| !is_prose(key, value)) {
+                let place = format!("{place} {key}");
+                assert_holds(
+                    value,
+                    now.get(key).unwrap_or_else(|| panic!("{place} is gone")),
+                    &place,
+                    same,
+                );
+            }
+            if place.contains("requestBody") {
+                assert_eq!(then.get("required"), now.get("required"), "{place}");
+            }
+        }
+        (Value::Array(items), Value::Array(others)) if items.iter().all(Value::is_string) => {
+            assert!(
+                items.iter().all(|item| others.iter().any(|other| same(item, other))),
+                "{place}"
+            );
+        }
+        (Value::Array(items), _) => {
+            items
+                .iter()
+                .enumerate()
+                .for_each(|(index, item)| assert_holds(item, &now[index], place, same));
+        }
+        _ => assert!(same(then, now), "{place}: {then} has become {now}"),
+    }
+}
