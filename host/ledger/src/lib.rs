@@ -124,7 +124,7 @@ impl Ledger {
             Some("redis" | "rediss") => Ok(Self::over(redis::open(url, &options)?, options)),
             // The URL is not quoted: it may hold a password.
             _ => {
-                drop(options);
+                _ = options;
                 let message = "a ledger's URL starts with `sqlite:` or, in a build with that Cargo \
                     feature, with `postgres://`, `redis://` or `rediss://`";
                 Err(Error::Incompatible(message.into()))
