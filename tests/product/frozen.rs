@@ -67,7 +67,9 @@ fn each_command_prints_at_least_the_json_that_it_did() {
         assert_holds(&then["output"], &now, &command, |then, now| {
             std::mem::discriminant(then) == std::mem::discriminant(now)
         });
-        for word in ["code", "decision", "state", "arguments_text"] {
+        // An invitation's `code` is random.
+        let reason = now.get("decision").map(|_| "code");
+        for word in ["decision", "state", "arguments_text"].into_iter().chain(reason) {
             assert_eq!(then["output"].get(word), now.get(word), "{command}");
         }
         let values = ["intent_id", "token"]
