@@ -42,6 +42,15 @@ impl Amount {
         Ok(Self { unit: currency.code().into(), scale, steps: steps.ok_or("is too large")? })
     }
 
+    pub(crate) fn of_minor_units(number: &Decimal, currency_code: &str) -> Result<Self, String> {
+        let one = Self::money(&"1".parse()?, currency_code)?;
+        let (false, whole, "") = number.parts() else {
+            return Err("must be a whole number of the currency's minor unit, above zero".into());
+        };
+        let steps = whole.parse().ok().filter(|steps| *steps < STEPS_LIMIT);
+        Ok(Self { steps: steps.ok_or("is too large")?, ..one })
+    }
+
     /// A number of calls.
     pub fn calls(count: u64) -> Self {
         Self { unit: "calls".into(), scale: 0, steps: count }

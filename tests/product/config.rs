@@ -102,6 +102,8 @@ fn field_options_that_could_not_hold_are_errors() {
         ("x = { type = 'url', hosts = ['https://a.test'] }", "", "not a host name"),
         ("x = { type = 'url', hosts = ['*'] }", "", "not a host name"),
         ("x = { type = 'path', under = ['data'] }", "", "absolute"),
+        ("x = { type = 'path', none_of = ['~/.ssh/**'] }", "", "does not expand `~`"),
+        ("x = { type = 'list', items = 'token', none_of = ['a'] }", "", "put `none_of` in `items`"),
         ("x = 'money'", "", "needs either `currency` or `currency_field`"),
         (
             "x = { type = 'money', currency = 'EUR', secret = true, budgets = ['b'] }",
@@ -129,6 +131,11 @@ fn loose_ends_are_warnings_with_their_lines() {
     assert_contains(&warnings, "18: the amount `amount` has no cap");
     assert_contains(&warnings, "20: no tool charges the budget `refunds`");
     assert_contains(&problems(&checker, OFFICE).1, "51: the tool `run_shell_command` is wide");
+
+    let warnings = |fields, rest| problems(&checker, &tool(fields, rest)).1;
+    assert_contains(&warnings("x = { type = 'text', none_of = ['*DROP*'] }", ""), "no wildcard");
+    assert_contains(&warnings("x = 'integer'", "approval.count = 2"), "never applies");
+    assert_eq!(warnings("x = { type = 'integer', ask_above = 1 }", "approval.count = 2"), "");
 }
 
 #[test]

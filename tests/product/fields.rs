@@ -30,6 +30,16 @@ fn field(definition: &str, rows: &str) {
 fn money() {
     field("{ type = 'money', currency = 'jpy' }", r#"1800.5 => "1801""#);
     field("{ type = 'money', currency = 'KWD', as = 'number' }", "\"1.2345\" => 1.235\n2 => 2.000");
+    field(
+        "{ type = 'money', currency = 'USD', as = 'minor', max_per_call = '50 USD' }",
+        r#""5000" => 5000
+        1.8e3 => 1800
+        5001 => OVER_PER_CALL
+        18.5 => INVALID_ARGUMENTS
+        0 => INVALID_ARGUMENTS
+        -1 => INVALID_ARGUMENTS
+        1e30 => INVALID_ARGUMENTS"#,
+    );
     field("{ type = 'money', currency = 'XAU' }", "1 => INVALID_ARGUMENTS");
     field(
         "{ type = 'money', currency = 'EUR', one_of = [5, '9.90'] }",
@@ -162,6 +172,14 @@ fn paths() {
         ".gitignore" => "/data/work/.gitignore"
         "..\\..\\etc" => INVALID_ARGUMENTS
         "a\u0000" => INVALID_ARGUMENTS"#,
+    );
+    field(
+        "{ type = 'path', base = '/p[1]', one_of = ['./docs/**', '**/*.md'], none_of = ['[ab]/**'] }",
+        r#""docs/x" => "/p[1]/docs/x"
+        "/q/x.md" => "/q/x.md"
+        "/home/docs/x" => VALUE_NOT_ALLOWED
+        "docs/a/x" => VALUE_NOT_ALLOWED
+        "docs/[ab]/x" => VALUE_NOT_ALLOWED"#,
     );
     field(
         "{ type = 'path', ask_unless = ['/docs/*'] }",

@@ -194,8 +194,10 @@ impl<'f> Walk<'f, '_> {
         value: &Value<'_>,
         place: &Place<'_>,
     ) -> Result<(), Refusal> {
-        let amount = Decimal::from_value(value)
-            .and_then(|number| Amount::money(&number, self.currencies.resolve(&options.currency)?))
+        let amount = self
+            .currencies
+            .resolve(&options.currency)
+            .and_then(|currency| options.amount(value, currency))
             .map_err(|cause| place.invalid(cause))?;
         within_max_per_call(options, &amount, "is", place)?;
         let same = |other: &&mut Payment<'f>| {

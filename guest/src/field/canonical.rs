@@ -1,9 +1,9 @@
 //! Walks a call's arguments and rewrites each value to its one spelling.
 
 use super::place::{Currencies, Place};
-use super::{Field, Fields, Kind, spelling};
+use super::{Field, Fields, Kind, Notation, spelling};
 use crate::module::DEPTH_MAX;
-use crate::{Amount, Decimal, Object, Refusal, Value, closest};
+use crate::{Decimal, Object, Refusal, Value, closest};
 
 impl Fields {
     /// Rewrites `arguments` to their canonical form, or refuses with `UNSCHEMED_FIELD` or
@@ -107,12 +107,12 @@ impl<'f> Walk<'f> {
         let string = |text: String| Value::String(text.into());
         *value = match kind {
             Kind::Money(money) => {
-                let number = Decimal::from_value(value)?;
-                let amount = Amount::money(&number, self.currencies.resolve(&money.currency)?)?;
-                match (amount.steps, money.as_number) {
+                let amount = money.amount(value, self.currencies.resolve(&money.currency)?)?;
+                match (amount.steps, money.notation) {
                     (0, _) => return Err("is zero once rounded; it must be above zero".into()),
-                    (_, true) => Value::Number(amount.number().into()),
-                    (_, false) => string(amount.number()),
+                    (_, Notation::String) => string(amount.number()),
+                    (_, Notation::Number) => Value::Number(amount.number().into()),
+                    (steps, Notation::Minor) => Value::Number(steps.to_string().into()),
                 }
             }
             Kind::Currency => Value::String(spelling::currency(text()?)?.into()),

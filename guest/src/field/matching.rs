@@ -17,6 +17,7 @@ enum Entry {
     Glob(String),
     /// Money compares by value, since its spelling depends on the call's currency.
     Amount(Decimal),
+    Either(Box<[Matcher; 2]>),
 }
 
 impl Matcher {
@@ -28,7 +29,14 @@ impl Matcher {
                 return Ok(Self(Entry::Amount(amount)));
             }
             (kind, Value::String(text)) if takes_globs(kind) && text.contains(['*', '?', '[']) => {
-                return Self::glob(kind, text);
+                return match kind {
+                    Kind::Path { base: Some(base), .. }
+                        if !text.starts_with(['/', '~']) && !text.starts_with("**/") =>
+                    {
+                        Self::glob(kind, &format!("{}/{text}", glob::Pattern::escape(base)))
+                    }
+                    _ => Self::glob(kind, text),
+                };
             }
             _ => {}
         }
@@ -41,6 +49,14 @@ impl Matcher {
     /// case, and a bare file name in any folder.
     pub fn refusing(field: &Field, entry: Value<'_>) -> Result<Self, String> {
         match (&field.kind, &entry) {
+            // A folder may really be named `[id]`, so both readings are stopped.
+            (kind @ Kind::Path { .. }, Value::String(text)) if text.contains('[') => {
+                let literal = text.replace('[', "[[]");
+                Ok(Self(Entry::Either(Box::new([
+                    Self::glob(kind, text)?,
+                    Self::glob(kind, &literal)?,
+                ]))))
+            }
             (kind @ Kind::Path { .. }, Value::String(text)) => Self::glob(kind, text),
             (kind, Value::String(_)) if takes_globs(kind) => {
                 Ok(match Self::allowing(field, entry)?.0 {
@@ -57,6 +73,12 @@ impl Matcher {
 
     fn glob(kind: &Kind, text: &str) -> Result<Self, String> {
         let glob = match kind {
+            Kind::Path { .. } if text.starts_with("~/") => {
+                return Err(
+                    "the gate does not expand `~`; write the whole path, or start with `**/`"
+                        .into(),
+                );
+            }
             Kind::Path { .. } if text.starts_with('/') => spelling::path(text, None),
             // Canonical paths are absolute, so a relative glob would never match.
             Kind::Path { .. } => spelling::path(text, Some("/")).map(|path| format!("**{path}")),
@@ -78,6 +100,7 @@ impl Matcher {
         match &self.0 {
             Entry::Exact(text) | Entry::Glob(text) => text,
             Entry::Amount(amount) => amount.as_str(),
+            Entry::Either(readings) => readings[0].text(),
         }
     }
 }
@@ -96,6 +119,7 @@ pub(super) fn any_matches(matchers: &[Matcher], kind: &Kind, value: &Value<'_>) 
     let options = glob::MatchOptions { require_literal_separator: is_path, ..Default::default() };
     matchers.iter().any(|Matcher(entry)| match entry {
         Entry::Exact(exact) => *exact == json,
+        Entry::Either(readings) => any_matches(&**readings, kind, value),
         Entry::Amount(amount) => Decimal::from_value(value).is_ok_and(|value| value == *amount),
         Entry::Glob(glob) => lower.as_ref().is_some_and(|text| {
             // `dir/**` covers the folder itself, which could otherwise be listed or moved.

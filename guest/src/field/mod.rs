@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 pub use bounds::Payment;
 pub use matching::{Matcher, check_pattern, host_pattern};
 
-use crate::{Amount, Decimal};
+use crate::{Amount, Decimal, Value};
 
 /// The declared members of an object. Any other member is refused.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -82,14 +82,36 @@ pub enum Kind {
 pub struct Money {
     /// Where the currency comes from.
     pub currency: Currency,
-    /// Write a JSON number instead of a string.
-    pub as_number: bool,
+    /// How the amount is written.
+    pub notation: Notation,
     /// The most that one call may carry in this field, for each currency.
     pub max_per_call: Option<Vec<Amount>>,
     /// Above this, or in another currency, a person is needed.
     pub ask_above: Option<Vec<Amount>>,
     /// The budgets that the amount is charged to.
     pub budgets: Vec<String>,
+}
+
+/// How a money field is written.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Notation {
+    /// `"18.00"`
+    String,
+    /// `18.00`
+    Number,
+    /// `1800`, a whole number of the currency's minor unit.
+    Minor,
+}
+
+impl Money {
+    fn amount(&self, value: &Value<'_>, currency: &str) -> Result<Amount, String> {
+        let number = Decimal::from_value(value)?;
+        match self.notation {
+            Notation::Minor => Amount::of_minor_units(&number, currency),
+            _ => Amount::money(&number, currency),
+        }
+    }
 }
 
 /// Where a money field's currency comes from.

@@ -24,7 +24,7 @@ pub struct Rules<E = NoExtension>(PhantomData<E>);
 /// It travels with each tool's rule in a format that does not describe itself, so avoid serde's
 /// `untagged`, `flatten` and `skip_serializing_if`.
 pub trait Extension: Serialize + DeserializeOwned {
-    /// Runs after the TOML's own limits have passed. It may refuse the call or change its terms.
+    /// Runs once each value is within the TOML's bounds. It may refuse the call or change its terms.
     fn evaluate(
         &self,
         call: &Call,
@@ -65,8 +65,6 @@ impl<E: Extension> Policy for Rules<E> {
         call: &Call,
         arguments: &Object<'_>,
     ) -> Result<Terms, Refusal> {
-        let mut terms = rule.evaluate(arguments)?;
-        extension.evaluate(call, arguments, &mut terms)?;
-        Ok(terms)
+        rule.evaluate(arguments, |terms| extension.evaluate(call, arguments, terms))
     }
 }

@@ -32,28 +32,38 @@ pub(crate) enum Per {
 }
 
 impl Rule {
-    pub(crate) fn evaluate(&self, arguments: &Object<'_>) -> Result<Terms, Refusal> {
+    pub(crate) fn evaluate(
+        &self,
+        arguments: &Object<'_>,
+        extend: impl FnOnce(&mut Terms) -> Result<(), Refusal>,
+    ) -> Result<Terms, Refusal> {
         let mut terms = Terms::new(self.risk, self.summary.render(arguments));
         terms.quorum = self.quorum.clone();
 
+        let mut sums = Ok(());
         for payment in self.fields.evaluate(arguments, &mut terms)? {
-            let mut exceeds_a_budget = false;
             for budget in self.budgets.iter().filter(|b| payment.options.budgets.contains(&b.name))
             {
                 let charge = budget.charge(&payment.amount, arguments);
-                let charge = charge.ok_or_else(|| budget.wrong_currency(&payment))?;
-                exceeds_a_budget |=
-                    budget.overrun == Overrun::Deny && charge.amount.steps > charge.limit;
-                terms.charges.push(charge);
+                terms.charges.push(charge.ok_or_else(|| budget.wrong_currency(&payment))?);
             }
-            // The host refuses a total that no empty budget could hold, and names that budget.
-            if !exceeds_a_budget {
-                payment.evaluate(&mut terms)?;
-            }
+            sums = sums.and(payment.evaluate(&mut terms));
         }
         let one_call = Amount::calls(1);
         terms.charges.extend(self.budgets.iter().filter_map(|b| b.charge(&one_call, arguments)));
-        Ok(terms)
+        extend(&mut terms)?;
+        // The host refuses a total that no empty budget could hold, and names that budget.
+        if terms.charges.iter().any(|charge| self.can_never_hold(charge)) {
+            Ok(terms)
+        } else {
+            sums.map(|()| terms)
+        }
+    }
+
+    fn can_never_hold(&self, charge: &Charge) -> bool {
+        let denies =
+            |budget: &BudgetRule| budget.name == charge.budget && budget.overrun == Overrun::Deny;
+        charge.amount.steps > charge.limit && self.budgets.iter().any(denies)
     }
 }
 

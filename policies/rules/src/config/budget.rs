@@ -59,12 +59,17 @@ fn per(item: &Item<'_>) -> Read<Per> {
 fn window(item: &Item<'_>, time_zone: &str) -> Read<Window> {
     let text = item.str()?;
     if !text.starts_with(|c: char| c.is_ascii_digit()) {
-        return item.choice(&[
-            ("day", Window::Day(time_zone.into())),
-            ("week", Window::Week(time_zone.into())),
-            ("month", Window::Month(time_zone.into())),
-            ("lifetime", Window::Lifetime),
-        ]);
+        return item
+            .choice(&[
+                ("day", Window::Day(time_zone.into())),
+                ("week", Window::Week(time_zone.into())),
+                ("month", Window::Month(time_zone.into())),
+                ("lifetime", Window::Lifetime),
+            ])
+            .map_err(|error| {
+                let help = error.help.clone().unwrap_or_default();
+                error.help(format!("{help}; a rolling window is written like \"1h\""))
+            });
     }
     let units = [('s', 1), ('m', 60), ('h', 3600), ('d', 86_400)];
     let seconds = units.into_iter().find_map(|(suffix, seconds)| {

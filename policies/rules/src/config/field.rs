@@ -1,7 +1,7 @@
 //! Field definitions, and `[types.NAME]`.
 
 use oncegate_guest::field::{
-    Currency, Field, Fields, Kind, Matcher, Money, Range, check_pattern, host_pattern,
+    Currency, Field, Fields, Kind, Matcher, Money, Notation, Range, check_pattern, host_pattern,
 };
 use oncegate_guest::{Diagnostic, Value, money};
 
@@ -42,6 +42,8 @@ pub(super) struct FieldReader<'d, 't> {
     /// Each budget that is charged, with the place that names it.
     pub(super) charges: Vec<(BudgetRule, Item<'t>)>,
     pub(super) first_wide: Option<Item<'t>>,
+    /// Some value needs a person.
+    pub(super) can_ask: bool,
     pub(super) warnings: Vec<Diagnostic>,
     /// Each `currency_field` that no object has claimed yet.
     currency_references: Vec<Item<'t>>,
@@ -67,6 +69,7 @@ impl<'d, 't> FieldReader<'d, 't> {
             definitions,
             charges: Vec::new(),
             first_wide: None,
+            can_ask: false,
             warnings: Vec::new(),
             currency_references: Vec::new(),
             expanding: Vec::new(),
@@ -143,7 +146,14 @@ impl<'d, 't> FieldReader<'d, 't> {
         field.nullable = flag("nullable")?.unwrap_or(type_name == "any");
         type Make = fn(&Field, Value<'_>) -> Result<Matcher, String>;
         let matchers = |key, make: Make| {
-            let entry = |item: &Item<'_>| make(&field, item.json()?).map_err(|e| item.error(e));
+            let entry = |item: &Item<'_>| {
+                make(&field, item.json()?).map_err(|cause| match field.kind {
+                    Kind::List { .. } => item
+                        .error(cause)
+                        .help(format!("to judge each item, put `{key}` in `items`")),
+                    _ => item.error(cause),
+                })
+            };
             table.optional(key, |item| item.list(entry))
         };
         (field.one_of, field.ask_unless, field.none_of) = (
@@ -151,6 +161,18 @@ impl<'d, 't> FieldReader<'d, 't> {
             matchers("ask_unless", Matcher::allowing)?,
             matchers("none_of", Matcher::refusing)?.unwrap_or_default(),
         );
+        if let (Kind::Text { .. } | Kind::Url { .. } | Kind::Any, Some(list)) =
+            (&field.kind, table.get("none_of"))
+        {
+            let entries = list.list(|entry| Ok(entry.clone()))?;
+            for entry in
+                entries.iter().filter(|entry| entry.str().is_ok_and(|text| text.contains('*')))
+            {
+                let warning = entry.error(format!("in a `{type_name}` field `*` is no wildcard, so this stops only that very value"));
+                self.warnings.push(warning.help("only a `token`, `email` or `path` takes globs"));
+            }
+        }
+        self.can_ask |= field.ask_unless.is_some() || table.get("ask_above").is_some();
         if matches!(field.kind, Kind::Any | Kind::Url { hosts: None, .. }) {
             self.first_wide.get_or_insert_with(|| item.clone());
         }
@@ -253,10 +275,16 @@ impl<'d, 't> FieldReader<'d, 't> {
                     .help("for example, `currency = \"EUR\"`"));
             }
         };
-        let spellings = [("string", false), ("number", true)];
+        let notations = [
+            ("string", Notation::String),
+            ("number", Notation::Number),
+            ("minor", Notation::Minor),
+        ];
         let money = Money {
             currency,
-            as_number: table.optional("as", |item| item.choice(&spellings))?.unwrap_or(false),
+            notation: table
+                .optional("as", |item| item.choice(&notations))?
+                .unwrap_or(Notation::String),
             max_per_call: table.optional("max_per_call", Item::amounts)?,
             ask_above: table.optional("ask_above", Item::amounts)?,
             budgets: (table

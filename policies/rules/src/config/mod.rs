@@ -21,6 +21,8 @@ struct Definitions<'t> {
     /// `None` for a budget that has an error of its own.
     budgets: BTreeMap<&'t str, Option<budget::Definition>>,
     charged: BTreeSet<String>,
+    /// An extension may do what the TOML does not show.
+    has_custom: bool,
     warnings: Vec<Diagnostic>,
 }
 
@@ -51,6 +53,7 @@ fn read<E: Extension>(root: &Table<'_>, errors: &mut Vec<Diagnostic>) -> Read<Ma
             .map(|item| (item.key, budget::read(item, time_zone).map_err(|e| errors.push(e)).ok()))
             .collect(),
         charged: extension.budgets().into_iter().map(Into::into).collect(),
+        has_custom: root.get("custom").is_some(),
         warnings: Vec::new(),
     };
     errors.extend(types.iter().filter_map(|item| field::check_type(item, &definitions).err()));

@@ -1,7 +1,7 @@
 //! `[tools.NAME]`.
 
 use oncegate_guest::field::{Fields, Kind};
-use oncegate_guest::{Action, Quorum, Risk, Tool};
+use oncegate_guest::{Action, Overrun, Quorum, Risk, Tool};
 use serde::Serialize;
 
 use super::Definitions;
@@ -50,7 +50,7 @@ pub(super) fn read<'t>(
     let mut reader = FieldReader::new(definitions);
     let fields = reader.tool_fields(&table.section("fields")?)?;
     table.optional("budgets", |item| item.list(|name| reader.charge(name, true)))?;
-    let FieldReader { charges, first_wide, mut warnings, .. } = reader;
+    let FieldReader { charges, first_wide, can_ask, mut warnings, .. } = reader;
 
     let mut budgets: Vec<BudgetRule> = Vec::new();
     for (budget, reference) in charges {
@@ -75,6 +75,18 @@ pub(super) fn read<'t>(
             reason.key_error(format!("the tool `{name}` is wide, so it always needs a person"));
         warnings.push(
             warning.help("it can do all that the other tools are denied; narrow it if you can"),
+        );
+    }
+    let can_ask = can_ask
+        || wide
+        || definitions.has_custom
+        || matches!(risk, Risk::High | Risk::Critical)
+        || budgets.iter().any(|budget| budget.overrun == Overrun::Ask);
+    if let Some(approval) = table.get("approval").filter(|_| !can_ask) {
+        let warning = approval
+            .key_error(format!("no call to `{name}` needs a person, so `approval` never applies"));
+        warnings.push(
+            warning.help("set `risk = \"high\"`, or give a field `ask_above` or `ask_unless`"),
         );
     }
     definitions.warnings.append(&mut warnings);

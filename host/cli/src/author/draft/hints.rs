@@ -121,7 +121,14 @@ pub(super) fn advice(name: &str, shape: &Shape) -> Option<&'static str> {
         (
             "amount price cost total fee payment salary cents budget",
             is_text || is_number,
-            "Likely money. Cap it with type = \"money\", currency, max_per_call and budgets.",
+            match shape.kind {
+                Kind::Integer => {
+                    "Likely money. Cap it with type = \"money\", as = \"minor\" if it is in cents, currency, max_per_call and budgets."
+                }
+                _ => {
+                    "Likely money. Cap it with type = \"money\", currency, max_per_call and budgets."
+                }
+            },
         ),
         ("currency", is_text, "Likely a currency. Tighten it with type = \"currency\"."),
         (
