@@ -13,6 +13,7 @@ from datetime import date
 from decimal import Decimal
 
 import pytest
+from pydantic import BaseModel, SecretStr
 
 from support.gate import ALICE, REFUNDS, ROOT, UNATTENDED, free_port, refund
 from support.packages import MEASURE
@@ -26,6 +27,13 @@ fields.day = "date"
 fields.guests = { type = "list", items = "integer" }
 fields.nights = { type = "integer", max = 3 }
 fields.note = { type = "text", optional = true }
+
+[tools.unlock]
+action = "write"
+resource = "rooms"
+risk = "low"
+fields.code = "token"
+fields.guests = { type = "list", items = { type = "object", fields = { pin = "token" } } }
 """
 EXAMPLE = ROOT / "host/python/examples/langgraph_refunds.py"
 
@@ -84,6 +92,42 @@ def test_only_nothing_happened_returns_the_charge(desk, oncegate, gate):
         asyncio.run(create_refund("7", 10.5, "CNY"))
     assert gate.json("budgets")[0]["spent"] == "20.00"
     assert [r["outcome"] for r in gate.audit() if "outcome" in r] == ["done", "failed", "failed"]
+
+
+def test_nothing_happened_returns_only_the_charge_of_the_call_that_raised_it(desk, oncegate, gate):
+    @desk.guard
+    def create_refund(order_id, amount, currency):
+        if order_id == "inner":
+            raise oncegate.NothingHappened
+        create_refund("inner", 1, currency)
+
+    with pytest.raises(oncegate.NothingHappened):
+        create_refund("outer", 10, "CNY")
+    assert gate.json("budgets")[0]["spent"] == "10.00"
+
+
+def test_only_a_methods_first_parameter_is_kept_from_the_gate(desk, oncegate):
+    class Orders:
+        @desk.guard
+        def read_order(self, order_id, cls=None):
+            return order_id
+
+    assert Orders().read_order(" 7 ") == "7"
+    plain = desk.guard(tool="read_order")(lambda cls, order_id: cls)
+    for smuggle in [lambda: Orders().read_order("7", "first"), lambda: plain("first", "7")]:
+        with pytest.raises(oncegate.Denied, match="UNSCHEMED_FIELD"):
+            smuggle()
+
+
+def test_a_pydantic_secret_is_judged_and_run_as_its_value(desk):
+    class Guest(BaseModel):
+        pin: SecretStr
+
+    @desk.guard(tool="unlock")
+    def unlock(code: SecretStr, guests: list[Guest]):
+        return code.get_secret_value(), guests[0].pin.get_secret_value()
+
+    assert unlock(SecretStr(" a "), [Guest(pin=" b ")]) == ("a", "b")
 
 
 def test_a_token_that_came_with_the_call_is_redeemed_once(desk, oncegate):

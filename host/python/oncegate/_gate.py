@@ -4,10 +4,12 @@ import asyncio
 import json
 import time
 from collections.abc import Callable, Collection, Coroutine, Mapping
+from dataclasses import is_dataclass
 from decimal import Decimal
 from os import PathLike
 from typing import Any, Concatenate, Literal, ParamSpec, Self, TypedDict, TypeVar, Unpack, overload
 
+from pydantic import BaseModel, TypeAdapter
 from pydantic_core import to_json
 
 from ._guard import guarded
@@ -190,7 +192,22 @@ class Gate:
 def _text(args: Arguments) -> str:
     if isinstance(args, str):
         return args
-    return to_json(args if isinstance(args, dict) else dict(args or {})).decode()
+    return to_json({name: _revealed(value) for name, value in (args or {}).items()}).decode()
+
+
+def _revealed(value: Any) -> Any:
+    """Pydantic would write a secret as asterisks, and those would be approved and run."""
+    if isinstance(value, (str, int, float)):
+        return value
+    if hasattr(value, "get_secret_value"):
+        return _revealed(value.get_secret_value())
+    if isinstance(value, Mapping):
+        return {name: _revealed(member) for name, member in value.items()}
+    if isinstance(value, (list, tuple, set, frozenset)):
+        return [_revealed(item) for item in value]
+    if isinstance(value, BaseModel) or is_dataclass(value):
+        return _revealed(TypeAdapter(Any).dump_python(value, by_alias=True))
+    return value
 
 
 def _names(names: Collection[str]) -> list[str]:

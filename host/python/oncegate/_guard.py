@@ -37,6 +37,13 @@ class Pending(NotRun):
 class NothingHappened(Exception):
     """Raise this from a guarded function that surely had no effect, to get its charge back."""
 
+    _is_claimed = False
+
+    def _claim(self) -> bool:
+        """It speaks for one call, not for the guarded functions that it then passes through."""
+        was_claimed, self._is_claimed = self._is_claimed, True
+        return not was_claimed
+
 
 @dataclass(frozen=True)
 class _Caller:
@@ -74,6 +81,11 @@ def _as(caller: _Caller) -> Iterator[None]:
         _caller.reset(mark)
 
 
+def _is_unbound_method(function: Any, parameters: list[str]) -> bool:
+    is_in_class = "." in getattr(function, "__qualname__", "").rpartition("<locals>.")[2]
+    return is_in_class and not inspect.ismethod(function) and parameters[:1] in (["self"], ["cls"])
+
+
 class _Guard:
     def __init__(self, gate: "Gate", function: Any, tool: str, ignore: list[str]) -> None:
         self.gate, self.function, self.tool = gate, function, tool
@@ -83,7 +95,9 @@ class _Guard:
             raise TypeError(f"`{tool}` is a generator, which would run after it is settled")
         if any(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in parameters):
             raise TypeError(f"`{tool}` takes *args or **kwargs; name each parameter")
-        self.gated = [p for p in parameters if p.name not in ["self", "cls", *ignore]]
+        self.gated = [p for p in parameters if p.name not in ignore]
+        if _is_unbound_method(function, list(self.signature.parameters)):
+            self.gated = [p for p in self.gated if p.name != next(iter(parameters)).name]
 
     @functools.cached_property
     def adapters(self) -> dict[str, TypeAdapter[Any]]:
@@ -149,8 +163,9 @@ def guarded(gate: "Gate", function: Any, tool: str, ignore: list[str]) -> Callab
         try:
             with _without_token():
                 result = function(*call.args, **call.kwargs)
-        except NothingHappened:
-            guard.settle(intent_id, "failed")
+        except NothingHappened as error:
+            if error._claim():
+                guard.settle(intent_id, "failed")
             raise
         guard.settle(intent_id, "done")
         return result
@@ -160,8 +175,9 @@ def guarded(gate: "Gate", function: Any, tool: str, ignore: list[str]) -> Callab
         try:
             with _without_token():
                 result = await function(*call.args, **call.kwargs)
-        except NothingHappened:
-            await asyncio.to_thread(guard.settle, intent_id, "failed")
+        except NothingHappened as error:
+            if error._claim():
+                await asyncio.to_thread(guard.settle, intent_id, "failed")
             raise
         await asyncio.to_thread(guard.settle, intent_id, "done")
         return result

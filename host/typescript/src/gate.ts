@@ -4,6 +4,8 @@ import type { Arguments, Call, Decision, Guarded, Intent, Options, Page, Redempt
 
 const POLL_MS = 500;
 const LONG_POLL_SECONDS = 25;
+/** Each speaks for one call, not for the guarded functions that it then passes through. */
+const claimed = new WeakSet<NothingHappened>();
 
 /**
  * A gate behind a URL. A call always gets a `Decision`, even if the gate cannot be reached. Any other
@@ -122,7 +124,10 @@ export class Gate {
         await settle("done");
         return result;
       } catch (error) {
-        if (error instanceof NothingHappened) await settle("failed");
+        if (error instanceof NothingHappened && !claimed.has(error)) {
+          claimed.add(error);
+          await settle("failed");
+        }
         throw error;
       }
     };
@@ -136,7 +141,10 @@ export class Gate {
       // An executor may not collect, and `check` writes nothing. It names only an intent that waits.
       do await pause(caller.signal);
       while (isWaiting(await this.check(tool, args, caller)));
+      const awaited = decision.intent_id;
       decision = await this.authorize(tool, args, caller);
+      // The request has expired or was revoked, and a new one has a new link.
+      if (decision.decision === "pending" && decision.intent_id !== awaited) onPending?.(decision);
     }
     return decision;
   }

@@ -24,6 +24,6 @@ export type Guarded = (Caller | Pick<Redemption, "agent" | "token">) &
   Options & {
     /** Wait for a person, until `signal` aborts, instead of throwing `Pending`. */
     wait?: boolean;
-    /** Told once if the call has to wait, so that the link can be shown. */
+    /** Told of each request that the call waits for, so that its link can be shown. */
     onPending?: (decision: Decision) => void;
   };

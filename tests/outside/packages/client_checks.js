@@ -49,6 +49,8 @@ test("a guard runs the canonical call once, and only `NothingHappened` returns t
   await assert.rejects(withToken(() => Promise.reject(new RangeError())), RangeError);
   await assert.rejects(withToken(() => Promise.reject(new NothingHappened())), NothingHappened);
   assert.equal((await gate.check("create_refund", refund(1), as("c"))).remaining[0].amount, "80.00");
+  await assert.rejects(withToken(() => withToken(() => Promise.reject(new NothingHappened()))), NothingHappened);
+  assert.equal((await gate.check("create_refund", refund(1), as("c"))).remaining[0].amount, "70.00");
   await assert.rejects(guarded(assert.fail)(refund(51), as("c")), Denied);
   await assert.rejects(guarded(assert.fail)(refund(1), as("c")), Pending);
 });
@@ -58,6 +60,8 @@ test("waiting ends with the answer, or with the signal", async () => {
   const answered = (answer) => ({ ...as("d"), wait: true, onPending: ({ intent_id }) => answer(intent_id) });
   assert.equal(await guarded(refund(2), answered((id) => gate.approve(id))), "2.00");
   await assert.rejects(guarded(refund(3), answered((id) => gate.reject(id, "too late"))), /too late/);
+  const answers = [(id) => gate.revoke(id), (id) => gate.approve(id)];
+  assert.equal(await guarded(refund(5), answered((id) => answers.shift()(id))), "5.00");
   const signal = () => AbortSignal.timeout(200);
   await assert.rejects(guarded(refund(4), { ...as("d"), wait: true, signal: signal() }), { name: "TimeoutError" });
 
