@@ -81,6 +81,16 @@ def test_one_person_counts_once_by_key_and_by_jwt(gate, receiver):
         assert server.post(f"/v1/intents/{intent}/approve", credential)["decision"] == answer
 
 
+def test_a_group_claim_that_is_a_string_is_one_name(gate, receiver):
+    provider = Provider(receiver)
+    policy = UNATTENDED.replace('"low"\nsummary', '"high"\napproval.groups = ["Finance"]\nsummary')
+    server = gate.init(policy, provider.settings).serve()
+    intent = server.post("/v1/propose", gate.agent_key(), refund(18))["intent_id"]
+    for group, status in [("Finance Interns", 403), ("Finance", 200)]:
+        token = provider.token(sub="bob", roles=["approver"], groups=group)
+        assert server.post(f"/v1/intents/{intent}/approve", token).status == status
+
+
 def test_a_workload_is_its_one_spiffe_id_under_its_own_domains_bundle(gate):
     own, partner, stranger = (Authority(gate.folder) for _ in range(3))
     certificate, key = own.issue("localhost")

@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-use oncegate_core::{ApiKey, Digest, Event, Identity, Role};
+use oncegate_core::{Action, ApiKey, Digest, Event, Identity, Role};
 
 use crate::request::{check_caller, check_groups, check_name};
 use crate::view::{NewKey, RevokedKeys};
@@ -59,9 +59,6 @@ pub fn check_identity(identity: &Identity) -> Result<()> {
         if identity.roles.is_empty() {
             return Err("a credential needs at least one role".into());
         }
-        if identity.permissions.iter().any(|permission| !permission.contains(':')) {
-            return Err("a permission is written action:resource, such as read:orders".into());
-        }
         match identity.agent() {
             Some(_) if identity.roles != [Role::Agent].into() => {
                 Err("an agent's credential holds no other role; make a second one".into())
@@ -70,7 +67,18 @@ pub fn check_identity(identity: &Identity) -> Result<()> {
             None => Ok(()),
         }
     };
-    check().map_err(Error::Invalid)
+    check().map_err(Error::Invalid)?;
+    identity.permissions.iter().try_for_each(|permission| check_permission(permission))
+}
+
+/// Refuses a permission that could match no tool.
+pub fn check_permission(permission: &str) -> Result<()> {
+    match permission.split_once(':') {
+        Some((action, _)) if action == "*" || action.parse::<Action>().is_ok() => Ok(()),
+        _ => Err(Error::Invalid(format!(
+            "`{permission:.64}` is not ACTION:RESOURCE, such as read:orders; an action is read, write, send, delete, execute or *"
+        ))),
+    }
 }
 
 /// 256 bits, so that a plain hash keeps it from being guessed.

@@ -57,7 +57,7 @@ mod webauthn;
 
 use std::sync::Arc;
 
-pub use access::{API_KEY_PREFIX, check_identity};
+pub use access::{API_KEY_PREFIX, check_identity, check_permission};
 pub use asynchronous::AsyncGate;
 pub use builder::Builder;
 #[doc(hidden)]

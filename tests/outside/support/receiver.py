@@ -1,4 +1,4 @@
-"""A local HTTP server that plays a webhook receiver or an identity provider."""
+"""A local HTTP server that plays a webhook receiver, an identity provider or a gateway."""
 
 import json
 import threading
@@ -8,19 +8,23 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 class Receiver:
     def __init__(self):
         self.posts, self.status, self.answer, self.document = [], 204, b"", {}
-        self.answering = threading.Event()
+        self.answer_json, self.answering = None, threading.Event()
         self.answering.set()
         receiver = self
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
                 body = self.rfile.read(int(self.headers["content-length"])).decode()
-                status = receiver.status
+                status, answer = receiver.status, receiver.answer
+                if receiver.answer_json:
+                    status, document = receiver.answer_json(json.loads(body))
+                    answer = json.dumps(document).encode()
                 receiver.posts.append((status, dict(self.headers), body))
                 receiver.answering.wait()
                 self.send_response(status)
+                self.send_header("content-type", "application/json")
                 self.end_headers()
-                self.wfile.write(receiver.answer)
+                self.wfile.write(answer)
 
             def do_GET(self):
                 self.send_response(200)

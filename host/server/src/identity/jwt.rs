@@ -82,7 +82,13 @@ impl Provider {
         };
         let text = |name: &str| claim(name).and_then(Value::as_str);
         let list = |name: &str| match claim(name) {
-            Some(Value::String(words)) => words.split_whitespace().map(String::from).collect(),
+            // Any other string is one name, which may hold a space.
+            Some(Value::String(words))
+                if ["scope", "scp", &settings.permissions_claim].contains(&name) =>
+            {
+                words.split_whitespace().map(String::from).collect()
+            }
+            Some(Value::String(one)) => vec![one.clone()],
             Some(Value::Array(items)) => {
                 items.iter().filter_map(|i| Some(i.as_str()?.into())).collect()
             }
@@ -109,7 +115,7 @@ impl Provider {
         identity.user = Some(user.into());
         identity.groups = list(&settings.groups_claim);
         identity.permissions = list(&settings.permissions_claim);
-        identity.permissions.retain(|permission| permission.contains(':'));
+        identity.permissions.retain(|permission| oncegate::check_permission(permission).is_ok());
         let attributes = settings.attribute_claims.iter().filter_map(|name| {
             Some((name.clone(), text(name).map_or(claim(name)?.to_string(), Into::into)))
         });

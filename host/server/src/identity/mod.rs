@@ -114,7 +114,7 @@ impl Incoming {
         let roles: Vec<_> = roles.iter().map(|role| role.as_str()).collect();
         Err(Problem::new(
             StatusCode::FORBIDDEN,
-            format!("this needs the role {}", roles.join(" or ")),
+            format!("this needs the role {}; see `oncegate key add`", roles.join(" or ")),
         ))
     }
 

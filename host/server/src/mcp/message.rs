@@ -29,6 +29,8 @@ pub(super) const MISSING_CAPABILITY: i32 = -32021;
 pub(super) const UNSUPPORTED_VERSION: i32 = -32022;
 pub(super) const URL_ELICITATION: i32 = -32042;
 
+/// No more than this is ever held of one message.
+pub(super) const MESSAGE_BYTES_MAX: usize = 64 << 20;
 const DEPTH_MAX: usize = 200;
 
 /// A JSON object whose values are not parsed until they are asked for.
@@ -87,6 +89,12 @@ impl Object {
         serde_json::to_string(self).unwrap_or_default().replace(['\n', '\r'], " ")
     }
 
+    /// A gateway's own JSON may have an `error` too, and says nothing of what the server did.
+    pub(super) fn is_response(&self) -> bool {
+        self.text("jsonrpc") == "2.0"
+            && (self.has("result") || self.part("error").get::<i64>("code").is_some())
+    }
+
     /// A response's result or error.
     pub(super) fn reply(&self) -> Reply {
         match (self.get("error"), self.get("result")) {
@@ -110,6 +118,18 @@ pub(super) fn response(id: Option<&RawValue>, reply: &Reply) -> Object {
     let mut response = object! {"jsonrpc" => "2.0", "result" => reply.as_ref().ok(), "error" => reply.as_ref().err()};
     response.0.insert("id".into(), id.unwrap_or(RawValue::NULL).to_owned());
     response
+}
+
+/// The refusal of a message that is too large. Without its id, the client would wait for ever.
+pub(super) fn too_large(start: &[u8], limit: usize) -> Object {
+    #[derive(Deserialize)]
+    struct Envelope<'a> {
+        #[serde(borrow)]
+        id: &'a RawValue,
+    }
+    let id = serde_json::from_slice::<Envelope<'_>>(start).ok().map(|envelope| envelope.id);
+    let why = format!("the message is larger than {limit} bytes (`server.body_bytes`)");
+    response(id.filter(|id| id.get().len() <= limit), &Err(error(INVALID_REQUEST, why)))
 }
 
 /// Reads a client's message, if no parser could read it another way. The error is the response.

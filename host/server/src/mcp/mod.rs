@@ -18,7 +18,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::mpsc;
 
 pub(crate) use hosted::{Hosted, mount};
-use message::{INVALID_REQUEST, error, object, response};
+use message::{MESSAGE_BYTES_MAX, object};
 use session::{Origin, Session};
 use upstream::{Hello, Upstream};
 
@@ -57,15 +57,14 @@ pub async fn serve_stdio(
     let origin = Origin { caller, out, headers: None, still_holds: None };
     let (mut stdin, mut line, mut is_rest) =
         (BufReader::with_capacity(64 << 10, tokio::io::stdin()), Vec::new(), false);
-    while (&mut stdin).take(line_bytes as u64 + 1).read_until(b'\n', &mut line).await? > 0 {
-        let is_cut = line.len() > line_bytes && !line.ends_with(b"\n");
-        let read = match (std::mem::replace(&mut is_rest, is_cut), is_cut) {
-            (false, false) if !line.trim_ascii().is_empty() => Some(message::read(&line)),
-            (false, true) => {
-                let why =
-                    format!("the message is larger than {line_bytes} bytes (`server.body_bytes`)");
-                Some(Err(response(None, &Err(error(INVALID_REQUEST, why)))))
+    let most = line_bytes.max(MESSAGE_BYTES_MAX);
+    while (&mut stdin).take(most as u64 + 1).read_until(b'\n', &mut line).await? > 0 {
+        let is_cut = line.len() > most && !line.ends_with(b"\n");
+        let read = match std::mem::replace(&mut is_rest, is_cut) {
+            false if is_cut || line.trim_ascii_end().len() > line_bytes => {
+                Some(Err(message::too_large(&line, line_bytes)))
             }
+            false if !line.trim_ascii().is_empty() => Some(message::read(&line)),
             _ => None,
         };
         match read {
@@ -81,6 +80,7 @@ pub async fn serve_stdio(
             None => {}
         }
         line.clear();
+        line.shrink_to(line_bytes);
     }
     session.tasks.close();
     _ = tokio::time::timeout(DRAIN, session.tasks.wait()).await;

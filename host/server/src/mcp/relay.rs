@@ -42,6 +42,8 @@ pub(super) struct Paused {
 /// How a relayed request ended.
 pub(super) enum Relayed {
     Answered(Reply, Option<IntentId>),
+    /// The upstream surely never saw it.
+    Unsent(Reply, Option<IntentId>),
     /// The client is asked for more, or nobody knows what happened.
     Open(Reply),
 }
@@ -61,10 +63,11 @@ impl Exchange {
             may_ask: true,
             intent_id: None,
         };
-        let (Relayed::Answered(reply, _) | Relayed::Open(reply)) = match self.resume(method) {
-            Some(paused) => self.relay_paused(&upstream, paused).await,
-            None => self.relay(&upstream, cleared, None).await,
-        };
+        let (Relayed::Answered(reply, _) | Relayed::Unsent(reply, _) | Relayed::Open(reply)) =
+            match self.resume(method) {
+                Some(paused) => self.relay_paused(&upstream, paused).await,
+                None => self.relay(&upstream, cleared, None).await,
+            };
         reply
     }
 
@@ -130,7 +133,14 @@ impl Exchange {
                             .tell(&response(question.raw("id"), &self.ask_client(&question).await));
                     }
                     Event::Message(notice) => self.notify(&notice).await,
-                    Event::Failed(fault) => {
+                    Event::Unsent(fault)
+                        if !cleared.params.has("inputResponses")
+                            && !cleared.params.has("requestState") =>
+                    {
+                        let error = failure(&format!("{fault}; nothing was sent"));
+                        return Relayed::Unsent(Err(error), cleared.intent_id);
+                    }
+                    Event::Failed(fault) | Event::Unsent(fault) => {
                         return Relayed::Open(Err(failure(&format!(
                             "{fault}; the request may or may not have taken effect"
                         ))));

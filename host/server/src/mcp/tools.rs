@@ -14,8 +14,8 @@ use super::upstream::Upstream;
 use crate::api::wire::{Arguments, CallRequest, Settlement};
 use crate::api::{Authorize, Check, Settle};
 
-/// It grants nothing: a call that comes back with it is authorized like any other.
-const AWAITING_APPROVAL: &str = "oncegate:approval";
+/// With the intent's id. It grants nothing: a call that comes back is authorized like any other.
+const AWAITING_APPROVAL: &str = "oncegate:approval:";
 /// Clients give up on a request after a minute, and on a call after ten rounds.
 const HOLD: Duration = Duration::from_secs(45);
 const WATCH: Duration = Duration::from_secs(3600);
@@ -34,11 +34,16 @@ impl Exchange {
                     && !self.is_withheld(tool, definition)
             })
         };
-        Ok(object! {"tools" => definitions.iter().filter(is_shown).collect::<Vec<_>>()})
+        let shown: Vec<_> = definitions.iter().filter(is_shown).collect();
+        if shown.is_empty() {
+            let help = "the policy declares none of the server's tools, or the user has no permission for them";
+            tracing::warn!(event = "no_tools", hidden = definitions.len(), help);
+        }
+        Ok(object! {"tools" => shown})
     }
 
     pub(super) async fn call_tool(&self) -> Reply {
-        // Before anything is spent, so that an upstream which is down costs no approval.
+        // Before anything is spent, so that an upstream which does not start costs no approval.
         let upstream = self.session.upstream(&self.hello).await?;
         let relayed = match self.resume("tools/call") {
             Some(paused) => self.relay_paused(&upstream, paused).await,
@@ -47,9 +52,14 @@ impl Exchange {
                 Err(result) => return Ok(result),
             },
         };
-        let (reply, id) = match relayed {
-            Relayed::Answered(reply, Some(id)) => (reply, id.to_string()),
-            Relayed::Answered(reply, None) | Relayed::Open(reply) => return reply,
+        let (reply, id, error_is_harmless) = match relayed {
+            Relayed::Answered(reply, Some(id)) => {
+                (reply, id.to_string(), self.session.settings.errors_mean_nothing_happened)
+            }
+            Relayed::Unsent(reply, Some(id)) => (reply, id.to_string(), true),
+            Relayed::Answered(reply, None)
+            | Relayed::Unsent(reply, None)
+            | Relayed::Open(reply) => return reply,
         };
         let session = self.session.clone();
         let settle = move |outcome| async move {
@@ -60,7 +70,7 @@ impl Exchange {
         if reply.as_ref().is_ok_and(|result| result.get("isError") != Some(true)) {
             // This changes no budget, so the client need not wait for it.
             self.session.tasks.spawn(settle(Outcome::Done));
-        } else if self.session.settings.errors_mean_nothing_happened {
+        } else if error_is_harmless {
             settle(Outcome::Failed).await;
         }
         reply
@@ -114,7 +124,7 @@ impl Exchange {
             attributes: Some(caller.attributes),
             ..CallRequest::default()
         };
-        let has_come_back = self.params.text("requestState") == AWAITING_APPROVAL;
+        let has_come_back = self.params.text("requestState").starts_with(AWAITING_APPROVAL);
         let declined = self
             .params
             .part("inputResponses")
@@ -130,7 +140,7 @@ impl Exchange {
         let canonical = match (&decision.code, &decision.arguments) {
             (Code::Ok, Some(canonical)) => canonical,
             _ if decision.verdict == Verdict::Pending && !declined => {
-                return self.ask_person(&decision, call, has_come_back).map(Err);
+                return self.ask_person(&decision, call).map(Err);
             }
             _ => return Ok(Err(refusal(&decision))),
         };
@@ -152,7 +162,7 @@ impl Exchange {
         }))
     }
 
-    fn ask_person(&self, decision: &Decision, call: CallRequest, has_come_back: bool) -> Reply {
+    fn ask_person(&self, decision: &Decision, call: CallRequest) -> Reply {
         let can_open_links = self.hello.capabilities.part("elicitation").has("url");
         let Some(url) = decision.approval_url.as_ref().filter(|_| can_open_links) else {
             return Ok(refusal(decision));
@@ -161,9 +171,14 @@ impl Exchange {
         let link = object! {"mode" => "url", "url" => url, "message" => message};
         if self.is_modern() {
             let asked = object! {"approval" => object! {"method" => "elicitation/create", "params" => link}};
-            let asked = Some(asked).filter(|_| !has_come_back);
+            let state = format!(
+                "{AWAITING_APPROVAL}{}",
+                decision.intent_id.map(|id| id.to_string()).unwrap_or_default()
+            );
+            // Each link is shown once. A request that was revoked or has expired gets a new one.
+            let asked = Some(asked).filter(|_| self.params.text("requestState") != state);
             return Ok(
-                object! {"resultType" => "input_required", "inputRequests" => asked, "requestState" => AWAITING_APPROVAL},
+                object! {"resultType" => "input_required", "inputRequests" => asked, "requestState" => state},
             );
         }
         let (session, id) =
@@ -270,6 +285,7 @@ fn explain(decision: &Decision) -> String {
         (Code::InvalidArguments | Code::UnschemedField, ..) => {
             "Correct the arguments and try again."
         }
+        (Code::ValueNotAllowed, ..) => "This value will never pass; another may.",
         (Code::Unavailable | Code::TooManyPending | Code::PolicyChanged, ..) => {
             "Trying again shortly may help."
         }

@@ -14,10 +14,9 @@ use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::headers::{self, Mirrored};
-use super::message::Object;
-use super::upstream::Inbox;
+use super::message::{MESSAGE_BYTES_MAX, Object};
+use super::upstream::{Event, Inbox};
 
-const MESSAGE_BYTES_MAX: usize = 64 << 20;
 /// How long a child has to end by itself once its input is closed.
 const EXIT: Duration = Duration::from_secs(2);
 
@@ -155,19 +154,25 @@ impl Http {
         {
             request = request.header(name, headers::encode(value));
         }
-        let fault = match self.exchange(request, flight).await {
-            Ok(status) => format!("sent no answer (HTTP {status})"),
-            Err(cause) => format!("cannot be reached: {cause}"),
+        let unreachable = |cause| format!("cannot be reached: {cause}");
+        let end = match request.send().await {
+            Err(error) if error.is_connect() => Event::Unsent(unreachable(crate::explain(error))),
+            sent => Event::Failed(match self.read(sent, flight).await {
+                Ok(status) => format!("sent no answer (HTTP {status})"),
+                Err(cause) => unreachable(cause),
+            }),
         };
         // This changes nothing for a request that has had its answer.
-        flight.inspect(|flight| self.inbox.fail(*flight, &fault));
+        if let Some(flight) = flight {
+            self.inbox.end(flight, end);
+        }
     }
 
     /// Takes what the upstream says outside any request, until the task is dropped.
     pub(super) fn listen(self: Arc<Self>) -> AbortOnDropHandle<()> {
         AbortOnDropHandle::new(tokio::spawn(async move {
             while self
-                .exchange(self.request(Method::GET), None)
+                .read(self.request(Method::GET).send().await, None)
                 .await
                 .is_ok_and(|status| status.is_success())
             {
@@ -183,12 +188,12 @@ impl Http {
         }
     }
 
-    async fn exchange(
+    async fn read(
         &self,
-        request: reqwest::RequestBuilder,
+        response: reqwest::Result<reqwest::Response>,
         flight: Option<u64>,
     ) -> Result<StatusCode, String> {
-        let response = request.send().await.map_err(crate::explain)?;
+        let response = response.map_err(crate::explain)?;
         let (status, header) =
             (response.status(), |name| response.headers().get(name)?.to_str().ok());
         if status == StatusCode::NOT_FOUND && self.session.get().is_some() && flight.is_some() {

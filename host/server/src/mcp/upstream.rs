@@ -52,6 +52,8 @@ pub(super) enum Event {
     Answered(Reply),
     /// Nobody knows whether the request took effect.
     Failed(String),
+    /// The request never left.
+    Unsent(String),
     /// A notification, or a request for the client.
     Message(Object),
     Junk,
@@ -163,7 +165,7 @@ impl Upstream {
         self.inbox.flights.lock().insert(id, (sender, may_ask));
         let _stream = match self.inbox.ended.get() {
             Some(fault) => {
-                self.inbox.fail(id, fault);
+                self.inbox.end(id, Event::Unsent(fault.clone()));
                 None
             }
             None => self.transport.send(&request(id, method, params), Some(id), mirrored),
@@ -225,16 +227,16 @@ impl Inbox {
         let message: Object = serde_json::from_str(text).unwrap_or_default();
         let (method, mut flights) = (message.text("method"), self.flights.lock());
         if method.is_empty() {
-            match stream
-                .or(message.get("id"))
-                .filter(|_| message.has("result") || message.has("error"))
-            {
+            match stream.or(message.get("id")).filter(|_| message.is_response()) {
                 Some(id) => drop(
                     flights
                         .remove(&id)
                         .map(|(flight, _)| flight.try_send(Event::Answered(message.reply()))),
                 ),
-                None => flights.values().for_each(|(flight, _)| offer(flight, Event::Junk)),
+                None => flights
+                    .iter()
+                    .filter(|(id, _)| stream.is_none_or(|stream| stream == **id))
+                    .for_each(|(_, (flight, _))| offer(flight, Event::Junk)),
             }
             return;
         }
@@ -261,11 +263,8 @@ impl Inbox {
         }
     }
 
-    pub(super) fn fail(&self, id: u64, fault: &str) {
-        self.flights
-            .lock()
-            .remove(&id)
-            .map(|(flight, _)| flight.try_send(Event::Failed(fault.into())));
+    pub(super) fn end(&self, id: u64, event: Event) {
+        self.flights.lock().remove(&id).map(|(flight, _)| flight.try_send(event));
     }
 
     pub(super) fn close(&self, fault: &str) {
@@ -311,7 +310,7 @@ impl Flight {
         loop {
             match self.next().await {
                 Event::Answered(reply) => return reply,
-                Event::Failed(fault) => return Err(failure(&fault)),
+                Event::Failed(fault) | Event::Unsent(fault) => return Err(failure(&fault)),
                 _ => {}
             }
         }
