@@ -135,3 +135,23 @@ fn the_demo_decides_live_and_leaves_nothing_behind() {
     }
     assert_eq!(std::fs::read_dir(shell.dir.path()).unwrap().count(), 0);
 }
+
+#[test]
+fn a_typed_directory_overrides_a_server_in_the_environment() {
+    let shell = Shell::with_gate(REFUNDS);
+    let run = |line| shell.script(&format!("ONCEGATE_SERVER=http://localhost oncegate {line}"));
+    run("status").expect(2).says("needs a key");
+    run("--dir .oncegate status").expect(0);
+    run("policy list --dir .oncegate").expect(0);
+}
+
+#[test]
+fn a_mistake_on_the_line_is_named_also_in_json() {
+    let shell = Shell::with_gate(REFUNDS);
+    assert_contains(&shell.run("--json status --bogus").expect(2).text("error"), "--bogus");
+    shell
+        .run("key add a --role agent --user u --permission orders:write")
+        .expect(2)
+        .says("an action is");
+    shell.run("--ledger sqlite:typo.sqlite status").expect(2).says("typo.sqlite");
+}

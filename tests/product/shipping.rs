@@ -53,6 +53,8 @@ fn a_backtest_has_an_exit_status_for_ci_and_says_what_it_could_not_judge() {
     shell.write("next.toml", REFUNDS.replace("\"low\"", "\"high\""));
     let report = shell.run("policy backtest next.toml").expect(1);
     report.says("newly needing a person: 1 of read_order, from OK to HUMAN_APPROVAL_REQUIRED");
+    shell.write("next.toml", unattended_refunds());
+    shell.run("policy backtest next.toml").expect(0).says("tools changed  create_refund");
 }
 
 #[test]
@@ -68,7 +70,8 @@ fn a_shadow_follows_the_log_and_changes_no_answer() {
         assert_eq!(change, "newly denied: 1 of read_order, from OK to TOOL_NOT_ALLOWED");
     }
     shell.script(&format!("kill -INT {}", shadow.id())).expect(0);
-    assert_contains(&lines.last().unwrap(), "2 newly denied");
+    assert!(lines.any(|line| line.contains("2 newly denied")));
+    lines.for_each(drop);
     assert_eq!(shadow.wait().unwrap().code(), Some(1));
 }
 
@@ -117,6 +120,7 @@ fn a_gate_that_lists_publishers_loads_nothing_else_by_any_route() {
     shell.run(&format!("policy activate {loose}")).expect(2).says("policy.publishers");
     lax.activate_policy(loose).unwrap();
     shell.run(READ).expect(1).says("POLICY_FAULT");
+    shell.run("status").says("the active policy does not load");
     shell.run("policy rollback").expect(0);
     shell.run(READ).expect(0);
 }

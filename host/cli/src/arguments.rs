@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use clap::{Parser, Subcommand};
+use clap::parser::ValueSource;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::author::AuthorCommand;
 use crate::commands::access::{KeyCommand, PersonCommand, SigningKeyCommand};
@@ -55,6 +56,17 @@ pub(crate) struct Cli {
     pub(crate) key: Option<String>,
     #[command(subcommand)]
     pub(crate) command: Command,
+}
+
+impl Cli {
+    pub(crate) fn read() -> Result<Self, clap::Error> {
+        let matches = Self::command().try_get_matches()?;
+        let mut cli = Self::from_arg_matches(&matches)?;
+        // A gate that is named on the line must not lose to one in the environment.
+        let is_typed = |option| matches.value_source(option) == Some(ValueSource::CommandLine);
+        cli.server.take_if(|_| !is_typed("server") && (is_typed("dir") || is_typed("ledger")));
+        Ok(cli)
+    }
 }
 
 #[derive(Subcommand)]

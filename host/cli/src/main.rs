@@ -7,8 +7,6 @@ mod output;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
 use arguments::{Cli, Command};
 use output::{Output, Status};
 
@@ -16,7 +14,18 @@ use output::{Output, Status};
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = match Cli::read() {
+        Ok(cli) => cli,
+        Err(usage) => {
+            if usage.use_stderr()
+                && std::env::args_os().take_while(|word| word != "--").any(|word| word == "--json")
+            {
+                _ = Output { json: true }
+                    .show(&serde_json::json!({"error": usage.to_string()}), Vec::new);
+            }
+            usage.exit()
+        }
+    };
     let out = Output { json: cli.json };
     let status = run(&cli, out).unwrap_or_else(|error| out.error(&error));
     ExitCode::from(status as u8)

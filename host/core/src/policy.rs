@@ -67,7 +67,7 @@ pub struct Manifest {
 }
 
 /// A declared tool.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Tool {
     /// The first half of the permission that it needs.
     pub action: Action,
@@ -103,7 +103,7 @@ impl Tool {
 }
 
 /// A declared budget.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Budget {
     /// Which charges count.
     pub window: Window,

@@ -89,8 +89,12 @@ impl Builder {
     pub fn open(self, dir: impl AsRef<Path>) -> Result<Gate> {
         let dir = dir.as_ref();
         let settings = self.settings_for(dir)?;
-        if sqlite_path(dir, &settings).is_some_and(|path| !path.exists()) {
-            return Err(Error::NoGate(dir.into()));
+        if let Some(missing) = sqlite_path(dir, &settings).filter(|path| !path.exists()) {
+            return Err(Error::NoGate(if dir.join("keys").exists() {
+                missing
+            } else {
+                dir.into()
+            }));
         }
         let checker = self.checker_for(dir, &settings)?;
         let ledger = open_ledger(dir, &settings)?;

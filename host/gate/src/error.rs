@@ -11,7 +11,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The directory holds no gate.
+    /// This directory, or this ledger file in it, holds no gate.
     #[error("there is no gate in {}; make one with `oncegate init`", .0.display())]
     NoGate(PathBuf),
     /// A file could not be read or written.

@@ -1,6 +1,6 @@
 //! Loading policies, keeping the recent ones ready, and swapping the active one.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -14,7 +14,7 @@ use crate::case::Halt;
 use crate::files::{create_private_dir, too_large};
 use crate::pack::require_trusted;
 use crate::settings::Limits;
-use crate::view::{PolicyDetails, Swap};
+use crate::view::{Declared, PolicyDetails, Swap};
 use crate::{Error, Gate, PolicySource, Report, Result, Settings, Severity, source};
 
 /// A token is held against the policy that recorded it, so a few past ones stay loaded.
@@ -257,16 +257,11 @@ impl Gate {
         let previous_version =
             self.shared.ledger.commit(move |txn| txn.activate(change, actor.name(), now))?;
         *self.shared.policies.likely_active.lock() = version;
-        // One that no longer loads here is taken to have declared nothing.
         let old = previous_version.and_then(|version| self.policy(version).ok());
-        let (old, new) = (old.as_ref().map(|old| &old.manifest), Some(&new.manifest));
         Ok(Swap {
             policy_version: version,
             previous_version,
-            tools_added: only_in(new, old, |manifest| &manifest.tools),
-            tools_removed: only_in(old, new, |manifest| &manifest.tools),
-            budgets_added: only_in(new, old, |manifest| &manifest.budgets),
-            budgets_removed: only_in(old, new, |manifest| &manifest.budgets),
+            declared: Declared::between(old.as_deref(), &new),
         })
     }
 
@@ -285,18 +280,6 @@ impl Gate {
         let config = String::from_utf8_lossy(&config).into();
         Ok(PolicySource { config, ..PolicySource::new("").named(&stored.name).module(module) })
     }
-}
-
-fn only_in<T>(
-    this: Option<&Manifest>,
-    other: Option<&Manifest>,
-    part: fn(&Manifest) -> &BTreeMap<String, T>,
-) -> Vec<String> {
-    let names = this.into_iter().flat_map(|this| part(this).keys());
-    names
-        .filter(|name| other.is_none_or(|other| !part(other).contains_key(*name)))
-        .cloned()
-        .collect()
 }
 
 pub(crate) fn stored(source: &PolicySource, policy: &Policy, now: crate::Time) -> StoredPolicy {

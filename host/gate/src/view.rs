@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Action, ApiKey, Approval, Budget, Debit, Decimal, Digest, Identity, IntentId, JsonText,
-    OwnerKey, Quorum, Risk, Time, Tool, Window,
+    OwnerKey, Policy, Quorum, Risk, Time, Tool, Window,
 };
 
 /// What holds for every decision right now.
@@ -51,14 +51,52 @@ pub struct Swap {
     pub policy_version: Digest,
     /// Active until now.
     pub previous_version: Option<Digest>,
+    /// What the new one declares differently.
+    #[serde(flatten)]
+    pub declared: Declared,
+}
+
+/// What a new policy declares differently from an old one.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Declared {
     /// Tools that only the new one declares.
     pub tools_added: Vec<String>,
     /// Tools that only the old one declared.
     pub tools_removed: Vec<String>,
+    /// Tools whose rule differs.
+    pub tools_changed: Vec<String>,
     /// Budgets that only the new one declares.
     pub budgets_added: Vec<String>,
     /// Budgets that only the old one declared.
     pub budgets_removed: Vec<String>,
+    /// Budgets whose limit, window or overrun differs.
+    pub budgets_changed: Vec<String>,
+}
+
+impl Declared {
+    /// An old policy that no longer loads is taken to have declared nothing.
+    pub(crate) fn between(old: Option<&Policy>, new: &Policy) -> Self {
+        let nothing = stored::Manifest::default();
+        let (old, new) = (old.map_or(&nothing, |old| &old.manifest), &new.manifest);
+        let [tools_added, tools_removed, tools_changed] = compare(&old.tools, &new.tools);
+        let [budgets_added, budgets_removed, budgets_changed] = compare(&old.budgets, &new.budgets);
+        Self {
+            tools_added,
+            tools_removed,
+            tools_changed,
+            budgets_added,
+            budgets_removed,
+            budgets_changed,
+        }
+    }
+}
+
+/// The names that were added, removed and changed.
+fn compare<T: PartialEq>(old: &BTreeMap<String, T>, new: &BTreeMap<String, T>) -> [Vec<String>; 3] {
+    let (kept, added): (Vec<_>, _) = new.keys().cloned().partition(|name| old.contains_key(name));
+    let removed = old.keys().filter(|name| !new.contains_key(*name)).cloned().collect();
+    [added, removed, kept.into_iter().filter(|name| old.get(name) != new.get(name)).collect()]
 }
 
 /// One call on its way from proposal to settlement.

@@ -103,6 +103,7 @@ pub(crate) fn keys(gate: &Connection, command: &KeyCommand, out: Output) -> Resu
                     identity.name.clone(),
                     roles(identity),
                     format!("for {}", identity.person()),
+                    identity.permissions.join(" "),
                     end.unwrap_or_default(),
                 ]
             });

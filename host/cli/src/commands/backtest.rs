@@ -9,7 +9,7 @@ use oncegate::Time;
 use oncegate::audit::{Change, ChangeKind, Prediction};
 
 use super::audit::describe_skipped;
-use super::policies::Files;
+use super::policies::{Files, describe_declared};
 use crate::arguments::Cli;
 use crate::output::{Output, Status, note, text};
 
@@ -80,6 +80,7 @@ fn describe(prediction: &Prediction) -> Vec<String> {
         "{policy_version:.12} judged {judged} decisions: {newly_denied} newly denied, {newly_allowed} newly allowed, \
          {newly_pending} newly needing a person"
     ));
+    lines.extend(describe_declared(&prediction.declared));
     lines.extend(describe_skipped("not judged", &prediction.skipped));
     lines.extend(
         (*without_token > 0)

@@ -70,6 +70,7 @@ pub(crate) fn run(cli: &Cli, proxy: &Mcp) -> Result<Status> {
     let mut caller = Caller::new(proxy.user.clone().unwrap_or_else(account), &proxy.agent)
         .permissions(&proxy.context.permissions);
     caller.attributes = proxy.context.attributes()?;
+    caller.permissions.iter().try_for_each(|permission| oncegate::check_permission(permission))?;
     if caller.permissions.is_empty() {
         caller.permissions.push("*:*".into());
     }

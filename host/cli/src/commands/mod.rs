@@ -46,9 +46,9 @@ impl Cli {
 
     pub(crate) fn require_local(&self) -> oncegate::Result<()> {
         match self.server {
-            Some(_) => {
-                Err(Error::Invalid("this works on a gate's directory, not with --server".into()))
-            }
+            Some(_) => Err(Error::Invalid(
+                "this works on a gate's directory, not with --server or ONCEGATE_SERVER".into(),
+            )),
             None => Ok(()),
         }
     }

@@ -8,7 +8,7 @@ use base64::prelude::BASE64_STANDARD;
 use clap::{Args, Subcommand};
 use oncegate::PolicySource;
 use oncegate::settings::Limits;
-use oncegate::view::Swap;
+use oncegate::view::{Declared, Swap};
 use oncegate_server::api;
 use oncegate_server::api::wire::{Activation, Nothing, Paging, Upload};
 
@@ -116,13 +116,19 @@ pub(crate) fn run(cli: &Cli, command: &PolicyCommand, out: Output) -> Result<Sta
 
 fn describe(swap: &Swap) -> Vec<String> {
     let replaced = swap.previous_version.filter(|previous| *previous != swap.policy_version);
+    let replaced = replaced.map(|previous| format!(", which replaces {previous:.12}"));
+    let heading = format!("activated {}{}", swap.policy_version, replaced.unwrap_or_default());
+    [vec![heading], describe_declared(&swap.declared)].concat()
+}
+
+pub(super) fn describe_declared(declared: &Declared) -> Vec<String> {
     let names = |names: &[String]| (!names.is_empty()).then(|| names.join(", "));
-    let changes = details([
-        ("replaces", replaced.map(|previous| format!("{previous:.12}"))),
-        ("tools added", names(&swap.tools_added)),
-        ("tools removed", names(&swap.tools_removed)),
-        ("budgets added", names(&swap.budgets_added)),
-        ("budgets removed", names(&swap.budgets_removed)),
-    ]);
-    [vec![format!("activated {}", swap.policy_version)], changes].concat()
+    details([
+        ("tools added", names(&declared.tools_added)),
+        ("tools removed", names(&declared.tools_removed)),
+        ("tools changed", names(&declared.tools_changed)),
+        ("budgets added", names(&declared.budgets_added)),
+        ("budgets removed", names(&declared.budgets_removed)),
+        ("budgets changed", names(&declared.budgets_changed)),
+    ])
 }

@@ -41,7 +41,7 @@ pub(crate) enum StateCommand {
 pub(crate) enum LedgerCommand {
     /// Copy a stopped gate's whole ledger to an empty one; the keys stay in the directory
     Copy {
-        /// The ledger to fill: sqlite:PATH, postgres://... or redis://...
+        /// The ledger to fill: sqlite:PATH from the gate's directory, postgres://... or redis://...
         #[arg(long, value_name = "URL")]
         to: String,
         /// The ledger to read; by default the gate's own
@@ -84,7 +84,15 @@ pub(crate) fn run(gate: &Connection, command: &StateCommand, out: Output) -> Res
     let (heading, status) = match command {
         StateCommand::Freeze => ("frozen", gate.send::<api::Freeze>("", Nothing {})?),
         StateCommand::Thaw => ("thawed", gate.send::<api::Thaw>("", Nothing {})?),
-        StateCommand::Status => ("the gate", gate.send::<api::GetStatus>("", Nothing {})?),
+        StateCommand::Status => {
+            let status = gate.send::<api::GetStatus>("", Nothing {})?;
+            if let Err(cause) = gate.send::<api::GetPolicy>("active", Nothing {}) {
+                note(&format!(
+                    "warning: every call is refused, since the active policy does not load: {cause}"
+                ));
+            }
+            ("the gate", status)
+        }
         StateCommand::Budgets => {
             let balances = super::all_pages(|after| {
                 gate.send::<api::ListBudgets>("", Paging { after, limit: 1000.try_into().ok() })

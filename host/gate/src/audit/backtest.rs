@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::rerun::{Books, Judged, Key, Skipped, is_decision, judge_all, key};
 use super::{Source, parse};
+use crate::view::Declared;
 use crate::{
     Approver, Code, Decision, Digest, Event, Gate, JsonText, Policy, PolicySource, Record, Result,
     Time, Verdict,
@@ -32,6 +33,9 @@ pub struct Backtest {
 pub struct Prediction {
     /// The candidate.
     pub policy_version: Digest,
+    /// What it declares differently from the active policy, whether or not a recorded call shows it.
+    #[serde(flatten)]
+    pub declared: Declared,
     /// The last record that has been read.
     pub records: u64,
     /// Decisions that the candidate has judged.
@@ -98,6 +102,7 @@ impl Gate {
         let candidate = self.shared.policies.checker.apart().load(candidate)?;
         let prediction = Prediction {
             policy_version: candidate.version,
+            declared: Declared::between(self.active_policy().ok().as_deref(), &candidate),
             records: 0,
             judged: 0,
             newly_denied: 0,
