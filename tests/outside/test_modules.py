@@ -20,7 +20,7 @@ def test_an_example_in_another_language_passes_its_fixtures(gate, language):
 def test_the_rust_example_passes_its_fixtures(gate):
     example, module = ROOT / "policies/office-hours", gate.folder / "policy.wasm"
     gate.run("policy", "build", example, "--output", module, "--", "--locked")
-    assert gate.json("policy", "test", example, "--module", module)["passed"] == 3
+    assert gate.json("policy", "test", example, "--module", module)["passed"] == 4
 
 
 def test_a_new_crate_builds_passes_and_reports_a_panic_outside_this_repository(gate):
