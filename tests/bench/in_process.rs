@@ -82,11 +82,17 @@ fn main() {
         measure("redeem, 64 callers", || redeem(gate, 64)),
     ];
     measures.extend(long.iter().map(|long| measure("authorize, long log", || authorize(long))));
-    for bytes in [10_000, 100_000, 1_000_000] {
-        let text = "A line of a file, with \\\"quotes\\\" in it.\\n".repeat(bytes / 43);
+    let (quoted, plain) = (r#"A line of a file, with \"quotes\" in it.\n"#, "Prose. ");
+    for (size, bytes, line) in [
+        ("10 KB", 10_000, quoted),
+        ("100 KB", 100_000, quoted),
+        ("1 MB", 1_000_000, quoted),
+        ("1 MB and no escapes", 1_000_000, plain),
+    ] {
+        let text = line.repeat(bytes / line.len());
         let call = Call::new(&refund().caller, "write", format!(r#"{{"text": "{text}"}}"#));
         let spend = move || each_us(20, || assert!(texts.authorize(&call).decision().is_allow()));
-        measures.push(measure(&format!("authorize, {bytes} bytes"), spend));
+        measures.push(measure(&format!("authorize, {size}"), spend));
     }
     for (name, take) in (0..ROUNDS).flat_map(|_| &measures) {
         println!("{name}\t{}", take());

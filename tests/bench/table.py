@@ -99,7 +99,7 @@ def start():
     rounds = [
         start_to_first_decision(serve, url, key, refund(18, **ALICE), env=gate.env, **place)
         + start_to_first_decision(opa.command, opa.url, "", opa.body)
-        for _ in range(ROUNDS)
+        for _ in range(3 * ROUNDS)
     ]
     own_ms, own_mb, opa_ms, opa_mb = zip(*rounds, strict=True)
     row("Start to first decision", own_ms, " ms", opa_ms, "OPA", "at most 1")
@@ -177,9 +177,9 @@ def library():
     ]:
         if name in took:
             row(measure, took[name], " µs", took.get(floor), floor, f"at most {most}" * bool(most))
-    for size, name in [(10_000, "10 KB"), (100_000, "100 KB"), (1_000_000, "1 MB")]:
-        times = [us / 1000 for us in took[f"authorize, {size} bytes"]]
-        row(f"`authorize` with {name}", times, " ms", target="under 20 ms" * (name == "1 MB"))
+    for size in ["10 KB", "100 KB", "1 MB", "1 MB and no escapes"]:
+        times = [us / 1000 for us in took[f"authorize, {size}"]]
+        row(f"`authorize` with {size}", times, " ms", target="under 20 ms" * ("MB" in size))
     loads = [us / 1000 for us in took["load 5000 tools"]]
     row("Loading 5,000 tools", loads, " ms", target="under 1 s")
 
