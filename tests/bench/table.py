@@ -194,7 +194,7 @@ def python():
         assert embedded.check("create_refund", ARGUMENTS, **ALICE)
 
     own, rust = [], []
-    for _ in range(ROUNDS):
+    for _ in range(3 * ROUNDS):
         rust += in_rust("check")["check"]
         own.append(min(timeit.repeat(check, number=1000, repeat=3)) * 1000)
     row("`check` from Python", own, " µs", rust, "Rust", "at most 1.5")

@@ -1,8 +1,8 @@
 //! What the back ends behind a socket share: a pool, reconnection, and few round trips.
 //!
 //! Replicas take turns to commit. A batch's rules would make a round trip for each key, so they are
-//! first run as if every key that is not known yet were absent. Those keys are then fetched
-//! together, and the rules run again unless the guess was right.
+//! first run on guesses: that a key is as this replica last saw it, or else absent. Those keys are
+//! then fetched together, and the rules run again unless every guess was right.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -18,6 +18,8 @@ const READERS_MAX: usize = 8;
 const GUESSES_MAX: usize = 4;
 const CONFLICTS_MAX: usize = 8;
 const RECORDS_PAGE: usize = 128;
+const HINTS_MAX: usize = 2048;
+const HINT_BYTES_MAX: usize = 2048;
 
 /// One connection to a database. It is closed after any error.
 pub(crate) trait Link: Send {
@@ -40,11 +42,13 @@ pub(crate) trait Link: Send {
 
 type Connect = Box<dyn Fn() -> Result<Box<dyn Link>> + Send + Sync>;
 type Place = Option<Box<dyn Link>>;
+/// Values as they last were. INVARIANT: only ever a guess, which a fetch must confirm.
+type Hints = HashMap<Vec<u8>, Vec<u8>>;
 
 pub(crate) struct Remote {
     connect: Connect,
     timeout: Duration,
-    writer: Mutex<Place>,
+    writer: Mutex<(Place, Hints)>,
     /// The places that are free, connected or not.
     readers: Mutex<Vec<Place>>,
     reader_freed: Condvar,
@@ -103,11 +107,11 @@ impl Backend for Remote {
     }
 
     fn commit(&self, work: &mut dyn FnMut(&dyn Snapshot) -> Result<Changes>) -> Result<()> {
-        let mut writer = self.writer.lock();
+        let (writer, hints) = &mut *self.writer.lock();
         for _ in 0..CONFLICTS_MAX {
-            let last_seq = self.repeatable(&mut writer, |link| link.begin())?;
+            let last_seq = self.repeatable(writer, |link| link.begin())?;
             let mut link = writer.take().ok_or_else(too_slow)?;
-            let changes = settle(&mut *link, last_seq, work)?;
+            let changes = settle(&mut *link, last_seq, hints, work)?;
             // INVARIANT: never tried again after an error, since it may have been applied.
             let is_written = link.write(&changes)?;
             *writer = Some(link);
@@ -127,45 +131,65 @@ impl Backend for Remote {
 fn settle(
     link: &mut dyn Link,
     last_seq: u64,
+    hints: &mut Hints,
     work: &mut dyn FnMut(&dyn Snapshot) -> Result<Changes>,
 ) -> Result<Changes> {
-    let guessed = RefCell::default();
-    let mut turn =
-        Turn { link: RefCell::new(link), last_seq, known: HashMap::new(), guessed, rounds: 0 };
-    loop {
+    let (known, guessed) = Default::default();
+    let mut turn = Turn { link: RefCell::new(link), last_seq, hints, known, guessed, rounds: 0 };
+    let changes = loop {
         let changes = work(&turn);
         let guessed = turn.guessed.take();
         if guessed.is_empty() {
-            return changes;
+            break changes?;
         }
         let values = turn.link.get_mut().fetch(&guessed)?;
-        if values.iter().all(Option::is_none) {
-            return changes;
+        let were_right =
+            guessed.iter().map(|key| hints.get(key)).eq(values.iter().map(Option::as_ref));
+        turn.known.get_mut().extend(guessed.into_iter().zip(values));
+        if were_right {
+            break changes?;
         }
-        turn.known.extend(guessed.into_iter().zip(values));
         turn.rounds += 1;
+    };
+    let known = turn.known.into_inner();
+    if hints.len() > HINTS_MAX {
+        hints.clear();
     }
+    for (key, value) in known {
+        // A key that was absent is most likely a new intent's, and will not be read again soon.
+        let latest =
+            value.and_then(|value| changes.state.get(&key).cloned().unwrap_or(Some(value)));
+        match latest.filter(|value| value.len() <= HINT_BYTES_MAX) {
+            Some(value) => hints.insert(key, value),
+            None => hints.remove(&key),
+        };
+    }
+    Ok(changes)
 }
 
 /// What a batch sees while its replica has the turn.
 struct Turn<'t> {
     link: RefCell<&'t mut dyn Link>,
     last_seq: u64,
-    known: HashMap<Vec<u8>, Option<Vec<u8>>>,
+    hints: &'t Hints,
+    known: RefCell<HashMap<Vec<u8>, Option<Vec<u8>>>>,
     guessed: RefCell<Vec<Vec<u8>>>,
     rounds: usize,
 }
 
 impl Snapshot for Turn<'_> {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        if let Some(value) = self.known.get(key) {
-            Ok(value.clone())
-        } else if self.rounds < GUESSES_MAX && !crate::txn::is_head(key) {
-            self.guessed.borrow_mut().push(key.into());
-            Ok(None)
-        } else {
-            Ok(self.link.borrow_mut().fetch(&[key.into()])?.pop().flatten())
+        if let Some(value) = self.known.borrow().get(key) {
+            return Ok(value.clone());
         }
+        let hint = self.hints.get(key);
+        if self.rounds < GUESSES_MAX && (hint.is_some() || !crate::txn::is_head(key)) {
+            self.guessed.borrow_mut().push(key.into());
+            return Ok(hint.cloned());
+        }
+        let value = self.link.borrow_mut().fetch(&[key.into()])?.pop().flatten();
+        self.known.borrow_mut().insert(key.into(), value.clone());
+        Ok(value)
     }
 
     fn scan(&self, after: &[u8], before: &[u8], limit: usize) -> Result<Vec<Pair>> {
