@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use oncegate_core::Manifest;
 use parking_lot::{Condvar, Mutex};
@@ -30,6 +31,7 @@ struct Shared {
     limits: Limits,
     free_slots: Mutex<u32>,
     slot_freed: Condvar,
+    has_compiled: AtomicBool,
 }
 
 /// A compiled component that imports nothing and exports the contract.
@@ -81,16 +83,18 @@ impl Sandbox {
             config.cache(Some(Cache::new(cache).map_err(unable)?));
         }
         let engine = Engine::new(&config).map_err(unable)?;
-        let (free_slots, slot_freed) = (Mutex::new(slots), Condvar::new());
-        Ok(Self(Arc::new(Shared { engine, limits, free_slots, slot_freed })))
+        let (free_slots, (slot_freed, has_compiled)) = (Mutex::new(slots), Default::default());
+        Ok(Self(Arc::new(Shared { engine, limits, free_slots, slot_freed, has_compiled })))
     }
 
     /// Compiles a component, or takes it from the cache.
     pub fn compile(&self, bytes: &[u8]) -> Result<Module, Fault> {
         contract::check_header(bytes)?;
         let engine = &self.0.engine;
-        let component =
-            in_background(|| Component::from_binary(engine, bytes))?.map_err(|error| {
+        // The first module has no decisions to give way to, and would starve on a busy machine.
+        let gives_way = self.0.has_compiled.swap(true, Ordering::Relaxed);
+        let component = on_own_threads(gives_way, || Component::from_binary(engine, bytes))?
+            .map_err(|error| {
                 Fault::Module(format!(
                     "the component is damaged or past the sandbox's limits: {error:#}"
                 ))
@@ -114,12 +118,14 @@ impl Sandbox {
     }
 }
 
-/// Runs `work`, and all that it does in parallel, on threads that give way to decisions.
-fn in_background<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T, Fault> {
-    let pool = rayon::ThreadPoolBuilder::new();
-    // Elsewhere this would slow the whole process.
-    #[cfg(target_os = "linux")]
-    let pool = pool.start_handler(|_| _ = rustix::process::setpriority_process(None, 19));
+/// Runs `work`, and all that it does in parallel, on threads that may give way to decisions.
+fn on_own_threads<T: Send>(gives_way: bool, work: impl FnOnce() -> T + Send) -> Result<T, Fault> {
+    let pool = rayon::ThreadPoolBuilder::new().start_handler(move |_| {
+        // Elsewhere this would slow the whole process.
+        if gives_way && cfg!(target_os = "linux") {
+            _ = rustix::process::setpriority_process(None, 19);
+        }
+    });
     let pool = pool.build().map_err(|error| Fault::Host(format!("cannot compile: {error}")))?;
     Ok(pool.install(work))
 }
