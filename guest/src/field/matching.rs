@@ -100,7 +100,7 @@ impl Matcher {
         match &self.0 {
             Entry::Exact(text) | Entry::Glob(text) => text,
             Entry::Amount(amount) => amount.as_str(),
-            Entry::Either(readings) => readings[0].text(),
+            Entry::Either(readings) => readings.first().map_or("", Self::text),
         }
     }
 }
