@@ -53,6 +53,10 @@ def test_replicas_start_together_and_each_change_holds_on_all(database, tmp_path
     replicas = [Gate(tmp_path / name) for name in "abc"]
     for replica in replicas:
         replica.env = gate.env
+        # One that finds the gate already made does not make itself a key.
+        (replica.dir / "keys").mkdir(parents=True)
+        genpkey = "openssl genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-256 -out signing.key"
+        subprocess.run(genpkey.split(), cwd=replica.dir / "keys", check=True)
     with ThreadPoolExecutor() as pool:
         a, b, c = gate.servers = list(pool.map(Gate.serve, replicas))
     gate.dir, gate.folder = replicas[0].dir, replicas[0].folder
