@@ -70,8 +70,7 @@ fn a_shadow_follows_the_log_and_changes_no_answer() {
         assert_eq!(change, "newly denied: 1 of read_order, from OK to TOOL_NOT_ALLOWED");
     }
     shell.script(&format!("kill -INT {}", shadow.id())).expect(0);
-    assert!(lines.any(|line| line.contains("2 newly denied")));
-    lines.for_each(drop);
+    assert_contains(&lines.last().unwrap(), "2 newly denied");
     assert_eq!(shadow.wait().unwrap().code(), Some(1));
 }
 

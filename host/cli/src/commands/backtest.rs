@@ -75,12 +75,15 @@ fn describe(prediction: &Prediction) -> Vec<String> {
         without_token,
         ..
     } = prediction;
-    let mut lines: Vec<_> = prediction.changes.iter().flat_map(describe_change).collect();
+    let mut lines = describe_declared(&prediction.declared);
+    if !lines.is_empty() {
+        lines.insert(0, "against the active policy:".into());
+    }
+    lines.extend(prediction.changes.iter().flat_map(describe_change));
     lines.push(format!(
         "{policy_version:.12} judged {judged} decisions: {newly_denied} newly denied, {newly_allowed} newly allowed, \
          {newly_pending} newly needing a person"
     ));
-    lines.extend(describe_declared(&prediction.declared));
     lines.extend(describe_skipped("not judged", &prediction.skipped));
     lines.extend(
         (*without_token > 0)
