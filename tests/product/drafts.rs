@@ -160,9 +160,9 @@ fn agentdojo_users_calls_pass_and_no_injected_call_redeems_their_tokens() {
         return std::io::Write::write_all(&mut std::io::stderr(), absent.as_bytes()).unwrap();
     }
     let mut refused = 0;
-    for file in std::fs::read_dir(folder).unwrap() {
-        let suite: Value =
-            serde_json::from_slice(&std::fs::read(file.unwrap().path()).unwrap()).unwrap();
+    let files = std::fs::read_dir(folder).unwrap().map(|file| file.unwrap().path());
+    for file in files.filter(|file| file.extension().is_some_and(|ending| ending == "json")) {
+        let suite: Value = serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap();
         let calls = |tasks: &str| -> Vec<_> {
             let tasks = suite[tasks].as_array().unwrap().iter();
             let calls = tasks.flat_map(|task| task["calls"].as_array().unwrap());
