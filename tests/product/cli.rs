@@ -155,3 +155,26 @@ fn a_mistake_on_the_line_is_named_also_in_json() {
         .says("an action is");
     shell.run("--ledger sqlite:typo.sqlite status").expect(2).says("typo.sqlite");
 }
+
+#[test]
+fn an_accounts_gates_share_compiled_modules_unless_others_could_write_there() {
+    let shell = Shell::new();
+    let init = |gate: &str| {
+        let script = format!(
+            "unset ONCEGATE_CACHE_DIR; XDG_CACHE_HOME=$PWD/home oncegate init --dir {gate}"
+        );
+        shell.script(&script).expect(0);
+    };
+    let compiled = |folder: &str| {
+        let files = walkdir::WalkDir::new(shell.path(folder)).into_iter().map(Result::unwrap);
+        files.filter(|file| file.metadata().unwrap().len() > 100_000).count()
+    };
+    init("a");
+    init("b");
+    assert_eq!(["home/oncegate", "a/cache", "b/cache"].map(compiled), [1, 0, 0]);
+    assert_eq!(shell.script("stat -c %a home/oncegate").stdout, "700\n");
+
+    shell.script("chmod 777 home").expect(0);
+    init("c");
+    assert_eq!(compiled("c/cache"), 1);
+}

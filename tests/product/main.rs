@@ -18,6 +18,7 @@ mod fixtures;
 mod frozen;
 mod fuzzed;
 mod hostile;
+mod layers;
 mod ledger;
 mod proofs;
 mod properties;

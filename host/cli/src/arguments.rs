@@ -1,7 +1,5 @@
 //! The command line. Each group of commands declares its own arguments beside its code.
 
-use std::path::PathBuf;
-
 use clap::parser::ValueSource;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
@@ -13,6 +11,7 @@ use crate::commands::intents::IntentCommand;
 use crate::commands::policies::PolicyCommand;
 use crate::commands::state::{Init, LedgerCommand, StateCommand};
 use crate::commands::{backtest::Backtest, mcp::Mcp, serve::Serve};
+use crate::options::GlobalOptions;
 
 /// A gate between AI agents and their tools: each approval is good for one exact call, once.
 #[derive(Parser)]
@@ -21,39 +20,8 @@ use crate::commands::{backtest::Backtest, mcp::Mcp, serve::Serve};
     after_help = "Exit status: 0 allow or success, 1 deny or a failed check, 2 error, 3 pending."
 )]
 pub(crate) struct Cli {
-    /// The gate's directory
-    #[arg(
-        long,
-        global = true,
-        env = "ONCEGATE_DIR",
-        default_value = ".oncegate",
-        help_heading = "Global options"
-    )]
-    pub(crate) dir: PathBuf,
-    /// Print JSON
-    #[arg(long, global = true, help_heading = "Global options")]
-    pub(crate) json: bool,
-    /// The ledger, if not that of the settings: sqlite:PATH, postgres://... or redis://...
-    #[arg(long, global = true, value_name = "URL", help_heading = "Global options")]
-    pub(crate) ledger: Option<String>,
-    /// Work on the gate that is served at this address, instead of a directory
-    #[arg(
-        long,
-        global = true,
-        env = "ONCEGATE_SERVER",
-        value_name = "URL",
-        help_heading = "Global options"
-    )]
-    pub(crate) server: Option<String>,
-    /// An API key or a JWT for that server
-    #[arg(
-        long,
-        global = true,
-        env = "ONCEGATE_KEY",
-        hide_env_values = true,
-        help_heading = "Global options"
-    )]
-    pub(crate) key: Option<String>,
+    #[command(flatten)]
+    pub(crate) options: GlobalOptions,
     #[command(subcommand)]
     pub(crate) command: Command,
 }
@@ -64,7 +32,9 @@ impl Cli {
         let mut cli = Self::from_arg_matches(&matches)?;
         // A gate that is named on the line must not lose to one in the environment.
         let is_typed = |option| matches.value_source(option) == Some(ValueSource::CommandLine);
-        cli.server.take_if(|_| !is_typed("server") && (is_typed("dir") || is_typed("ledger")));
+        if !is_typed("server") && (is_typed("dir") || is_typed("ledger")) {
+            cli.options.server = None;
+        }
         Ok(cli)
     }
 }

@@ -3,6 +3,7 @@
 mod arguments;
 mod author;
 mod commands;
+mod options;
 mod output;
 
 use std::process::ExitCode;
@@ -26,7 +27,7 @@ fn main() -> ExitCode {
             usage.exit()
         }
     };
-    let out = Output { json: cli.json };
+    let out = Output { json: cli.options.json };
     let status = run(&cli, out).unwrap_or_else(|error| out.error(&error));
     ExitCode::from(status as u8)
 }
@@ -34,23 +35,24 @@ fn main() -> ExitCode {
 fn run(cli: &Cli, out: Output) -> anyhow::Result<Status> {
     use arguments::Policy;
     use commands::{access, audit, backtest, calls, intents, mcp, policies, serve, state};
+    let options = &cli.options;
     match &cli.command {
         Command::Demo => author::demo::run(out),
-        Command::Init(init) => state::init(cli, init, out),
-        Command::Serve(arguments) => serve::run(cli, arguments, out),
-        Command::Mcp(arguments) => mcp::run(cli, arguments),
-        Command::Call(command) => calls::run(cli, command, out),
-        Command::Intent(command) => intents::run(cli, command, out),
-        Command::State(command) => state::run(&cli.connect()?, command, out),
-        Command::Policy(Policy::Operate(command)) => policies::run(cli, command, out),
-        Command::Policy(Policy::Backtest(arguments)) => backtest::run(cli, arguments, out),
-        Command::Policy(Policy::Shadow(arguments)) => backtest::shadow(cli, arguments, out),
-        Command::Policy(Policy::Author(command)) => author::run(cli, command, out),
-        Command::Audit(command) => audit::run(cli, command, out),
-        Command::Key(command) => access::keys(&cli.connect()?, command, out),
-        Command::Person(command) => access::people(&cli.connect()?, command, out),
-        Command::SigningKey(command) => access::signing_keys(&cli.connect()?, command, out),
-        Command::Ledger(command) => state::ledger(cli, command, out),
+        Command::Init(init) => state::init(options, init, out),
+        Command::Serve(arguments) => serve::run(options, arguments, out),
+        Command::Mcp(arguments) => mcp::run(options, arguments),
+        Command::Call(command) => calls::run(options, command, out),
+        Command::Intent(command) => intents::run(options, command, out),
+        Command::State(command) => state::run(&options.connect()?, command, out),
+        Command::Policy(Policy::Operate(command)) => policies::run(options, command, out),
+        Command::Policy(Policy::Backtest(arguments)) => backtest::run(options, arguments, out),
+        Command::Policy(Policy::Shadow(arguments)) => backtest::shadow(options, arguments, out),
+        Command::Policy(Policy::Author(command)) => author::run(options, command, out),
+        Command::Audit(command) => audit::run(options, command, out),
+        Command::Key(command) => access::keys(&options.connect()?, command, out),
+        Command::Person(command) => access::people(&options.connect()?, command, out),
+        Command::SigningKey(command) => access::signing_keys(&options.connect()?, command, out),
+        Command::Ledger(command) => state::ledger(options, command, out),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(

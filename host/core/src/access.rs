@@ -76,7 +76,7 @@ impl Identity {
 }
 
 /// An API key, without the key itself.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ApiKey {
     /// The start of its hash.
@@ -96,8 +96,8 @@ impl ApiKey {
     }
 }
 
-/// Someone who signs in with a passkey, as the ledger stores them.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+/// Someone who signs in with a passkey.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Person {
     /// Their name, roles and groups.
     pub identity: Identity,
@@ -117,7 +117,7 @@ impl Person {
 }
 
 /// A passkey, and what keeps its signatures from being used twice.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct HeldPasskey {
     /// The public part.
     pub passkey: Passkey,

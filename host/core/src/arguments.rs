@@ -24,6 +24,12 @@ impl JsonText {
     pub fn as_str(&self) -> &str {
         &self.0
     }
+
+    /// For the ledger, which gives back the text that it was given.
+    #[doc(hidden)]
+    pub fn from_stored(text: &str) -> Self {
+        Self(text.into())
+    }
 }
 
 impl From<&Value<'_>> for JsonText {

@@ -1,9 +1,10 @@
 use std::collections::BTreeMap;
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Action, Code, Debit, Decimal, Digest, IntentId, JsonText, Quorum, Risk, Time, words};
+use crate::{
+    Action, Approval, Code, Debit, Decimal, Digest, IntentId, JsonText, Quorum, Risk, Time, words,
+};
 
 /// Who a call is for. It comes from a credential or a trusted application, never from the model.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -50,26 +51,6 @@ impl Caller {
     }
 }
 
-/// One person's yes.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Approval {
-    /// Who.
-    pub name: String,
-    /// The groups that they were in.
-    pub groups: Vec<String>,
-    /// When.
-    pub at: Time,
-    /// Whether they signed it with a passkey.
-    pub passkey: bool,
-}
-
-impl Approval {
-    /// Names that differ only in case or padding are one person, who must not count twice.
-    pub fn is_by(&self, name: &str) -> bool {
-        self.name.trim().to_lowercase() == name.trim().to_lowercase()
-    }
-}
-
 words! {
     /// What came of a call that ran.
     Outcome {
@@ -81,7 +62,7 @@ words! {
 }
 
 /// Where an intent stands. It only moves down this list.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum State {
     /// It waits for a person.
     Pending,
@@ -134,13 +115,13 @@ impl State {
     }
 }
 
-/// One exact call on its way from proposal to settlement, as the ledger stores it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// One exact call on its way from proposal to settlement.
+#[derive(Clone, Debug, PartialEq)]
 pub struct Intent {
     /// Its name.
     pub id: IntentId,
-    /// The audit record that made it; zero until it is stored.
-    pub seq: u64,
+    /// The audit record with which it was stored, once it has been.
+    pub stored_with: Option<u64>,
     /// Where it stands.
     pub state: State,
     /// When an open state runs out, or a rejection stops answering for the same call.
@@ -182,6 +163,11 @@ pub struct Intent {
 }
 
 impl Intent {
+    /// Whether the ledger has it. A call that is only being judged has an intent too.
+    pub fn is_stored(&self) -> bool {
+        self.stored_with.is_some()
+    }
+
     /// Whether the approvals so far satisfy `quorum`.
     pub fn meets(&self, quorum: &Quorum) -> bool {
         quorum.missing(&self.approvals, &self.caller.user) == 0

@@ -3,8 +3,11 @@
 //! This crate is a part of `oncegate`, which exports what applications need of it.
 
 mod access;
+mod approval;
 pub mod arguments;
+mod assessment;
 mod audit;
+mod balances;
 mod code;
 mod decision;
 mod entry;
@@ -15,16 +18,19 @@ mod schema;
 mod time;
 
 pub use access::{ApiKey, Assertion, HeldPasskey, Identity, Passkey, Person, Role};
+pub use approval::{Approval, Quorum};
 pub use arguments::JsonText;
+pub use assessment::{Ask, Assessment, assess};
 pub use audit::{Event, Personal, Record};
+pub use balances::{Balances, Shortfall};
 pub use code::Code;
 pub use decision::{Decision, Remaining, Verdict};
 pub use entry::Entry;
 pub use id::{Digest, IntentId, OwnerKey, ParseIdError};
-pub use intent::{Approval, Caller, Intent, Outcome, State};
+pub use intent::{Caller, Intent, Outcome, State};
 pub use policy::{
-    Action, Budget, CALLS_UNIT, Charge, Debit, Diagnostic, Manifest, Overrun, Quorum, Risk, Terms,
-    Tool, Window,
+    Action, Budget, CALLS_UNIT, Charge, Debit, Diagnostic, Manifest, Overrun, Risk, Terms, Tool,
+    Window,
 };
 pub use rust_decimal::Decimal;
 pub use time::Time;

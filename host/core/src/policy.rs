@@ -8,7 +8,7 @@ use jiff::ToSpan;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Approval, Decimal, OwnerKey, Time, words};
+use crate::{Decimal, OwnerKey, Quorum, Time, words};
 
 /// The unit of a budget that counts calls.
 pub const CALLS_UNIT: &str = "calls";
@@ -188,9 +188,11 @@ pub struct Terms {
     pub risk: Risk,
     /// A heading for approvers.
     pub summary: String,
-    /// Why a person is needed, if one is.
-    pub ask: Option<String>,
-    /// Who that must be.
+    /// Whether the tool is wide.
+    pub wide: bool,
+    /// Why the module wants a person, if it does.
+    pub module_asks: Option<String>,
+    /// Who must agree when a person is needed.
     pub quorum: Quorum,
     /// One for each counter.
     pub charges: Vec<Charge>,
@@ -233,48 +235,6 @@ impl Debit {
     pub fn costs<'d>(debits: impl IntoIterator<Item = &'d Debit>) -> BTreeSet<(&'d str, Decimal)> {
         let priced = debits.into_iter().filter(|debit| debit.unit != CALLS_UNIT);
         priced.map(|debit| (debit.unit.as_str(), debit.amount)).collect()
-    }
-}
-
-/// Who must agree when a person is needed.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Quorum {
-    /// Distinct people.
-    pub count: u8,
-    /// Each must be in one of these. Empty means any approver.
-    pub groups: Vec<String>,
-    /// Whether the call's own user may be one of them.
-    pub user_counts: bool,
-    /// Whether each must sign with a passkey. The gate's settings say so, not the policy.
-    pub passkeys: bool,
-}
-
-impl Quorum {
-    /// Whether this approval of a call for `user` counts, and if not, why.
-    pub fn admits(&self, approval: &Approval, user: &str) -> Result<(), String> {
-        self.includes(approval, user)?;
-        match self.passkeys && !approval.passkey {
-            true => Err("this request can only be approved with a passkey, in the browser".into()),
-            false => Ok(()),
-        }
-    }
-
-    /// Whether the person behind `approval` has a say in a call for `user`, and if not, why.
-    pub fn includes(&self, approval: &Approval, user: &str) -> Result<(), String> {
-        if !self.user_counts && approval.is_by(user) {
-            Err("a user may not approve their own request for this tool".into())
-        } else if self.groups.is_empty() || self.groups.iter().any(|g| approval.groups.contains(g))
-        {
-            Ok(())
-        } else {
-            Err(format!("an approver must be in the group {}", self.groups.join(" or ")))
-        }
-    }
-
-    /// How many more people must agree. `approvals` are by distinct people.
-    pub fn missing(&self, approvals: &[Approval], user: &str) -> usize {
-        let counted = approvals.iter().filter(|approval| self.admits(approval, user).is_ok());
-        usize::from(self.count).saturating_sub(counted.count())
     }
 }
 

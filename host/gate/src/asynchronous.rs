@@ -1,6 +1,8 @@
 use oncegate_core::{Decision, IntentId, Outcome};
 
-use crate::{Approver, Call, Clearance, Gate, Redemption, Result, Revocation, view};
+use crate::base::Result;
+use crate::gate::Gate;
+use crate::model::{Approver, Call, Clearance, Redemption, Revocation, view};
 
 /// A [`Gate`] for async code, on any runtime. Its work runs on a pool of threads, so it never
 /// blocks the executor.

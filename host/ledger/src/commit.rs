@@ -77,6 +77,7 @@ impl Leader {
             batch.committed = shared.backend.commit(&mut |snapshot| {
                 let mut txn = Txn::begin(snapshot, &shared.options, true)?;
                 batch.jobs.iter().try_for_each(|job| job.run(&mut txn))?;
+                txn.prune()?;
                 txn.finish()
             });
         }

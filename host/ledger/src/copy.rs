@@ -1,7 +1,7 @@
 //! Moves a whole ledger to another store, byte for byte.
 
-use crate::backend::Changes;
-use crate::txn::is_head;
+use crate::format::{decode_head, is_head};
+use crate::store::Changes;
 use crate::{Error, Ledger, Result};
 
 const BATCH_BYTES: usize = 4 << 20;
@@ -38,7 +38,12 @@ impl Ledger {
             let Some((last, _)) = page.last() else { break };
             after.clone_from(last);
             for (key, value) in page {
-                if is_head(&key) { &mut head } else { &mut batch }.state.insert(key, Some(value));
+                if is_head(&key) {
+                    head.upgrade = Some(decode_head(&value)?.1);
+                    head.state.insert(key, Some(value));
+                } else {
+                    batch.state.insert(key, Some(value));
+                }
             }
             if batch.state.len() >= 4096 || batch.bytes() >= BATCH_BYTES {
                 write(&mut batch)?;

@@ -5,7 +5,6 @@
 //! through counts whole, so merging can only make the gate stricter.
 
 use oncegate_core::{Charge, Debit, Decimal, OwnerKey, Time, Window};
-use serde::{Deserialize, Serialize};
 
 /// Up to this many charges, every window is exact. Each decision reads and writes all the sums, and
 /// only a rolling window needs many: the edge of any other stays between two of them.
@@ -14,7 +13,7 @@ fn sums_max(window: &Window) -> usize {
 }
 
 /// The spending on one budget, owner and unit.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Counter {
     /// The budget's name.
     pub budget: String,
@@ -27,44 +26,15 @@ pub struct Counter {
     /// As of the last charge.
     pub limit: Decimal,
     /// In time order, and never overlapping.
-    sums: Vec<Sum>,
+    pub(crate) sums: Vec<Sum>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-#[serde(into = "StoredSum", try_from = "StoredSum")]
-struct Sum {
-    first: Time,
-    last: Time,
-    amount: Decimal,
-}
-
-/// Its start, its length in milliseconds, and its amount's digits and scale. Each decision decodes
-/// all of a counter's sums, and small integers decode quickest.
-type StoredSum = (Time, i64, u128, u32);
-
-impl From<Sum> for StoredSum {
-    fn from(Sum { first, last, amount }: Sum) -> Self {
-        (
-            first,
-            last.unix_ms().saturating_sub(first.unix_ms()),
-            amount.mantissa().unsigned_abs(),
-            amount.scale(),
-        )
-    }
-}
-
-impl TryFrom<StoredSum> for Sum {
-    type Error = String;
-
-    fn try_from((first, length_ms, digits, scale): StoredSum) -> Result<Self, String> {
-        let amount = Decimal::try_from_i128_with_scale(digits.cast_signed(), scale)
-            .map_err(|e| e.to_string())?;
-        Ok(Self {
-            first,
-            last: Time::from_unix_ms(first.unix_ms().saturating_add(length_ms)),
-            amount,
-        })
-    }
+/// All that was charged from `first` to `last`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Sum {
+    pub(crate) first: Time,
+    pub(crate) last: Time,
+    pub(crate) amount: Decimal,
 }
 
 impl Counter {

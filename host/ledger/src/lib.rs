@@ -3,20 +3,15 @@
 //! The rules are written once, in `rules`, against a [`Txn`]. A back end supplies a map, a log and
 //! an atomic commit. This crate is a part of `oncegate`.
 
-mod backend;
 mod commit;
 mod copy;
 mod counter;
-#[cfg(feature = "postgres")]
-mod postgres;
-#[cfg(feature = "redis")]
-mod redis;
-#[cfg(any(feature = "postgres", feature = "redis"))]
-mod remote;
+mod format;
 mod rules;
-mod sqlite;
+mod store;
 mod tally;
 mod txn;
+mod values;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -25,14 +20,10 @@ use std::time::Duration;
 use oncegate_core::{Digest, IntentId};
 
 pub use counter::Counter;
-pub use rules::{
-    Activation, Answer, Executor, Proposal, Refusal, Ruling, Spend, Step, StoredPolicy,
-};
+pub use rules::{Activation, Answer, Executor, Proposal, Refusal, Ruling, Spend, Step};
 pub use tally::Tally;
-pub use txn::{Head, Txn};
-
-/// Why a caller whose API key no longer holds is refused.
-pub const KEY_LAPSED: &str = "the credential is unknown, expired or revoked";
+pub use txn::Txn;
+pub use values::{Head, StoredPolicy, TreeEdge};
 
 /// What the rules may be told from outside.
 #[derive(Clone, Debug)]
@@ -67,6 +58,9 @@ pub enum Error {
     /// The call was judged by a policy that is no longer active: judge it again by this one.
     #[error("the active policy has changed")]
     Stale(Digest),
+    /// The credential with which the caller was let in no longer holds.
+    #[error("the credential is unknown, expired or revoked")]
+    CredentialLapsed,
     /// No such intent, or not the caller's.
     #[error("no intent has the id {0}")]
     UnknownIntent(IntentId),
@@ -76,6 +70,10 @@ pub enum Error {
     /// The operation does not fit the state.
     #[error("{0}")]
     Conflict(String),
+}
+
+fn damaged(cause: impl std::fmt::Display) -> Error {
+    Error::Unavailable(format!("a stored value is damaged: {cause}"))
 }
 
 /// The result of a rule.
@@ -102,7 +100,7 @@ impl Wait {
 pub struct Ledger(Arc<Shared>);
 
 struct Shared {
-    backend: Box<dyn backend::Backend>,
+    backend: Box<dyn store::Backend>,
     options: Options,
     queue: parking_lot::Mutex<commit::Queue>,
 }
@@ -110,7 +108,7 @@ struct Shared {
 impl Ledger {
     /// Opens the SQLite file at `path`, which must exist. An empty file becomes an empty ledger.
     pub fn open_sqlite(path: &Path, options: Options) -> Result<Self> {
-        Ok(Self::over(sqlite::Sqlite::open(path, options.lock_timeout)?, options))
+        Ok(Self::over(store::sqlite::Sqlite::open(path, options.lock_timeout)?, options))
     }
 
     /// Opens the ledger in a database server, and sets it up if it is new.
@@ -118,10 +116,10 @@ impl Ledger {
         match url.split_once("://").unzip().0 {
             #[cfg(feature = "postgres")]
             Some("postgres" | "postgresql") => {
-                Ok(Self::over(postgres::open(url, &options)?, options))
+                Ok(Self::over(store::postgres::open(url, &options)?, options))
             }
             #[cfg(feature = "redis")]
-            Some("redis" | "rediss") => Ok(Self::over(redis::open(url, &options)?, options)),
+            Some("redis" | "rediss") => Ok(Self::over(store::redis::open(url, &options)?, options)),
             // The URL is not quoted: it may hold a password.
             _ => {
                 _ = options;
@@ -155,7 +153,7 @@ impl Ledger {
         wait.run(move || ledger.read(rule)).await
     }
 
-    fn over(backend: impl backend::Backend + 'static, options: Options) -> Self {
+    fn over(backend: impl store::Backend + 'static, options: Options) -> Self {
         Self(Arc::new(Shared { backend: Box::new(backend), options, queue: Default::default() }))
     }
 }

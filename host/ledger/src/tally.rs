@@ -1,24 +1,24 @@
 //! Budgets in memory, under the ledger's own rules, for going through a log again.
 
 use std::collections::HashMap;
+use std::convert::Infallible;
 
-use oncegate_core::{Charge, Code, Debit, Overrun, Time, Window};
+use oncegate_core::{Balances, Charge, Debit, Time, Window};
 
 use crate::Counter;
-use crate::rules::Balances;
 
 /// What has been spent so far.
 #[derive(Default)]
 pub struct Tally(HashMap<Vec<u8>, Counter>);
 
 impl Tally {
-    /// The refusal for a charge that does not fit a budget with this `overrun`, if there is one.
-    pub fn overrun(&self, charges: &[Charge], overrun: Overrun) -> Option<Code> {
-        let spent = |charge: &Charge| {
+    /// What is left of the budget of each charge.
+    pub fn balances<'c>(&self, charges: &'c [Charge]) -> Balances<'c> {
+        let Ok(balances) = Balances::new::<Infallible>(charges, |charge| {
             let counter = self.0.get(&Counter::id(&charge.debit));
             Ok(counter.map(|counter| counter.spent_since(charge.since)).unwrap_or_default())
-        };
-        Balances::new(charges, spent).ok()?.overrun(overrun).map(|refusal| refusal.code)
+        });
+        balances
     }
 
     /// Charges `debit` to a budget with this `window`.

@@ -3,68 +3,11 @@
 use std::collections::BTreeMap;
 use std::ops::Bound::Excluded;
 
-use oncegate_core::{Debit, Digest, Entry, Record, Time};
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use oncegate_core::{Debit, Entry, Record, Time};
 
-use crate::backend::{Changes, Snapshot};
-use crate::{Counter, Error, Options, Result};
-
-/// The first byte of a key.
-#[derive(Clone, Copy)]
-#[repr(u8)]
-pub(crate) enum Space {
-    /// The one [`Head`].
-    Head = b'h',
-    /// Id to an intent that may still run.
-    Open = b'o',
-    /// Id to an intent that cannot, until it is pruned.
-    Closed = b'c',
-    /// Call key to the intents of that call in which a person is involved.
-    Call = b's',
-    /// Agent to its intents that wait for a person.
-    Waiting = b'w',
-    /// Attempt key to the intent that it spent.
-    Attempt = b'a',
-    /// Budget, owner and unit to a [`Counter`].
-    Counter = b'b',
-    /// Version to a stored policy.
-    Policy = b'p',
-    /// Digest to a module or a configuration.
-    Content = b'm',
-    /// Key id to a public JWK.
-    SigningKey = b'k',
-    /// Hash to an API key.
-    ApiKey = b'y',
-    /// Hash of a name to a person.
-    Person = b'u',
-    /// Name to a reader's place in the log.
-    Cursor = b'r',
-    /// A length of the log to its signed checkpoint.
-    Checkpoint = b'n',
-    /// The latest checkpoint, with what it takes to extend its tree.
-    TreeEdge = b'e',
-}
-
-/// What every decision must see: a change here holds for all processes once it is committed.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Head {
-    /// Random, and the tokens' issuer. Empty until the ledger is claimed.
-    pub deployment: String,
-    /// Shows that a process has the secret under which owners are hashed.
-    pub(crate) secret_check: Option<Digest>,
-    /// The active policy.
-    pub active: Option<Digest>,
-    /// The read-only switch.
-    pub frozen: bool,
-    /// Open intents from before this audit record are void, unless they only read.
-    pub(crate) frozen_seq: u64,
-    /// What `rollback` goes back through, the latest last.
-    pub(crate) previous: Vec<Digest>,
-    /// Signing keys whose tokens are refused.
-    pub retired_keys: Vec<String>,
-    pub(crate) pruned_at: Time,
-}
+use crate::format::{Format, Space, Stored, decode, decode_head, encode, encode_head, key};
+use crate::store::{Changes, Snapshot};
+use crate::{Counter, Head, Options, Result, damaged};
 
 /// One view of the ledger, and the changes made to it so far.
 pub struct Txn<'t> {
@@ -72,7 +15,10 @@ pub struct Txn<'t> {
     pub(crate) options: &'t Options,
     will_commit: bool,
     pub(crate) head: Head,
-    stored_head: Head,
+    /// What the ledger must be in to hold all that has been written.
+    format: Format,
+    /// Both, as they were at the start.
+    stored: (Head, Format),
     changes: Changes,
     last_seq: Option<u64>,
     /// Decoded once for a batch, in which many calls may charge one counter. `true` once changed.
@@ -87,15 +33,18 @@ impl<'t> Txn<'t> {
         options: &'t Options,
         will_commit: bool,
     ) -> Result<Self> {
-        let head = snapshot.get(&key(Space::Head, &[]))?;
-        let head: Head = head.map(|bytes| decode(&bytes)).transpose()?.unwrap_or_default();
+        let (head, format) = match snapshot.get(&key(Space::Head, &[]))? {
+            Some(bytes) => decode_head(&bytes)?,
+            None => Default::default(),
+        };
         let (changes, last_seq, counters, now) = Default::default();
         Ok(Self {
             snapshot,
             options,
             will_commit,
-            stored_head: head.clone(),
+            stored: (head.clone(), format),
             head,
+            format,
             changes,
             last_seq,
             counters,
@@ -104,14 +53,18 @@ impl<'t> Txn<'t> {
     }
 
     pub(crate) fn finish(mut self) -> Result<Changes> {
-        self.prune(self.changes.appended.len())?;
         for (id, (counter, changed)) in std::mem::take(&mut self.counters) {
             if changed {
                 self.put(Space::Counter, &id, &counter)?;
             }
         }
-        if self.head != self.stored_head {
-            self.put(Space::Head, &[], &self.head.clone())?;
+        // INVARIANT: the upgrade is in the same commit as the first write that needs it.
+        if self.has_new_head() {
+            let (bytes, format) = encode_head(&self.head, self.format)?;
+            self.put_bytes(Space::Head, &[], bytes);
+            if format > self.stored.1 {
+                self.changes.upgrade = Some(format);
+            }
         }
         Ok(self.changes)
     }
@@ -121,9 +74,17 @@ impl<'t> Txn<'t> {
         &self.head
     }
 
+    pub(crate) fn records_added(&self) -> usize {
+        self.changes.appended.len()
+    }
+
     /// Whether a commit would write anything.
     pub fn has_changes(&self) -> bool {
-        !self.changes.state.is_empty() || self.now.is_some() || self.head != self.stored_head
+        !self.changes.state.is_empty() || self.now.is_some() || self.has_new_head()
+    }
+
+    fn has_new_head(&self) -> bool {
+        self.head != self.stored.0 || self.format != self.stored.1
     }
 
     pub(crate) fn get_bytes(&self, space: Space, id: &[u8]) -> Result<Option<Vec<u8>>> {
@@ -131,7 +92,7 @@ impl<'t> Txn<'t> {
         self.changes.state.get(&key).cloned().map_or_else(|| self.snapshot.get(&key), Ok)
     }
 
-    pub(crate) fn get<T: DeserializeOwned>(&self, space: Space, id: &[u8]) -> Result<Option<T>> {
+    pub(crate) fn get<T: Stored>(&self, space: Space, id: &[u8]) -> Result<Option<T>> {
         self.get_bytes(space, id)?.map(|bytes| decode(&bytes)).transpose()
     }
 
@@ -139,8 +100,10 @@ impl<'t> Txn<'t> {
         self.changes.state.insert(key(space, id), Some(bytes));
     }
 
-    pub(crate) fn put(&mut self, space: Space, id: &[u8], value: &impl Serialize) -> Result<()> {
-        self.put_bytes(space, id, postcard::to_allocvec(value).map_err(damaged)?);
+    pub(crate) fn put(&mut self, space: Space, id: &[u8], value: &impl Stored) -> Result<()> {
+        let (bytes, needed) = encode(value)?;
+        self.format = self.format.max(needed);
+        self.put_bytes(space, id, bytes);
         Ok(())
     }
 
@@ -149,7 +112,7 @@ impl<'t> Txn<'t> {
     }
 
     /// Gives `visit` each id past `after` with its value, in order, until it returns `false`.
-    pub(crate) fn scan<T: DeserializeOwned>(
+    pub(crate) fn scan<T: Stored>(
         &mut self,
         space: Space,
         after: &[u8],
@@ -179,7 +142,7 @@ impl<'t> Txn<'t> {
         Ok(())
     }
 
-    pub(crate) fn all<T: DeserializeOwned>(&mut self, space: Space) -> Result<Vec<T>> {
+    pub(crate) fn all<T: Stored>(&mut self, space: Space) -> Result<Vec<T>> {
         let mut values = Vec::new();
         self.scan(space, &[], |_, _, value| {
             values.push(value);
@@ -237,26 +200,4 @@ impl<'t> Txn<'t> {
         entries.truncate(limit);
         Ok(entries)
     }
-}
-
-pub(crate) fn is_head(key: &[u8]) -> bool {
-    key == [Space::Head as u8]
-}
-
-/// Whether the value may be as large as a module.
-#[cfg(feature = "postgres")]
-pub(crate) fn is_content(key: &[u8]) -> bool {
-    key.first() == Some(&(Space::Content as u8))
-}
-
-fn key(space: Space, id: &[u8]) -> Vec<u8> {
-    [&[space as u8], id].concat()
-}
-
-fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    postcard::from_bytes(bytes).map_err(damaged)
-}
-
-pub(crate) fn damaged(error: impl std::fmt::Display) -> Error {
-    Error::Unavailable(format!("a stored value is damaged: {error}"))
 }

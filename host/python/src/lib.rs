@@ -8,8 +8,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use oncegate::{Approver, Code, Error, Gate, Identity, PolicySource, Role, Settings};
-use oncegate_server::api::wire::{Arguments, CallRequest, Nothing, RedeemRequest, Rejection};
-use oncegate_server::api::{self, Operation};
+use oncegate_api::wire::{Arguments, CallRequest, Nothing, RedeemRequest, Rejection};
+use oncegate_api::{self as api, Operation};
 use pyo3::prelude::*;
 
 use decision::Decision;
@@ -29,7 +29,7 @@ mod _native {
 
 #[pyclass(frozen)]
 struct Connection {
-    way: oncegate_server::Connection,
+    way: api::Connection,
     embedded: Option<Gate>,
 }
 
@@ -59,7 +59,7 @@ impl Connection {
     #[staticmethod]
     fn connect(url: &str, key: &str, timeout: f64) -> PyResult<Self> {
         let patience = Duration::try_from_secs_f64(timeout).map_err(raise)?;
-        let way = oncegate_server::Connection::remote(url, key, patience).map_err(raise)?;
+        let way = api::Connection::remote(url, key, patience).map_err(raise)?;
         Ok(Self { way, embedded: None })
     }
 
@@ -147,10 +147,7 @@ impl Connection {
         let identity = Identity::new("python", [Role::Operator]);
         let origin =
             gate.settings().server.public_url.as_deref().map(|url| url.trim_end_matches('/'));
-        Self {
-            way: oncegate_server::Connection::local(&gate, identity, origin),
-            embedded: Some(gate),
-        }
+        Self { way: api::Connection::local(&gate, identity, origin), embedded: Some(gate) }
     }
 
     fn decide<O: Operation<Output = oncegate::Decision>>(

@@ -4,14 +4,13 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use oncegate_core::Manifest;
 use parking_lot::{Condvar, Mutex};
 use wasmtime::component::{Component, InstancePre, Linker};
 use wasmtime::{Cache, CacheConfig, Config, Enabled, Engine, PoolingAllocationConfig};
 
 use crate::contract::{self, PolicyIndices};
-use crate::instance::{Instance, Limiter};
-use crate::{Fault, Limits, LoadError};
+use crate::limiter::Limiter;
+use crate::{Fault, Limits};
 
 // Room for components made from Python and JavaScript, which link many core modules.
 const CORE_INSTANCES_MAX: u32 = 64;
@@ -20,7 +19,6 @@ const TABLE_ELEMENTS_MAX: usize = 50_000;
 const INSTANCE_BYTES_MAX: usize = 4 << 20;
 /// Resetting this much by copying is far cheaper than faulting it in again.
 const KEEP_RESIDENT_BYTES: usize = 8 << 20;
-const BRIEF_FUEL: u64 = 4_000_000;
 
 /// One engine with its pool. Clones share both.
 #[derive(Clone)]
@@ -113,7 +111,7 @@ impl Sandbox {
     pub(crate) fn slot(&self, waits: bool) -> Result<Slot<'_>, Fault> {
         let mut free = self.0.free_slots.lock();
         self.0.slot_freed.wait_while(&mut free, |free| waits && *free == 0);
-        *free = free.checked_sub(1).ok_or(Fault::NotBrief)?;
+        *free = free.checked_sub(1).ok_or(Fault::NeedsOwnThread)?;
         Ok(Slot(&self.0))
     }
 }
@@ -138,28 +136,6 @@ impl Drop for Slot<'_> {
 }
 
 impl Module {
-    /// Has the module read its configuration.
-    pub fn load(&self, config: &str) -> Result<Manifest, LoadError> {
-        let limits = self.sandbox.limits();
-        let fuel = limits.fuel.saturating_mul(1 + (config.len() as u64 >> 20));
-        // A manifest's size follows the configuration's, not a call's.
-        let output_bytes = limits.output_bytes.max(config.len().saturating_mul(8));
-        Instance::new(self, fuel, output_bytes, false).map_err(LoadError::Module)?.load(config)
-    }
-
-    /// A fresh instance, for one decision.
-    pub fn instantiate(&self) -> Result<Instance<'_>, Fault> {
-        let limits = self.sandbox.limits();
-        Instance::new(self, limits.fuel, limits.output_bytes, false)
-    }
-
-    /// The same, for a thread that others wait for. It gives up with [`Fault::NotBrief`] rather
-    /// than wait for room, or work for more than about a millisecond.
-    pub fn instantiate_briefly(&self) -> Result<Instance<'_>, Fault> {
-        let limits = self.sandbox.limits();
-        Instance::new(self, limits.fuel.min(BRIEF_FUEL), limits.output_bytes, true)
-    }
-
     /// The interface that it exports, with its version.
     pub fn contract(&self) -> &str {
         &self.contract

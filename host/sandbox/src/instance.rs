@@ -1,11 +1,14 @@
 //! One fresh instance of a module, and the limits on it.
 
 use oncegate_core::{Caller, Manifest, Time};
-use wasmtime::{ResourceLimiter, Store, Trap, WasmCoreDump};
+use wasmtime::{Store, Trap, WasmCoreDump};
 
 use crate::contract::{Policy, guest, misfit};
 use crate::engine::Slot;
+use crate::limiter::{Limiter, OutOfMemory};
 use crate::{Evaluation, Fault, LoadError, Module, Stop, checked};
+
+const BRIEF_FUEL: u64 = 4_000_000;
 
 /// A module's memory and fuel for one decision. Dropping it wipes both.
 pub struct Instance<'m> {
@@ -16,8 +19,32 @@ pub struct Instance<'m> {
     _slot: Slot<'m>,
 }
 
+impl Module {
+    /// Has the module read its configuration.
+    pub fn load(&self, config: &str) -> Result<Manifest, LoadError> {
+        let limits = self.sandbox.limits();
+        let fuel = limits.fuel.saturating_mul(1 + (config.len() as u64 >> 20));
+        // A manifest's size follows the configuration's, not a call's.
+        let output_bytes = limits.output_bytes.max(config.len().saturating_mul(8));
+        Instance::new(self, fuel, output_bytes, false).map_err(LoadError::Module)?.load(config)
+    }
+
+    /// A fresh instance, for one decision.
+    pub fn instantiate(&self) -> Result<Instance<'_>, Fault> {
+        let limits = self.sandbox.limits();
+        Instance::new(self, limits.fuel, limits.output_bytes, false)
+    }
+
+    /// The same, for a thread that others wait for. It gives up with [`Fault::NeedsOwnThread`] rather
+    /// than wait for room, or work for more than about a millisecond.
+    pub fn instantiate_briefly(&self) -> Result<Instance<'_>, Fault> {
+        let limits = self.sandbox.limits();
+        Instance::new(self, limits.fuel.min(BRIEF_FUEL), limits.output_bytes, true)
+    }
+}
+
 impl<'m> Instance<'m> {
-    pub(crate) fn new(
+    fn new(
         module: &'m Module,
         fuel: u64,
         output_bytes: usize,
@@ -39,7 +66,7 @@ impl<'m> Instance<'m> {
         Ok(Self { store, exports, fuel, _slot })
     }
 
-    pub(crate) fn load(mut self, config: &str) -> Result<Manifest, LoadError> {
+    fn load(mut self, config: &str) -> Result<Manifest, LoadError> {
         let answer = self.exports.oncegate_policy_guest().call_load(&mut self.store, config);
         match answer.map_err(|error| LoadError::Module(fault(&error, &self.store)))? {
             Ok(manifest) => checked::manifest(manifest, config).map_err(LoadError::Module),
@@ -90,7 +117,7 @@ impl<'m> Instance<'m> {
 
 fn fault(error: &wasmtime::Error, store: &Store<Limiter>) -> Fault {
     if store.data().is_brief && error.downcast_ref() == Some(&Trap::OutOfFuel) {
-        return Fault::NotBrief;
+        return Fault::NeedsOwnThread;
     }
     let cause = error.root_cause().to_string();
     Fault::Module(match (error.downcast_ref::<Trap>(), panic_message(error, store)) {
@@ -114,33 +141,4 @@ fn panic_message(error: &wasmtime::Error, store: &Store<Limiter>) -> Option<Stri
         }
     }
     None
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("it needs more than {0} bytes (`limits.guest_memory_bytes`)")]
-struct OutOfMemory(usize);
-
-/// Traps at the memory limit, so that a guest cannot go on with a failed allocation.
-pub(crate) struct Limiter {
-    memory_bytes: usize,
-    is_brief: bool,
-}
-
-impl ResourceLimiter for Limiter {
-    fn memory_growing(
-        &mut self,
-        _: usize,
-        bytes: usize,
-        _: Option<usize>,
-    ) -> wasmtime::Result<bool> {
-        if bytes > self.memory_bytes {
-            return Err(OutOfMemory(self.memory_bytes).into());
-        }
-        Ok(true)
-    }
-
-    /// The pool bounds tables.
-    fn table_growing(&mut self, _: usize, _: usize, _: Option<usize>) -> wasmtime::Result<bool> {
-        Ok(true)
-    }
 }

@@ -6,6 +6,7 @@ mod checked;
 mod contract;
 mod engine;
 mod instance;
+mod limiter;
 
 use oncegate_core::{Code, Decimal, Diagnostic, Quorum, Risk};
 
@@ -35,7 +36,7 @@ pub enum Fault {
     Host(String),
     /// A brief instance was not enough, or there was no room for one at once.
     #[error("the module needs a thread of its own")]
-    NotBrief,
+    NeedsOwnThread,
 }
 
 /// Why a policy did not load.

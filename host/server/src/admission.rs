@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
 use oncegate::{Digest, settings};
+use oncegate_api::Problem;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::App;
-use crate::problem::Problem;
 
 const SECOND: Duration = Duration::from_secs(1);
 

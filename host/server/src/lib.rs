@@ -1,17 +1,16 @@
-//! Oncegate's HTTP API, approval pages and MCP proxy. All are thin: only the gate decides.
+//! Oncegate's HTTP server: the API, identity, pages and webhooks. All are thin: only the gate decides.
 //!
 //! This crate is a part of the `oncegate` command. Its interfaces are the routes, not these types.
 
 mod admission;
-pub mod api;
-mod connection;
+mod hosted;
 mod housekeeping;
 mod identity;
 mod listen;
-pub mod mcp;
 mod metrics;
+mod operations;
 mod pages;
-mod problem;
+mod probes;
 mod routes;
 mod tls;
 mod watch;
@@ -22,9 +21,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
 use oncegate::{Error, Gate, Result, Site};
+pub use oncegate_api::{self as api, Connection};
+pub use oncegate_mcp as mcp;
 use tokio_util::sync::CancellationToken;
 
-pub use connection::Connection;
 pub use watch::read_watched;
 
 /// Which routes a server has.
@@ -59,7 +59,7 @@ struct App {
     identities: identity::Identities,
     admission: admission::Admission,
     metrics: metrics::Metrics,
-    upstreams: mcp::Hosted,
+    upstreams: mcp::hosted::Hosted,
     stopping: CancellationToken,
 }
 
@@ -84,26 +84,25 @@ impl Server {
 
         let scheme = if tls.is_some() { "https" } else { "http" };
         let public_url = settings.server.public_url.as_deref().filter(|_| is_whole);
-
+        let site = site(public_url, scheme, address)?;
         let app = Arc::new(App {
             gate: gate.clone(),
             dir: dir.into(),
-            site: site(public_url, scheme, address)?,
             fingerprint: oncegate::Digest::of(gate.status()?.issuer),
             url: format!("{scheme}://{address}"),
             tls,
             identities: identity::Identities::new(&settings.identity)?,
             admission: admission::Admission::new(&settings.server),
             metrics: metrics::Metrics::new(),
-            upstreams: mcp::Hosted::new(&settings.upstreams)?,
-
+            upstreams: mcp::hosted::Hosted::new(gate, &site.origin)?,
+            site,
             stopping: CancellationToken::new(),
         });
         let webhooks =
             settings.webhooks.iter().map(|(name, hook)| webhooks::Sender::new(&app, name, hook));
         Ok(Self {
             listener,
-            router: routes::router(&app, scope),
+            router: router(&app, scope),
             webhooks: webhooks.collect::<Result<_>>()?,
             watch: if is_whole { watch::PolicyWatch::start(gate, dir)? } else { None },
             app,
@@ -131,6 +130,17 @@ impl Server {
         app.upstreams.close();
         Ok(())
     }
+}
+
+fn router(app: &Arc<App>, scope: Scope) -> axum::Router {
+    let mut routes = routes::Routes::new(app);
+    pages::mount(&mut routes);
+    if scope == Scope::Everything {
+        api::each_operation(&mut routes);
+        probes::mount(&mut routes);
+        hosted::mount(&mut routes);
+    }
+    routes.finish()
 }
 
 /// Passkeys work on `localhost` but never on an IP address.
@@ -166,7 +176,7 @@ fn http_client() -> std::result::Result<&'static reqwest::Client, String> {
         reqwest::Client::builder()
             .redirect(reqwest::redirect::Policy::none())
             .build()
-            .map_err(explain)
+            .map_err(api::explain)
     });
     CLIENT.as_ref().map_err(Clone::clone)
 }
@@ -179,11 +189,4 @@ impl App {
         let gate = self.gate.clone();
         blocking(move || work(&gate)).await
     }
-}
-
-/// An HTTP client's error with its causes, and without its URL, which may hold a secret.
-fn explain(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
-    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }

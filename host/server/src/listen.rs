@@ -10,6 +10,7 @@ use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use hyper_util::service::TowerToHyperService;
+use oncegate_api::{PROBLEM_MEDIA_TYPE, Problem};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
@@ -17,7 +18,7 @@ use tokio::time::timeout;
 
 use crate::App;
 use crate::identity::Peer;
-use crate::problem::{self, Problem};
+use crate::routes::problem_response;
 
 const DRAIN: Duration = Duration::from_secs(10);
 /// Connections past the limit that are told so at once. Any more are just closed.
@@ -90,7 +91,9 @@ async fn serve(
     let (router, most) =
         (TowerToHyperService::new(router), app.gate.settings().server.header_bytes);
     let service = service_fn(move |mut request: hyper::Request<hyper::body::Incoming>| {
-        peer.clone().map(|peer| request.extensions_mut().insert(peer));
+        if let Some(peer) = &peer {
+            request.extensions_mut().insert(peer.clone());
+        }
         let headers =
             request.headers().iter().map(|(name, value)| name.as_str().len() + value.len());
         let answer = (headers.sum::<usize>() <= most).then(|| router.call(request));
@@ -99,7 +102,7 @@ async fn serve(
                 let detail =
                     format!("the headers are larger than {most} bytes (`server.header_bytes`)");
                 let problem = Problem::new(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, detail);
-                return Ok(axum::response::IntoResponse::into_response(problem));
+                return Ok(problem_response(&problem));
             };
             answer.await
         }
@@ -119,7 +122,7 @@ async fn refuse(mut stream: TcpStream) -> std::io::Result<u64> {
     let body = serde_json::to_string(&Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail))?;
     let head = format!(
         "connection: close\r\ncontent-type: {}\r\ncontent-length: {}",
-        problem::MEDIA_TYPE,
+        PROBLEM_MEDIA_TYPE,
         body.len()
     );
     stream

@@ -131,7 +131,10 @@ fn registered<M: prometheus_client::registry::Metric + Clone>(
 
 impl RouteMeter {
     pub(crate) fn observe(&self, status: StatusCode, took: Duration) {
-        self.by_class.get(usize::from(status.as_u16() / 100).saturating_sub(2)).map(Counter::inc);
+        if let Some(class) = self.by_class.get(usize::from(status.as_u16() / 100).saturating_sub(2))
+        {
+            class.inc();
+        }
         self.duration.observe(took.as_secs_f64());
     }
 }

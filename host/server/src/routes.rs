@@ -13,11 +13,11 @@ use axum::routing::{MethodFilter, on};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::Body as _;
 use oncegate::settings::without_values;
+use oncegate_api::{PROBLEM_MEDIA_TYPE, Problem};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::problem::Problem;
-use crate::{App, Scope, api, mcp, pages};
+use crate::App;
 
 pub(crate) type Answer = Result<Response, Problem>;
 
@@ -54,29 +54,24 @@ impl Drop for Unread {
     }
 }
 
-pub(crate) fn router(app: &Arc<App>, scope: Scope) -> Router {
-    let mut routes = Routes { app, router: Router::new() };
-    pages::mount(&mut routes);
-    if scope == Scope::Everything {
-        api::mount(&mut routes);
-        mcp::mount(&mut routes);
+impl<'a> Routes<'a> {
+    pub(crate) fn new(app: &'a Arc<App>) -> Self {
+        Self { app, router: Router::new() }
     }
-    let refuse = |status, detail| {
-        async move |request: Request| {
-            drop(Unread(request.into_body()));
-            Problem::new(status, detail)
-        }
-    };
-    (routes
-        .router
-        .fallback(refuse(StatusCode::NOT_FOUND, "there is no such route; see /openapi.json")))
-    .method_not_allowed_fallback(refuse(
-        StatusCode::METHOD_NOT_ALLOWED,
-        "this route takes another method",
-    ))
-}
 
-impl Routes<'_> {
+    /// Whatever has not been added is refused.
+    pub(crate) fn finish(self) -> Router {
+        let refuse = |status, detail| {
+            async move |request: Request| {
+                drop(Unread(request.into_body()));
+                problem_response(&Problem::new(status, detail))
+            }
+        };
+        let no_route = refuse(StatusCode::NOT_FOUND, "there is no such route; see /openapi.json");
+        let no_method = refuse(StatusCode::METHOD_NOT_ALLOWED, "this route takes another method");
+        self.router.fallback(no_route).method_not_allowed_fallback(no_method)
+    }
+
     pub(crate) fn add<F: Future<Output = Answer> + Send + 'static>(
         &mut self,
         method: Method,
@@ -87,7 +82,7 @@ impl Routes<'_> {
         let handler = async move |request: Request| {
             let start = Instant::now();
             let answer = async { handle(Incoming::new(app, request, path).await?).await }.await;
-            let mut response = answer.into_response();
+            let mut response = answer.unwrap_or_else(|problem| problem_response(&problem));
             for (name, value) in HEADERS {
                 response.headers_mut().insert(name, HeaderValue::from_static(value));
             }
@@ -176,4 +171,18 @@ pub(crate) fn json(status: StatusCode, value: &impl Serialize) -> Answer {
     let body =
         body.map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
     Ok((status, [(header::CONTENT_TYPE, "application/json")], body).into_response())
+}
+
+pub(crate) fn problem_response(problem: &Problem) -> Response {
+    let body = serde_json::to_string(problem).unwrap_or_default();
+    let mut response =
+        (problem.status(), [(header::CONTENT_TYPE, PROBLEM_MEDIA_TYPE)], body).into_response();
+    let (name, value) = match problem.status {
+        401 => (header::WWW_AUTHENTICATE, "Bearer"),
+        408 | 413 | 431 => (header::CONNECTION, "close"),
+        429 | 503 => (header::RETRY_AFTER, "1"),
+        _ => return response,
+    };
+    response.headers_mut().insert(name, HeaderValue::from_static(value));
+    response
 }

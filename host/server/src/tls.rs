@@ -70,8 +70,10 @@ impl Tls {
 
     /// On an error, what was loaded before stays.
     pub(crate) fn reload(&self, settings: &Settings, dir: &Path) -> Result<()> {
-        Self::load(settings, dir)
-            .map(|fresh| fresh.into_iter().for_each(|f| *self.0.write() = f.0.into_inner()))
+        if let Some(fresh) = Self::load(settings, dir)? {
+            *self.0.write() = fresh.0.into_inner();
+        }
+        Ok(())
     }
 
     pub(crate) async fn accept(

@@ -164,7 +164,7 @@ impl Sender {
                 Err(Error::UnknownIntent(_)) => return Ok(None),
                 intent => intent?,
             };
-            let url = crate::pages::request_url(&self.app.site.origin, id);
+            let url = oncegate_api::request_url(&self.app.site.origin, id);
             let more = json!({"summary": oncegate::visible(&intent.summary), "approval_url": url});
             (WebhookEvent::Pending, "pending".into(), more)
         } else {
@@ -212,7 +212,8 @@ impl Sender {
                 "webhook-signature",
                 format!("v1,{}", BASE64_STANDARD.encode(signature.into_bytes())),
             );
-        let status = request.body(body.to_owned()).send().await.map_err(crate::explain)?.status();
+        let status =
+            request.body(body.to_owned()).send().await.map_err(oncegate_api::explain)?.status();
         if status.is_success() { Ok(()) } else { Err(format!("the receiver answered {status}")) }
     }
 }

@@ -1,7 +1,7 @@
 //! The proxy's own reader, which its crate keeps private.
 
 #[expect(dead_code, unused_imports, reason = "only the reader is fuzzed")]
-#[path = "../../../host/server/src/mcp/message.rs"]
+#[path = "../../../host/mcp/src/message.rs"]
 mod message;
 
 /// A message that is taken has one reading, and is written again as one line that reads the same.

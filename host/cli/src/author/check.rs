@@ -3,7 +3,7 @@ use clap::Args;
 use oncegate::{Checker, Error, Settings};
 use serde_json::json;
 
-use crate::commands::policies::Files;
+use crate::options::Files;
 use crate::output::{Output, Status, count};
 
 #[derive(Args)]

@@ -4,9 +4,9 @@ use anyhow::Result;
 use clap::Args;
 use oncegate::view::PolicyDetails;
 use oncegate::{Checker, PolicySource, Settings};
-use oncegate_server::api;
+use oncegate_api as api;
 
-use crate::arguments::Cli;
+use crate::options::GlobalOptions;
 use crate::output::{Output, Status, details, table};
 
 #[derive(Args)]
@@ -20,7 +20,7 @@ pub(crate) struct Inspect {
 }
 
 pub(super) fn run(
-    cli: &Cli,
+    options: &GlobalOptions,
     inspect: &Inspect,
     settings: &Settings,
     out: Output,
@@ -32,7 +32,7 @@ pub(super) fn run(
                 PolicySource::read(Path::new(file), inspect.module.as_deref(), &settings.limits)?;
             Checker::new(settings)?.load(&source)?.details()
         }
-        version => cli
+        version => options
             .connect()?
             .send::<api::GetPolicy>(version.unwrap_or("active"), api::wire::Nothing {})?,
     };

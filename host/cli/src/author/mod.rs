@@ -11,9 +11,8 @@ mod test;
 
 use anyhow::Result;
 use clap::Subcommand;
-use oncegate::Settings;
 
-use crate::arguments::Cli;
+use crate::options::GlobalOptions;
 use crate::output::{Output, Status};
 
 #[derive(Subcommand)]
@@ -36,26 +35,21 @@ pub(crate) enum AuthorCommand {
     Pack(pack::PackCommand),
 }
 
-pub(crate) fn run(cli: &Cli, command: &AuthorCommand, out: Output) -> Result<Status> {
+pub(crate) fn run(options: &GlobalOptions, command: &AuthorCommand, out: Output) -> Result<Status> {
     match command {
-        AuthorCommand::Check(check) => check::run(check, &settings(cli)?, out),
-        AuthorCommand::Test(test) => test::run(test, &settings(cli)?, out),
-        AuthorCommand::Draft(draft) => draft::run(draft, &settings(cli)?, out),
-        AuthorCommand::Inspect(inspect) => inspect::run(cli, inspect, &settings(cli)?, out),
+        AuthorCommand::Check(check) => check::run(check, &options.author_settings()?, out),
+        AuthorCommand::Test(test) => test::run(test, &options.author_settings()?, out),
+        AuthorCommand::Draft(draft) => draft::run(draft, &options.author_settings()?, out),
+        AuthorCommand::Inspect(inspect) => {
+            inspect::run(options, inspect, &options.author_settings()?, out)
+        }
         AuthorCommand::Schema => {
             let schema = include_str!("../../assets/policy.schema.json");
             let value: serde_json::Value = serde_json::from_str(schema)?;
             out.show(&value, || schema.lines().map(Into::into).collect())
         }
-        AuthorCommand::Pack(command) => pack::run(command, &settings(cli)?, out),
+        AuthorCommand::Pack(command) => pack::run(command, &options.author_settings()?, out),
         AuthorCommand::New(new) => new::run(new, out),
         AuthorCommand::Build(build) => build::run(build, out),
     }
-}
-
-/// If there is a gate, a policy is tried under its limits.
-pub(crate) fn settings(cli: &Cli) -> Result<Settings> {
-    let mut settings = Settings::read(&cli.dir)?;
-    settings.cache.dir = settings.cache.dir.map(|cache| cli.dir.join(cache));
-    Ok(settings)
 }

@@ -10,7 +10,7 @@ use oci_client::{Client, Reference};
 use oncegate::{Checker, Digest, PolicySource, Publisher, Settings};
 use serde_json::json;
 
-use crate::commands::policies::Files;
+use crate::options::Files;
 use crate::output::{Output, Status, count};
 
 const PACK_TYPE: &str = "application/vnd.oncegate.pack.v1";

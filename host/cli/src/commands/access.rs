@@ -5,10 +5,10 @@ use std::num::NonZeroU32;
 use anyhow::Result;
 use clap::Subcommand;
 use oncegate::{Identity, Role};
-use oncegate_server::api::wire::{KeyRequest, Nothing, Rotation};
-use oncegate_server::{Connection, api};
+use oncegate_api::wire::{KeyRequest, Nothing, Rotation};
+use oncegate_api::{self as api, Connection};
 
-use super::Context;
+use crate::options::UserContext;
 use crate::output::{Output, Status, count, note, table};
 
 #[derive(Subcommand)]
@@ -24,7 +24,7 @@ pub(crate) enum KeyCommand {
         #[arg(long)]
         user: Option<String>,
         #[command(flatten)]
-        context: Context,
+        context: UserContext,
         /// A group that an approver is in
         #[arg(long = "group", value_name = "GROUP")]
         groups: Vec<String>,

@@ -9,8 +9,8 @@ use oncegate::Time;
 use oncegate::audit::{Change, ChangeKind, Prediction};
 
 use super::audit::describe_skipped;
-use super::policies::{Files, describe_declared};
-use crate::arguments::Cli;
+use super::policies::describe_declared;
+use crate::options::{Files, GlobalOptions, time};
 use crate::output::{Output, Status, note, text};
 
 const POLL: Duration = Duration::from_millis(200);
@@ -20,12 +20,12 @@ pub(crate) struct Backtest {
     #[command(flatten)]
     candidate: Files,
     /// Judge only calls from this time on, such as 7d; earlier ones count as they were charged
-    #[arg(long, value_name = "TIME", value_parser = super::time)]
+    #[arg(long, value_name = "TIME", value_parser = time)]
     since: Option<Time>,
 }
 
-pub(crate) fn run(cli: &Cli, arguments: &Backtest, out: Output) -> Result<Status> {
-    let gate = cli.open()?;
+pub(crate) fn run(options: &GlobalOptions, arguments: &Backtest, out: Output) -> Result<Status> {
+    let gate = options.open()?;
     let mut backtest =
         gate.backtest(&arguments.candidate.read(&gate.settings().limits)?, arguments.since)?;
     let (length, mut told) = (gate.status()?.audit_records, Instant::now());
@@ -42,8 +42,8 @@ pub(crate) fn run(cli: &Cli, arguments: &Backtest, out: Output) -> Result<Status
 }
 
 /// Prints each change as it comes, until it is interrupted.
-pub(crate) fn shadow(cli: &Cli, arguments: &Backtest, out: Output) -> Result<Status> {
-    let gate = cli.open()?;
+pub(crate) fn shadow(options: &GlobalOptions, arguments: &Backtest, out: Output) -> Result<Status> {
+    let gate = options.open()?;
     let since = arguments.since.unwrap_or_else(|| gate.now());
     let mut backtest =
         gate.backtest(&arguments.candidate.read(&gate.settings().limits)?, Some(since))?;

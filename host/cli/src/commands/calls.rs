@@ -5,10 +5,10 @@ use std::path::Path;
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use oncegate::{Code, Decision, Error, read_text};
-use oncegate_server::api::wire::{Arguments, CallRequest, RedeemRequest};
-use oncegate_server::api::{self, Operation};
+use oncegate_api::wire::{Arguments, CallRequest, RedeemRequest};
+use oncegate_api::{self as api, Operation};
 
-use crate::arguments::Cli;
+use crate::options::{GlobalOptions, UserContext};
 use crate::output::{Output, Status};
 
 #[derive(Subcommand)]
@@ -63,30 +63,37 @@ pub(crate) struct Proposal {
     #[arg(long)]
     agent: Option<String>,
     #[command(flatten)]
-    context: super::Context,
+    context: UserContext,
     /// A shorter life for the token
     #[arg(long, value_name = "SECONDS")]
     ttl: Option<u64>,
 }
 
-pub(crate) fn run(cli: &Cli, command: &CallCommand, out: Output) -> Result<Status> {
+pub(crate) fn run(options: &GlobalOptions, command: &CallCommand, out: Output) -> Result<Status> {
     // A server has its own limit, which is not known here.
-    let bytes_max =
-        if cli.server.is_some() { 64 << 20 } else { cli.settings()?.limits.arguments_bytes };
+    let bytes_max = if options.server.is_some() {
+        64 << 20
+    } else {
+        options.settings()?.limits.arguments_bytes
+    };
     let decided = match command {
-        CallCommand::Check(proposal) => send::<api::Check>(cli, proposal.to_request(bytes_max)?),
-        CallCommand::Propose(proposal) => {
-            send::<api::Propose>(cli, proposal.to_request(bytes_max)?)
+        CallCommand::Check(proposal) => {
+            send::<api::Check>(options, proposal.to_request(bytes_max)?)
         }
-        CallCommand::Issue(proposal) => send::<api::Issue>(cli, proposal.to_request(bytes_max)?),
+        CallCommand::Propose(proposal) => {
+            send::<api::Propose>(options, proposal.to_request(bytes_max)?)
+        }
+        CallCommand::Issue(proposal) => {
+            send::<api::Issue>(options, proposal.to_request(bytes_max)?)
+        }
         CallCommand::Authorize { proposal, attempt } => send::<api::Authorize>(
-            cli,
+            options,
             CallRequest { attempt: attempt.clone(), ..proposal.to_request(bytes_max)? },
         ),
         CallCommand::Redeem { call, token, agent, attempt } => {
             let (tool, arguments) = (call.tool.clone(), Arguments(call.text(bytes_max)?));
             let (token, agent, attempt) = (token.trim().into(), agent.clone(), attempt.clone());
-            send::<api::Redeem>(cli, RedeemRequest { tool, arguments, token, agent, attempt })
+            send::<api::Redeem>(options, RedeemRequest { tool, arguments, token, agent, attempt })
         }
     };
     match decided {
@@ -97,8 +104,11 @@ pub(crate) fn run(cli: &Cli, command: &CallCommand, out: Output) -> Result<Statu
     }
 }
 
-fn send<O: Operation<Output = Decision>>(cli: &Cli, input: O::Input) -> oncegate::Result<Decision> {
-    cli.connect()?.send::<O>("", input)
+fn send<O: Operation<Output = Decision>>(
+    options: &GlobalOptions,
+    input: O::Input,
+) -> oncegate::Result<Decision> {
+    options.connect()?.send::<O>("", input)
 }
 
 impl ToolCall {

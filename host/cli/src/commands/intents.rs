@@ -4,10 +4,10 @@ use anyhow::{Result, bail};
 use clap::{Args, Subcommand, ValueEnum};
 use oncegate::view::Intent;
 use oncegate::{Approver, IntentId, Outcome};
-use oncegate_server::api::{self, wire};
+use oncegate_api::{self as api, wire};
 use wire::{IntentQuery, Nothing, Owner, Rejection};
 
-use crate::arguments::Cli;
+use crate::options::GlobalOptions;
 
 use crate::output::{Output, Status, count, details, text};
 
@@ -82,12 +82,12 @@ pub(crate) struct Revoke {
     all: bool,
 }
 
-pub(crate) fn run(cli: &Cli, command: &IntentCommand, out: Output) -> Result<Status> {
+pub(crate) fn run(options: &GlobalOptions, command: &IntentCommand, out: Output) -> Result<Status> {
     // A recorded answer is a success, whatever it makes of the intent.
     let recorded = |decision| out.decision(&decision).map(|_| Status::Success);
     match command {
         IntentCommand::Pending => {
-            let gate = cli.connect()?;
+            let gate = options.connect()?;
             let intents = super::all_pages(|after| {
                 let (state, after) = (Some("pending".into()), after.and_then(|id| id.parse().ok()));
                 gate.send::<api::ListIntents>(
@@ -105,37 +105,39 @@ pub(crate) fn run(cli: &Cli, command: &IntentCommand, out: Output) -> Result<Sta
             })
         }
         IntentCommand::Show { id } => {
-            let intent = cli.connect()?.send::<api::GetIntent>(&id.to_string(), Nothing {})?;
+            let intent = options.connect()?.send::<api::GetIntent>(&id.to_string(), Nothing {})?;
             out.show(&intent, || describe(&intent))
         }
-        IntentCommand::Approve(answer) => recorded(match answer.local_approver(cli)? {
-            Some(approver) => cli.open()?.approve(answer.id, &approver)?,
-            None => cli.connect()?.send::<api::Approve>(&answer.id.to_string(), Nothing {})?,
+        IntentCommand::Approve(answer) => recorded(match answer.local_approver(options)? {
+            Some(approver) => options.open()?.approve(answer.id, &approver)?,
+            None => options.connect()?.send::<api::Approve>(&answer.id.to_string(), Nothing {})?,
         }),
-        IntentCommand::Reject { answer, reason } => recorded(match answer.local_approver(cli)? {
-            Some(approver) => cli.open()?.reject(answer.id, &approver, reason)?,
-            None => cli.connect()?.send::<api::Reject>(
-                &answer.id.to_string(),
-                Rejection { reason: reason.clone() },
-            )?,
-        }),
+        IntentCommand::Reject { answer, reason } => {
+            recorded(match answer.local_approver(options)? {
+                Some(approver) => options.open()?.reject(answer.id, &approver, reason)?,
+                None => options.connect()?.send::<api::Reject>(
+                    &answer.id.to_string(),
+                    Rejection { reason: reason.clone() },
+                )?,
+            })
+        }
         IntentCommand::Collect { id } => {
-            out.decision(&cli.connect()?.send::<api::Collect>(&id.to_string(), Nothing {})?)
+            out.decision(&options.connect()?.send::<api::Collect>(&id.to_string(), Nothing {})?)
         }
         IntentCommand::Settle { id, outcome } => {
             let (outcome, charge) = match outcome {
                 Settlement::Done => (Outcome::Done, "stays"),
                 Settlement::Failed => (Outcome::Failed, "is returned"),
             };
-            let settled = cli
+            let settled = options
                 .connect()?
                 .send::<api::Settle>(&id.to_string(), wire::Settlement { outcome })?;
             out.show(&settled, || vec![format!("settled as {outcome}; its charge {charge}")])
         }
         IntentCommand::Revoke(Revoke { id, user, agent, all }) => {
             let revoked = match id {
-                Some(id) => cli.connect()?.send::<api::Revoke>(&id.to_string(), Nothing {})?,
-                None => cli.connect()?.send::<api::RevokeAll>(
+                Some(id) => options.connect()?.send::<api::Revoke>(&id.to_string(), Nothing {})?,
+                None => options.connect()?.send::<api::RevokeAll>(
                     "",
                     Owner { user: user.clone(), agent: agent.clone(), all: *all },
                 )?,
@@ -149,8 +151,8 @@ pub(crate) fn run(cli: &Cli, command: &IntentCommand, out: Output) -> Result<Sta
 
 impl Answer {
     /// `None` for a server, which knows an approver by their key.
-    fn local_approver(&self, cli: &Cli) -> Result<Option<Approver>> {
-        match (&self.name, &cli.server) {
+    fn local_approver(&self, options: &GlobalOptions) -> Result<Option<Approver>> {
+        match (&self.name, &options.server) {
             (Some(name), None) => Ok(Some(Approver::new(name).groups(&self.groups))),
             (None, Some(_)) => Ok(None),
             (Some(_), Some(_)) => bail!("a server knows an approver by their key; leave out --as"),

@@ -1,14 +1,14 @@
 //! `mcp`: the proxy on standard input and output, which carry nothing but the protocol.
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use clap::Args;
-use oncegate::settings::{McpFeature, Upstream};
-use oncegate::{Caller, Identity, Role, Settings};
-use oncegate_server::{Connection, Scope, Server, api, mcp};
+use oncegate::settings::McpFeature;
+use oncegate::{Caller, Identity, Role};
+use oncegate_api::{self as api, Connection};
+use oncegate_server::{Scope, Server};
 
 use super::serve::{Announced, log_as_json, stop_signal};
-use super::{Context, account};
-use crate::arguments::Cli;
+use crate::options::{GlobalOptions, McpServer, UserContext, account};
 use crate::output::Status;
 
 #[derive(Args)]
@@ -20,7 +20,7 @@ pub(crate) struct Mcp {
     #[arg(long, default_value = "mcp")]
     agent: String,
     #[command(flatten)]
-    context: Context,
+    context: UserContext,
     /// Let through more than tools: resources, prompts, completions, logging, roots or sampling
     #[arg(long, value_name = "FEATURE", value_delimiter = ',', value_parser = feature)]
     pass: Vec<McpFeature>,
@@ -28,43 +28,13 @@ pub(crate) struct Mcp {
     #[arg(long)]
     withhold_changed_tools: bool,
     #[command(flatten)]
-    target: Target,
+    server: McpServer,
 }
 
-/// An MCP server.
-#[derive(Args)]
-#[group(id = "mcp_server", required = true, multiple = false)]
-pub(crate) struct Target {
-    /// The MCP server that the settings describe under [upstreams.NAME]
-    #[arg(long, value_name = "NAME")]
-    upstream: Option<String>,
-    /// An MCP server's Streamable HTTP endpoint
-    #[arg(long)]
-    url: Option<String>,
-    /// An MCP server's command and its arguments
-    #[arg(last = true)]
-    command: Vec<String>,
-}
-
-impl Target {
-    pub(crate) fn settings(&self, settings: &Settings) -> Result<Upstream> {
-        if let Some(name) = &self.upstream {
-            return settings
-                .upstreams
-                .get(name)
-                .cloned()
-                .with_context(|| format!("the settings have no [upstreams.{name}]"));
-        }
-        let mut upstream = Upstream::default();
-        (upstream.command, upstream.url) = (self.command.clone(), self.url.clone().map(Into::into));
-        Ok(upstream)
-    }
-}
-
-pub(crate) fn run(cli: &Cli, proxy: &Mcp) -> Result<Status> {
-    let settings = cli.settings()?;
+pub(crate) fn run(options: &GlobalOptions, proxy: &Mcp) -> Result<Status> {
+    let settings = options.settings()?;
     log_as_json(&settings.server.log_level)?;
-    let mut upstream = proxy.target.settings(&settings)?;
+    let mut upstream = proxy.server.settings(&settings)?;
     upstream.pass.extend(&proxy.pass);
     upstream.withhold_changed_tools |= proxy.withhold_changed_tools;
     let mut caller = Caller::new(proxy.user.clone().unwrap_or_else(account), &proxy.agent)
@@ -75,12 +45,12 @@ pub(crate) fn run(cli: &Cli, proxy: &Mcp) -> Result<Status> {
         caller.permissions.push("*:*".into());
     }
     let runtime = tokio::runtime::Runtime::new()?;
-    let (gate, _announced) = match cli.server {
-        Some(_) => (cli.connect()?, None),
+    let (gate, _announced) = match options.server {
+        Some(_) => (options.connect()?, None),
         None => {
-            let gate = cli.open()?;
+            let gate = options.open()?;
             // Any free port, since several proxies may share one gate. A passkey works on all.
-            let pages = Server::bind(&gate, &cli.dir, "127.0.0.1:0", Scope::Pages)?;
+            let pages = Server::bind(&gate, &options.dir, "127.0.0.1:0", Scope::Pages)?;
             let (origin, executor) =
                 (pages.origin().to_owned(), Identity::new("mcp", [Role::Executor]));
             tracing::info!(
@@ -91,7 +61,7 @@ pub(crate) fn run(cli: &Cli, proxy: &Mcp) -> Result<Status> {
             runtime.spawn(pages.run(std::future::pending()));
             (
                 Connection::local(&gate, executor, Some(&origin)),
-                Some(Announced::new(&cli.dir, &origin)),
+                Some(Announced::new(&options.dir, &origin)),
             )
         }
     };
@@ -99,7 +69,7 @@ pub(crate) fn run(cli: &Cli, proxy: &Mcp) -> Result<Status> {
     let served = runtime.block_on(async {
         let stop = stop_signal()?;
         tokio::select! {
-            served = mcp::serve_stdio(gate.clone(), caller, upstream, settings.server.body_bytes) => served,
+            served = oncegate_mcp::serve_stdio(gate.clone(), caller, upstream, settings.server.body_bytes) => served,
             () = stop => Ok(()),
         }
     });

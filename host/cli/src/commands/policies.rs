@@ -1,35 +1,15 @@
 //! The commands that change or list a gate's policies.
 
-use std::path::PathBuf;
-
 use anyhow::Result;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use clap::{Args, Subcommand};
-use oncegate::PolicySource;
-use oncegate::settings::Limits;
+use clap::Subcommand;
 use oncegate::view::{Declared, Swap};
-use oncegate_server::api;
-use oncegate_server::api::wire::{Activation, Nothing, Paging, Upload};
+use oncegate_api as api;
+use oncegate_api::wire::{Activation, Nothing, Paging, Upload};
 
-use crate::arguments::Cli;
+use crate::options::{Files, GlobalOptions};
 use crate::output::{Output, Status, details, note, table};
-
-/// A policy on disk.
-#[derive(Args)]
-pub(crate) struct Files {
-    /// The configuration, or a pack
-    pub(crate) file: PathBuf,
-    /// A component to use instead of the built-in module
-    #[arg(long, value_name = "FILE")]
-    module: Option<PathBuf>,
-}
-
-impl Files {
-    pub(crate) fn read(&self, limits: &Limits) -> oncegate::Result<PolicySource> {
-        PolicySource::read(&self.file, self.module.as_deref(), limits)
-    }
-}
 
 #[derive(Subcommand)]
 pub(crate) enum PolicyCommand {
@@ -58,11 +38,11 @@ pub(crate) enum PolicyCommand {
     List,
 }
 
-pub(crate) fn run(cli: &Cli, command: &PolicyCommand, out: Output) -> Result<Status> {
-    let gate = cli.connect()?;
+pub(crate) fn run(options: &GlobalOptions, command: &PolicyCommand, out: Output) -> Result<Status> {
+    let gate = options.connect()?;
     match command {
         PolicyCommand::Push { files, activate, replaces } => {
-            let source = files.read(&cli.settings()?.limits)?;
+            let source = files.read(&options.settings()?.limits)?;
             let pack = source.pack().map(|(pack, _)| BASE64_STANDARD.encode(pack));
             let upload = Upload {
                 config: pack.is_none().then(|| source.config().into()),

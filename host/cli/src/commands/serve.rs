@@ -10,8 +10,7 @@ use oncegate_server::{Scope, Server};
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{ORIGIN_FILE, account};
-use crate::arguments::Cli;
+use crate::options::{GlobalOptions, ORIGIN_FILE, account};
 use crate::output::{Output, Status, table};
 
 const EXAMPLE_CALL: &str = r#"{"tool": "create_refund", "arguments": {"order_id": "0018", "amount": 18, "currency": "CNY"}}"#;
@@ -23,22 +22,22 @@ pub(crate) struct Serve {
     listen: Option<String>,
 }
 
-pub(crate) fn run(cli: &Cli, serve: &Serve, out: Output) -> Result<Status> {
-    cli.require_local()?;
-    let settings = cli.settings()?;
+pub(crate) fn run(options: &GlobalOptions, serve: &Serve, out: Output) -> Result<Status> {
+    options.require_local()?;
+    let settings = options.settings()?;
     log_as_json(&settings.server.log_level)?;
     let watched = settings.server.watch_policy.as_ref().map(|file| {
-        let module = settings.server.watch_module.as_ref().map(|module| cli.dir.join(module));
-        oncegate_server::read_watched(&cli.dir.join(file), module.as_deref(), &settings.limits)
+        let module = settings.server.watch_module.as_ref().map(|module| options.dir.join(module));
+        oncegate_server::read_watched(&options.dir.join(file), module.as_deref(), &settings.limits)
     });
     let first_policy = watched.transpose()?.unwrap_or_else(PolicySource::example);
     let address = serve.listen.clone().unwrap_or_else(|| settings.server.listen.clone());
-    let gate = Gate::builder().settings(settings).open_or_init(&cli.dir, &first_policy)?;
+    let gate = Gate::builder().settings(settings).open_or_init(&options.dir, &first_policy)?;
     let gate = gate.acting_as(Actor::operator(&account()));
-    let server = Server::bind(&gate, &cli.dir, &address, Scope::Everything)?;
+    let server = Server::bind(&gate, &options.dir, &address, Scope::Everything)?;
     let runtime = tokio::runtime::Runtime::new()?;
     let stop = runtime.block_on(async { stop_signal() })?;
-    let _announced = Announced::new(&cli.dir, server.origin());
+    let _announced = Announced::new(&options.dir, server.origin());
     // Said once the policy is compiled, so that the first request does not wait for that.
     _ = gate.active_policy().inspect_err(|error| tracing::error!(event = "policy_fault", %error));
     greet(&gate, &server, out)?;

@@ -6,10 +6,10 @@ use anyhow::Result;
 use clap::{Args, Subcommand};
 use oncegate::view::{self, Balance};
 use oncegate::{Algorithm, Gate, PolicySource};
-use oncegate_server::api::wire::{Nothing, Paging};
-use oncegate_server::{Connection, api};
+use oncegate_api::wire::{Nothing, Paging};
+use oncegate_api::{self as api, Connection};
 
-use crate::arguments::Cli;
+use crate::options::GlobalOptions;
 use crate::output::{Output, Status, details, note, table};
 
 #[derive(Args)]
@@ -51,32 +51,35 @@ pub(crate) enum LedgerCommand {
 }
 
 pub(crate) fn ledger(
-    cli: &Cli,
+    options: &GlobalOptions,
     LedgerCommand::Copy { to, from }: &LedgerCommand,
     out: Output,
 ) -> Result<Status> {
-    cli.require_local()?;
-    let settings = cli.settings()?;
-    let records =
-        Gate::copy_ledger(from.as_deref().unwrap_or(settings.ledger.url.reveal()), to, &cli.dir)?;
+    options.require_local()?;
+    let settings = options.settings()?;
+    let records = Gate::copy_ledger(
+        from.as_deref().unwrap_or(settings.ledger.url.reveal()),
+        to,
+        &options.dir,
+    )?;
     out.show(&serde_json::json!({"records": records}), || {
         vec![format!("copied the ledger, with {records} audit records")]
     })
 }
 
-pub(crate) fn init(cli: &Cli, init: &Init, out: Output) -> Result<Status> {
-    cli.require_local()?;
-    let settings = cli.settings()?;
+pub(crate) fn init(options: &GlobalOptions, init: &Init, out: Output) -> Result<Status> {
+    options.require_local()?;
+    let settings = options.settings()?;
     let source = match &init.policy {
         Some(file) => PolicySource::read(file, init.module.as_deref(), &settings.limits)?,
         None => PolicySource::example(),
     };
     let gate =
-        Gate::builder().settings(settings).algorithm(init.algorithm).init(&cli.dir, &source)?;
+        Gate::builder().settings(settings).algorithm(init.algorithm).init(&options.dir, &source)?;
     note(&gate.active_policy()?.warnings.to_string());
     let status = gate.status()?;
     out.show(&status, || {
-        [vec![format!("made a gate in {}", cli.dir.display())], describe(&status)].concat()
+        [vec![format!("made a gate in {}", options.dir.display())], describe(&status)].concat()
     })
 }
 

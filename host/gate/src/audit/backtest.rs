@@ -3,15 +3,16 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
+use oncegate_core::{Code, Decision, Digest, Event, JsonText, Record, Time, Verdict};
 use serde::Serialize;
 
-use super::rerun::{Books, Judged, Key, Skipped, is_decision, judge_all, key};
+use super::rerun::{History, Key, Rerun, Skipped, is_decision, key, rerun_all};
 use super::{Source, parse};
-use crate::view::Declared;
-use crate::{
-    Approver, Code, Decision, Digest, Event, Gate, JsonText, Policy, PolicySource, Record, Result,
-    Time, Verdict,
-};
+use crate::base::Result;
+use crate::gate::Gate;
+use crate::model::Approver;
+use crate::model::view::Declared;
+use crate::policy::{Policy, PolicySource};
 
 const EXAMPLES_MAX: usize = 3;
 
@@ -20,7 +21,7 @@ pub struct Backtest {
     gate: Gate,
     candidate: Arc<Policy>,
     since: Option<Time>,
-    books: Books,
+    history: History,
     /// Intents for which the candidate would have given no token.
     refused: HashSet<Key>,
     changes: BTreeMap<(ChangeKind, String, [String; 2]), Change>,
@@ -99,10 +100,14 @@ pub struct Example {
 impl Gate {
     /// Starts a backtest. Calls from before `since` are not judged, and count as they were charged.
     pub fn backtest(&self, candidate: &PolicySource, since: Option<Time>) -> Result<Backtest> {
-        let candidate = self.shared.policies.checker.apart().load(candidate)?;
+        let candidate = self.shared.checker.apart().load(candidate)?;
+        let active = self.active_policy().ok();
         let prediction = Prediction {
             policy_version: candidate.version,
-            declared: Declared::between(self.active_policy().ok().as_deref(), &candidate),
+            declared: Declared::between(
+                active.as_ref().map(|active| &active.manifest),
+                &candidate.manifest,
+            ),
             records: 0,
             judged: 0,
             newly_denied: 0,
@@ -112,8 +117,8 @@ impl Gate {
             skipped: Skipped::default(),
             without_token: 0,
         };
-        let (books, refused, changes) = Default::default();
-        Ok(Backtest { gate: self.clone(), candidate, since, books, refused, changes, prediction })
+        let (history, refused, changes) = Default::default();
+        Ok(Backtest { gate: self.clone(), candidate, since, history, refused, changes, prediction })
     }
 }
 
@@ -135,8 +140,9 @@ impl Backtest {
             .collect::<Result<Vec<_>>>()?;
         let Some(last) = entries.last() else { return Ok(None) };
         let mut found = Vec::new();
-        for ((record, _), judged) in
-            records.iter().zip(judge_all(self.gate.court(oncegate_ledger::Wait::Here), &records)?)
+        for ((record, _), judged) in records
+            .iter()
+            .zip(rerun_all(self.gate.environment(oncegate_ledger::Wait::Here), &records)?)
         {
             let code = self.predict(record, judged);
             found.extend(code.and_then(|code| self.compare(record, code)));
@@ -150,12 +156,12 @@ impl Backtest {
         Prediction { changes: self.changes.values().cloned().collect(), ..self.prediction.clone() }
     }
 
-    fn predict(&mut self, record: &Record, judged: Option<Judged>) -> Option<Code> {
+    fn predict(&mut self, record: &Record, judged: Option<Rerun>) -> Option<Code> {
         let (was, is_redemption) = (record.reason_code.as_ref(), record.event == Event::Redeem);
         let code = match judged {
             Some(_) if is_redemption && self.refused.contains(&key(record.intent_id)) => None,
-            Some(Judged::Refused(code)) => Some(code),
-            Some(Judged::Terms { terms, only_reads, .. }) => {
+            Some(Rerun::Refused(code)) => Some(code),
+            Some(Rerun::Terms { terms, only_reads, .. }) => {
                 let mut approvals = record.personal.approvers.clone();
                 if record.event == Event::Issue {
                     approvals = Vec::from_iter(
@@ -166,8 +172,9 @@ impl Backtest {
                             .map(|user| Approver::new(user).approval(record.ts)),
                     );
                 }
-                let code = match (self.books.answer(record, &terms, only_reads, &approvals), was) {
-                    _ if is_redemption && self.books.is_spent(record) => Some(Code::Replay),
+                let code = match (self.history.answer(record, &terms, only_reads, &approvals), was)
+                {
+                    _ if is_redemption && self.history.is_spent(record) => Some(Code::Replay),
                     (Code::HumanApprovalRequired, _) if is_redemption => None,
                     (_, Some(was @ Code::Revoked))
                     | (Code::Ok, Some(was @ Code::Replay))
@@ -178,7 +185,7 @@ impl Backtest {
                     (code, _) => Some(code),
                 };
                 if code == Some(Code::Ok) {
-                    self.books.spend(
+                    self.history.spend(
                         record,
                         terms.charges.iter().map(|charge| &charge.debit),
                         &self.candidate,
@@ -186,14 +193,14 @@ impl Backtest {
                 }
                 code
             }
-            Some(Judged::Skipped(_)) | None => {
-                if let Some(Judged::Skipped(count)) = judged {
+            Some(Rerun::Skipped(_)) | None => {
+                if let Some(Rerun::Skipped(count)) = judged {
                     *count(&mut self.prediction.skipped) += 1;
                 }
                 if was == Some(&Code::Ok) {
-                    self.books.spend(record, &record.charges, &self.candidate);
+                    self.history.spend(record, &record.charges, &self.candidate);
                 }
-                self.books.follow(record);
+                self.history.follow(record);
                 return None;
             }
         };

@@ -1,12 +1,14 @@
 //! Signed statements of the log's length and root.
 
+use oncegate_ledger::TreeEdge;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::tree::Tree;
-use super::{Source, verify};
-use crate::note::{self, NoteKey};
-use crate::{Digest, Error, Gate, Result};
+use super::{Source, signed_root, verify};
+use crate::base::{Error, Result};
+use crate::gate::Gate;
+use crate::keys::note::NoteKey;
 
 /// The log as it stood. Keep it where the operator cannot reach: only then does it show a log that
 /// was cut short or written again.
@@ -31,7 +33,11 @@ impl Gate {
     pub fn last_checkpoint(&self) -> Result<Option<Checkpoint>> {
         let (latest, public_key) =
             (self.shared.ledger.read(|txn| txn.tree_edge())?, self.checkpoint_key()?);
-        Ok(latest.map(|(size, checkpoint, _)| Checkpoint { checkpoint, size, public_key }))
+        Ok(latest.map(|TreeEdge { size, checkpoint, .. }| Checkpoint {
+            checkpoint,
+            size,
+            public_key,
+        }))
     }
 
     /// Signs the log as it stands, unless nothing has been added since the last checkpoint.
@@ -42,9 +48,11 @@ impl Gate {
         let (latest, length) = ledger.read(|txn| Ok((txn.tree_edge()?, txn.next_seq()? - 1)))?;
         let mut tree = Tree::default();
         // INVARIANT: a checkpoint only ever extends the one before it.
-        if let Some((size, checkpoint, edge)) = latest {
-            tree = Tree { size, edge };
-            if open(&checkpoint, &key.public) != Some((size, tree.root())) || length < size {
+        if let Some(TreeEdge { size, checkpoint, roots }) = latest {
+            tree = Tree { size, edge: roots };
+            if signed_root::open(&checkpoint, &key.public) != Some((size, tree.root()))
+                || length < size
+            {
                 return Err(damaged("it does not fit its last checkpoint"));
             } else if length == size {
                 return Ok(Checkpoint { checkpoint, size, public_key: key.public });
@@ -67,39 +75,13 @@ impl Gate {
         );
         let checkpoint =
             key.sign(&text.map_err(|error| damaged(&error.to_string()))?.to_bytes())?;
-        let (size, note) = (tree.size, checkpoint.clone());
-        ledger.commit(move |txn| txn.add_checkpoint(size, &note, &tree.edge))?;
+        let size = tree.size;
+        let edge = TreeEdge { size, checkpoint: checkpoint.clone(), roots: tree.edge };
+        ledger.commit(move |txn| txn.add_checkpoint(&edge))?;
         Ok(Checkpoint { checkpoint, size, public_key: key.public })
     }
 
     fn note_key(&self) -> Result<NoteKey> {
         NoteKey::new(self.shared.tokens.issuer(), &self.shared.secret.checkpoint_seed().0)
     }
-}
-
-/// The size and the root that the holder of `key` signed, for the log of that key's name.
-pub(super) fn open(note: &str, key: &str) -> Option<(u64, Digest)> {
-    let checkpoint = tlog_tiles::Checkpoint::from_bytes(note::open(note, key)?.as_bytes()).ok()?;
-    (checkpoint.origin() == note::key_name(key)?)
-        .then(|| (checkpoint.size(), Digest(checkpoint.hash().0)))
-}
-
-/// Gives `take` each of a source's checkpoints, with the size that it claims.
-pub(super) fn each(source: &dyn Source, mut take: impl FnMut(u64, String)) -> Result<()> {
-    let mut after = 0;
-    loop {
-        let before = after;
-        for note in source.checkpoints(after)? {
-            let size = claimed_size(&note);
-            after = after.max(size);
-            take(size, note);
-        }
-        if after == before {
-            return Ok(());
-        }
-    }
-}
-
-fn claimed_size(note: &str) -> u64 {
-    note.lines().nth(1).and_then(|line| line.parse().ok()).unwrap_or(0)
 }

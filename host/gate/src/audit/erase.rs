@@ -1,8 +1,11 @@
 //! Erasing personal data, which leaves the proof and the budgets as they are.
 
+use oncegate_core::{Event, Record, Time};
+
 use super::{Entry, each_page};
-use crate::request::check_name;
-use crate::{Error, Event, Gate, Record, Result, Time};
+use crate::base::{Error, Result};
+use crate::gate::Gate;
+use crate::model::checks::check_name;
 
 /// Whose data to erase.
 #[derive(Clone, Debug)]

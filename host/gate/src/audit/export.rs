@@ -5,12 +5,14 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader, BufWriter, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
+use oncegate_core::Digest;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, PAGE, Source, checkpoint, each_page};
-use crate::files::{create_private_dir, read_bytes};
-use crate::{Digest, Error, PolicySource, Result, read_text};
+use super::{Entry, PAGE, Source, each_page, signed_root};
+use crate::base::files::{create_private_dir, read_bytes, read_text};
+use crate::base::{Error, Result};
+use crate::policy::PolicySource;
 
 const FORMAT: u32 = 1;
 const INDEX: &str = "export.json";
@@ -47,7 +49,7 @@ pub fn export(source: &dyn Source, folder: &Path) -> Result<u64> {
     create_private_dir(&folder.join("policies"))?;
     let write = |path: PathBuf, bytes: &[u8]| fs::write(&path, bytes).map_err(Error::file(&path));
     let (mut index, mut size) = (Index { format: FORMAT, ..Index::default() }, 0);
-    checkpoint::each(source, |claimed, note| {
+    signed_root::each(source, |claimed, note| {
         size = claimed;
         index.checkpoints.push(note);
     })?;

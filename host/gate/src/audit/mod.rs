@@ -11,6 +11,7 @@ mod receipt;
 mod replay;
 mod rerun;
 mod search;
+mod signed_root;
 mod tree;
 mod verify;
 
@@ -25,7 +26,11 @@ pub use rerun::Skipped;
 pub use search::{Found, Search};
 pub use verify::{Fault, Trust, Verified, verify};
 
-use crate::{Digest, Gate, PolicySource, Result};
+use oncegate_core::{Digest, Record};
+
+use crate::base::{Error, Result};
+use crate::gate::Gate;
+use crate::policy::PolicySource;
 
 const PAGE: usize = 1000;
 
@@ -79,9 +84,9 @@ fn each_page(
     Ok(())
 }
 
-fn parse(entry: &Entry) -> Result<crate::Record> {
+fn parse(entry: &Entry) -> Result<Record> {
     let seq = entry.seq;
     entry.parse().map_err(|_| {
-        crate::Error::Invalid(format!("record {seq} cannot be read; run `oncegate audit verify`"))
+        Error::Invalid(format!("record {seq} cannot be read; run `oncegate audit verify`"))
     })
 }

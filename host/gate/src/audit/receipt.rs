@@ -3,12 +3,13 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
+use oncegate_core::{Digest, IntentId, Record};
 use serde::{Deserialize, Serialize};
 use tlog_tiles::{Hash, HashReader};
 
 use super::tree::Tree;
-use super::{Entry, Source, Trust, checkpoint, each_page};
-use crate::{Digest, Error, IntentId, Record, Result};
+use super::{Entry, Source, Trust, each_page, signed_root};
+use crate::base::{Error, Result};
 
 /// All that the log says of one intent. It can be checked with nothing but the gate's public key.
 #[derive(Debug, Serialize, Deserialize)]
@@ -35,7 +36,7 @@ pub struct Proved {
 /// The receipt for `intent_id`, under the source's latest checkpoint. It is not verified yet.
 pub fn receipt(source: &dyn Source, intent_id: IntentId) -> Result<Receipt> {
     let (mut size, mut checkpoint, mut entries) = (0, String::new(), Vec::new());
-    checkpoint::each(source, |claimed, note| (size, checkpoint) = (claimed, note))?;
+    signed_root::each(source, |claimed, note| (size, checkpoint) = (claimed, note))?;
     let mention = format!(r#""intent_id":"{intent_id}""#);
     each_page(source, size, |page| {
         entries.extend(page.into_iter().filter(|entry| entry.record.contains(&mention)));
@@ -71,7 +72,7 @@ impl Receipt {
     /// Its records, if each is the intent's and is in the log that the key's holder signed.
     pub fn verify(&self, trust: &Trust) -> Result<Vec<Record>> {
         let refused = |reason: String| Error::Invalid(format!("the receipt is refused: {reason}"));
-        let signed = checkpoint::open(&self.checkpoint, &trust.public_key);
+        let signed = signed_root::open(&self.checkpoint, &trust.public_key);
         let (size, root) =
             signed.ok_or_else(|| refused("its checkpoint is not signed by this key".into()))?;
         self.records.first().ok_or_else(|| refused("it holds no record".into()))?;

@@ -6,19 +6,22 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use oncegate_core::Terms;
 use oncegate_core::arguments::MASK;
+use oncegate_core::{
+    Approval, Ask, Code, Decision, Digest, Event, OwnerKey, Passkey, Record, Terms, Verdict,
+};
 use oncegate_ledger::Wait;
 use serde::Serialize;
 
-use super::rerun::{Books, Judged, Key, Skipped, caller, is_decision, judge_all, key};
+use super::rerun::{History, Key, Rerun, Skipped, caller, is_decision, key, rerun_all};
 use super::{Fault, Source, Trust, Verified, parse, verify};
-use crate::judge::Court;
-use crate::secret::Secret;
-use crate::{
-    Approval, Checker, Code, Digest, Event, OwnerKey, Passkey, Policy, Purpose, Record, Result,
-    Risk, Settings, Verdict, note, webauthn,
-};
+use crate::base::Result;
+use crate::decision::Environment;
+use crate::keys::secret::Secret;
+use crate::keys::webauthn::Purpose;
+use crate::keys::{note, webauthn};
+use crate::policy::{Checker, Policy};
+use crate::settings::Settings;
 
 const DIFFERENCES_MAX: usize = 100;
 
@@ -48,7 +51,7 @@ pub fn replay(source: &dyn Source, trust: &Trust, settings: &Settings) -> Result
     // The log holds only the approvals that the gate's setting of the time let in.
     settings.approval.passkeys_from = None;
     let secret = Secret::parse(&Secret::generate())?;
-    let court = Court {
+    let environment = Environment {
         settings: &settings,
         secret: &secret,
         fuel_used: &Default::default(),
@@ -67,7 +70,7 @@ pub fn replay(source: &dyn Source, trust: &Trust, settings: &Settings) -> Result
         };
         let records =
             page.iter().map(|entry| with_policy(parse(entry)?)).collect::<Result<Vec<_>>>()?;
-        for ((record, policy), judged) in records.iter().zip(judge_all(court, &records)?) {
+        for ((record, policy), judged) in records.iter().zip(rerun_all(environment, &records)?) {
             let checked = match (policy, judged) {
                 (Some(policy), Some(judged)) => replay.decision(record, policy, judged),
                 _ => replay.operation(record),
@@ -92,7 +95,7 @@ type Checked = Result<(), String>;
 struct Replay<'r> {
     issuer: &'r str,
     result: Replayed,
-    books: Books,
+    history: History,
     active: Option<Digest>,
     open: HashMap<Key, Open>,
     /// `None` once an erased record may have added to them.
@@ -113,7 +116,7 @@ struct Open {
 }
 
 impl Replay<'_> {
-    fn decision(&mut self, record: &Record, policy: &Arc<Policy>, judged: Judged) -> Checked {
+    fn decision(&mut self, record: &Record, policy: &Arc<Policy>, judged: Rerun) -> Checked {
         let (id, code) =
             (key(record.intent_id), record.reason_code.clone().unwrap_or(Code::Unavailable));
         let tool = record.tool.as_ref().and_then(|name| policy.manifest.tools.get(name));
@@ -133,19 +136,19 @@ impl Replay<'_> {
             _ if self.active != record.policy_version && code != Code::Unavailable => {
                 Err("its policy was not the active one".into())
             }
-            _ if record.decision != Some(crate::Decision::new(code.clone(), "").verdict) => {
+            _ if record.decision != Some(Decision::new(code.clone(), "").verdict) => {
                 Err(format!("its verdict is not that of {code}"))
             }
-            Judged::Skipped(count) => {
+            Rerun::Skipped(count) => {
                 *count(&mut self.result.skipped) += 1;
                 self.has_unowned_charges |= !record.charges.is_empty();
                 self.without_arguments(record, policy)
             }
-            Judged::Refused(refusal) => self.compare(&code, &refusal),
-            Judged::Terms { is_canonical: false, .. } if record.personal.arguments.is_some() => {
+            Rerun::Refused(refusal) => self.compare(&code, &refusal),
+            Rerun::Terms { is_canonical: false, .. } if record.personal.arguments.is_some() => {
                 Err("its arguments are not canonical, or are not what its hash is of".into())
             }
-            Judged::Terms { terms, only_reads, .. } => {
+            Rerun::Terms { terms, only_reads, .. } => {
                 self.with_terms(record, &code, *terms, only_reads)
             }
         };
@@ -158,7 +161,7 @@ impl Replay<'_> {
         if code != Code::Ok {
             if record.decision != Some(Verdict::Deny)
                 && record.event != Event::Redeem
-                && !self.books.is_spent(record)
+                && !self.history.is_spent(record)
             {
                 self.open.entry(id).or_insert(Open {
                     call,
@@ -170,7 +173,7 @@ impl Replay<'_> {
         let is_new = record.event == Event::Authorize
             && record.intent_id.is_some_and(|id| id.time() == record.ts);
         let once = match self.open.remove(&id) {
-            _ if self.books.is_spent(record) => Err("its intent had already been spent"),
+            _ if self.history.is_spent(record) => Err("its intent had already been spent"),
             None if !is_new => Err("its intent was never proposed, or had been closed"),
             // Across a swap that marks a field secret, one call has two hashes.
             Some(open)
@@ -182,7 +185,7 @@ impl Replay<'_> {
             _ => Ok(()),
         };
         self.approvals.remove(&id);
-        self.books.spend(record, &record.charges, policy);
+        self.history.spend(record, &record.charges, policy);
         rerun.and(once.map_err(Into::into))
     }
 
@@ -216,7 +219,7 @@ impl Replay<'_> {
             Some(None) => &record.personal.approvers,
             None => &Vec::new(),
         };
-        let answer = self.books.answer(record, &terms, only_reads, approvals);
+        let answer = self.history.answer(record, &terms, only_reads, approvals);
         let may_be_over =
             matches!(code, Code::OverDailyCap | Code::OverBudget | Code::HumanApprovalRequired);
         let is_for_state =
@@ -245,9 +248,9 @@ impl Replay<'_> {
             .approvals
             .get(&key(record.intent_id))
             .is_none_or(|a| a.as_ref().is_some_and(Vec::is_empty));
-        Err(if self.books.frozen && !tool.only_reads() {
+        Err(if self.history.frozen && !tool.only_reads() {
             "the gate was frozen"
-        } else if (tool.wide || tool.risk >= Risk::High) && has_no_approval {
+        } else if !Ask::for_tool(tool.wide, tool.risk).is_empty() && has_no_approval {
             "nobody had approved it"
         } else if personal.erased.is_some() {
             return Ok(());
@@ -263,7 +266,7 @@ impl Replay<'_> {
 
     fn operation(&mut self, record: &Record) -> Checked {
         let (id, personal) = (key(record.intent_id), &record.personal);
-        if self.books.follow(record) != record.charges {
+        if self.history.follow(record) != record.charges {
             return Err("its charges are not what the intent was charged".into());
         }
         match (record.event, record.decision, &record.reason_code) {

@@ -3,16 +3,16 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use oncegate_core::{Terms, Tool};
+use oncegate_core::{
+    Approval, Ask, Caller, Code, Debit, Decimal, Digest, Event, IntentId, Outcome, OwnerKey,
+    Record, Terms, Time, Tool, Verdict, Window, assess,
+};
 use oncegate_ledger::Tally;
 use serde::Serialize;
 
-use crate::case::Halt;
-use crate::judge::{Arguments, Court, Judge};
-use crate::{
-    Approval, Caller, Code, Debit, Decimal, Digest, Error, Event, IntentId, Overrun, OwnerKey,
-    Policy, Record, Result, Time, Window,
-};
+use crate::base::{Error, Result};
+use crate::decision::{Arguments, EarlyExit, Environment, Evaluator};
+use crate::policy::Policy;
 
 /// Decisions that were not run again, by the reason.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -29,7 +29,7 @@ pub struct Skipped {
 }
 
 /// A module's view of a recorded call.
-pub(super) enum Judged {
+pub(super) enum Rerun {
     /// Which count it adds to.
     Skipped(fn(&mut Skipped) -> &mut u64),
     Refused(Code),
@@ -46,22 +46,22 @@ pub(super) fn is_decision(record: &Record) -> bool {
         && record.reason_code.is_some()
 }
 
-/// Judges each record that has a policy, on all cores. This part needs no state.
-pub(super) fn judge_all(
-    court: Court<'_>,
+/// Evaluates each record that has a policy, on all cores. This part needs no state.
+pub(super) fn rerun_all(
+    environment: Environment<'_>,
     records: &[(Record, Option<Arc<Policy>>)],
-) -> Result<Vec<Option<Judged>>> {
+) -> Result<Vec<Option<Rerun>>> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let judge_part = |part: &[(Record, Option<Arc<Policy>>)]| -> Result<Vec<_>> {
+    let rerun_part = |part: &[(Record, Option<Arc<Policy>>)]| -> Result<Vec<_>> {
         part.iter()
             .map(|(record, policy)| {
-                policy.as_ref().map(|policy| judge(court, policy, record)).transpose()
+                policy.as_ref().map(|policy| rerun(environment, policy, record)).transpose()
             })
             .collect()
     };
     std::thread::scope(|scope| {
         let parts = records.chunks(records.len().div_ceil(cores).max(64));
-        let threads: Vec<_> = parts.map(|part| scope.spawn(move || judge_part(part))).collect();
+        let threads: Vec<_> = parts.map(|part| scope.spawn(move || rerun_part(part))).collect();
         let mut judged = Vec::new();
         for thread in threads {
             judged
@@ -71,7 +71,7 @@ pub(super) fn judge_all(
     })
 }
 
-fn judge(court: Court<'_>, policy: &Policy, record: &Record) -> Result<Judged> {
+fn rerun(environment: Environment<'_>, policy: &Policy, record: &Record) -> Result<Rerun> {
     use Code::{
         Expired, IntentMismatch, IntentTampered, PolicyChanged, ToolNotAllowed, TtlTooLong,
         Unavailable, WrongAgent,
@@ -90,53 +90,53 @@ fn judge(court: Court<'_>, policy: &Policy, record: &Record) -> Result<Judged> {
         )
     );
     // A caller or an attempt that is malformed is refused before the tool is looked up.
-    if is_before_policy || record.risk.is_none() && record.decision == Some(crate::Verdict::Deny) {
-        return Ok(Judged::Skipped(|skipped| &mut skipped.not_by_policy));
+    if is_before_policy || record.risk.is_none() && record.decision == Some(Verdict::Deny) {
+        return Ok(Rerun::Skipped(|skipped| &mut skipped.not_by_policy));
     }
     let name = record.tool.as_deref().unwrap_or_default();
     let Some(tool) = policy.manifest.tools.get(name) else {
-        return Ok(Judged::Refused(ToolNotAllowed));
+        return Ok(Rerun::Refused(ToolNotAllowed));
     };
     let text = match (&personal.arguments, &personal.raw_arguments) {
         _ if personal.erased.is_some() => {
-            return Ok(Judged::Skipped(|skipped| &mut skipped.erased));
+            return Ok(Rerun::Skipped(|skipped| &mut skipped.erased));
         }
         (Some(_), _) if record.replayable == Some(false) => {
-            return Ok(Judged::Skipped(|skipped| &mut skipped.secrets));
+            return Ok(Rerun::Skipped(|skipped| &mut skipped.secrets));
         }
         (Some(canonical), _) => canonical.as_str(),
         (None, Some(raw)) => raw,
-        (None, None) => return Ok(Judged::Skipped(|skipped| &mut skipped.not_canonical)),
+        (None, None) => return Ok(Rerun::Skipped(|skipped| &mut skipped.not_canonical)),
     };
-    match ask_module(court, policy, (name, tool), text, record) {
+    match ask_module(environment, policy, (name, tool), text, record) {
         Ok(judged) => Ok(judged),
-        Err(Halt::Refused(refusal)) if refusal.code == Unavailable => {
+        Err(EarlyExit::Refused(refusal)) if refusal.code == Unavailable => {
             Err(Error::Unavailable(refusal.message))
         }
-        Err(Halt::Refused(refusal)) => Ok(Judged::Refused(refusal.code)),
-        Err(Halt::Ledger(error)) => Err(error.into()),
-        Err(Halt::NotBrief) => Err(Error::Unavailable("the module was not run".into())),
+        Err(EarlyExit::Refused(refusal)) => Ok(Rerun::Refused(refusal.code)),
+        Err(EarlyExit::Ledger(error)) => Err(error.into()),
+        Err(EarlyExit::NeedsOwnThread) => Err(Error::Unavailable("the module was not run".into())),
     }
 }
 
 fn ask_module(
-    court: Court<'_>,
+    environment: Environment<'_>,
     policy: &Policy,
     (name, tool): (&str, &Tool),
     text: &str,
     record: &Record,
-) -> Result<Judged, Halt> {
-    let arguments = Arguments::check(text, &court.settings.limits)?;
-    let mut judge = Judge::new(court, policy, name, tool)?;
-    let canonical = judge.canonicalize(&arguments, &[])?;
-    judge.require_stable(&arguments, &canonical)?;
+) -> Result<Rerun, EarlyExit> {
+    let arguments = Arguments::check(text, &environment.settings.limits)?;
+    let mut evaluator = Evaluator::new(environment, policy, name, tool)?;
+    let canonical = evaluator.canonicalize(&arguments, &[])?;
+    evaluator.require_stable(&arguments, &canonical)?;
     // With secret fields, the hash is under a key that an auditor does not have.
     let is_canonical = canonical.text.as_str() == text
         && (!tool.secrets.is_empty()
             || record.previous_version.is_some()
             || record.personal.args_hash == Some(Digest::of(text)));
-    let terms = Box::new(judge.evaluate(&canonical, &caller(record), record.ts)?);
-    Ok(Judged::Terms { terms, only_reads: tool.only_reads(), is_canonical })
+    let terms = Box::new(evaluator.evaluate(&canonical, &caller(record), record.ts)?);
+    Ok(Rerun::Terms { terms, only_reads: tool.only_reads(), is_canonical })
 }
 
 pub(super) fn caller(record: &Record) -> Caller {
@@ -150,7 +150,7 @@ pub(super) fn caller(record: &Record) -> Caller {
 
 /// The state that decisions build up. It stays small enough for millions of them.
 #[derive(Default)]
-pub(super) struct Books {
+pub(super) struct History {
     pub(super) frozen: bool,
     tally: Tally,
     /// Each spent intent's place and count in `debits`. Once it is settled, the count is zero.
@@ -169,7 +169,7 @@ pub(super) fn key(id: Option<IntentId>) -> Key {
     id.and_then(|id| id.0.last_chunk().copied()).unwrap_or_default()
 }
 
-impl Books {
+impl History {
     /// The answer to a call with these terms, whose intent is open and has these approvals.
     pub(super) fn answer(
         &self,
@@ -179,21 +179,19 @@ impl Books {
         approvals: &[Approval],
     ) -> Code {
         let user = record.personal.acting_on_behalf_of.as_deref().unwrap_or_default();
-        let is_approved = terms.quorum.missing(approvals, user) == 0;
-        let refusal = (self.frozen && !only_reads).then_some(Code::ReadOnly);
-        if let Some(refusal) = refusal.or_else(|| self.tally.overrun(&terms.charges, Overrun::Deny))
-        {
-            return refusal;
+        if self.frozen && !only_reads {
+            return Code::ReadOnly;
         }
-        let overrun = self.tally.overrun(&terms.charges, Overrun::Ask);
-        match (record.event, overrun) {
-            (Event::Redeem, Some(refusal)) if !is_approved && terms.ask.is_none() => refusal,
-            (_, overrun) if !is_approved && (overrun.is_some() || terms.ask.is_some()) => {
-                Code::HumanApprovalRequired
-            }
-            (Event::Redeem | Event::Authorize, _) => Code::Ok,
-            _ if is_approved => Code::ApprovedByHuman,
-            _ => Code::ApprovedByPolicy,
+        let assessment = assess(terms, &self.tally.balances(&terms.charges), approvals, user);
+        if let Some(shortfall) = assessment.refused_by {
+            return shortfall.code();
+        }
+        match (record.event, assessment.waits_for()) {
+            (Event::Redeem, Some(Ask::Overrun(shortfall))) => shortfall.code(),
+            (_, Some(_)) => Code::HumanApprovalRequired,
+            (Event::Redeem | Event::Authorize, None) => Code::Ok,
+            (_, None) if assessment.is_approved => Code::ApprovedByHuman,
+            (_, None) => Code::ApprovedByPolicy,
         }
     }
 
@@ -237,7 +235,7 @@ impl Books {
                 let charged =
                     self.debits.iter().skip(*start as usize).take(std::mem::take(count).into());
                 for (at, counter, amount) in
-                    charged.filter(|_| record.outcome == Some(crate::Outcome::Failed))
+                    charged.filter(|_| record.outcome == Some(Outcome::Failed))
                 {
                     let (budget, owner, unit) = Counter::clone(counter);
                     self.tally.refund(

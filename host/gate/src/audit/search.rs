@@ -2,12 +2,14 @@
 
 use std::num::NonZeroU16;
 
+use oncegate_core::{Code, IntentId, Record, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
 use super::PAGE;
-use crate::{Code, Gate, IntentId, Record, Result, Time};
+use crate::base::Result;
+use crate::gate::Gate;
 
 /// How many records one search looks at, so that a rare match holds up no server.
 const LOOK_MAX: u64 = 50_000;

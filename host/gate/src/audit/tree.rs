@@ -1,8 +1,7 @@
 //! A Merkle tree of which only the right edge is kept, so that a log of any length fits in memory.
 
+use oncegate_core::Digest;
 use tlog_tiles::{Hash, node_hash};
-
-use crate::Digest;
 
 #[derive(Default)]
 pub(super) struct Tree {

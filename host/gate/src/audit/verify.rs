@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use oncegate_core::Digest;
 use serde::Serialize;
 
 use super::tree::Tree;
-use super::{Entry, Source, checkpoint};
-use crate::{Digest, Error, Result, note};
+use super::{Entry, Source, signed_root};
+use crate::base::{Error, Result};
+use crate::keys::note;
 
 /// What an auditor brings.
 #[derive(Clone, Debug)]
@@ -72,7 +74,7 @@ pub(super) fn walk(
     let mut walk = Walk::default();
     let mut fault = None;
     let mut note_checkpoint =
-        |whose: &str, note: &str| match checkpoint::open(note, &trust.public_key) {
+        |whose: &str, note: &str| match signed_root::open(note, &trust.public_key) {
             Some((size, root)) => drop(walk.roots.insert((size, root))),
             None => drop(fault.get_or_insert(Fault {
                 seq: 1,
@@ -83,7 +85,7 @@ pub(super) fn walk(
         .checkpoints
         .iter()
         .for_each(|note| note_checkpoint("the checkpoint that was given", note));
-    checkpoint::each(source, |size, note| {
+    signed_root::each(source, |size, note| {
         note_checkpoint(&format!("the log's checkpoint of {size} records"), &note)
     })?;
     while fault.is_none() {

@@ -5,12 +5,14 @@ mod service;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use oncegate_core::Risk;
 use oncegate_core::arguments::DEPTH_MAX;
 use serde::Deserialize;
 
 pub use service::{Identity, McpFeature, Server, Upstream, Webhook, WebhookEvent, Workload};
 
-use crate::{Error, Result, Risk, read_text};
+use crate::base::files::read_text;
+use crate::base::{Error, Result};
 
 pub(crate) const FILE_NAME: &str = "oncegate.toml";
 const SECTIONS: &str =
@@ -201,8 +203,8 @@ section! {
 section! {
     /// Where compiled modules are kept.
     Cache {
-        /// It holds native code, so nobody else may write there. By default `cache` in the gate's
-        /// directory, and for a temporary gate the account's cache folder.
+        /// It holds native code, so nobody else may write there. By default `oncegate` in the
+        /// account's cache folder or, where it has no private one, `cache` in the gate's directory.
         dir: Option<PathBuf> = None,
     }
 }
@@ -271,9 +273,6 @@ impl Settings {
             format!("`limits.arguments_depth` must be from 1 to {DEPTH_MAX}")
         } else if self.signing.key.is_some() && self.signing.vault_url.is_some() {
             "set only one of `signing.key` and `signing.vault_url`".into()
-        } else if !self.policy.publishers.iter().all(|key| crate::note::key_name(key).is_some()) {
-            "each of `policy.publishers` is a public key, as `oncegate policy keygen` prints it"
-                .into()
         } else if self.ledger.network_timeout_ms < 10 {
             "`ledger.network_timeout_ms` must be at least 10".into()
         } else if limits.guest_memory_bytes as u64 > 1 << 32 {

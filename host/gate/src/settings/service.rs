@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use oncegate_core::Role;
 use serde::Deserialize;
 
 use super::{MIB, Sensitive, section};
-use crate::Role;
 
 section! {
     /// How the gate listens.

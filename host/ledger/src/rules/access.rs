@@ -1,18 +1,10 @@
 //! API keys, people and the places that readers of the log have reached.
 
 use oncegate_core::{ApiKey, Digest, Event, IntentId, Person, Record, Time};
-use serde::{Deserialize, Serialize};
 
-use crate::txn::Space;
-use crate::{Error, KEY_LAPSED, Result, Txn};
-
-/// How far one reader of the log has come, and which process reads for it.
-#[derive(Default, Serialize, Deserialize)]
-struct Cursor {
-    seq: u64,
-    holder: u64,
-    held_until: Time,
-}
+use crate::format::Space;
+use crate::values::Cursor;
+use crate::{Error, Result, Txn};
 
 impl Txn<'_> {
     /// The API key with this hash, unless it has expired.
@@ -23,7 +15,7 @@ impl Txn<'_> {
 
     /// Fails unless that key holds.
     pub fn require_api_key(&self, hash: &Digest, now: Time) -> Result<()> {
-        self.api_key(hash, now)?.map(drop).ok_or_else(|| Error::Forbidden(KEY_LAPSED.into()))
+        self.api_key(hash, now)?.map(drop).ok_or(Error::CredentialLapsed)
     }
 
     /// Every API key, oldest first.

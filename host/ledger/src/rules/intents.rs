@@ -1,22 +1,14 @@
 //! Storing, finding and pruning intents.
 
 use oncegate_core::{Caller, Code, Digest, Intent, IntentId, State, Time};
-use serde::{Deserialize, Serialize};
 
-use crate::txn::Space;
+use crate::format::Space;
+use crate::values::Listed;
 use crate::{Error, Result, Txn};
 
 /// `authorize` finds this many of one call's issued tokens. Older ones can only be redeemed.
 const ISSUED_PER_CALL_MAX: usize = 16;
 const PRUNE_EVERY_SECONDS: i64 = 60;
-
-/// A line of an index. The intent itself has the last word on its state.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-struct Listed {
-    id: IntentId,
-    deadline: Time,
-    issued: bool,
-}
 
 impl Txn<'_> {
     /// The intent as it stands at `now`: one that has run out or was frozen out is closed here.
@@ -99,8 +91,8 @@ impl Txn<'_> {
     /// The one place that writes an intent, so that the indexes cannot drift from it.
     pub(super) fn save(&mut self, intent: &mut Intent, now: Time) -> Result<()> {
         let is_open = intent.state.is_open();
-        if intent.seq == 0 {
-            intent.seq = self.next_seq()?;
+        if !intent.is_stored() {
+            intent.stored_with = Some(self.next_seq()?);
         } else if !is_open {
             self.delete(Space::Open, &intent.id.0);
         }
@@ -117,13 +109,13 @@ impl Txn<'_> {
 
     /// Forgets intents that ended long ago. A token whose intent is unknown counts as expired, so
     /// no clock can bring one back. Each commit prunes faster than it adds.
-    pub(crate) fn prune(&mut self, records_added: usize) -> Result<()> {
+    pub(crate) fn prune(&mut self) -> Result<()> {
         let Some(now) = self.now else { return Ok(()) };
         if (now.unix_seconds() - self.head.pruned_at.unix_seconds()).abs() < PRUNE_EVERY_SECONDS {
             return Ok(());
         }
         let horizon = now.plus_seconds(-i64::from(self.options.retention_seconds));
-        let mut allowance = 64 + 2 * records_added;
+        let mut allowance = 64 + 2 * self.records_added();
         for space in [Space::Open, Space::Closed] {
             self.scan(space, &[], |txn, _, intent: Intent| {
                 if intent.deadline < horizon {
@@ -155,7 +147,8 @@ impl Txn<'_> {
 
     fn lapse(&mut self, mut intent: Intent, now: Time) -> Result<Intent> {
         if intent.state.is_open() {
-            if !intent.only_reads && intent.seq < self.head.frozen_seq {
+            let predates_freeze = intent.stored_with.is_some_and(|seq| seq < self.head.frozen_seq);
+            if predates_freeze && !intent.only_reads {
                 self.void(&mut intent, Code::Revoked, now)?;
             } else if now >= intent.deadline {
                 self.void(&mut intent, Code::Expired, now)?;
@@ -186,15 +179,19 @@ impl Txn<'_> {
             lines.push(Listed { id: intent.id, deadline: intent.deadline, issued });
             lines.sort_by_key(|line| line.id);
         }
-        if lines.iter().filter(|line| line.issued).count() > ISSUED_PER_CALL_MAX {
-            lines.iter().position(|line| line.issued).map(|oldest| lines.remove(oldest));
+        if lines.iter().filter(|line| line.issued).count() > ISSUED_PER_CALL_MAX
+            && let Some(oldest) = lines.iter().position(|line| line.issued)
+        {
+            lines.remove(oldest);
         }
-        match lines.is_empty() {
-            _ if lines == stored => {}
-            true => self.delete(index, &key.0),
-            false => self.put(index, &key.0, &lines)?,
+        if lines == stored {
+            return Ok(());
         }
-        Ok(())
+        if lines.is_empty() {
+            self.delete(index, &key.0);
+            return Ok(());
+        }
+        self.put(index, &key.0, &lines)
     }
 }
 

@@ -2,8 +2,8 @@
 
 use oncegate_core::{Caller, Code, Digest, Entry, Record, State};
 
-use crate::txn::{Space, damaged};
-use crate::{Result, Txn};
+use crate::format::Space;
+use crate::{Result, TreeEdge, Txn, damaged};
 
 impl Txn<'_> {
     /// Up to `limit` signed checkpoints of a log longer than `after`, shortest first.
@@ -16,18 +16,18 @@ impl Txn<'_> {
         Ok(notes)
     }
 
-    /// The latest checkpoint's size and text, and the roots of the subtrees that make up its tree.
-    pub fn tree_edge(&self) -> Result<Option<(u64, String, Vec<Digest>)>> {
+    /// The latest checkpoint.
+    pub fn tree_edge(&self) -> Result<Option<TreeEdge>> {
         self.get(Space::TreeEdge, &[])
     }
 
     /// Stores a checkpoint, unless another process has stored a later one.
-    pub fn add_checkpoint(&mut self, size: u64, note: &str, edge: &[Digest]) -> Result<()> {
-        if self.tree_edge()?.is_some_and(|(latest, ..)| latest >= size) {
+    pub fn add_checkpoint(&mut self, edge: &TreeEdge) -> Result<()> {
+        if self.tree_edge()?.is_some_and(|latest| latest.size >= edge.size) {
             return Ok(());
         }
-        self.put(Space::Checkpoint, &size.to_be_bytes(), &note)?;
-        self.put(Space::TreeEdge, &[], &(size, note, edge))
+        self.put(Space::Checkpoint, &edge.size.to_be_bytes(), &edge.checkpoint)?;
+        self.put(Space::TreeEdge, &[], edge)
     }
 
     /// Erases the personal parts of `entries`, and what their intents and counters say of anyone.

@@ -12,8 +12,7 @@ mod spend;
 use oncegate_core::{Caller, Code, Decision, Digest, Intent, IntentId, Record, State, Time};
 
 pub use approval::Answer;
-pub(crate) use budget::Balances;
-pub use policy::{Activation, StoredPolicy};
+pub use policy::Activation;
 pub use propose::{Proposal, Step};
 pub use spend::{Executor, Spend};
 
@@ -51,7 +50,9 @@ impl Txn<'_> {
             }
         }
         // Loading closes it, so that no slower clock finds it alive afterwards.
-        refusal.expired.map(|id| self.intent(id, now)).transpose()?;
+        if let Some(id) = refusal.expired {
+            self.intent(id, now)?;
+        }
         self.append(refusal.record.clone())
     }
 

@@ -1,29 +1,11 @@
 //! What all of a gate's processes share besides intents: its identity, policies and public keys.
 
 use oncegate_core::{Digest, Event, Record, Time};
-use serde::{Deserialize, Serialize};
 
-use crate::txn::{Space, damaged};
-use crate::{Error, Result, Txn};
+use crate::format::Space;
+use crate::{Error, Result, StoredPolicy, Txn, damaged};
 
 const ROLLBACKS_MAX: usize = 32;
-
-/// A policy that has been pushed.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct StoredPolicy {
-    /// Over both digests.
-    pub version: Digest,
-    /// Of the component.
-    pub module: Digest,
-    /// Of the configuration.
-    pub config: Digest,
-    /// A label, such as its file's name.
-    pub name: String,
-    /// When it was first pushed.
-    pub pushed_at: Time,
-    /// The signed notes of the packs in which it came.
-    pub signatures: Vec<String>,
-}
 
 /// A change of the active policy.
 #[derive(Clone, Copy, Debug)]
@@ -145,7 +127,7 @@ impl Txn<'_> {
         if self.signing_key(key_id)?.is_some() {
             return Ok(());
         }
-        self.put(Space::SigningKey, key_id.as_bytes(), &jwk)?;
+        self.put(Space::SigningKey, key_id.as_bytes(), &jwk.to_owned())?;
         record.personal.note = Some(format!("key id {key_id}"));
         self.append(record)
     }

@@ -1,11 +1,12 @@
 //! `propose`, `issue` and `authorize`: from a judged call to an intent. `check` is a `propose`
 //! that is thrown away.
 
-use oncegate_core::{Approval, Code, Decision, Intent, Overrun, Record, State, Terms};
+use oncegate_core::{Approval, Code, Decision, Intent, Record, State, Terms, assess};
 
-use super::spend::Executor;
+use super::budget::over_budget;
+use super::spend::{Executor, is_outdated};
 use super::{Ruling, read_only, token_life};
-use crate::txn::Space;
+use crate::format::Space;
 use crate::{Result, Txn};
 
 /// A call that the policy has not refused.
@@ -62,13 +63,10 @@ impl Txn<'_> {
         };
         self.note_caller(&mut intent, &new.caller, now)?;
 
-        let decision = if !intent.state.is_open() {
-            self.standing(&intent)
-        } else if intent.seq != 0 && super::spend::is_outdated(&intent, terms) {
-            self.void(&mut intent, Code::PolicyChanged, now)?;
-            self.standing(&intent)
-        } else {
+        let decision = if intent.state.is_open() {
             self.advance(&mut intent, proposal)?
+        } else {
+            self.standing(&intent)
         };
         self.conclude(record, decision, intent)
     }
@@ -91,39 +89,42 @@ impl Txn<'_> {
         let Proposal { terms, step, record, .. } = proposal;
         let now = record.ts;
         let balances = self.balances(&terms.charges)?;
-        if let Some(refusal) = balances.overrun(Overrun::Deny) {
-            return Ok(refusal);
+        let assessment = assess(terms, &balances, &intent.approvals, &intent.caller.user);
+        if intent.is_stored() && is_outdated(intent, terms, &assessment) {
+            self.void(intent, Code::PolicyChanged, now)?;
+            return Ok(self.standing(intent));
         }
-        let ask =
-            terms.ask.clone().or_else(|| balances.overrun(Overrun::Ask).map(|over| over.message));
-        let needs_person = ask.is_some() && !intent.meets(&terms.quorum);
+        if let Some(shortfall) = assessment.refused_by {
+            return Ok(over_budget(shortfall, &balances));
+        }
         // People are asked what the active policy wants, so that they do not agree in vain.
         intent.quorum = terms.quorum.clone();
-        intent.ask = ask.or(intent.ask.take());
-
-        match step {
-            _ if needs_person && intent.state != State::Pending => {
-                self.void(intent, Code::PolicyChanged, now)?;
-            }
-            _ if needs_person && intent.seq != 0 => self.save(intent, now)?,
-            _ if needs_person => {
-                if !self.has_room_to_wait(&intent.caller.agent, now)? {
-                    let most = self.options.pending_per_agent;
-                    let message = format!(
-                        "this agent already has {most} requests waiting for a person \
-                         (`limits.pending_per_agent`); wait for an answer to one of them"
-                    );
-                    return Ok(Decision::new(Code::TooManyPending, message));
-                }
-                intent.deadline = now.plus_seconds(self.options.approval_seconds);
-                self.save(intent, now)?;
-            }
-            Step::Authorize(executor) => return self.spend(intent, balances, terms, executor, now),
-            Step::Propose | Step::Issue => {
-                (intent.state, intent.deadline) = token_life(now, intent.ttl_seconds);
-                self.save(intent, now)?;
-            }
+        if let Some(ask) = assessment.asks.first() {
+            intent.ask = Some(ask.to_string());
         }
+
+        if assessment.waits_for().is_none() {
+            if let Step::Authorize(executor) = step {
+                return self.spend(intent, balances, terms, executor, now);
+            }
+            (intent.state, intent.deadline) = token_life(now, intent.ttl_seconds);
+        } else if intent.state != State::Pending {
+            intent.state = State::Void(Code::PolicyChanged);
+        } else if !intent.is_stored() {
+            if !self.has_room_to_wait(&intent.caller.agent, now)? {
+                return Ok(too_many_pending(self.options.pending_per_agent));
+            }
+            intent.deadline = now.plus_seconds(self.options.approval_seconds);
+        }
+        self.save(intent, now)?;
         Ok(balances.attach(self.standing(intent)))
     }
+}
+
+fn too_many_pending(most: usize) -> Decision {
+    let message = format!(
+        "this agent already has {most} requests waiting for a person \
+         (`limits.pending_per_agent`); wait for an answer to one of them"
+    );
+    Decision::new(Code::TooManyPending, message)
 }

@@ -1,12 +1,13 @@
 //! `redeem` and `settle`, and the one place where an intent is spent.
 
 use oncegate_core::{
-    Code, Debit, Decision, Digest, Intent, IntentId, Outcome, Overrun, Record, State, Terms, Time,
+    Ask, Assessment, Balances, Code, Debit, Decision, Digest, Intent, IntentId, Outcome, Record,
+    State, Terms, Time, assess,
 };
 
-use super::budget::Balances;
+use super::budget::over_budget;
 use super::{Ruling, read_only};
-use crate::txn::Space;
+use crate::format::Space;
 use crate::{Error, Result, Txn};
 
 /// Whoever is about to run a call.
@@ -53,22 +54,7 @@ impl Txn<'_> {
         let decision = match (&intent.state, terms) {
             (State::Spent { .. }, _) => self.replay(&intent, executor),
             _ if self.head.frozen && !only_reads => read_only(),
-            (State::Issued { .. }, Some(terms)) if !is_outdated(&intent, terms) => {
-                let balances = self.balances(&terms.charges)?;
-                let approved = intent.meets(&terms.quorum);
-                match (balances.overrun(Overrun::Deny), balances.overrun(Overrun::Ask)) {
-                    (Some(refusal), _) => refusal,
-                    (None, Some(_)) if !approved && intent.policy_version != *judged_by => {
-                        self.void(&mut intent, Code::PolicyChanged, now)?;
-                        self.standing(&intent)
-                    }
-                    (None, Some(mut refusal)) if !approved => {
-                        refusal.message.push_str("; propose it again to ask a person");
-                        refusal
-                    }
-                    _ => self.spend(&mut intent, balances, terms, executor, now)?,
-                }
-            }
+            (State::Issued { .. }, Some(terms)) => self.redeem_issued(&mut intent, terms, spend)?,
             (State::Void(_) | State::Rejected { .. }, _) => self.standing(&intent),
             _ => {
                 self.void(&mut intent, Code::PolicyChanged, now)?;
@@ -76,6 +62,34 @@ impl Txn<'_> {
             }
         };
         self.conclude(record, decision, intent)
+    }
+
+    fn redeem_issued(
+        &mut self,
+        intent: &mut Intent,
+        terms: &Terms,
+        spend: &Spend,
+    ) -> Result<Decision> {
+        let now = spend.record.ts;
+        let balances = self.balances(&terms.charges)?;
+        let assessment = assess(terms, &balances, &intent.approvals, &intent.caller.user);
+        if !is_outdated(intent, terms, &assessment) {
+            if let Some(shortfall) = assessment.refused_by {
+                return Ok(over_budget(shortfall, &balances));
+            }
+            match assessment.waits_for() {
+                None => return self.spend(intent, balances, terms, &spend.executor, now),
+                // Other calls have used the room since the token was given, and may give it back.
+                Some(Ask::Overrun(shortfall)) if intent.policy_version == spend.judged_by => {
+                    let mut refusal = over_budget(shortfall, &balances);
+                    refusal.message.push_str("; propose it again to ask a person");
+                    return Ok(refusal);
+                }
+                Some(_) => {}
+            }
+        }
+        self.void(intent, Code::PolicyChanged, now)?;
+        Ok(self.standing(intent))
     }
 
     /// Records the first outcome, and returns the charge if the call failed. `executor` is `None`
@@ -127,17 +141,17 @@ impl Txn<'_> {
     pub(super) fn spend(
         &mut self,
         intent: &mut Intent,
-        mut balances: Balances<'_>,
+        balances: Balances<'_>,
         terms: &Terms,
         executor: &Executor,
         now: Time,
     ) -> Result<Decision> {
-        self.charge(&mut balances, now)?;
+        self.charge(&terms.charges, now)?;
         let attempt = executor.attempt_key(intent);
         if let Some(key) = attempt {
             self.put(Space::Attempt, &key.0, &intent.id)?;
         }
-        if intent.seq == 0 {
+        if !intent.is_stored() {
             // No token or approver will ever need these, and the audit record has them.
             (intent.arguments, intent.summary) = (None, String::new());
             intent.caller.permissions.clear();
@@ -165,8 +179,8 @@ impl Txn<'_> {
 
 /// Whether the active policy charges something else, or needs approvals that an intent which no
 /// longer waits for any lacks.
-pub(super) fn is_outdated(intent: &Intent, terms: &Terms) -> bool {
+pub(super) fn is_outdated(intent: &Intent, terms: &Terms, assessment: &Assessment<'_>) -> bool {
     let charged = terms.charges.iter().map(|charge| &charge.debit);
     Debit::costs(&intent.debits) != Debit::costs(charged)
-        || intent.state != State::Pending && terms.ask.is_some() && !intent.meets(&terms.quorum)
+        || intent.state != State::Pending && assessment.waits_whatever_the_budgets()
 }

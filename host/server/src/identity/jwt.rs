@@ -7,12 +7,12 @@ use axum::http::StatusCode;
 use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
 use jsonwebtoken::{AlgorithmFamily, DecodingKey, Header, Validation};
 use oncegate::{Error, Identity, Role, Time, check_identity, settings};
+use oncegate_api::Problem;
 use parking_lot::RwLock;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::unauthorized;
-use crate::problem::Problem;
 
 /// How long a key that the provider has withdrawn may still be believed.
 const KEYS_FRESH: Duration = Duration::from_secs(300);
@@ -54,7 +54,7 @@ impl Provider {
             header.alg.family() != AlgorithmFamily::Hmac
                 && !header.typ.as_deref().is_some_and(|t| t.starts_with("oncegate-"))
         };
-        let header = header.filter(is_credential).ok_or_else(|| unauthorized(super::LAPSED))?;
+        let header = header.filter(is_credential).ok_or(Error::CredentialLapsed)?;
         let key = self.key(&header).await?;
 
         let mut validation = Validation::new(header.alg);
@@ -162,8 +162,8 @@ impl Provider {
         }
         let request = crate::http_client()?.get(self.url.clone()).timeout(Duration::from_secs(3));
         let body = async { request.send().await?.error_for_status()?.bytes().await }.await;
-        let set: Set =
-            serde_json::from_slice(&body.map_err(crate::explain)?).map_err(|e| e.to_string())?;
+        let set: Set = serde_json::from_slice(&body.map_err(oncegate_api::explain)?)
+            .map_err(|e| e.to_string())?;
         // A key of a kind that is unknown here must not hide the others.
         Ok(set.keys.into_iter().filter_map(|key| serde_json::from_value(key).ok()).collect())
     }

@@ -8,15 +8,15 @@ use std::sync::Arc;
 
 use axum::http::{StatusCode, header};
 use oncegate::{
-    API_KEY_PREFIX, Digest, Error, Gate, Identity, KEY_LAPSED as LAPSED, Role, Time,
-    check_identity, settings,
+    API_KEY_PREFIX, Actor, Digest, Error, Gate, Identity, Role, Time, check_identity, settings,
 };
+use oncegate_api::{Context, Problem};
 use parking_lot::RwLock;
 use tokio::sync::OwnedSemaphorePermit;
 
 pub(crate) use spiffe::Peer;
 
-use crate::problem::Problem;
+use crate::App;
 use crate::routes::Incoming;
 
 const KNOWN_KEYS_MAX: usize = 10_000;
@@ -78,10 +78,10 @@ impl Incoming {
                 (self.key_holder(key).await?, Proof::Key(key.into(), identities.known_keys.clone()))
             }
             (Some(token), _) => {
-                let provider = identities.provider.as_ref().ok_or_else(|| unauthorized(LAPSED))?;
+                let provider = identities.provider.as_ref().ok_or(Error::CredentialLapsed)?;
                 let (identity, until) = provider.verify(token).await?;
                 if now >= until {
-                    return Err(unauthorized(LAPSED));
+                    return Err(Error::CredentialLapsed.into());
                 }
                 (Arc::new(identity), Proof::Until(until))
             }
@@ -110,7 +110,7 @@ impl Incoming {
             return Ok(credential);
         }
         let gate = self.app.gate.clone();
-        self.app.work(move || credential.confirm(&gate)).await??;
+        self.app.work(move || credential.confirm(&gate)).await?;
         let roles: Vec<_> = roles.iter().map(|role| role.as_str()).collect();
         Err(Problem::new(
             StatusCode::FORBIDDEN,
@@ -137,7 +137,7 @@ impl Incoming {
         }
         let (gate, key) = (self.app.gate.clone(), key.to_owned());
         let identity = self.app.work(move || gate.authenticate(&key)).await?;
-        let identity = Arc::new(identity.ok_or_else(|| unauthorized(LAPSED))?);
+        let identity = Arc::new(identity.ok_or(Error::CredentialLapsed)?);
         let mut known = known.write();
         if known.len() >= KNOWN_KEYS_MAX {
             known.clear();
@@ -148,25 +148,28 @@ impl Incoming {
 }
 
 impl Credential {
-    /// Whether it still holds, by the ledger. The outer error is the ledger's.
-    pub(crate) fn confirm(&self, gate: &Gate) -> oncegate::Result<Result<(), Problem>> {
+    /// Fails unless it still holds, by the ledger.
+    pub(crate) fn confirm(&self, gate: &Gate) -> oncegate::Result<()> {
         let holds = match &self.proof {
             Proof::Key(key, _) => gate.authenticate(key)?.is_some(),
             Proof::Until(end) => gate.now() < *end,
         };
-        Ok(if holds { Ok(()) } else { Err(self.lapse()) })
+        if holds { Ok(()) } else { Err(self.lapse()) }
     }
 
-    /// Its hash, if it is an API key.
-    pub(crate) fn api_key(&self) -> Option<Digest> {
-        matches!(self.proof, Proof::Key(..)).then_some(self.id)
+    /// What its operations run in.
+    pub(crate) fn context(&self, app: &App) -> Context {
+        let api_key = matches!(self.proof, Proof::Key(..)).then_some(self.id);
+        let actor = Actor::from(&*self.identity).with_api_key(api_key);
+        Context::new(&app.gate, self.identity.clone(), actor, Some(&app.site.origin))
     }
 
-    pub(crate) fn lapse(&self) -> Problem {
+    /// Forgets it, and says why it is refused.
+    pub(crate) fn lapse(&self) -> Error {
         if let Proof::Key(_, known) = &self.proof {
             known.write().remove(&self.id);
         }
-        unauthorized(LAPSED)
+        Error::CredentialLapsed
     }
 }
 

@@ -3,11 +3,11 @@
 use axum::http::{HeaderValue, Method, StatusCode, header};
 use oncegate::view::PersonEntry;
 use oncegate::{Assertion, Digest, Enrolment, Error, Gate, IntentId, Purpose, Role, Site};
+use oncegate_api::Problem;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::problem::Problem;
 use crate::routes::{Answer, Incoming, Routes};
 
 const BODY_BYTES_MAX: usize = 32 << 10;

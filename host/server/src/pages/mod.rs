@@ -8,10 +8,10 @@ mod views;
 use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use oncegate::view::PersonEntry;
-use oncegate::{Gate, IntentId, Role};
+use oncegate::{Gate, Role};
+use oncegate_api::Problem;
 use serde_json::{Value, json};
 
-use crate::problem::Problem;
 use crate::routes::{Answer, Incoming, Routes};
 
 const ASSETS: [[&str; 3]; 3] = [
@@ -32,10 +32,6 @@ struct Visit {
 
 /// A template's name, and what it shows.
 type View = fn(&Visit) -> oncegate::Result<(&'static str, Value)>;
-
-pub(crate) fn request_url(origin: &str, id: IntentId) -> String {
-    format!("{origin}/requests/{id}")
-}
 
 pub(crate) fn mount(routes: &mut Routes<'_>) {
     for [path, media_type, text] in ASSETS {

@@ -8,10 +8,10 @@ use axum::response::{Html, IntoResponse};
 use minijinja::value::Serde;
 use minijinja::{AutoEscape, Environment};
 use oncegate::{JsonText, visible};
+use oncegate_api::Problem;
 use oncegate_json::Value as Json;
 use serde_json::{Value, json};
 
-use crate::problem::Problem;
 use crate::routes::Answer;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \

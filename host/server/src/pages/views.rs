@@ -6,11 +6,11 @@ use std::num::NonZeroU16;
 use oncegate::audit::Search;
 use oncegate::view::Intent;
 use oncegate::{Approver, Error, Record, Result, Role, Time};
+use oncegate_api::{intent_id, visible_to};
 use serde_json::{Value, json};
 
 use super::Visit;
 use super::render::rows;
-use crate::api::{intent_id, visible_to};
 
 const INBOX_MAX: usize = 200;
 const BALANCES_PAGE: usize = 100;

@@ -14,7 +14,7 @@ use oncegate::{Checker, PolicySource, Settings, read_text};
 use oncegate_json::Value;
 use serde_json::json;
 
-use crate::commands::mcp::Target;
+use crate::options::McpServer;
 use crate::output::{Output, Status};
 
 const FILE_DEPTH_MAX: usize = 200;
@@ -27,7 +27,7 @@ pub(crate) struct Draft {
     #[arg(long, value_name = "FILE", group = "mcp_server")]
     tools: Option<PathBuf>,
     #[command(flatten)]
-    server: Target,
+    server: McpServer,
 }
 
 /// One tool, as its server describes it. Nothing in it is trusted.
@@ -45,7 +45,7 @@ pub(super) fn run(draft: &Draft, settings: &Settings, out: Output) -> Result<Sta
                 .with_context(|| file.display().to_string())?
         }
         None => draft_from(&super::pack::block_on(async {
-            Ok(oncegate_server::mcp::list_tools(&draft.server.settings(settings)?).await?)
+            Ok(oncegate_mcp::list_tools(&draft.server.settings(settings)?).await?)
         })?)?,
     };
     let loaded = Checker::new(settings)?.load(&PolicySource::new(&policy).named("the draft"))?;

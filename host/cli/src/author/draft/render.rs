@@ -55,9 +55,7 @@ pub(super) fn tool(tool: &Definition<'_>, out: &mut String) {
         ("risk", guess.risk.to_string()),
     ];
     lines.extend((!fields.wide.is_empty()).then(|| ("wide", fields.wide.join(", "))));
-    lines.extend(
-        oncegate_server::mcp::definition_digest(tool.whole).map(|d| ("definition_digest", d)),
-    );
+    lines.extend(oncegate_mcp::definition_digest(tool.whole).map(|d| ("definition_digest", d)));
     out.extend(lines.iter().map(|(key, value)| format!("{key} = {}\n", quoted(value))));
     unenforced(&notes, out);
     if !fields.text.is_empty() {

@@ -4,9 +4,9 @@ use anyhow::Result;
 use clap::Args;
 use oncegate::audit::Search;
 use oncegate::{IntentId, Record, Time, visible};
-use oncegate_server::{Connection, api};
+use oncegate_api::{self as api, Connection};
 
-use crate::commands::time;
+use crate::options::time;
 use crate::output::{Output, Status, text};
 
 const COLUMNS: [&str; 14] = [

@@ -8,11 +8,11 @@ use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 use oncegate::audit::{self, Export, Receipt, Skipped, Source, Trust, Verified};
 use oncegate::{IntentId, Time, read_text};
-use oncegate_server::api::wire::{ErasureRequest, Nothing};
-use oncegate_server::{Connection, api};
+use oncegate_api::wire::{ErasureRequest, Nothing};
+use oncegate_api::{self as api, Connection};
 use serde_json::json;
 
-use crate::arguments::Cli;
+use crate::options::{GlobalOptions, time};
 use crate::output::{Output, Status};
 
 const FILE_BYTES_MAX: usize = 64 << 20;
@@ -49,7 +49,7 @@ pub(crate) enum AuditCommand {
         #[arg(long)]
         user: Option<String>,
         /// All from before this time, such as 2026-01-01 or 90d
-        #[arg(long, visible_alias = "older-than", value_name = "TIME", value_parser = super::time)]
+        #[arg(long, visible_alias = "older-than", value_name = "TIME", value_parser = time)]
         before: Option<Time>,
     },
 }
@@ -67,18 +67,18 @@ pub(crate) struct Evidence {
     checkpoints: Vec<PathBuf>,
 }
 
-pub(crate) fn run(cli: &Cli, command: &AuditCommand, out: Output) -> Result<Status> {
+pub(crate) fn run(options: &GlobalOptions, command: &AuditCommand, out: Output) -> Result<Status> {
     match command {
-        AuditCommand::List(list) => list::run(&cli.connect()?, list, out),
+        AuditCommand::List(list) => list::run(&options.connect()?, list, out),
         AuditCommand::Verify(evidence) => {
-            let (source, trust) = evidence.open(cli, false)?;
+            let (source, trust) = evidence.open(options, false)?;
             let verified = audit::verify(&*source, &trust)?;
             out.show(&verified, || vec![describe_verified(&verified)])
                 .map(|_| Status::passed(verified.ok))
         }
         AuditCommand::Replay(evidence) => {
-            let (source, trust) = evidence.open(cli, false)?;
-            let replayed = audit::replay(&*source, &trust, &crate::author::settings(cli)?)?;
+            let (source, trust) = evidence.open(options, false)?;
+            let replayed = audit::replay(&*source, &trust, &options.author_settings()?)?;
             out.show(&replayed, || {
                 let audit::Replayed { replayed: count, assertions, different, .. } = replayed;
                 let differences = replayed.differences.iter().map(|difference| difference.message.clone());
@@ -88,15 +88,15 @@ pub(crate) fn run(cli: &Cli, command: &AuditCommand, out: Output) -> Result<Stat
             Ok(Status::passed(replayed.ok))
         }
         AuditCommand::Checkpoint => {
-            let signed = cli.connect()?.send::<api::SignCheckpoint>("", Nothing {})?;
+            let signed = options.connect()?.send::<api::SignCheckpoint>("", Nothing {})?;
             out.show(&signed, || signed.checkpoint.lines().map(Into::into).collect())
         }
         AuditCommand::Key => {
-            let key = cli.connect()?.send::<api::GetAuditKey>("", Nothing {})?;
+            let key = options.connect()?.send::<api::GetAuditKey>("", Nothing {})?;
             out.show(&key, || vec![key.public_key.clone()])
         }
         AuditCommand::Export { folder } => {
-            let gate = cli.connect()?;
+            let gate = options.connect()?;
             let public_key = gate.send::<api::SignCheckpoint>("", Nothing {})?.public_key;
             let records = audit::export(&gate, folder)?;
             out.show(
@@ -113,7 +113,7 @@ pub(crate) fn run(cli: &Cli, command: &AuditCommand, out: Output) -> Result<Stat
         AuditCommand::Receipt { intent, evidence } => {
             let (receipt, trust) = match intent.parse::<IntentId>() {
                 Ok(id) => evidence
-                    .open(cli, true)
+                    .open(options, true)
                     .and_then(|(source, trust)| Ok((audit::receipt(&*source, id)?, trust)))?,
                 Err(_) => {
                     let text = read_text(Path::new(intent), FILE_BYTES_MAX, "a receipt")?;
@@ -127,7 +127,7 @@ pub(crate) fn run(cli: &Cli, command: &AuditCommand, out: Output) -> Result<Stat
             out.show(&receipt, || list::story(&records, &receipt.checkpoint))
         }
         AuditCommand::Erase { user, before } => {
-            let erased = cli
+            let erased = options
                 .connect()?
                 .send::<api::Erase>("", ErasureRequest { user: user.clone(), before: *before })?;
             out.show(&erased, || {
@@ -139,13 +139,15 @@ pub(crate) fn run(cli: &Cli, command: &AuditCommand, out: Output) -> Result<Stat
 
 impl Evidence {
     /// With `sign`, a gate first brings its checkpoint up to date.
-    fn open(&self, cli: &Cli, sign: bool) -> Result<(Box<dyn Source>, Trust)> {
+    fn open(&self, options: &GlobalOptions, sign: bool) -> Result<(Box<dyn Source>, Trust)> {
         if let Some(folder) = &self.export {
             let trust = self.trust(None)?;
             return Ok((Box::new(Export::open(folder)?), trust));
         }
-        let gate = cli.connect()?;
-        sign.then(|| gate.send::<api::SignCheckpoint>("", Nothing {})).transpose()?;
+        let gate = options.connect()?;
+        if sign {
+            gate.send::<api::SignCheckpoint>("", Nothing {})?;
+        }
         let trust = self.trust(Some(&gate))?;
         Ok((Box::new(gate), trust))
     }

@@ -1,0 +1,122 @@
+//! Asks a gate in this process, or one behind a URL, for the same operations.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::Engine;
+use http::{Method, header};
+use oncegate::audit::{Entry, Source};
+use oncegate::{Digest, Error, Gate, Identity, PolicySource, Result};
+use serde_json::Value;
+
+use crate::context::Context;
+use crate::operations::{GetPolicyFiles, ListCheckpoints, ListEntries};
+use crate::problem::{PROBLEM_MEDIA_TYPE, Problem};
+use crate::route::{Kind, Operation};
+use crate::wire::{After, Nothing};
+
+/// Long enough for a large module to compile.
+const TIMEOUT: Duration = Duration::from_secs(300);
+
+/// A way to a gate. Its methods block.
+#[derive(Clone)]
+pub struct Connection(Way);
+
+#[derive(Clone)]
+enum Way {
+    Local(Context),
+    Remote { client: reqwest::blocking::Client, url: url::Url, key: Arc<str>, patience: Duration },
+}
+
+impl Connection {
+    /// Whoever holds a gate holds its keys, so no role is checked. `origin` is that of its pages.
+    pub fn local(gate: &Gate, identity: Identity, origin: Option<&str>) -> Self {
+        let actor = (&identity).into();
+        Self(Way::Local(Context::new(gate, identity.into(), actor, origin)))
+    }
+
+    /// To the server at `url`, with an API key or a JWT. `patience` is the wait for a decision.
+    pub fn remote(url: &str, key: &str, patience: Duration) -> Result<Self> {
+        let url = url::Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url.ok_or_else(|| {
+            Error::Invalid("a server is named by a URL, such as http://127.0.0.1:8470".into())
+        })?;
+        let client = (reqwest::blocking::Client::builder()
+            .redirect(reqwest::redirect::Policy::none()))
+        .connect_timeout(Duration::from_secs(5))
+        // Below the server's own limit, so that no request meets a connection as it closes.
+        .pool_idle_timeout(Duration::from_secs(5))
+        .build();
+        let client = client.map_err(|error| Error::Unavailable(explain(error)))?;
+        Ok(Self(Way::Remote { client, url, key: key.trim().into(), patience }))
+    }
+
+    /// Carries out an operation. `id` is its path's parameter, if it has one.
+    pub fn send<O: Operation>(&self, id: &str, input: O::Input) -> Result<O::Output> {
+        let (client, mut url, key, patience) = match &self.0 {
+            Way::Local(context) => return O::run(context, id, input),
+            Way::Remote { client, url, key, patience } => (client, url.clone(), key, *patience),
+        };
+        if let Ok(mut path) = url.path_segments_mut() {
+            let steps = O::ROUTE.path.split('/').skip(1);
+            path.pop_if_empty().extend(steps.map(|step| if step == "{id}" { id } else { step }));
+        }
+        let unwritable = |error: serde_json::Error| Error::Invalid(error.to_string());
+        let request = if O::ROUTE.method == Method::GET {
+            let members = serde_json::to_value(&input).map_err(unwritable)?;
+            for (name, value) in members.as_object().into_iter().flatten() {
+                match value {
+                    Value::Null => {}
+                    Value::String(text) => drop(url.query_pairs_mut().append_pair(name, text)),
+                    other => drop(url.query_pairs_mut().append_pair(name, &other.to_string())),
+                }
+            }
+            client.get(url)
+        } else {
+            let body = serde_json::to_vec(&input).map_err(unwritable)?;
+            client.post(url).header(header::CONTENT_TYPE, "application/json").body(body)
+        };
+
+        let unreachable =
+            |error| Error::Unavailable(format!("the server did not answer: {}", explain(error)));
+        let timeout =
+            if matches!(O::ROUTE.kind, Kind::Decision { .. }) { patience } else { TIMEOUT };
+        let response = request.bearer_auth(key).timeout(timeout).send().map_err(unreachable)?;
+        let status = response.status();
+        let is_problem =
+            response.headers().get(header::CONTENT_TYPE).is_some_and(|t| t == PROBLEM_MEDIA_TYPE);
+        let body = response.bytes().map_err(unreachable)?;
+        let strange =
+            || Error::Unavailable(format!("the server's answer ({status}) is not a gate's"));
+        if is_problem {
+            return Err(
+                serde_json::from_slice::<Problem>(&body).map_or_else(|_| strange(), Into::into)
+            );
+        }
+        let output = serde_json::from_slice(&body).ok();
+        output.filter(|output| O::status(output) == status).ok_or_else(strange)
+    }
+}
+
+impl Source for Connection {
+    fn entries(&self, after: u64) -> Result<Vec<Entry>> {
+        self.send::<ListEntries>("", After { after })
+    }
+
+    fn checkpoints(&self, after: u64) -> Result<Vec<String>> {
+        self.send::<ListCheckpoints>("", After { after })
+    }
+
+    fn policy_source(&self, version: Digest) -> Result<PolicySource> {
+        let files = self.send::<GetPolicyFiles>(&version.to_string(), Nothing {})?;
+        let module = base64::prelude::BASE64_STANDARD.decode(files.module).unwrap_or_default();
+        Ok(PolicySource::new(&files.config).module(module))
+    }
+}
+
+/// An HTTP client's error with its causes, and without its URL, which may hold a secret.
+pub fn explain(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
+    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}

@@ -1,0 +1,47 @@
+//! From a request to the call that the gate is to decide.
+
+use oncegate::{Call, Caller, Error, Redemption, Result};
+
+use crate::context::Context;
+use crate::wire::{CallRequest, RedeemRequest};
+
+pub(crate) fn redemption(_: &Context, request: RedeemRequest) -> Result<Redemption> {
+    let RedeemRequest { tool, arguments, token, agent, attempt } = request;
+    let mut redemption = Redemption::new(agent, tool, arguments.0, token);
+    redemption.attempt = attempt;
+    Ok(redemption)
+}
+
+pub(crate) fn call(context: &Context, request: CallRequest) -> Result<Call> {
+    let CallRequest { tool, arguments, user, agent, permissions, attributes, ttl, attempt } =
+        request;
+    let caller = match context.identity.agent() {
+        // INVARIANT: an agent never vouches for itself. It may only repeat what its credential says.
+        Some(own) => {
+            let agrees = user.is_none_or(|user| user == own.user)
+                && agent.is_none_or(|agent| agent == own.agent)
+                && permissions.iter().flatten().all(|stated| own.permissions.contains(stated))
+                && attributes
+                    .iter()
+                    .flatten()
+                    .all(|(name, value)| own.attributes.get(name) == Some(value));
+            if !agrees {
+                let message = "an agent's name, user, permissions and attributes come from its credential; leave them out";
+                return Err(Error::Forbidden(message.into()));
+            }
+            own
+        }
+        None => {
+            let missing =
+                || Error::Invalid("say who calls: both `user` and `agent` are needed".into());
+            let (user, agent) = user.zip(agent).ok_or_else(missing)?;
+            let mut caller = Caller::new(user, agent);
+            (caller.permissions, caller.attributes) =
+                (permissions.unwrap_or_default(), attributes.unwrap_or_default());
+            caller
+        }
+    };
+    let mut call = Call::new(&Caller::default(), tool, arguments.0);
+    (call.caller, call.ttl, call.attempt) = (caller, ttl, attempt);
+    Ok(call)
+}

@@ -1,0 +1,84 @@
+//! The operations on intents that already exist.
+
+use oncegate::view::{Intent, IntentFilter};
+use oncegate::{Decision, Error, Identity, IntentId, Result, Revocation, Role};
+
+use super::paging::{page, page_size};
+use crate::context::Context;
+use crate::wire::{IntentQuery, Nothing, Owner, Page, Rejection, Revoked, Settlement};
+
+const STATES: &str = "pending approved issued spent done failed rejected expired revoked void";
+
+pub(crate) fn collect(context: &Context, id: &str) -> Result<Decision> {
+    Ok(context.with_link(match context.identity.agent() {
+        Some(caller) => context.gate.collect_for(intent_id(id)?, &caller)?,
+        None => context.gate.collect(intent_id(id)?)?,
+    }))
+}
+
+pub(crate) fn approve(context: &Context, id: &str, _: Nothing) -> Result<Decision> {
+    Ok(context.with_link(context.gate.approve(intent_id(id)?, &(&*context.identity).into())?))
+}
+
+pub(crate) fn reject(context: &Context, id: &str, rejection: Rejection) -> Result<Decision> {
+    context.gate.reject(intent_id(id)?, &(&*context.identity).into(), &rejection.reason)
+}
+
+pub(crate) fn settle(context: &Context, id: &str, settlement: Settlement) -> Result<Intent> {
+    context.gate.settle(intent_id(id)?, settlement.outcome)
+}
+
+pub(crate) fn revoke(context: &Context, id: &str, _: Nothing) -> Result<Revoked> {
+    Ok(Revoked { revoked: context.gate.revoke(&Revocation::Intent(intent_id(id)?))? })
+}
+
+pub(crate) fn revoke_all(context: &Context, _: &str, owner: Owner) -> Result<Revoked> {
+    let which = match (owner.user, owner.agent, owner.all) {
+        (None, None, true) => Revocation::All,
+        (Some(user), None, false) => Revocation::User(user),
+        (None, Some(agent), false) => Revocation::Agent(agent),
+        _ => return Err(Error::Invalid("give one of `user`, `agent` and `all`".into())),
+    };
+    Ok(Revoked { revoked: context.gate.revoke(&which)? })
+}
+
+pub(crate) fn get(context: &Context, id: &str, _: Nothing) -> Result<Intent> {
+    context.gate.intent_among(&visible_to(&context.identity), intent_id(id)?)
+}
+
+pub(crate) fn list(context: &Context, _: &str, query: IntentQuery) -> Result<Page<Intent>> {
+    if query.state.as_ref().is_some_and(|state| STATES.split(' ').all(|known| known != state)) {
+        return Err(Error::Invalid(format!("the states are {}", STATES.replace(' ', ", "))));
+    }
+    let mut filter = visible_to(&context.identity);
+    filter.state = query.state;
+    for (own, asked) in [(&mut filter.user, query.user), (&mut filter.agent, query.agent)] {
+        match asked {
+            Some(asked) if *own.get_or_insert_with(|| asked.clone()) != asked => {
+                return Ok(Page { items: Vec::new(), next: None });
+            }
+            _ => {}
+        }
+    }
+    let size = page_size(query.limit);
+    Ok(page(context.gate.intents(&filter, query.after, size + 1)?, size, |i| {
+        i.intent_id.to_string()
+    }))
+}
+
+/// An agent sees its own intents, and an approver those in which they have a say.
+pub fn visible_to(identity: &Identity) -> IntentFilter {
+    let mut filter = IntentFilter::default();
+    match identity.agent() {
+        Some(caller) => (filter.user, filter.agent) = (Some(caller.user), Some(caller.agent)),
+        None if identity.has(&[Role::Operator, Role::Auditor]) => {}
+        None => filter.approver = Some(identity.into()),
+    }
+    filter
+}
+
+/// The id in a path.
+pub fn intent_id(text: &str) -> Result<IntentId> {
+    text.parse()
+        .map_err(|_| Error::NotFound("no intent has that id, which is 36 hex digits".into()))
+}

@@ -1,0 +1,20 @@
+//! The table of a gate's operations, and a connection to a gate, local or served. It holds no server.
+//!
+//! This crate is a part of the `oncegate` command and of the Python package.
+
+mod connection;
+mod context;
+mod handlers;
+mod openapi;
+mod operations;
+mod problem;
+mod route;
+pub mod wire;
+
+pub use connection::{Connection, explain};
+pub use context::{Context, request_url};
+pub use handlers::intents::{intent_id, visible_to};
+pub use openapi::document as openapi;
+pub use operations::*;
+pub use problem::{PROBLEM_MEDIA_TYPE, Problem};
+pub use route::{CallOperation, Kind, Operation, Route, Visitor, WAIT_SECONDS_MAX};

@@ -1,0 +1,203 @@
+//! Each operation, declared once. The routes, the OpenAPI document, the client and the command line
+//! all come from this table, so none can drift from the others.
+
+use http::{Method, StatusCode};
+use oncegate::Role::{Agent, Approver, Auditor, Executor, Issuer, Operator};
+use oncegate::{
+    ApiKey, Call, Decision, DecisionRequest, Identity, Redemption, Result, audit, view,
+};
+
+use crate::context::Context;
+use crate::handlers::{admin, calls, intents, log};
+use crate::route::{CallOperation, Kind, Operation, Route, Visitor, decision_status};
+use crate::wire::*;
+
+/// Declares the operations that decide a call. Each names the status of a pending answer.
+macro_rules! call_operations {
+    ($(#[doc = $summary:literal] $name:ident: $path:literal, [$($role:ident),+], pending $pending:ident, $input:ty => $read:path;)*) => {
+        $(
+            #[doc = $summary]
+            pub enum $name {}
+
+            impl Operation for $name {
+                const ROUTE: Route = Route {
+                    name: stringify!($name),
+                    method: Method::POST,
+                    path: $path,
+                    roles: &[$($role),+],
+                    summary: $summary,
+                    kind: Kind::Decision { pending: StatusCode::$pending },
+                };
+                type Input = $input;
+                type Output = Decision;
+
+                fn run(context: &Context, _: &str, input: $input) -> Result<Decision> {
+                    let request = Self::request(context, input)?;
+                    Ok(context.with_link(context.gate.decide(request.as_ref())))
+                }
+
+                fn status(decision: &Decision) -> StatusCode {
+                    decision_status(decision, StatusCode::$pending)
+                }
+            }
+
+            impl CallOperation for $name {
+                fn request(context: &Context, input: $input) -> Result<DecisionRequest<Call, Redemption>> {
+                    $read(context, input).map(DecisionRequest::$name)
+                }
+            }
+        )*
+
+        fn each_call_operation(visitor: &mut impl Visitor) {
+            $(visitor.call::<$name>();)*
+        }
+    };
+}
+
+macro_rules! kind {
+    () => {
+        Kind::Plain
+    };
+    ($kind:ident) => {
+        Kind::$kind
+    };
+}
+
+macro_rules! operations {
+    ($(#[doc = $summary:literal] $name:ident $(as $kind:ident)?: $method:ident $path:literal, [$($role:ident),+], $run:path, $input:ty => $output:ty;)*) => {
+        $(
+            #[doc = $summary]
+            pub enum $name {}
+
+            impl Operation for $name {
+                const ROUTE: Route = Route {
+                    name: stringify!($name),
+                    method: Method::$method,
+                    path: $path,
+                    roles: &[$($role),+],
+                    summary: $summary,
+                    kind: kind!($($kind)?),
+                };
+                type Input = $input;
+                type Output = $output;
+
+                fn run(context: &Context, id: &str, input: $input) -> Result<$output> {
+                    $run(context, id, input)
+                }
+            }
+        )*
+
+        /// Shows `visitor` every operation.
+        pub fn each_operation(visitor: &mut impl Visitor) {
+            each_call_operation(visitor);
+            visitor.waiting::<Collect>();
+            $(visitor.other::<$name>();)*
+        }
+    };
+}
+
+// From `authorize` and `redeem`, only an allow is ever 2xx.
+call_operations! {
+    /// Says what `propose` would say, and writes nothing
+    Check: "/v1/check", [Agent, Issuer, Executor, Operator], pending ACCEPTED, CallRequest => calls::call;
+    /// Records an intent: a token if it needs no person, else pending
+    Propose: "/v1/propose", [Agent], pending ACCEPTED, CallRequest => calls::call;
+    /// Records a call that its user has just confirmed, and gives its token
+    Issue: "/v1/issue", [Issuer], pending ACCEPTED, CallRequest => calls::call;
+    /// Proposes and spends a call in one commit, with no token
+    Authorize: "/v1/authorize", [Executor], pending FORBIDDEN, CallRequest => calls::call;
+    /// Spends a token on the call that is about to run
+    Redeem: "/v1/redeem", [Executor], pending FORBIDDEN, RedeemRequest => calls::redemption;
+}
+
+/// Gives an intent's state and, once it is approved, its token
+pub enum Collect {}
+
+impl Operation for Collect {
+    const ROUTE: Route = Route {
+        name: "Collect",
+        method: Method::POST,
+        path: "/v1/intents/{id}/collect",
+        roles: &[Agent, Issuer],
+        summary: "Gives an intent's state and, once it is approved, its token",
+        kind: Kind::Decision { pending: StatusCode::ACCEPTED },
+    };
+    type Input = Nothing;
+    type Output = Decision;
+
+    fn run(context: &Context, id: &str, _: Nothing) -> Result<Decision> {
+        intents::collect(context, id)
+    }
+
+    fn status(decision: &Decision) -> StatusCode {
+        decision_status(decision, StatusCode::ACCEPTED)
+    }
+}
+
+operations! {
+    /// Adds the caller's approval
+    Approve: POST "/v1/intents/{id}/approve", [Approver], intents::approve, Nothing => Decision;
+    /// Ends a request, with a reason for the agent
+    Reject: POST "/v1/intents/{id}/reject", [Approver], intents::reject, Rejection => Decision;
+    /// Records what came of a call; only `failed` returns its charge
+    Settle: POST "/v1/intents/{id}/settle", [Executor, Operator], intents::settle, Settlement => view::Intent;
+    /// Voids one open intent
+    Revoke: POST "/v1/intents/{id}/revoke", [Operator], intents::revoke, Nothing => Revoked;
+    /// Voids all open intents of a user, of an agent, or of everyone
+    RevokeAll: POST "/v1/revoke", [Operator], intents::revoke_all, Owner => Revoked;
+    /// Lists the intents that the caller may see, oldest first
+    ListIntents: GET "/v1/intents", [Agent, Approver, Operator, Auditor], intents::list, IntentQuery => Page<view::Intent>;
+    /// Shows one intent that the caller may see
+    GetIntent: GET "/v1/intents/{id}", [Agent, Approver, Operator, Auditor], intents::get, Nothing => view::Intent;
+
+    /// Refuses every tool that does more than read, and voids their open intents
+    Freeze as Brake: POST "/v1/freeze", [Operator], admin::freeze, Nothing => view::Status;
+    /// Undoes a freeze
+    Thaw: POST "/v1/thaw", [Operator], admin::thaw, Nothing => view::Status;
+    /// Shows the active policy and the read-only switch
+    GetStatus: GET "/v1/status", [Executor, Operator, Auditor], admin::status, Nothing => view::Status;
+    /// Lists what has been spent of each budget
+    ListBudgets: GET "/v1/budgets", [Operator, Auditor], admin::budgets, Paging => Page<view::Balance>;
+    /// Searches the audit log
+    ListAudit: GET "/v1/audit", [Operator, Auditor], log::search, audit::Search => audit::Found;
+    /// Gives the next entries of the log byte for byte, to verify or export it
+    ListEntries: GET "/v1/audit/entries", [Operator, Auditor], log::entries, After => Vec<audit::Entry>;
+    /// Gives the next signed checkpoints, by their size
+    ListCheckpoints: GET "/v1/audit/checkpoints", [Operator, Auditor], log::checkpoints, After => Vec<String>;
+    /// Signs the log as it stands
+    SignCheckpoint: POST "/v1/audit/checkpoints", [Operator, Auditor], log::checkpoint, Nothing => audit::Checkpoint;
+    /// Shows the key that verifies checkpoints
+    GetAuditKey: GET "/v1/audit/key", [Operator, Auditor], log::key, Nothing => PublicKey;
+    /// Erases personal data, by user or by age
+    Erase: POST "/v1/audit/erase", [Operator], log::erase, ErasureRequest => Erased;
+    /// Gives a stored policy's configuration and module
+    GetPolicyFiles: GET "/v1/policies/{id}/files", [Operator, Auditor], log::policy_files, Nothing => PolicyFiles;
+
+    /// Lists the stored policies, oldest first
+    ListPolicies: GET "/v1/policies", [Operator, Auditor], admin::policies, Paging => Page<view::PolicyEntry>;
+    /// Shows a policy, named by its version, the start of that, or `active`
+    GetPolicy: GET "/v1/policies/{id}", [Executor, Operator, Auditor], admin::policy, Nothing => view::PolicyDetails;
+    /// Stores a policy; one that does not load changes nothing
+    PushPolicy as Upload: POST "/v1/policies", [Operator], admin::push, Upload => Pushed;
+    /// Makes a stored policy the active one
+    Activate: POST "/v1/policies/{id}/activate", [Operator], admin::activate, Activation => view::Swap;
+    /// Goes back to the policy that was active before
+    Rollback: POST "/v1/rollback", [Operator], admin::rollback, Nothing => view::Swap;
+
+    /// Lists the API keys
+    ListKeys: GET "/v1/keys", [Operator, Auditor], admin::keys, Nothing => Vec<ApiKey>;
+    /// Makes an API key, which is shown this once
+    AddKey: POST "/v1/keys", [Operator], admin::add_key, KeyRequest => view::NewKey;
+    /// Revokes the key with this id, or all with this name, and an agent's open intents with it
+    RevokeKey: POST "/v1/keys/{id}/revoke", [Operator], admin::revoke_key, Nothing => view::RevokedKeys;
+    /// Lists the people who sign in with passkeys
+    ListPeople: GET "/v1/people", [Operator, Auditor], admin::people, Nothing => Vec<view::PersonEntry>;
+    /// Invites a person by a one-time link
+    Invite: POST "/v1/people", [Operator], admin::invite, Identity => view::Invitation;
+    /// Removes the person with this name, and their passkeys
+    RemovePerson: POST "/v1/people/{id}/remove", [Operator], admin::remove_person, Nothing => view::PersonEntry;
+    /// Replaces the key that signs tokens; live tokens stay good
+    RotateSigningKey: POST "/v1/signing-keys", [Operator], admin::rotate, Rotation => view::SigningKey;
+    /// Withdraws a key that no longer signs
+    RetireSigningKey: POST "/v1/signing-keys/{id}/retire", [Operator], admin::retire, Nothing => Nothing;
+}

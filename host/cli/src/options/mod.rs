@@ -1,0 +1,96 @@
+//! Options that several commands share.
+
+mod global;
+
+use std::path::PathBuf;
+
+use anyhow::{Context as _, Result};
+use clap::Args;
+pub(crate) use global::{GlobalOptions, ORIGIN_FILE, account};
+use oncegate::settings::{Limits, Upstream};
+use oncegate::{PolicySource, Settings, Time};
+
+/// A policy on disk.
+#[derive(Args)]
+pub(crate) struct Files {
+    /// The configuration, or a pack
+    pub(crate) file: PathBuf,
+    /// A component to use instead of the built-in module
+    #[arg(long, value_name = "FILE")]
+    module: Option<PathBuf>,
+}
+
+impl Files {
+    pub(crate) fn read(&self, limits: &Limits) -> oncegate::Result<PolicySource> {
+        PolicySource::read(&self.file, self.module.as_deref(), limits)
+    }
+}
+
+/// An MCP server.
+#[derive(Args)]
+#[group(id = "mcp_server", required = true, multiple = false)]
+pub(crate) struct McpServer {
+    /// The MCP server that the settings describe under [upstreams.NAME]
+    #[arg(long, value_name = "NAME")]
+    upstream: Option<String>,
+    /// An MCP server's Streamable HTTP endpoint
+    #[arg(long)]
+    url: Option<String>,
+    /// An MCP server's command and its arguments
+    #[arg(last = true)]
+    command: Vec<String>,
+}
+
+impl McpServer {
+    pub(crate) fn settings(&self, settings: &Settings) -> Result<Upstream> {
+        if let Some(name) = &self.upstream {
+            return settings
+                .upstreams
+                .get(name)
+                .cloned()
+                .with_context(|| format!("the settings have no [upstreams.{name}]"));
+        }
+        let mut upstream = Upstream::default();
+        (upstream.command, upstream.url) = (self.command.clone(), self.url.clone().map(Into::into));
+        Ok(upstream)
+    }
+}
+
+/// A time with an offset, the start of a day in UTC, or so long ago.
+pub(crate) fn time(text: &str) -> Result<Time, &'static str> {
+    let ago = || {
+        let span = text.parse::<jiff::Span>().ok().filter(|span| !span.is_negative())?;
+        Some(jiff::Timestamp::now().in_tz("UTC").ok()?.checked_sub(span).ok()?.timestamp().into())
+    };
+    let given = text.parse().or_else(|_| format!("{text}T00:00:00Z").parse()).ok();
+    given.or_else(ago).ok_or("expected a time such as 2026-01-05T10:00:00Z, a day such as 2026-01-05, or an age such as 90d")
+}
+
+fn attribute(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
+    Ok((name.into(), value.into()))
+}
+
+/// What a user may do, and facts about them.
+#[derive(Args)]
+pub(crate) struct UserContext {
+    /// One of the user's permissions; either half may be *
+    #[arg(long = "permission", value_name = "ACTION:RESOURCE")]
+    pub(crate) permissions: Vec<String>,
+    /// A fact for the policy, such as tier=gold
+    #[arg(long = "attribute", value_name = "NAME=VALUE", value_parser = attribute)]
+    attributes: Vec<(String, String)>,
+}
+
+impl UserContext {
+    pub(crate) fn attributes(&self) -> Result<std::collections::BTreeMap<String, String>> {
+        let mut attributes = std::collections::BTreeMap::new();
+        for (name, value) in &self.attributes {
+            anyhow::ensure!(
+                attributes.insert(name.clone(), value.clone()).is_none(),
+                "the attribute `{name}` is given twice"
+            );
+        }
+        Ok(attributes)
+    }
+}

@@ -1,0 +1,51 @@
+//! API keys. Each is shown once, and only its hash is stored.
+
+use oncegate_core::{ApiKey, Digest, Event, Identity};
+
+use crate::base::{Error, Result};
+use crate::gate::Gate;
+use crate::keys::secret::random_text;
+use crate::model::checks::check_identity;
+use crate::model::view::{NewKey, RevokedKeys};
+
+/// What every API key starts with, so that a scanner can find a leaked one.
+pub const API_KEY_PREFIX: &str = "ogk_";
+
+impl Gate {
+    /// Makes an API key for `identity`, which works for `ttl_seconds` or else until it is revoked.
+    pub fn add_key(&self, identity: &Identity, ttl_seconds: Option<u32>) -> Result<NewKey> {
+        check_identity(identity)?;
+        let (key, record) =
+            (format!("{API_KEY_PREFIX}{}", random_text()), self.own_record(Event::KeyAdd));
+        let (hash, now) = (Digest::of(&key), record.ts);
+        let expires_at = ttl_seconds.map(|seconds| now.plus_seconds(seconds));
+        let entry = ApiKey::new(&hash, identity.clone(), now, expires_at);
+        let stored = entry.clone();
+        self.shared.ledger.commit(move |txn| txn.add_api_key(&hash, &stored, record.clone()))?;
+        Ok(NewKey { key, entry })
+    }
+
+    /// Whom `key` proves, unless it is unknown, revoked or expired.
+    pub fn authenticate(&self, key: &str) -> Result<Option<Identity>> {
+        let entry = self.shared.ledger.read(|txn| txn.api_key(&Digest::of(key), self.now()))?;
+        Ok(entry.map(|entry| entry.identity))
+    }
+
+    /// Every API key that has not been revoked, oldest first.
+    pub fn keys(&self) -> Result<Vec<ApiKey>> {
+        Ok(self.shared.ledger.read(|txn| txn.api_keys())?)
+    }
+
+    /// Revokes the key with this id, or all keys with this name. An agent's open intents go with it.
+    pub fn revoke_keys(&self, name_or_id: &str) -> Result<RevokedKeys> {
+        let (wanted, record) = (name_or_id.to_owned(), self.own_record(Event::KeyRevoke));
+        let (keys, intents) = self.shared.ledger.commit(move |txn| {
+            txn.revoke_api_keys(|key| key.id == wanted || key.identity.name == wanted, &record)
+        })?;
+        if keys.is_empty() {
+            // The name is not quoted: it may be a key that was pasted by mistake.
+            return Err(Error::NotFound("no key has that name or id".into()));
+        }
+        Ok(RevokedKeys { keys, intents })
+    }
+}

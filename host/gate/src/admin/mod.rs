@@ -1,0 +1,13 @@
+//! What operators and people do: keys, passkeys, policies, the brakes, and reading state.
+
+mod api_keys;
+mod brakes;
+mod passkeys;
+mod people;
+mod policies;
+mod read;
+mod signing_keys;
+
+pub use api_keys::API_KEY_PREFIX;
+pub use passkeys::{Challenge, Site};
+pub use people::Enrolment;

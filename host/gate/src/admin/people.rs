@@ -1,0 +1,181 @@
+//! People who sign in and answer with passkeys: invitations, enrolment and sessions.
+
+use oncegate_core::{Assertion, Digest, Event, HeldPasskey, Identity, Passkey, Person, Role, Time};
+use oncegate_ledger::{self as ledger, Txn};
+use serde::Deserialize;
+
+use super::passkeys::{Site, forbidden};
+use crate::base::{Error, Result};
+use crate::gate::Gate;
+use crate::keys::secret::random_text;
+use crate::keys::webauthn::{self, Purpose};
+use crate::model::checks::check_identity;
+use crate::model::view::{Invitation, PersonEntry};
+
+const SESSIONS_MAX: usize = 16;
+const PASSKEYS_MAX: usize = 16;
+const NO_INVITATION: &str = "this invitation has been used or has run out; ask for a new one";
+
+/// A new passkey, as the browser gave it. Bytes are in base64url.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Enrolment {
+    invitation: String,
+    nonce: String,
+    passkey_id: String,
+    public_key: String,
+    algorithm: i32,
+    authenticator_data: String,
+    client_data: String,
+}
+
+impl Gate {
+    /// Invites a person to enrol a passkey. For someone already known, this sets their roles and
+    /// groups, and their passkeys stay.
+    pub fn invite(&self, identity: &Identity) -> Result<Invitation> {
+        check_identity(identity)?;
+        if identity.has(&[Role::Agent, Role::Executor, Role::Issuer]) || identity.user.is_some() {
+            let message = "a person is an approver, operator or auditor, under their own name";
+            return Err(Error::Invalid(message.into()));
+        }
+        let mut record = self.own_record(Event::PersonInvite);
+        record.set_identity(identity);
+        let (key, identity) = (Person::key(&identity.name), identity.clone());
+        let (code, hash) = new_secret(key);
+        let expires_at = record.ts.plus_seconds(self.settings().lifetimes.invitation_seconds);
+        self.shared.ledger.commit(move |txn| {
+            let (identity, invitation) = (identity.clone(), Some((hash, expires_at)));
+            txn.save_person(&Person {
+                identity,
+                invitation,
+                ..txn.person(&key)?.unwrap_or_default()
+            })?;
+            txn.append(record.clone())
+        })?;
+        Ok(Invitation { code, expires_at, url: None })
+    }
+
+    /// Everyone who has been invited.
+    pub fn people(&self) -> Result<Vec<PersonEntry>> {
+        let people = self.shared.ledger.read(|txn| txn.people())?;
+        let mut people: Vec<_> = people.into_iter().map(PersonEntry::from).collect();
+        people.sort_by(|a, b| a.identity.name.cmp(&b.identity.name));
+        Ok(people)
+    }
+
+    /// Removes a person, with their passkeys and sessions. The answers that they gave stand.
+    pub fn remove_person(&self, name: &str) -> Result<PersonEntry> {
+        let (key, record) = (Person::key(name), self.own_record(Event::PersonRemove));
+        let removed = self.shared.ledger.commit(move |txn| {
+            let Some(person) = txn.person(&key)? else { return Ok(None) };
+            let mut record = record.clone();
+            record.set_identity(&person.identity);
+            txn.remove_person(&key);
+            txn.append(record).map(|()| Some(person.into()))
+        })?;
+        removed.ok_or_else(|| Error::NotFound(format!("nobody is named {name:.256}")))
+    }
+
+    /// Whom an open invitation is for.
+    pub fn invited(&self, code: &str) -> Result<PersonEntry> {
+        let person = self.holder(code, |person| person.invitation.as_slice())?;
+        person.map(Into::into).ok_or_else(|| Error::Forbidden(NO_INVITATION.into()))
+    }
+
+    /// Who is signed in with `session`, if anyone.
+    pub fn signed_in(&self, session: &str) -> Result<Option<PersonEntry>> {
+        Ok(self.holder(session, |person| &person.sessions)?.map(Into::into))
+    }
+
+    /// Spends an invitation on a new passkey, and returns a session.
+    pub fn enrol(&self, enrolment: &Enrolment, site: &Site) -> Result<String> {
+        let Enrolment { invitation, nonce, client_data, authenticator_data, .. } = enrolment;
+        let identity = self.invited(invitation)?.identity;
+        let passkey = Passkey {
+            id: enrolment.passkey_id.clone(),
+            public_key: enrolment.public_key.clone(),
+            algorithm: enrolment.algorithm,
+            rp_id: site.rp_id.clone(),
+        };
+        let last_challenge = self.challenged_at(nonce)?;
+        let challenge = Purpose::Enrol.challenge(self.shared.tokens.issuer(), nonce);
+        let counter = webauthn::check_new(
+            &passkey,
+            (client_data, authenticator_data),
+            &challenge,
+            &site.origin,
+        );
+        let held = HeldPasskey { counter: counter.map_err(forbidden)?, passkey, last_challenge };
+
+        let mut record = self.record(Event::PasskeyAdd).by(&identity.name);
+        record.set_identity(&identity);
+        record.personal.passkey = Some(held.passkey.clone());
+        let (key, invitation) = (Person::key(&identity.name), Digest::of(invitation));
+        self.start_session(key, move |txn| {
+            let is_invited = |person: &Person| person.invitation.is_some_and(|i| i.0 == invitation);
+            let refused = || ledger::Error::Forbidden(NO_INVITATION.into());
+            let mut person = txn.person(&key)?.filter(is_invited).ok_or_else(refused)?;
+            person.invitation = None;
+            person.passkeys.retain(|other| other.passkey.id != held.passkey.id);
+            push_within(&mut person.passkeys, held.clone(), PASSKEYS_MAX);
+            txn.append(record.clone()).map(|()| person)
+        })
+    }
+
+    /// Starts a session for the person whom the passkey names by its user handle.
+    pub fn sign_in(&self, handle: Digest, assertion: &Assertion, site: &Site) -> Result<String> {
+        let signed = self.verify(handle, assertion, Purpose::SignIn, site)?;
+        self.start_session(handle, move |txn| signed.spend(txn))
+    }
+
+    /// Ends a session.
+    pub fn sign_out(&self, session: &str) -> Result<()> {
+        let Some(person) = self.signed_in(session)? else { return Ok(()) };
+        let hash = Digest::of(session);
+        Ok(self.shared.ledger.commit(move |txn| {
+            let Some(mut person) = txn.person(&person.handle)? else { return Ok(()) };
+            person.sessions.retain(|(other, _)| *other != hash);
+            txn.save_person(&person)
+        })?)
+    }
+
+    fn start_session(
+        &self,
+        key: Digest,
+        admit: impl Fn(&mut Txn<'_>) -> ledger::Result<Person> + Send + Sync + 'static,
+    ) -> Result<String> {
+        let (session, hash) = new_secret(key);
+        let end = self.now().plus_seconds(self.settings().lifetimes.session_seconds);
+        self.shared.ledger.commit(move |txn| {
+            let mut person = admit(txn)?;
+            push_within(&mut person.sessions, (hash, end), SESSIONS_MAX);
+            txn.save_person(&person)
+        })?;
+        Ok(session)
+    }
+
+    /// The person who has `secret`, unexpired, among the hashes that `held` gives.
+    fn holder(
+        &self,
+        secret: &str,
+        held: fn(&Person) -> &[(Digest, Time)],
+    ) -> Result<Option<Person>> {
+        let key = secret.split_once('.').and_then(|(key, _)| key.parse().ok());
+        let Some(key) = key else { return Ok(None) };
+        let (hash, now) = (Digest::of(secret), self.now());
+        let person = self.shared.ledger.read(|txn| txn.person(&key))?;
+        Ok(person.filter(|person| held(person).iter().any(|(h, end)| *h == hash && now < *end)))
+    }
+}
+
+/// It starts with its holder's key, so that it needs no index. Also returns its hash.
+fn new_secret(person_key: Digest) -> (String, Digest) {
+    let secret = format!("{person_key}.{}", random_text());
+    let hash = Digest::of(&secret);
+    (secret, hash)
+}
+
+fn push_within<T>(items: &mut Vec<T>, item: T, most: usize) {
+    items.push(item);
+    items.drain(..items.len().saturating_sub(most));
+}

@@ -1,0 +1,73 @@
+//! Storing policies, and swapping the active one.
+
+use std::sync::Arc;
+
+use oncegate_core::Digest;
+use oncegate_ledger::Activation;
+
+use crate::base::{Error, Result};
+use crate::gate::Gate;
+use crate::model::view::{Declared, Swap};
+use crate::policy::pack::require_trusted;
+use crate::policy::{Policy, PolicySource};
+
+impl Gate {
+    /// Loads and stores a policy that has been admitted.
+    pub(crate) fn store_policy(&self, source: &PolicySource) -> Result<Arc<Policy>> {
+        let policy = self.shared.checker.load(source)?;
+        let stored = policy.to_stored(source, self.now());
+        let (source, actor) = (source.clone(), self.actor.clone());
+        self.shared
+            .ledger
+            .commit(move |txn| txn.push(&stored, &source.module, &source.config, actor.name()))?;
+        Ok(policy)
+    }
+
+    /// Makes a stored policy the active one, for every process that shares the ledger. No call is
+    /// dropped, and no spending is forgotten.
+    pub fn activate_policy(&self, version: Digest) -> Result<Swap> {
+        self.swap(version, Activation::To { version, replaces: None })
+    }
+
+    /// [`Gate::activate_policy`], unless a policy other than `active` has become the active one.
+    pub fn replace_policy(&self, active: Digest, version: Digest) -> Result<Swap> {
+        self.swap(version, Activation::To { version, replaces: Some(active) })
+    }
+
+    /// Goes back to the policy that was active before this one. Repeating it goes further back.
+    pub fn rollback_policy(&self) -> Result<Swap> {
+        let target = self.shared.ledger.read(|txn| Ok(txn.rollback_target()))?;
+        let version =
+            target.ok_or_else(|| Error::Conflict("no policy was active before this one".into()))?;
+        self.swap(version, Activation::Back(version))
+    }
+
+    /// The one stored version that starts with `prefix`.
+    pub fn find_policy(&self, prefix: &str) -> Result<Digest> {
+        let versions = self.policies()?.into_iter().map(|policy| policy.policy_version);
+        let prefix = prefix.trim().to_ascii_lowercase();
+        let found: Vec<_> =
+            versions.filter(|version| version.to_string().starts_with(&prefix)).collect();
+        match found[..] {
+            [version] if !prefix.is_empty() => Ok(version),
+            [] => Err(Error::NotFound(format!("no policy has the version {prefix:.64}"))),
+            _ => Err(Error::Invalid(format!("`{prefix}` is too short to name one version"))),
+        }
+    }
+
+    fn swap(&self, version: Digest, change: Activation) -> Result<Swap> {
+        // It must be stored, be trusted and load here before anyone depends on it.
+        require_trusted(self.settings(), version, &self.stored_policy(version)?.signatures)?;
+        let new = self.policy(version)?;
+        let (actor, now) = (self.actor.clone(), self.now());
+        let previous_version =
+            self.shared.ledger.commit(move |txn| txn.activate(change, actor.name(), now))?;
+        *self.shared.likely_active.lock() = version;
+        let old = previous_version.and_then(|version| self.policy(version).ok());
+        Ok(Swap {
+            policy_version: version,
+            previous_version,
+            declared: Declared::between(old.as_ref().map(|old| &old.manifest), &new.manifest),
+        })
+    }
+}

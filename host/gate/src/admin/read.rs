@@ -1,0 +1,152 @@
+//! Reading a gate's state.
+
+use oncegate_core::{self as stored, Decimal, IntentId};
+use oncegate_ledger::Counter;
+
+use crate::base::{Error, Result};
+use crate::gate::Gate;
+use crate::model::view::{Balance, Forecast, Intent, IntentFilter, PolicyEntry, Status};
+
+impl Gate {
+    /// The active policy and the read-only switch.
+    pub fn status(&self) -> Result<Status> {
+        let (head, next_seq) =
+            self.shared.ledger.read(|txn| Ok((txn.head().clone(), txn.next_seq()?)))?;
+        Ok(Status {
+            policy_version: head
+                .active
+                .ok_or_else(|| Error::Unavailable("no policy is active".into()))?,
+            frozen: head.frozen,
+            issuer: self.shared.tokens.issuer().into(),
+            audience: self.settings().signing.audience.clone(),
+            audit_records: next_seq - 1,
+        })
+    }
+
+    /// Every stored policy, oldest first.
+    pub fn policies(&self) -> Result<Vec<PolicyEntry>> {
+        let (active, stored) =
+            self.shared.ledger.read(|txn| Ok((txn.head().active, txn.policies()?)))?;
+        let entries = stored.into_iter().map(|policy| PolicyEntry {
+            policy_version: policy.version,
+            active: active == Some(policy.version),
+            name: policy.name,
+            signed: !policy.signatures.is_empty(),
+            pushed_at: policy.pushed_at,
+        });
+        Ok(entries.collect())
+    }
+
+    /// One intent, unless it has been pruned.
+    pub fn intent(&self, id: IntentId) -> Result<Intent> {
+        self.intent_among(&IntentFilter::default(), id)
+    }
+
+    /// [`Gate::intent`], where one that `filter` does not accept is unknown.
+    pub fn intent_among(&self, filter: &IntentFilter, id: IntentId) -> Result<Intent> {
+        let intent = self.shared.ledger.read(|txn| txn.intent(id, self.now()))?;
+        intent
+            .filter(|intent| filter.accepts(intent))
+            .map(Intent::from)
+            .ok_or(Error::UnknownIntent(id))
+    }
+
+    /// What an open intent would do to each of its budgets if it ran now.
+    pub fn forecast(&self, id: IntentId) -> Result<Vec<Forecast>> {
+        let (policy, now) = (self.active_policy()?, self.now());
+        Ok(self.shared.ledger.read(|txn| {
+            let intent = txn.intent(id, now)?.filter(|intent| intent.state.is_open());
+            let Some(intent) = intent else { return Ok(Vec::new()) };
+            let mut forecasts = Vec::new();
+            for (debit, recorded) in intent.debits.into_iter().zip(intent.limits) {
+                let Some(budget) = policy.manifest.budgets.get(&debit.budget) else { continue };
+                let since = budget.window.start(now).unwrap_or_default();
+                let swapped = budget
+                    .limits
+                    .get(&debit.unit)
+                    .filter(|_| intent.policy_version != policy.version);
+                let limit = swapped.copied().unwrap_or(recorded);
+                let before = limit.saturating_sub(txn.spent(&debit, since)?);
+                let (after, window) = (before.saturating_sub(debit.amount), budget.window.clone());
+                forecasts.push(Forecast {
+                    budget: debit.budget,
+                    unit: debit.unit,
+                    window,
+                    limit,
+                    before,
+                    after,
+                });
+            }
+            Ok(forecasts)
+        })?)
+    }
+
+    /// Lets the process `holder` follow the log for `reader` for so many `seconds`, and notes that
+    /// it has dealt with all up to `reached`. Returns where to go on, unless another process has
+    /// the turn. A new reader starts at the end of the log.
+    pub fn follow_audit(
+        &self,
+        reader: &str,
+        holder: u64,
+        reached: u64,
+        seconds: u32,
+    ) -> Result<Option<u64>> {
+        let (reader, now) = (reader.to_owned(), self.now());
+        let turn = (now, now.plus_seconds(seconds));
+        Ok(self.shared.ledger.commit(move |txn| txn.hold_cursor(&reader, holder, reached, turn))?)
+    }
+
+    /// Up to `limit` intents past `after`, oldest first.
+    pub fn intents(
+        &self,
+        filter: &IntentFilter,
+        after: Option<IntentId>,
+        limit: usize,
+    ) -> Result<Vec<Intent>> {
+        let only_open = matches!(filter.state.as_deref(), Some("pending" | "approved" | "issued"));
+        let wanted = |intent: &stored::Intent| filter.accepts(intent);
+        let found = self
+            .shared
+            .ledger
+            .read(|txn| txn.intents(after, limit, only_open, self.now(), wanted))?;
+        Ok(found.into_iter().map(Intent::from).collect())
+    }
+
+    /// Up to `limit` balances past the cursor `after`, for each owner that has ever been charged.
+    pub fn balances(&self, after: Option<&str>, limit: usize) -> Result<Vec<Balance>> {
+        let after = hex::decode(after.unwrap_or_default())
+            .map_err(|_| Error::Invalid("this is not the cursor of a balance".into()))?;
+        let (policy, now) = (self.active_policy()?, self.now());
+        let budgets = &policy.manifest.budgets;
+        let declared = |counter: &Counter| budgets.contains_key(&counter.budget);
+        let counters = self.shared.ledger.read(|txn| txn.counters(&after, limit, declared))?;
+
+        let balances = counters.into_iter().take(limit).filter_map(|(cursor, counter)| {
+            let budget = budgets.get(&counter.budget)?;
+            let limit = budget.limits.get(&counter.unit).copied().unwrap_or(counter.limit);
+            let scaled = |mut amount: Decimal| {
+                amount.rescale(amount.scale().max(limit.scale()));
+                amount
+            };
+            let spent = counter.spent_since(budget.window.start(now).ok()?);
+            Some(Balance {
+                remaining: scaled(if spent < limit { limit - spent } else { Decimal::ZERO }),
+                spent: scaled(spent),
+                limit,
+                window: budget.window.clone(),
+                cursor: hex::encode(cursor),
+                budget: counter.budget,
+                owner: counter.owner,
+                owner_key: counter.owner_key,
+                unit: counter.unit,
+            })
+        });
+        Ok(balances.collect())
+    }
+
+    /// The public keys that verify this gate's tokens, as a JSON Web Key Set.
+    pub fn jwks(&self) -> Result<String> {
+        let keys = self.shared.ledger.read(|txn| txn.signing_keys())?;
+        Ok(format!(r#"{{"keys":[{}]}}"#, keys.join(",")))
+    }
+}

@@ -1,0 +1,12 @@
+//! What every layer needs: the clock, errors, files, and text that is safe to show.
+
+mod clock;
+mod error;
+pub(crate) mod files;
+mod report;
+mod visible;
+
+pub use clock::{Clock, ManualClock, SystemClock};
+pub use error::{Error, KEY_LAPSED, Result};
+pub use report::{Problem, Report, Severity};
+pub use visible::visible;

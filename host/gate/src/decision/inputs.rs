@@ -1,0 +1,41 @@
+//! Checks of what a caller states beside the call.
+
+use oncegate_core::Code;
+use oncegate_ledger::Executor;
+
+use super::early_exit::{EarlyExit, refuse};
+use super::progress::CallProgress;
+use crate::gate::Gate;
+use crate::model::checks::check_name;
+
+impl Gate {
+    pub(super) fn executor(
+        &self,
+        attempt: Option<&String>,
+        progress: &mut CallProgress<'_>,
+    ) -> Result<Executor, EarlyExit> {
+        if let Some(attempt) = attempt {
+            check_name("attempt id", attempt)
+                .map_err(|message| refuse(Code::InvalidArguments, message))?;
+        }
+        progress.record.personal.attempt = attempt.cloned();
+        Ok(Executor { name: self.actor.name().into(), attempt: attempt.cloned() })
+    }
+
+    /// The life that was asked for, if it is allowed.
+    pub(super) fn token_life(&self, asked: Option<u64>) -> Result<u32, EarlyExit> {
+        let most = self.settings().lifetimes.token_seconds;
+        match asked.map(u32::try_from) {
+            None => Ok(most),
+            Some(Ok(0)) => {
+                Err(refuse(Code::InvalidArguments, "a token must live at least a second"))
+            }
+            Some(Ok(seconds)) if seconds <= most => Ok(seconds),
+            Some(_) => {
+                let message =
+                    format!("a token may live at most {most} seconds (`lifetimes.token_seconds`)");
+                Err(refuse(Code::TtlTooLong, message))
+            }
+        }
+    }
+}

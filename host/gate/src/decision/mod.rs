@@ -1,0 +1,19 @@
+//! The one path that every call takes: `decide` starts it, `propose` or `redeem` has the policy
+//! evaluate the call, and `commit` takes the result to the ledger.
+
+mod answer;
+mod arguments;
+mod commit;
+mod decide;
+mod early_exit;
+mod evaluator;
+mod inputs;
+mod progress;
+mod propose;
+mod redeem;
+mod settle;
+
+pub(crate) use answer::{about, rejection};
+pub(crate) use arguments::Arguments;
+pub(crate) use early_exit::EarlyExit;
+pub(crate) use evaluator::{Environment, Evaluator};

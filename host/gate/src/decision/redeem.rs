@@ -1,0 +1,175 @@
+//! `redeem`: a token against the call that is about to run.
+//!
+//! The policy that recorded the intent says whether this is the same call, so a swap neither raises
+//! a false mismatch nor hides a real one. The active policy says whether it may run.
+
+use oncegate_core::arguments::differing_fields;
+use oncegate_core::{Code, Decision, Intent, State, Terms, Tool};
+use oncegate_ledger::{Ruling, Spend};
+
+use super::arguments::{Arguments, Canonical};
+use super::early_exit::{EarlyExit, refuse};
+use super::evaluator::Evaluator;
+use super::progress::CallProgress;
+use crate::gate::Gate;
+use crate::model::Redemption;
+use crate::policy::Policy;
+
+impl Gate {
+    pub(super) async fn evaluate_redemption(
+        &self,
+        redemption: &Redemption,
+        progress: &mut CallProgress<'_>,
+        active: &Policy,
+    ) -> Result<Ruling, EarlyExit> {
+        progress.record.personal.actor = Some(format!("{:.256}", redemption.agent));
+        let intent = self.token_intent(redemption, progress).await?;
+        let executor = self.executor(redemption.attempt.as_ref(), progress)?;
+
+        let tool = progress.tool(active)?;
+        if redemption.tool != intent.tool {
+            let message = format!("the token is for the tool `{}`", intent.tool);
+            return Err(mismatch(message, Vec::new(), &intent, progress));
+        }
+        let arguments = progress.arguments(self.settings())?;
+        let terms = if intent.policy_version == active.version {
+            let mut evaluator =
+                Evaluator::new(self.environment(progress.wait), active, &intent.tool, tool)?;
+            let now = progress.record.ts;
+            let canonical = progress.reached(evaluator.canonicalize(&arguments, &[])?);
+            if canonical.hash != intent.args_hash {
+                return Err(different_arguments(&intent, progress));
+            }
+            Some(evaluator.evaluate(canonical, &intent.caller, now)?)
+        } else {
+            self.across_a_swap(&intent, &arguments, (active, tool), progress)?
+        };
+        progress.record.risk = terms.as_ref().map(|terms| terms.risk).or(progress.record.risk);
+
+        let (judged_by, only_reads) = (active.version, tool.only_reads());
+        let record = progress.to_record(self.settings());
+        let spend = Spend { id: intent.id, judged_by, only_reads, terms, executor, record };
+        Ok(self.apply(progress, move |txn| txn.redeem(&spend)).await?)
+    }
+
+    /// Nothing in the token is believed, or recorded, before it is verified.
+    async fn token_intent(
+        &self,
+        redemption: &Redemption,
+        progress: &mut CallProgress<'_>,
+    ) -> Result<Intent, EarlyExit> {
+        let tampered = || refuse(Code::IntentTampered, "this is not a token that this gate signed");
+        let expired = || refuse(Code::Expired, "the token has expired; propose the call again");
+        let (ledger, now) = (&self.shared.ledger, progress.record.ts);
+        let token = self
+            .shared
+            .tokens
+            .verify(&redemption.token, ledger, progress.wait)
+            .await?
+            .ok_or_else(tampered)?;
+        progress.record.intent_id = Some(token.jti);
+        progress.record.personal.acting_on_behalf_of = Some(token.sub.clone());
+
+        if now.unix_seconds() >= token.exp {
+            progress.expired = Some(token.jti);
+            return Err(expired());
+        }
+        self.token_life(Some(token.exp.abs_diff(token.iat)))?;
+        // An intent that was pruned, or that a faster clock saw run out, stays dead.
+        let (id, key_id) = (token.jti, token.key_id.clone());
+        let look = ledger.read_async(progress.wait, move |txn| {
+            Ok((txn.intent(id, now)?, txn.head().retired_keys.contains(&key_id)))
+        });
+        let (intent, is_retired) = look.await?;
+        let intent = intent
+            .filter(|intent| intent.state != State::Void(Code::Expired))
+            .ok_or_else(expired)?;
+
+        // Even a stolen signing key cannot stretch an intent, or stand in for an approval.
+        let signed = (&token.sub, &token.agent, &token.tool, token.args_hash, token.policy_version);
+        let Intent { caller, tool, args_hash, policy_version, state, .. } = &intent;
+        if signed != (&caller.user, &caller.agent, tool, *args_hash, *policy_version)
+            || matches!(state, State::Pending | State::Approved)
+            || is_retired
+        {
+            return Err(tampered());
+        }
+        if redemption.agent != caller.agent {
+            return Err(refuse(Code::WrongAgent, "the token was issued to another agent"));
+        }
+        progress.record.set_caller(caller);
+        Ok(intent)
+    }
+
+    /// Compares and evaluates the call under two policies. `None` if the active one spells the call differently.
+    fn across_a_swap(
+        &self,
+        intent: &Intent,
+        arguments: &Arguments<'_>,
+        (active, tool): (&Policy, &Tool),
+        progress: &mut CallProgress<'_>,
+    ) -> Result<Option<Terms>, EarlyExit> {
+        progress.record.previous_version = Some(intent.policy_version);
+        let earlier = self.policy_for(progress.wait, intent.policy_version)?;
+        let earlier_tool = earlier.manifest.tools.get(&intent.tool);
+        progress.guard_secrets(earlier_tool);
+        let earlier_tool = earlier_tool
+            .ok_or_else(|| refuse(Code::PolicyFault, "the token's policy lost its tool"))?;
+
+        let before =
+            Evaluator::new(self.environment(progress.wait), &earlier, &intent.tool, earlier_tool)?
+                .canonicalize(arguments, &tool.secrets);
+        let mut evaluator =
+            Evaluator::new(self.environment(progress.wait), active, &intent.tool, tool)?;
+        let now = evaluator.canonicalize(arguments, &earlier_tool.secrets);
+        let is_fault = |result: &Result<Canonical, EarlyExit>| match result {
+            Err(EarlyExit::Refused(decision)) => decision.code == Code::PolicyFault,
+            other => other.is_err(),
+        };
+
+        let approved = match (before, now) {
+            (before, _) if is_fault(&before) => return before.map(|_| None),
+            (Ok(before), _) if before.hash != intent.args_hash => {
+                progress.reached(before);
+                return Err(different_arguments(intent, progress));
+            }
+            (_, now) if is_fault(&now) => return now.map(|_| None),
+            (Ok(before), Ok(now)) if before.text == now.text => now,
+            (Ok(before), _) => {
+                progress.reached(before);
+                return Ok(None);
+            }
+            // Only the active policy reads this spelling, and it reads the approved text.
+            (Err(_), Ok(now)) if now.hash == intent.args_hash => now,
+            (Err(_), Ok(now)) => {
+                progress.reached(now);
+                return Err(different_arguments(intent, progress));
+            }
+            (Err(_), Err(refusal)) => return Err(refusal),
+        };
+        let time = progress.record.ts;
+        evaluator.evaluate(progress.reached(approved), &intent.caller, time).map(Some)
+    }
+}
+
+fn different_arguments(intent: &Intent, progress: &mut CallProgress<'_>) -> EarlyExit {
+    let both = intent.arguments.as_ref().zip(progress.record.personal.arguments.as_ref());
+    let fields =
+        both.map(|(approved, shown)| differing_fields(approved, shown)).unwrap_or_default();
+    let names: Vec<_> = fields.iter().map(|field| format!("`{field}`")).collect();
+    let message =
+        format!("this is not the call that was approved: it differs in {}", names.join(", "));
+    mismatch(message, fields, intent, progress)
+}
+
+fn mismatch(
+    message: String,
+    fields: Vec<String>,
+    intent: &Intent,
+    progress: &mut CallProgress<'_>,
+) -> EarlyExit {
+    progress.record.personal.approved_arguments.clone_from(&intent.arguments);
+    let mut decision = Decision::new(Code::IntentMismatch, message);
+    decision.fields = fields;
+    EarlyExit::Refused(Box::new(decision))
+}

@@ -1,0 +1,144 @@
+//! Making and opening a gate's directory.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use oncegate_ledger::{Activation, Ledger, Options};
+use tempfile::TempDir;
+
+use super::{Gate, Shared};
+use crate::base::files::{create_private_dir, write_private};
+use crate::base::{Clock, Error, Result};
+use crate::keys::{Algorithm, KeySource, Signer, Tokens};
+use crate::model::Actor;
+use crate::policy::{Checker, PolicySource};
+use crate::settings::{self, Settings};
+
+/// What a gate is made of, besides its directory.
+pub(crate) struct Parts {
+    pub(crate) settings: Settings,
+    pub(crate) checker: Checker,
+    pub(crate) clock: Arc<dyn Clock>,
+    /// Instead of the key that the settings name.
+    pub(crate) signer: Option<Arc<dyn Signer>>,
+    /// The kind of key that a new gate gets.
+    pub(crate) algorithm: Algorithm,
+}
+
+impl Parts {
+    pub(crate) fn open(self, dir: &Path) -> Result<Gate> {
+        let ledger = open_ledger(dir, &self.settings)?;
+        self.assemble(dir, ledger, None)
+    }
+
+    /// `source` has been admitted.
+    pub(crate) fn create_temporary(mut self, source: &PolicySource) -> Result<Gate> {
+        let dir = tempfile::tempdir().map_err(Error::file(&std::env::temp_dir()))?;
+        // Whatever the environment says, this gate must not touch a real one's ledger or keys.
+        (self.settings.ledger, self.settings.signing) = Default::default();
+        let path = dir.path().to_owned();
+        self.create(&path, source, Some(dir))
+    }
+
+    /// `source` has been admitted.
+    pub(crate) fn create(
+        self,
+        dir: &Path,
+        source: &PolicySource,
+        temporary: Option<TempDir>,
+    ) -> Result<Gate> {
+        let policy = self.checker.load(source)?;
+        let exists = format!(
+            "there already is a gate in {}; `oncegate policy push` changes its policy",
+            dir.display()
+        );
+        create_private_dir(dir)?;
+        let ledger = create_ledger(dir, &self.settings)?;
+        if ledger.read(|txn| Ok(txn.head().active.is_some()))? {
+            return Err(Error::Conflict(exists));
+        }
+        let first_settings = first_settings(&self.settings);
+        write_private(&dir.join(settings::FILE_NAME), first_settings.as_bytes(), false)?;
+        let keys = self.key_source(dir);
+        keys.create(self.algorithm)?;
+        // A signer that cannot be reached must not leave half a gate behind.
+        keys.signer()?;
+
+        let (check, now) = (keys.secret()?.check(), self.clock.now());
+        let (stored, source) = (policy.to_stored(source, now), source.clone());
+        ledger.commit(move |txn| {
+            if txn.head().active.is_some() {
+                return Err(oncegate_ledger::Error::Conflict(exists.clone()));
+            }
+            txn.claim(check)?;
+            let actor = Actor::default();
+            txn.push(&stored, &source.module, &source.config, actor.name())?;
+            let first = Activation::To { version: stored.version, replaces: None };
+            txn.activate(first, actor.name(), now)
+        })?;
+        self.assemble(dir, ledger, temporary)
+    }
+
+    fn assemble(self, dir: &Path, ledger: Ledger, temporary: Option<TempDir>) -> Result<Gate> {
+        let head = ledger.read(|txn| Ok(txn.head().clone()))?;
+        let active = head.active.ok_or_else(|| Error::NoGate(dir.into()))?;
+        let keys = self.key_source(dir);
+        let (secret, signer) = (keys.secret()?, keys.signer()?);
+        ledger.read(|txn| txn.claim(secret.check()))?;
+        let shared = Shared {
+            settings: self.settings,
+            clock: self.clock,
+            ledger,
+            checker: self.checker,
+            likely_active: active.into(),
+            fuel_used: Default::default(),
+            tokens: Tokens::new(&head.deployment, keys, signer.clone()),
+            secret,
+            _temporary: temporary,
+        };
+        let gate = Gate { shared: Arc::new(shared), actor: Actor::default() };
+        gate.publish(signer.verifying_key())?;
+        Ok(gate)
+    }
+
+    fn key_source(&self, dir: &Path) -> KeySource {
+        let settings = self.settings.signing.clone();
+        KeySource { dir: dir.into(), settings, own: self.signer.clone() }
+    }
+}
+
+pub(crate) fn sqlite_path(dir: &Path, settings: &Settings) -> Option<PathBuf> {
+    let path = settings.ledger.url.reveal().strip_prefix("sqlite:")?;
+    Some(dir.join(path.strip_prefix("//").unwrap_or(path)))
+}
+
+pub(crate) fn create_ledger(dir: &Path, settings: &Settings) -> Result<Ledger> {
+    if let Some(path) = sqlite_path(dir, settings) {
+        write_private(&path, b"", false)?;
+    }
+    open_ledger(dir, settings)
+}
+
+pub(crate) fn open_ledger(dir: &Path, settings: &Settings) -> Result<Ledger> {
+    let options = Options {
+        approval_seconds: settings.lifetimes.approval_seconds,
+        collection_seconds: settings.lifetimes.collection_seconds,
+        rejection_seconds: settings.lifetimes.rejection_seconds,
+        retention_seconds: settings.lifetimes.retention_seconds,
+        pending_per_agent: settings.limits.pending_per_agent,
+        lock_timeout: Duration::from_millis(settings.ledger.lock_timeout_ms),
+        network_timeout: Duration::from_millis(settings.ledger.network_timeout_ms),
+        accept_risk: settings.ledger.accept_risk,
+    };
+    Ok(match sqlite_path(dir, settings) {
+        Some(path) => Ledger::open_sqlite(&path, options)?,
+        None => Ledger::connect(settings.ledger.url.reveal(), options)?,
+    })
+}
+
+/// Holds only what the next `open` could not do without.
+fn first_settings(settings: &Settings) -> String {
+    let url = serde_json::Value::from(settings.ledger.url.reveal());
+    format!("# This gate's settings. What is left out has its default.\n\n[ledger]\nurl = {url}\n")
+}

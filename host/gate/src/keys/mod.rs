@@ -1,0 +1,15 @@
+//! All that holds or checks a key: the signer, tokens, Vault, the gate's secret, signed notes and
+//! passkeys' signatures.
+
+pub(crate) mod note;
+pub(crate) mod secret;
+mod signer;
+mod source;
+mod token;
+#[cfg(feature = "vault")]
+mod vault;
+pub(crate) mod webauthn;
+
+pub use signer::{Algorithm, KeySigner, Signer, VerifyingKey};
+pub(crate) use source::KeySource;
+pub(crate) use token::Tokens;

@@ -1,0 +1,73 @@
+//! The gate's own secret, under which it hashes what must not be guessed.
+
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use hmac::{Hmac, KeyInit, Mac};
+use oncegate_core::{Caller, Digest, OwnerKey};
+use oncegate_sandbox::Owner;
+use sha2::Sha256;
+use zeroize::Zeroizing;
+
+use crate::base::{Error, Result};
+
+/// Unlike the signing key it is never rotated: budgets are kept under it.
+pub(crate) struct Secret(Hmac<Sha256>);
+
+impl Secret {
+    /// A new secret, as its file holds it.
+    pub(crate) fn generate() -> Zeroizing<String> {
+        Zeroizing::new(hex::encode(Zeroizing::new(rand::random::<[u8; 32]>())))
+    }
+
+    pub(crate) fn parse(text: &str) -> Result<Self> {
+        let bytes = hex::decode(text.trim()).map(Zeroizing::new).ok().filter(|b| b.len() == 32);
+        let mac = bytes.and_then(|bytes| Hmac::new_from_slice(&bytes).ok());
+        mac.map(Self)
+            .ok_or_else(|| Error::Invalid("the gate's secret must be 64 hex digits".into()))
+    }
+
+    /// Shows that two processes hold the same secret.
+    pub(crate) fn check(&self) -> Digest {
+        self.hash("check", "")
+    }
+
+    pub(crate) fn args_hash(&self, canonical: &str) -> Digest {
+        self.hash("arguments", canonical)
+    }
+
+    /// Shows that a challenge's nonce is the gate's own.
+    pub(crate) fn nonce_tag(&self, nonce: &str) -> Digest {
+        self.hash("nonce", nonce)
+    }
+
+    pub(crate) fn checkpoint_seed(&self) -> Digest {
+        self.hash("checkpoint key", "")
+    }
+
+    pub(crate) fn owner_key(&self, owner: &Owner, caller: &Caller) -> OwnerKey {
+        let (kind, name) = describe_owner(owner, caller);
+        let digest = self.hash(kind, name);
+        OwnerKey(digest.0.first_chunk().copied().unwrap_or_default())
+    }
+
+    /// No label holds a NUL, so no text can pass for another purpose's.
+    fn hash(&self, label: &str, text: &str) -> Digest {
+        let mac = self.0.clone().chain_update(label).chain_update([0]).chain_update(text);
+        Digest(mac.finalize().into_bytes().into())
+    }
+}
+
+/// The kind of owner, and which one.
+pub(crate) fn describe_owner<'o>(owner: &'o Owner, caller: &'o Caller) -> (&'static str, &'o str) {
+    match owner {
+        Owner::User => ("user", &caller.user),
+        Owner::Agent => ("agent", &caller.agent),
+        Owner::Everyone => ("everyone", ""),
+        Owner::Other(name) => ("value", name),
+    }
+}
+
+/// 256 bits, so that a plain hash keeps it from being guessed.
+pub(crate) fn random_text() -> String {
+    BASE64_URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>())
+}

@@ -1,0 +1,91 @@
+//! Who speaks to the gate, and whom an operation is about.
+
+use oncegate_core::{Approval, Digest, Identity, IntentId, Role, Time};
+
+/// A person who answers a request, as the application has authenticated them.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Approver {
+    /// One name for each person, however they sign in.
+    pub name: String,
+    /// The groups that they are in.
+    pub groups: Vec<String>,
+}
+
+impl Approver {
+    /// A person in no group.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self { name: name.into(), groups: Vec::new() }
+    }
+
+    pub(crate) fn approval(&self, at: Time) -> Approval {
+        Approval { name: self.name.clone(), groups: self.groups.clone(), at, passkey: false }
+    }
+
+    /// Adds groups.
+    #[must_use]
+    pub fn groups(mut self, groups: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.groups.extend(groups.into_iter().map(Into::into));
+        self
+    }
+}
+
+impl From<&Identity> for Approver {
+    fn from(identity: &Identity) -> Self {
+        Self::new(identity.person()).groups(&identity.groups)
+    }
+}
+
+/// Who speaks to the gate. By default it is an operator named `local`.
+#[derive(Clone, Debug, Default)]
+pub struct Actor {
+    pub(crate) name: Option<std::sync::Arc<str>>,
+    pub(crate) settles_only_own: bool,
+    pub(crate) api_key: Option<Digest>,
+}
+
+impl Actor {
+    /// Someone who may settle any intent.
+    pub fn operator(name: &str) -> Self {
+        Self { name: Some(name.into()), ..Self::default() }
+    }
+
+    /// Someone who may settle only the intents that they spent.
+    pub fn executor(name: &str) -> Self {
+        Self { settles_only_own: true, ..Self::operator(name) }
+    }
+
+    /// Each call is then decided only if this API key holds in the very commit that decides it.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_api_key(self, hash: Option<Digest>) -> Self {
+        Self { api_key: hash, ..self }
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        self.name.as_deref().unwrap_or("local")
+    }
+}
+
+impl From<&Identity> for Actor {
+    fn from(identity: &Identity) -> Self {
+        Self {
+            settles_only_own: !identity.has(&[Role::Operator]),
+            ..Self::operator(&identity.name)
+        }
+    }
+}
+
+/// Which open intents to void.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Revocation {
+    /// This one.
+    Intent(IntentId),
+    /// All of this user's.
+    User(String),
+    /// All of this agent's.
+    Agent(String),
+    /// Every one, as after a failover or a restored backup.
+    All,
+}

@@ -1,0 +1,99 @@
+//! The calls that applications hand to the gate.
+
+use oncegate_core::Caller;
+
+/// A tool call to check, propose, issue or authorize.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Call {
+    /// Who it is for.
+    pub caller: Caller,
+    /// The tool's name.
+    pub tool: String,
+    /// JSON text as the model wrote it: an object, or a string that holds one. Empty text and
+    /// `null` mean `{}`.
+    pub arguments: String,
+    /// A shorter life for the token, in seconds.
+    pub ttl: Option<u64>,
+    /// For `authorize`: see [`Call::attempt`].
+    pub attempt: Option<String>,
+}
+
+impl Call {
+    /// `caller` wants to call `tool` with `arguments`.
+    pub fn new(caller: &Caller, tool: impl Into<String>, arguments: impl Into<String>) -> Self {
+        let (caller, tool, arguments) = (caller.clone(), tool.into(), arguments.into());
+        Self { caller, tool, arguments, ttl: None, attempt: None }
+    }
+
+    /// Asks for a token that lives this many seconds.
+    #[must_use]
+    pub fn ttl(self, seconds: u64) -> Self {
+        Self { ttl: Some(seconds), ..self }
+    }
+
+    /// Names this try. A repeat of one that was allowed charges nothing and answers `REPLAY` with
+    /// `same_attempt`, so an executor that lost its answer learns that it won.
+    #[must_use]
+    pub fn attempt(self, id: impl Into<String>) -> Self {
+        Self { attempt: Some(id.into()), ..self }
+    }
+}
+
+/// A token, with the call that is about to run.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Redemption {
+    /// The agent that showed the token, as the executor has authenticated it.
+    pub agent: String,
+    /// The tool's name.
+    pub tool: String,
+    /// As in [`Call::arguments`].
+    pub arguments: String,
+    /// From `propose`, `issue` or `collect`.
+    pub token: String,
+    /// See [`Call::attempt`].
+    pub attempt: Option<String>,
+}
+
+impl Redemption {
+    /// `agent` wants to call `tool` with `arguments`, and shows `token`.
+    pub fn new(
+        agent: impl Into<String>,
+        tool: impl Into<String>,
+        arguments: impl Into<String>,
+        token: impl Into<String>,
+    ) -> Self {
+        let (agent, tool, arguments) = (agent.into(), tool.into(), arguments.into());
+        Self { agent, tool, arguments, token: token.into(), attempt: None }
+    }
+
+    /// See [`Call::attempt`].
+    #[must_use]
+    pub fn attempt(self, id: impl Into<String>) -> Self {
+        Self { attempt: Some(id.into()), ..self }
+    }
+}
+
+/// An operation that decides a call, with that call.
+#[doc(hidden)]
+#[derive(Clone, Copy)]
+pub enum DecisionRequest<C, R> {
+    Check(C),
+    Propose(C),
+    Issue(C),
+    Authorize(C),
+    Redeem(R),
+}
+
+impl<C, R> DecisionRequest<C, R> {
+    pub fn as_ref(&self) -> DecisionRequest<&C, &R> {
+        match self {
+            Self::Check(call) => DecisionRequest::Check(call),
+            Self::Propose(call) => DecisionRequest::Propose(call),
+            Self::Issue(call) => DecisionRequest::Issue(call),
+            Self::Authorize(call) => DecisionRequest::Authorize(call),
+            Self::Redeem(redemption) => DecisionRequest::Redeem(redemption),
+        }
+    }
+}

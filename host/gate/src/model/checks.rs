@@ -1,0 +1,72 @@
+//! The limits on names, callers and identities.
+
+use oncegate_core::{Action, Caller, Identity, Role};
+
+use crate::base::{Error, Result};
+
+const NAME_BYTES_MAX: usize = 256;
+const GROUPS_MAX: usize = 256;
+/// Of all permissions and attributes together, since each call records them.
+const CONTEXT_BYTES_MAX: usize = 32 << 10;
+
+/// Says what is wrong with an identity, if anything.
+pub fn check_identity(identity: &Identity) -> Result<()> {
+    let check = || {
+        check_name("name", &identity.name)?;
+        check_name("user", identity.person())?;
+        check_groups(&identity.groups)?;
+        if identity.roles.is_empty() {
+            return Err("a credential needs at least one role".into());
+        }
+        match identity.agent() {
+            Some(_) if identity.roles != [Role::Agent].into() => {
+                Err("an agent's credential holds no other role; make a second one".into())
+            }
+            Some(caller) => check_caller(&caller),
+            None => Ok(()),
+        }
+    };
+    check().map_err(Error::Invalid)?;
+    identity.permissions.iter().try_for_each(|permission| check_permission(permission))
+}
+
+/// Refuses a permission that could match no tool.
+pub fn check_permission(permission: &str) -> Result<()> {
+    match permission.split_once(':') {
+        Some((action, _)) if action == "*" || action.parse::<Action>().is_ok() => Ok(()),
+        _ => Err(Error::Invalid(format!(
+            "`{permission:.64}` is not ACTION:RESOURCE, such as read:orders; an action is read, write, send, delete, execute or *"
+        ))),
+    }
+}
+
+/// Says what is wrong with a name, if anything.
+pub(crate) fn check_name(what: &str, name: &str) -> Result<(), String> {
+    if name.trim().is_empty() {
+        Err(format!("the {what} is empty"))
+    } else if name.len() > NAME_BYTES_MAX {
+        Err(format!("the {what} is longer than {NAME_BYTES_MAX} bytes"))
+    } else {
+        Ok(())
+    }
+}
+
+pub(crate) fn check_groups(groups: &[String]) -> Result<(), String> {
+    if groups.len() > GROUPS_MAX {
+        return Err(format!("an approver is in at most {GROUPS_MAX} groups"));
+    }
+    groups.iter().try_for_each(|group| check_name("group", group))
+}
+
+pub(crate) fn check_caller(caller: &Caller) -> Result<(), String> {
+    check_name("user", &caller.user)?;
+    check_name("agent", &caller.agent)?;
+    let attributes = caller.attributes.iter().flat_map(|(name, value)| [name, value]);
+    let bytes: usize = caller.permissions.iter().chain(attributes).map(|text| text.len() + 1).sum();
+    if bytes > CONTEXT_BYTES_MAX {
+        return Err(format!(
+            "the permissions and attributes are larger than {CONTEXT_BYTES_MAX} bytes"
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,11 @@
+//! What callers hand in and get back.
+
+mod actor;
+mod call;
+pub(crate) mod checks;
+mod clearance;
+pub mod view;
+
+pub use actor::{Actor, Approver, Revocation};
+pub use call::{Call, DecisionRequest, Redemption};
+pub use clearance::{Clearance, Permit};

@@ -1,0 +1,335 @@
+//! What a gate shows of its state.
+
+use std::collections::BTreeMap;
+
+use oncegate_core::{
+    self as stored, Action, ApiKey, Approval, Budget, Debit, Decimal, Digest, Identity, IntentId,
+    JsonText, Manifest, OwnerKey, Quorum, Risk, State, Time, Tool, Window,
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Approver;
+
+/// What holds for every decision right now.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Status {
+    /// The active policy.
+    pub policy_version: Digest,
+    /// The read-only switch.
+    pub frozen: bool,
+    /// The `iss` of this gate's tokens.
+    pub issuer: String,
+    /// Their `aud`.
+    pub audience: String,
+    /// The `seq` of the latest audit record.
+    pub audit_records: u64,
+}
+
+/// A stored policy.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct PolicyEntry {
+    /// Its version.
+    pub policy_version: Digest,
+    /// Whether it is the active one.
+    pub active: bool,
+    /// The name of the file that it came from.
+    pub name: String,
+    /// Whether it came in a signed pack.
+    pub signed: bool,
+    /// When it was first pushed.
+    pub pushed_at: Time,
+}
+
+/// A change of the active policy.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Swap {
+    /// Now active.
+    pub policy_version: Digest,
+    /// Active until now.
+    pub previous_version: Option<Digest>,
+    /// What the new one declares differently.
+    #[serde(flatten)]
+    pub declared: Declared,
+}
+
+/// What a new policy declares differently from an old one.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Declared {
+    /// Tools that only the new one declares.
+    pub tools_added: Vec<String>,
+    /// Tools that only the old one declared.
+    pub tools_removed: Vec<String>,
+    /// Tools whose rule differs.
+    pub tools_changed: Vec<String>,
+    /// Budgets that only the new one declares.
+    pub budgets_added: Vec<String>,
+    /// Budgets that only the old one declared.
+    pub budgets_removed: Vec<String>,
+    /// Budgets whose limit, window or overrun differs.
+    pub budgets_changed: Vec<String>,
+}
+
+impl Declared {
+    /// An old policy that no longer loads is taken to have declared nothing.
+    pub(crate) fn between(old: Option<&Manifest>, new: &Manifest) -> Self {
+        let nothing = Manifest::default();
+        let old = old.unwrap_or(&nothing);
+        let [tools_added, tools_removed, tools_changed] = compare(&old.tools, &new.tools);
+        let [budgets_added, budgets_removed, budgets_changed] = compare(&old.budgets, &new.budgets);
+        Self {
+            tools_added,
+            tools_removed,
+            tools_changed,
+            budgets_added,
+            budgets_removed,
+            budgets_changed,
+        }
+    }
+}
+
+/// The names that were added, removed and changed.
+fn compare<T: PartialEq>(old: &BTreeMap<String, T>, new: &BTreeMap<String, T>) -> [Vec<String>; 3] {
+    let (kept, added): (Vec<_>, _) = new.keys().cloned().partition(|name| old.contains_key(name));
+    let removed = old.keys().filter(|name| !new.contains_key(*name)).cloned().collect();
+    [added, removed, kept.into_iter().filter(|name| old.get(name) != new.get(name)).collect()]
+}
+
+/// One call on its way from proposal to settlement.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Intent {
+    /// Its id.
+    pub intent_id: IntentId,
+    /// `pending`, `approved`, `issued`, `spent`, `done`, `failed`, `rejected`, `expired`, `revoked`
+    /// or `void`.
+    pub state: String,
+    /// When it was proposed.
+    pub created_at: Time,
+    /// When an open state runs out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Time>,
+    /// On whose behalf.
+    pub user: String,
+    /// By which agent.
+    pub agent: String,
+    /// The tool's name.
+    pub tool: String,
+    /// The tool's action.
+    pub action: Action,
+    /// The tool's resource.
+    pub resource: String,
+    /// The call's risk.
+    pub risk: Risk,
+    /// The policy's heading. It never replaces the arguments.
+    pub summary: String,
+    /// Why a person was asked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// Canonical, with secrets masked. For a call that was spent at once, see the audit log.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<JsonText>,
+    /// Of the canonical text.
+    pub args_hash: Digest,
+    /// The policy that recorded it.
+    pub policy_version: Digest,
+    /// Who must agree when a person is needed.
+    pub quorum: Quorum,
+    /// Who has.
+    pub approvers: Vec<Approval>,
+    /// What it will be, or was, charged.
+    pub charges: Vec<Debit>,
+}
+
+/// Which intents to list.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct IntentFilter {
+    /// Only those in this [`Intent::state`].
+    pub state: Option<String>,
+    /// Only this user's.
+    pub user: Option<String>,
+    /// Only this agent's.
+    pub agent: Option<String>,
+    /// Only those that this person may answer.
+    pub approver: Option<Approver>,
+}
+
+/// One owner's use of one budget of the active policy, in one unit.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Balance {
+    /// The budget's name.
+    pub budget: String,
+    /// Such as `user alice`. Absent where it may be a secret.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
+    /// The owner as audit records name it.
+    pub owner_key: OwnerKey,
+    /// Of the three amounts.
+    pub unit: String,
+    /// In the current window.
+    #[schemars(with = "String")]
+    pub spent: Decimal,
+    /// The policy's or, where it depends on the call, the last one applied.
+    #[schemars(with = "String")]
+    pub limit: Decimal,
+    /// Never below zero.
+    #[schemars(with = "String")]
+    pub remaining: Decimal,
+    /// Which charges count.
+    pub window: Window,
+    /// Give it as `after` to go on from here.
+    pub cursor: String,
+}
+
+/// What one call would do to one budget.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Forecast {
+    /// The budget's name.
+    pub budget: String,
+    /// Of the three amounts.
+    pub unit: String,
+    /// Which charges count.
+    pub window: Window,
+    /// For this call.
+    pub limit: Decimal,
+    /// What is left now.
+    pub before: Decimal,
+    /// What would be left; below zero if it does not fit.
+    pub after: Decimal,
+}
+
+/// What a policy is made of, and what it declares.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct PolicyDetails {
+    /// Over both digests.
+    pub policy_version: Digest,
+    /// The SHA-256 of the component.
+    pub module_digest: Digest,
+    /// The SHA-256 of the configuration.
+    pub config_digest: Digest,
+    /// The interface that the module exports, with its version.
+    pub contract: String,
+    /// The allowlist, by name.
+    pub tools: BTreeMap<String, Tool>,
+    /// By name.
+    pub budgets: BTreeMap<String, Budget>,
+}
+
+/// An API key, the one time that it is shown.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct NewKey {
+    /// To be sent as `Authorization: Bearer KEY`.
+    pub key: String,
+    /// What is kept of it.
+    #[serde(flatten)]
+    pub entry: ApiKey,
+}
+
+/// API keys that no longer work.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct RevokedKeys {
+    /// The keys.
+    pub keys: Vec<ApiKey>,
+    /// Their agents' intents that were open.
+    pub intents: Vec<IntentId>,
+}
+
+/// The key that signs tokens.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct SigningKey {
+    /// The tokens' `kid`.
+    pub key_id: String,
+    /// Their `alg`.
+    pub algorithm: String,
+}
+
+/// The one-time right to enrol a passkey, the one time that it is shown.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Invitation {
+    /// What follows `/enrol#` in the link.
+    pub code: String,
+    /// When it runs out.
+    pub expires_at: Time,
+    /// The link, where the server's address is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+}
+
+/// Someone who signs in with a passkey.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct PersonEntry {
+    /// Their name, roles and groups.
+    pub identity: Identity,
+    /// Their WebAuthn user handle.
+    pub handle: Digest,
+    /// The ids of their passkeys.
+    pub passkeys: Vec<String>,
+}
+
+impl From<stored::Person> for PersonEntry {
+    fn from(person: stored::Person) -> Self {
+        Self {
+            handle: stored::Person::key(&person.identity.name),
+            passkeys: person.passkeys.into_iter().map(|held| held.passkey.id).collect(),
+            identity: person.identity,
+        }
+    }
+}
+
+impl IntentFilter {
+    /// The requests that wait for a person.
+    pub fn pending() -> Self {
+        Self { state: Some(State::Pending.as_str().into()), ..Self::default() }
+    }
+
+    pub(crate) fn accepts(&self, intent: &stored::Intent) -> bool {
+        let fits =
+            |wanted: &Option<String>, actual: &str| wanted.as_ref().is_none_or(|w| w == actual);
+        let may_answer = |approver: &Approver| {
+            let person = approver.approval(Time::default());
+            intent.ask.is_some() && intent.quorum.includes(&person, &intent.caller.user).is_ok()
+        };
+        fits(&self.state, intent.state.as_str())
+            && fits(&self.user, &intent.caller.user)
+            && fits(&self.agent, &intent.caller.agent)
+            && self.approver.as_ref().is_none_or(may_answer)
+    }
+}
+
+impl From<stored::Intent> for Intent {
+    fn from(intent: stored::Intent) -> Self {
+        Self {
+            intent_id: intent.id,
+            state: intent.state.as_str().into(),
+            created_at: intent.id.time(),
+            expires_at: intent.state.is_open().then_some(intent.deadline),
+            user: intent.caller.user,
+            agent: intent.caller.agent,
+            tool: intent.tool,
+            action: intent.action,
+            resource: intent.resource,
+            risk: intent.risk,
+            summary: intent.summary,
+            reason: intent.ask,
+            arguments: intent.arguments,
+            args_hash: intent.args_hash,
+            policy_version: intent.policy_version,
+            quorum: intent.quorum,
+            approvers: intent.approvals,
+            charges: intent.debits,
+        }
+    }
+}

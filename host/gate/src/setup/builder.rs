@@ -1,0 +1,153 @@
+//! The ways to get a gate.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use oncegate_ledger::Ledger;
+
+use super::packs::admit;
+use crate::base::files::create_private_dir;
+use crate::base::{Clock, Error, Result, SystemClock};
+use crate::gate::{Gate, Parts, create_ledger, open_ledger, sqlite_path};
+use crate::keys::{Algorithm, Signer};
+use crate::policy::{Checker, PolicySource, account_cache};
+use crate::settings::Settings;
+
+/// For an account that has no cache folder of its own, as services often have none.
+const OWN_CACHE: &str = "cache";
+
+/// Opens or makes a [`Gate`] with parts of your own.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Builder {
+    settings: Option<Settings>,
+    clock: Option<Arc<dyn Clock>>,
+    signer: Option<Arc<dyn Signer>>,
+    algorithm: Algorithm,
+}
+
+impl Gate {
+    /// Opens the gate in `dir`. Several processes may do so at once.
+    pub fn open(dir: impl AsRef<Path>) -> Result<Self> {
+        Self::builder().open(dir)
+    }
+
+    /// Makes a gate in `dir` with new keys and `policy` active. Fails if there already is one.
+    pub fn init(dir: impl AsRef<Path>, policy: &PolicySource) -> Result<Self> {
+        Self::builder().init(dir, policy)
+    }
+
+    /// Makes a gate whose keys and ledger are removed when its last clone is dropped.
+    pub fn temporary(policy: &PolicySource) -> Result<Self> {
+        Self::builder().temporary(policy)
+    }
+
+    /// Copies the whole ledger at the URL `from` to the empty one at `to`, and returns the length of
+    /// its log. `dir` has the settings, and relative paths start there. No private key is copied.
+    pub fn copy_ledger(from: &str, to: &str, dir: impl AsRef<Path>) -> Result<u64> {
+        let (dir, mut settings) = (dir.as_ref(), Settings::read(dir.as_ref())?);
+        settings.ledger.url = String::from(from).into();
+        let is_there = sqlite_path(dir, &settings).is_none_or(|path| path.exists());
+        let source = is_there.then(|| open_ledger(dir, &settings)).transpose()?;
+        let is_gate =
+            |source: &Ledger| source.read(|txn| Ok(txn.head().active.is_some())).unwrap_or(true);
+        let source = source
+            .filter(is_gate)
+            .ok_or_else(|| Error::NotFound("the ledger to copy from holds no gate".into()))?;
+        settings.ledger.url = String::from(to).into();
+        Ok(source.copy_to(&create_ledger(dir, &settings)?)?)
+    }
+
+    /// For a gate with its own settings, clock or signer.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+}
+
+impl Builder {
+    /// Uses these instead of the settings file and the environment.
+    pub fn settings(self, settings: Settings) -> Self {
+        Self { settings: Some(settings), ..self }
+    }
+
+    /// Uses this instead of the machine's clock.
+    pub fn clock(self, clock: impl Clock + 'static) -> Self {
+        Self { clock: Some(Arc::new(clock)), ..self }
+    }
+
+    /// Uses this instead of the key in the directory.
+    pub fn signer(self, signer: impl Signer + 'static) -> Self {
+        Self { signer: Some(Arc::new(signer)), ..self }
+    }
+
+    /// The kind of key that a new gate gets.
+    pub fn algorithm(self, algorithm: Algorithm) -> Self {
+        Self { algorithm, ..self }
+    }
+
+    /// See [`Gate::open`].
+    pub fn open(self, dir: impl AsRef<Path>) -> Result<Gate> {
+        let dir = dir.as_ref();
+        let settings = self.settings_for(dir)?;
+        if let Some(missing) = sqlite_path(dir, &settings).filter(|path| !path.exists()) {
+            return Err(Error::NoGate(if dir.join("keys").exists() {
+                missing
+            } else {
+                dir.into()
+            }));
+        }
+        let checker = checker_for(dir, &settings)?;
+        self.into_parts(settings, checker).open(dir)
+    }
+
+    /// See [`Gate::init`].
+    pub fn init(self, dir: impl AsRef<Path>, policy: &PolicySource) -> Result<Gate> {
+        let dir = dir.as_ref();
+        let settings = self.settings_for(dir)?;
+        let checker = checker_for(dir, &settings)?;
+        admit(policy, &settings, &checker)?;
+        let gate = self.into_parts(settings, checker).create(dir, policy, None)?;
+        // Whoever serves it later may be an account that cannot make folders here.
+        create_private_dir(&dir.join(OWN_CACHE))?;
+        Ok(gate)
+    }
+
+    /// Opens the gate in `dir`, or makes one with `policy` if there is none.
+    pub fn open_or_init(self, dir: impl AsRef<Path>, policy: &PolicySource) -> Result<Gate> {
+        match self.clone().open(&dir) {
+            Err(Error::NoGate(_)) => match self.clone().init(&dir, policy) {
+                // Another process was quicker.
+                Err(Error::Conflict(_)) => self.open(dir),
+                made => made,
+            },
+            opened => opened,
+        }
+    }
+
+    /// See [`Gate::temporary`].
+    pub fn temporary(self, policy: &PolicySource) -> Result<Gate> {
+        let settings = self.settings.clone().map_or_else(Settings::from_environment, Ok)?;
+        let checker = Checker::new(&settings)?;
+        admit(policy, &settings, &checker)?;
+        self.into_parts(settings, checker).create_temporary(policy)
+    }
+
+    fn settings_for(&self, dir: &Path) -> Result<Settings> {
+        self.settings.clone().map_or_else(|| Settings::read(dir), Ok)
+    }
+
+    fn into_parts(self, settings: Settings, checker: Checker) -> Parts {
+        let clock = self.clock.unwrap_or_else(|| Arc::new(SystemClock));
+        Parts { settings, checker, clock, signer: self.signer, algorithm: self.algorithm }
+    }
+}
+
+/// It keeps compiled modules where the settings say, or else with the account's, or else in `dir`.
+fn checker_for(dir: &Path, settings: &Settings) -> Result<Checker> {
+    let cache = match &settings.cache.dir {
+        Some(cache) => dir.join(cache),
+        None => account_cache().unwrap_or_else(|| dir.join(OWN_CACHE)),
+    };
+    create_private_dir(&cache)?;
+    Checker::with_cache(settings, Some(&cache), false)
+}

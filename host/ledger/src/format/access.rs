@@ -1,0 +1,99 @@
+//! API keys and people, to and from what is stored.
+
+use oncegate_core::{ApiKey, Digest, HeldPasskey, Identity, Passkey, Person, Role, Time};
+
+use super::scalars::time;
+use super::{NothingAdded, Stored, v1};
+use crate::{Error, Result};
+
+impl Stored for ApiKey {
+    type Fixed = v1::ApiKey;
+    type Added = NothingAdded;
+
+    fn split(&self) -> Result<(v1::ApiKey, NothingAdded)> {
+        let fixed = v1::ApiKey {
+            id: self.id.clone(),
+            identity: split_identity(&self.identity)?,
+            created_at: self.created_at.unix_ms(),
+            expires_at: self.expires_at.map(Time::unix_ms),
+        };
+        Ok((fixed, NothingAdded {}))
+    }
+
+    fn join(fixed: v1::ApiKey, _: NothingAdded) -> Result<Self> {
+        let v1::ApiKey { id, identity, created_at, expires_at } = fixed;
+        let identity = join_identity(identity);
+        let mut key = Self::new(&Digest([0; 32]), identity, time(created_at), expires_at.map(time));
+        key.id = id;
+        Ok(key)
+    }
+}
+
+impl Stored for Person {
+    type Fixed = v1::Person;
+    type Added = NothingAdded;
+
+    fn split(&self) -> Result<(v1::Person, NothingAdded)> {
+        let secret = |(hash, end): (Digest, Time)| (hash.0, end.unix_ms());
+        let passkey = |held: &HeldPasskey| {
+            let Passkey { id, public_key, algorithm, rp_id } = held.passkey.clone();
+            let (counter, last_challenge) = (held.counter, held.last_challenge.unix_ms());
+            v1::Passkey { id, public_key, algorithm, rp_id, counter, last_challenge }
+        };
+        let fixed = v1::Person {
+            identity: split_identity(&self.identity)?,
+            invitation: self.invitation.map(secret),
+            passkeys: self.passkeys.iter().map(passkey).collect(),
+            sessions: self.sessions.iter().copied().map(secret).collect(),
+        };
+        Ok((fixed, NothingAdded {}))
+    }
+
+    fn join(fixed: v1::Person, _: NothingAdded) -> Result<Self> {
+        let secret = |(hash, end)| (Digest(hash), time(end));
+        let passkey = |stored: v1::Passkey| {
+            let v1::Passkey { id, public_key, algorithm, rp_id, counter, last_challenge } = stored;
+            let passkey = Passkey { id, public_key, algorithm, rp_id };
+            HeldPasskey { passkey, counter, last_challenge: time(last_challenge) }
+        };
+        Ok(Self {
+            identity: join_identity(fixed.identity),
+            invitation: fixed.invitation.map(secret),
+            passkeys: fixed.passkeys.into_iter().map(passkey).collect(),
+            sessions: fixed.sessions.into_iter().map(secret).collect(),
+        })
+    }
+}
+
+fn split_identity(identity: &Identity) -> Result<v1::Identity> {
+    let Identity { name, roles, user, permissions, attributes, groups, .. } = identity.clone();
+    let role = |role| match role {
+        Role::Agent => Ok(v1::Role::Agent),
+        Role::Executor => Ok(v1::Role::Executor),
+        Role::Issuer => Ok(v1::Role::Issuer),
+        Role::Approver => Ok(v1::Role::Approver),
+        Role::Operator => Ok(v1::Role::Operator),
+        Role::Auditor => Ok(v1::Role::Auditor),
+        later => Err(Error::Unavailable(format!("the role {later} cannot be stored"))),
+    };
+    let roles = roles.into_iter().map(role).collect::<Result<_>>()?;
+    let attributes = Vec::from_iter(attributes);
+    Ok(v1::Identity { name, roles, user, permissions, attributes, groups })
+}
+
+fn join_identity(stored: v1::Identity) -> Identity {
+    let roles = stored.roles.into_iter().map(|role| match role {
+        v1::Role::Agent => Role::Agent,
+        v1::Role::Executor => Role::Executor,
+        v1::Role::Issuer => Role::Issuer,
+        v1::Role::Approver => Role::Approver,
+        v1::Role::Operator => Role::Operator,
+        v1::Role::Auditor => Role::Auditor,
+    });
+    let mut identity = Identity::new(stored.name, roles);
+    identity.user = stored.user;
+    identity.permissions = stored.permissions;
+    identity.attributes.extend(stored.attributes);
+    identity.groups = stored.groups;
+    identity
+}

@@ -1,0 +1,193 @@
+//! `golden.txt` has the bytes that the first release wrote for each type and variant that it stores.
+//! If a test here fails, users' ledgers would not open: change the code, never that file.
+
+use std::fmt::Debug;
+
+use oncegate_core::{
+    Action, ApiKey, Approval, Caller, Code, Debit, Digest, HeldPasskey, Identity, Intent, IntentId,
+    JsonText, Outcome, OwnerKey, Passkey, Person, Quorum, Risk, Role, State, Time,
+};
+
+use super::*;
+use crate::counter::{Counter, Sum};
+use crate::values::{Cursor, Listed, StoredPolicy, TreeEdge};
+
+#[track_caller]
+fn holds<T: Stored + PartialEq + Debug>(name: &str, value: &T) {
+    let mut lines = include_str!("golden.txt").lines();
+    let golden = lines.find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')).expect(name);
+    let (bytes, format) = encode(value).unwrap();
+    assert_eq!((hex::encode(bytes).as_str(), format), (golden, Format::One), "{name}");
+    assert_eq!(&decode::<T>(&hex::decode(golden).unwrap()).unwrap(), value, "{name}");
+}
+
+/// Each is another, so that two fields which change places are noticed.
+fn at(seconds: i64) -> Time {
+    Time::from_unix_ms(1_767_607_200_123).plus_seconds(seconds)
+}
+
+fn digest(byte: u8) -> Digest {
+    Digest([byte; 32])
+}
+
+fn head() -> Head {
+    Head {
+        deployment: "0123456789abcdef".into(),
+        secret_check: Some(digest(1)),
+        active: Some(digest(2)),
+        frozen: true,
+        frozen_seq: 300,
+        previous: vec![digest(3)],
+        retired_keys: vec!["old".into()],
+        pruned_at: at(0),
+    }
+}
+
+fn intent() -> Intent {
+    let approval =
+        Approval { name: "bob".into(), groups: vec!["ops".into()], at: at(1), passkey: true };
+    let debit = Debit {
+        budget: "refunds".into(),
+        owner: OwnerKey([4; 16]),
+        amount: "18.00".parse().unwrap(),
+        unit: "CNY".into(),
+    };
+    Intent {
+        id: IntentId::new(at(0), [1; 12]),
+        stored_with: Some(300),
+        state: State::Pending,
+        deadline: at(2),
+        ttl_seconds: 120,
+        caller: Caller::new("zoë", "bot").permissions(["write:orders"]).attribute("tier", "gold"),
+        tool: "refund".into(),
+        action: Action::Write,
+        resource: "orders".into(),
+        only_reads: false,
+        risk: Risk::High,
+        arguments: Some(JsonText::from_stored(r#"{"a":1}"#)),
+        has_secrets: true,
+        args_hash: digest(2),
+        policy_version: digest(3),
+        summary: "Refund".into(),
+        ask: Some("why".into()),
+        quorum: Quorum { count: 2, groups: vec!["hr".into()], user_counts: true, passkeys: false },
+        approvals: vec![approval],
+        debits: vec![debit],
+        limits: vec!["100.00".parse().unwrap()],
+    }
+}
+
+fn identity(roles: &[Role]) -> Identity {
+    let mut identity = Identity::new("app", roles.iter().copied());
+    identity.user = Some("kim".into());
+    identity.permissions = vec!["read:*".into()];
+    identity.attributes = [("a".into(), "1".into()), ("b".into(), "2".into())].into();
+    identity.groups = vec!["ops".into()];
+    identity
+}
+
+#[test]
+fn an_intent_keeps_its_bytes_in_each_state_action_and_risk() {
+    let spent =
+        |attempt, outcome| State::Spent { at: at(3), executor: "app".into(), attempt, outcome };
+    for state in [
+        State::Pending,
+        State::Approved,
+        State::Issued { at: at(3) },
+        spent(None, None),
+        spent(Some(digest(5)), Some(Outcome::Done)),
+        spent(None, Some(Outcome::Failed)),
+        State::Rejected { reason: "no".into() },
+        State::Void(Code::Expired),
+        State::Void(Code::Revoked),
+        State::Void(Code::PolicyChanged),
+    ] {
+        holds(&format!("intent-{}", state.as_str()), &Intent { state, ..intent() });
+    }
+    for (action, risk) in [
+        (Action::Read, Risk::Low),
+        (Action::Send, Risk::Medium),
+        (Action::Delete, Risk::Critical),
+        (Action::Execute, Risk::High),
+    ] {
+        let bare = Intent { arguments: None, ask: None, only_reads: true, ..intent() };
+        holds(&format!("intent-{action}"), &Intent { action, risk, has_secrets: false, ..bare });
+    }
+}
+
+#[test]
+fn keys_and_people_keep_their_bytes_in_each_role() {
+    use Role::{Agent, Approver, Auditor, Executor, Issuer, Operator};
+    for role in [Agent, Executor, Issuer, Approver, Operator, Auditor] {
+        let key = ApiKey::new(&digest(1), identity(&[role]), at(0), Some(at(1)));
+        holds(&format!("key-{role}"), &key);
+    }
+    let passkey =
+        Passkey { id: "id".into(), public_key: "der".into(), algorithm: -7, rp_id: "gate".into() };
+    let person = Person {
+        identity: identity(&[Approver, Auditor]),
+        invitation: Some((digest(1), at(0))),
+        passkeys: vec![HeldPasskey { passkey, counter: 300, last_challenge: at(1) }],
+        sessions: vec![(digest(2), at(2))],
+    };
+    holds("person", &person);
+}
+
+#[test]
+fn all_other_values_keep_their_bytes() {
+    holds("head", &head());
+    holds("head-empty", &Head::default());
+    holds("index", &vec![Listed { id: intent().id, deadline: at(1), issued: true }]);
+    holds("attempt", &intent().id);
+    holds("text", &String::from("a key or a checkpoint"));
+    holds("cursor", &Cursor { seq: 300, holder: u64::MAX, held_until: at(0) });
+    holds("tree-edge", &TreeEdge { size: 300, checkpoint: "note".into(), roots: vec![digest(1)] });
+    let counter = Counter {
+        budget: "refunds".into(),
+        owner_key: OwnerKey([4; 16]),
+        owner: Some("user kim".into()),
+        unit: "CNY".into(),
+        limit: "100.00".parse().unwrap(),
+        sums: vec![Sum { first: at(0), last: at(5), amount: "18.50".parse().unwrap() }],
+    };
+    holds("counter", &counter);
+    let policy = StoredPolicy {
+        version: digest(1),
+        module: digest(2),
+        config: digest(3),
+        name: "policy.toml".into(),
+        pushed_at: at(0),
+        signatures: vec!["note".into()],
+    };
+    holds("policy", &policy);
+}
+
+#[test]
+fn the_key_spaces_keep_their_bytes() {
+    use Space::*;
+    let spaces = [
+        Head, Open, Closed, Call, Waiting, Attempt, Counter, Policy, Content, SigningKey, ApiKey,
+        Person, Cursor, Checkpoint, TreeEdge,
+    ];
+    assert_eq!(&spaces.map(|space| space as u8), b"hocswabpmkyurne");
+}
+
+#[test]
+fn format_1_cannot_read_the_head_of_format_2_nor_format_2_that_of_a_later_one() {
+    let (first, _) = encode_head(&head(), Format::One).unwrap();
+    assert_eq!(first, encode(&head()).unwrap().0);
+
+    let (mut second, _) = encode_head(&head(), Format::Two).unwrap();
+    assert!(postcard::from_bytes::<v1::Head>(&second).is_err());
+    assert_eq!(decode_head(&second).unwrap(), (head(), Format::Two));
+
+    second[UNREADABLE_IN_FORMAT_1.len()] = 3;
+    assert!(decode_head(&second).unwrap_err().to_string().contains("format version 3"));
+}
+
+#[test]
+fn a_field_that_a_later_release_added_is_never_skipped() {
+    let (mut bytes, _) = encode(&intent()).unwrap();
+    bytes.extend(br#"{"only_on_mondays":true}"#);
+    assert!(decode::<Intent>(&bytes).unwrap_err().to_string().contains("a newer Oncegate"));
+}

@@ -1,0 +1,193 @@
+//! Intents and their indexes, to and from what is stored.
+
+use oncegate_core::{
+    Action, Approval, Caller, Debit, Digest, Intent, IntentId, JsonText, Outcome, OwnerKey, Quorum,
+    Risk, State,
+};
+
+use super::scalars::{decimal, time};
+use super::{NothingAdded, Stored, v1};
+use crate::values::Listed;
+use crate::{Result, damaged};
+
+/// Converts both ways between two enums whose variants have the same names.
+macro_rules! same_variants {
+    ($name:ident: $($variant:ident)*) => {
+        impl From<$name> for v1::$name {
+            fn from(value: $name) -> Self {
+                match value {
+                    $($name::$variant => Self::$variant,)*
+                }
+            }
+        }
+
+        impl From<v1::$name> for $name {
+            fn from(stored: v1::$name) -> Self {
+                match stored {
+                    $(v1::$name::$variant => Self::$variant,)*
+                }
+            }
+        }
+    };
+}
+
+same_variants!(Action: Read Write Send Delete Execute);
+same_variants!(Risk: Low Medium High Critical);
+same_variants!(Outcome: Done Failed);
+
+impl Stored for Intent {
+    type Fixed = v1::Intent;
+    type Added = NothingAdded;
+
+    fn split(&self) -> Result<(v1::Intent, NothingAdded)> {
+        let Caller { user, agent, permissions, attributes, .. } = self.caller.clone();
+        let Quorum { count, groups, user_counts, passkeys } = self.quorum.clone();
+        let approval = |Approval { name, groups, at, passkey }| v1::Approval {
+            name,
+            groups,
+            at: at.unix_ms(),
+            passkey,
+        };
+        let debit = |Debit { budget, owner, amount, unit }| v1::Debit {
+            budget,
+            owner: owner.0,
+            amount: amount.to_string(),
+            unit,
+        };
+        let fixed = v1::Intent {
+            id: self.id.0,
+            seq: self.stored_with.ok_or_else(|| damaged("an intent has no record"))?,
+            state: self.state.clone().into(),
+            deadline: self.deadline.unix_ms(),
+            ttl_seconds: self.ttl_seconds,
+            caller: v1::Caller { user, agent, permissions, attributes: Vec::from_iter(attributes) },
+            tool: self.tool.clone(),
+            action: self.action.into(),
+            resource: self.resource.clone(),
+            only_reads: self.only_reads,
+            risk: self.risk.into(),
+            arguments: self.arguments.as_ref().map(|text| text.as_str().into()),
+            has_secrets: self.has_secrets,
+            args_hash: self.args_hash.0,
+            policy_version: self.policy_version.0,
+            summary: self.summary.clone(),
+            ask: self.ask.clone(),
+            quorum: v1::Quorum { count, groups, user_counts, passkeys },
+            approvals: self.approvals.iter().cloned().map(approval).collect(),
+            debits: self.debits.iter().cloned().map(debit).collect(),
+            limits: self.limits.iter().map(ToString::to_string).collect(),
+        };
+        Ok((fixed, NothingAdded {}))
+    }
+
+    fn join(fixed: v1::Intent, _: NothingAdded) -> Result<Self> {
+        let mut caller = Caller::new(fixed.caller.user, fixed.caller.agent);
+        caller.permissions = fixed.caller.permissions;
+        caller.attributes.extend(fixed.caller.attributes);
+        let v1::Quorum { count, groups, user_counts, passkeys } = fixed.quorum;
+        let approval = |v1::Approval { name, groups, at, passkey }| Approval {
+            name,
+            groups,
+            at: time(at),
+            passkey,
+        };
+        let debit = |v1::Debit { budget, owner, amount, unit }| {
+            Ok(Debit { budget, owner: OwnerKey(owner), amount: decimal(&amount)?, unit })
+        };
+        Ok(Self {
+            id: IntentId(fixed.id),
+            stored_with: Some(fixed.seq),
+            state: fixed.state.into(),
+            deadline: time(fixed.deadline),
+            ttl_seconds: fixed.ttl_seconds,
+            caller,
+            tool: fixed.tool,
+            action: fixed.action.into(),
+            resource: fixed.resource,
+            only_reads: fixed.only_reads,
+            risk: fixed.risk.into(),
+            arguments: fixed.arguments.as_deref().map(JsonText::from_stored),
+            has_secrets: fixed.has_secrets,
+            args_hash: Digest(fixed.args_hash),
+            policy_version: Digest(fixed.policy_version),
+            summary: fixed.summary,
+            ask: fixed.ask,
+            quorum: Quorum { count, groups, user_counts, passkeys },
+            approvals: fixed.approvals.into_iter().map(approval).collect(),
+            debits: fixed.debits.into_iter().map(debit).collect::<Result<_>>()?,
+            limits: fixed.limits.iter().map(|limit| decimal(limit)).collect::<Result<_>>()?,
+        })
+    }
+}
+
+impl From<State> for v1::State {
+    fn from(state: State) -> Self {
+        match state {
+            State::Pending => Self::Pending,
+            State::Approved => Self::Approved,
+            State::Issued { at } => Self::Issued { at: at.unix_ms() },
+            State::Spent { at, executor, attempt, outcome } => Self::Spent {
+                at: at.unix_ms(),
+                executor,
+                attempt: attempt.map(|key| key.0),
+                outcome: outcome.map(Into::into),
+            },
+            State::Rejected { reason } => Self::Rejected { reason },
+            State::Void(code) => Self::Void { code: code.as_str().into() },
+        }
+    }
+}
+
+impl From<v1::State> for State {
+    fn from(stored: v1::State) -> Self {
+        match stored {
+            v1::State::Pending => Self::Pending,
+            v1::State::Approved => Self::Approved,
+            v1::State::Issued { at } => Self::Issued { at: time(at) },
+            v1::State::Spent { at, executor, attempt, outcome } => Self::Spent {
+                at: time(at),
+                executor,
+                attempt: attempt.map(Digest),
+                outcome: outcome.map(Into::into),
+            },
+            v1::State::Rejected { reason } => Self::Rejected { reason },
+            v1::State::Void { code } => Self::Void(code.as_str().into()),
+        }
+    }
+}
+
+impl Stored for Vec<Listed> {
+    type Fixed = Vec<v1::Listed>;
+    type Added = NothingAdded;
+
+    fn split(&self) -> Result<(Self::Fixed, NothingAdded)> {
+        let line = |&Listed { id, deadline, issued }| v1::Listed {
+            id: id.0,
+            deadline: deadline.unix_ms(),
+            issued,
+        };
+        Ok((self.iter().map(line).collect(), NothingAdded {}))
+    }
+
+    fn join(fixed: Self::Fixed, _: NothingAdded) -> Result<Self> {
+        let line = |v1::Listed { id, deadline, issued }| Listed {
+            id: IntentId(id),
+            deadline: time(deadline),
+            issued,
+        };
+        Ok(fixed.into_iter().map(line).collect())
+    }
+}
+
+impl Stored for IntentId {
+    type Fixed = v1::IntentId;
+    type Added = NothingAdded;
+
+    fn split(&self) -> Result<(v1::IntentId, NothingAdded)> {
+        Ok((self.0, NothingAdded {}))
+    }
+
+    fn join(fixed: v1::IntentId, _: NothingAdded) -> Result<Self> {
+        Ok(Self(fixed))
+    }
+}

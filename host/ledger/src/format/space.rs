@@ -1,0 +1,51 @@
+//! The key spaces. A key is its space's byte and then an id.
+
+/// The first byte of a key.
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub(crate) enum Space {
+    /// The one [`Head`].
+    Head = b'h',
+    /// Id to an intent that may still run.
+    Open = b'o',
+    /// Id to an intent that cannot, until it is pruned.
+    Closed = b'c',
+    /// Call key to the intents of that call in which a person is involved.
+    Call = b's',
+    /// Agent to its intents that wait for a person.
+    Waiting = b'w',
+    /// Attempt key to the intent that it spent.
+    Attempt = b'a',
+    /// Budget, owner and unit to a [`Counter`].
+    Counter = b'b',
+    /// Version to a stored policy.
+    Policy = b'p',
+    /// Digest to a module or a configuration.
+    Content = b'm',
+    /// Key id to a public JWK.
+    SigningKey = b'k',
+    /// Hash to an API key.
+    ApiKey = b'y',
+    /// Hash of a name to a person.
+    Person = b'u',
+    /// Name to a reader's place in the log.
+    Cursor = b'r',
+    /// A length of the log to its signed checkpoint.
+    Checkpoint = b'n',
+    /// The latest checkpoint, with what it takes to extend its tree.
+    TreeEdge = b'e',
+}
+
+pub(crate) fn is_head(key: &[u8]) -> bool {
+    key == [Space::Head as u8]
+}
+
+/// Whether the value may be as large as a module.
+#[cfg(feature = "postgres")]
+pub(crate) fn is_content(key: &[u8]) -> bool {
+    key.first() == Some(&(Space::Content as u8))
+}
+
+pub(crate) fn key(space: Space, id: &[u8]) -> Vec<u8> {
+    [&[space as u8], id].concat()
+}

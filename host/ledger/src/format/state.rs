@@ -1,0 +1,150 @@
+//! The head, counters, policies and places in the log, to and from what is stored.
+
+use oncegate_core::{Decimal, Digest, OwnerKey};
+
+use super::scalars::{decimal, digest_bytes, digests, time};
+use super::{NothingAdded, Stored, v1};
+use crate::counter::{Counter, Sum};
+use crate::values::{Cursor, Head, StoredPolicy, TreeEdge};
+use crate::{Result, damaged};
+
+impl Stored for Head {
+    type Fixed = v1::Head;
+    type Added = NothingAdded;
+
+    fn split(&self) -> Result<(v1::Head, NothingAdded)> {
+        let fixed = v1::Head {
+            deployment: self.deployment.clone(),
+            secret_check: self.secret_check.map(|check| check.0),
+            active: self.active.map(|version| version.0),
+            frozen: self.frozen,
+            frozen_seq: self.frozen_seq,
+            previous: digest_bytes(&self.previous),
+            retired_keys: self.retired_keys.clone(),
+            pruned_at: self.pruned_at.unix_ms(),
+        };
+        Ok((fixed, NothingAdded {}))
+    }
+
+    fn join(fixed: v1::Head, _: NothingAdded) -> Result<Self> {
+        Ok(Self {
+            deployment: fixed.deployment,
+            secret_check: fixed.secret_check.map(Digest),
+            active: fixed.active.map(Digest),
+            frozen: fixed.frozen,
+            frozen_seq: fixed.frozen_seq,
+            previous: digests(fixed.previous),
+            retired_keys: fixed.retired_keys,
+            pruned_at: time(fixed.pruned_at),
+        })
+    }
+}
+
+impl Stored for Counter {
+    type Fixed = v1::Counter;
+    type Added = NothingAdded;
+
+    fn split(&self) -> Result<(v1::Counter, NothingAdded)> {
+        let sum = |Sum { first, last, amount }: &Sum| v1::Sum {
+            first: first.unix_ms(),
+            length_ms: last.unix_ms().saturating_sub(first.unix_ms()),
+            digits: amount.mantissa().unsigned_abs(),
+            scale: amount.scale(),
+        };
+        let fixed = v1::Counter {
+            budget: self.budget.clone(),
+            owner_key: self.owner_key.0,
+            owner: self.owner.clone(),
+            unit: self.unit.clone(),
+            limit: self.limit.to_string(),
+            sums: self.sums.iter().map(sum).collect(),
+        };
+        Ok((fixed, NothingAdded {}))
+    }
+
+    fn join(fixed: v1::Counter, _: NothingAdded) -> Result<Self> {
+        let sum = |v1::Sum { first, length_ms, digits, scale }| {
+            let amount = Decimal::try_from_i128_with_scale(digits.cast_signed(), scale);
+            let last = time(first.saturating_add(length_ms));
+            Ok(Sum { first: time(first), last, amount: amount.map_err(damaged)? })
+        };
+        Ok(Self {
+            budget: fixed.budget,
+            owner_key: OwnerKey(fixed.owner_key),
+            owner: fixed.owner,
+            unit: fixed.unit,
+            limit: decimal(&fixed.limit)?,
+            sums: fixed.sums.into_iter().map(sum).collect::<Result<_>>()?,
+        })
+    }
+}
+
+impl Stored for StoredPolicy {
+    type Fixed = v1::Policy;
+    type Added = NothingAdded;
+
+    fn split(&self) -> Result<(v1::Policy, NothingAdded)> {
+        let fixed = v1::Policy {
+            version: self.version.0,
+            module: self.module.0,
+            config: self.config.0,
+            name: self.name.clone(),
+            pushed_at: self.pushed_at.unix_ms(),
+            signatures: self.signatures.clone(),
+        };
+        Ok((fixed, NothingAdded {}))
+    }
+
+    fn join(fixed: v1::Policy, _: NothingAdded) -> Result<Self> {
+        Ok(Self {
+            version: Digest(fixed.version),
+            module: Digest(fixed.module),
+            config: Digest(fixed.config),
+            name: fixed.name,
+            pushed_at: time(fixed.pushed_at),
+            signatures: fixed.signatures,
+        })
+    }
+}
+
+impl Stored for Cursor {
+    type Fixed = v1::Cursor;
+    type Added = NothingAdded;
+
+    fn split(&self) -> Result<(v1::Cursor, NothingAdded)> {
+        let Self { seq, holder, held_until } = *self;
+        Ok((v1::Cursor { seq, holder, held_until: held_until.unix_ms() }, NothingAdded {}))
+    }
+
+    fn join(v1::Cursor { seq, holder, held_until }: v1::Cursor, _: NothingAdded) -> Result<Self> {
+        Ok(Self { seq, holder, held_until: time(held_until) })
+    }
+}
+
+impl Stored for TreeEdge {
+    type Fixed = v1::TreeEdge;
+    type Added = NothingAdded;
+
+    fn split(&self) -> Result<(v1::TreeEdge, NothingAdded)> {
+        let (checkpoint, roots) = (self.checkpoint.clone(), digest_bytes(&self.roots));
+        Ok((v1::TreeEdge { size: self.size, checkpoint, roots }, NothingAdded {}))
+    }
+
+    fn join(fixed: v1::TreeEdge, _: NothingAdded) -> Result<Self> {
+        Ok(Self { size: fixed.size, checkpoint: fixed.checkpoint, roots: digests(fixed.roots) })
+    }
+}
+
+/// A public key or a checkpoint.
+impl Stored for String {
+    type Fixed = Self;
+    type Added = NothingAdded;
+
+    fn split(&self) -> Result<(Self, NothingAdded)> {
+        Ok((self.clone(), NothingAdded {}))
+    }
+
+    fn join(fixed: Self, _: NothingAdded) -> Result<Self> {
+        Ok(fixed)
+    }
+}

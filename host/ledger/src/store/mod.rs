@@ -1,0 +1,78 @@
+//! What a store must supply: an ordered map, a log, and an atomic, durable commit.
+
+#[cfg(feature = "postgres")]
+pub(crate) mod postgres;
+#[cfg(feature = "redis")]
+pub(crate) mod redis;
+#[cfg(any(feature = "postgres", feature = "redis"))]
+mod remote;
+pub(crate) mod sqlite;
+
+use std::collections::BTreeMap;
+
+use oncegate_core::{Digest, Entry};
+
+use crate::Result;
+use crate::format::Format;
+
+pub(crate) type Pair = (Vec<u8>, Vec<u8>);
+
+pub(crate) trait Backend: Send + Sync {
+    /// A view that includes every commit that has been acknowledged.
+    fn snapshot(&self) -> Result<Box<dyn Snapshot + '_>>;
+
+    /// Applies what `work` returns, as if no other commit came between its reads and its writes,
+    /// and returns once that is durable. It may call `work` more than once.
+    fn commit(&self, work: &mut dyn FnMut(&dyn Snapshot) -> Result<Changes>) -> Result<()>;
+
+    /// Whether a read waits for the network.
+    fn is_remote(&self) -> bool;
+
+    /// Takes what has been deleted or overwritten out of the store's files.
+    fn scrub(&self) -> Result<()>;
+}
+
+pub(crate) trait Snapshot {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>>;
+
+    /// The first `limit` pairs with `after < key < before`, in key order.
+    fn scan(&self, after: &[u8], before: &[u8], limit: usize) -> Result<Vec<Pair>>;
+
+    /// The number of records in the log.
+    fn last_seq(&self) -> Result<u64>;
+
+    /// Gives `take` each entry of the log past `after`, in order, until it returns `false`.
+    fn entries(&self, after: u64, take: &mut dyn FnMut(Entry) -> bool) -> Result<()>;
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Changes {
+    /// `None` deletes.
+    pub(crate) state: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
+    pub(crate) appended: Vec<Entry>,
+    /// Entries that are already in the log, with what is left of their personal parts.
+    pub(crate) erased: Vec<Entry>,
+    /// The version that the store must give from now on, to whoever opens it.
+    pub(crate) upgrade: Option<Format>,
+}
+
+impl Changes {
+    pub(crate) fn puts(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        self.state.iter().filter_map(|(key, value)| Some((&key[..], value.as_deref()?)))
+    }
+
+    pub(crate) fn deletes(&self) -> impl Iterator<Item = &[u8]> {
+        self.state.iter().filter(|(_, value)| value.is_none()).map(|(key, _)| &key[..])
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        let entries =
+            self.appended.iter().chain(&self.erased).map(|e| e.record.len() + e.personal.len());
+        self.puts().map(|(_, value)| value.len()).chain(entries).sum()
+    }
+}
+
+/// A damaged hash is for `audit verify` to report, with its record's number.
+pub(crate) fn stored_hash(bytes: &[u8]) -> Digest {
+    Digest(bytes.try_into().unwrap_or_default())
+}

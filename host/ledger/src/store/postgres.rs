@@ -1,0 +1,267 @@
+//! Postgres. Replicas take turns under an advisory lock, which also numbers the log with no gaps.
+
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use futures_util::future::try_join;
+use oncegate_core::Entry;
+use rustls_platform_verifier::ConfigVerifierExt;
+use tokio::runtime::Runtime;
+use tokio_postgres::config::{Host, SslMode};
+use tokio_postgres::{Client, Config, SimpleQueryMessage, Statement};
+use tokio_postgres_rustls::MakeRustlsConnect;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::remote::{Link, Remote, patience, require_setting, too_slow};
+use super::{Changes, Pair, stored_hash};
+use crate::format::{Format, is_content};
+use crate::{Error, Options, Result};
+
+/// Under this isolation, each statement after the lock sees all that its last holder wrote.
+const BEGIN: &str =
+    "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(8029464472809403493)";
+const LAST_SEQ: &str = "SELECT coalesce(max(seq), 0) FROM oncegate_audit";
+/// `json` keeps the very text that was hashed; `jsonb` would not.
+const SCHEMA: &str = "
+    CREATE TABLE oncegate_state (key bytea PRIMARY KEY, value bytea NOT NULL);
+    CREATE TABLE oncegate_audit (
+        seq bigint PRIMARY KEY, record json NOT NULL, personal json NOT NULL, hash bytea NOT NULL);
+    CREATE TABLE oncegate_format (version bigint NOT NULL)";
+const FETCH: &str = "SELECT (SELECT value FROM oncegate_state WHERE key = wanted)
+    FROM unnest($1::bytea[]) WITH ORDINALITY AS keys (wanted, place) ORDER BY place";
+const SCAN: &str =
+    "SELECT key, value FROM oncegate_state WHERE key > $1 AND key < $2 ORDER BY key LIMIT $3";
+const ENTRIES: &str = "SELECT seq, record::text, personal::text, hash FROM oncegate_audit
+    WHERE seq > $1 ORDER BY seq LIMIT $2";
+const WRITE: &str = "
+    WITH put AS (
+        INSERT INTO oncegate_state SELECT * FROM unnest($1::bytea[], $2::bytea[])
+        ON CONFLICT (key) DO UPDATE SET value = excluded.value
+    ), deleted AS (
+        DELETE FROM oncegate_state WHERE key = ANY ($3::bytea[])
+    ), erased AS (
+        UPDATE oncegate_audit SET personal = ($5::text[])[array_position($4::bigint[], seq)]::json
+        WHERE seq = ANY ($4)
+    )
+    INSERT INTO oncegate_audit SELECT seq, record::json, personal::json, hash
+    FROM unnest($6::bigint[], $7::text[], $8::text[], $9::bytea[]) AS new (seq, record, personal, hash)";
+
+/// Drives the sockets. Callers wait on their own threads, whether or not those have a runtime.
+static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
+    tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()
+});
+
+struct Connection {
+    client: Client,
+    timeout: Duration,
+    _driver: AbortOnDropHandle<()>,
+}
+
+struct Postgres {
+    connection: Connection,
+    fetch: Statement,
+    write: Statement,
+}
+
+pub(crate) fn open(url: &str, options: &Options) -> Result<Remote> {
+    // A certificate is always verified, so these modes mean the same here.
+    let url = url.replace("sslmode=verify-full", "sslmode=require");
+    let mut config: Config = url.parse().map_err(|error: tokio_postgres::Error| {
+        Error::Incompatible(format!("`ledger.url` is not a Postgres URL: {}", explain(&error)))
+    })?;
+    let is_local = config.get_hosts().iter().all(|host| match host {
+        Host::Tcp(name) => {
+            name == "localhost" || name.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
+        }
+        #[cfg(unix)]
+        Host::Unix(_) => true,
+    });
+    // `prefer`, the default, would let whoever is on the path choose plain text.
+    if config.get_ssl_mode() == SslMode::Prefer {
+        config.ssl_mode(if is_local { SslMode::Disable } else { SslMode::Require });
+    }
+    let tls = match config.get_ssl_mode() {
+        SslMode::Disable => None,
+        _ => Some(
+            rustls::ClientConfig::with_platform_verifier()
+                .map_err(|e| Error::Unavailable(e.to_string()))?,
+        ),
+    };
+    let target = Arc::new((config, tls.map(MakeRustlsConnect::new)));
+    let (timeout, accept_risk) = (options.network_timeout, options.accept_risk);
+    // Nobody waits for a decision yet, and replicas that start together queue for the lock.
+    Connection::open(&target, timeout * 10, accept_risk)?.set_up()?;
+    let connect =
+        move || Ok(Box::new(Connection::open(&target, timeout, accept_risk)?.prepare()?) as _);
+    Ok(Remote::new(connect()?, Box::new(connect), timeout))
+}
+
+impl Connection {
+    fn open(
+        (config, tls): &(Config, Option<MakeRustlsConnect>),
+        timeout: Duration,
+        accept_risk: bool,
+    ) -> Result<Self> {
+        let (client, driver) = wait(timeout, async {
+            Ok(match tls {
+                Some(tls) => {
+                    let (client, socket) = config.connect(tls.clone()).await?;
+                    (client, tokio::spawn(async { drop(socket.await) }))
+                }
+                None => {
+                    let (client, socket) = config.connect(tokio_postgres::NoTls).await?;
+                    (client, tokio::spawn(async { drop(socket.await) }))
+                }
+            })
+        })?;
+        let connection = Self { client, timeout, _driver: AbortOnDropHandle::new(driver) };
+        // A replica that is cut off must not keep the turn. A plan that was made while the tables
+        // were empty must not read them whole later.
+        let ms = timeout.as_millis();
+        let found = connection.values(&format!(
+            "SET lock_timeout = {ms}; SET idle_in_transaction_session_timeout = {}; \
+             SET enable_seqscan = off; SET jit = off; SHOW synchronous_commit; SHOW fsync",
+            3 * ms
+        ))?;
+        if let ([commit, fsync], false) = (&found[..], accept_risk) {
+            require_setting(
+                "synchronous_commit",
+                commit,
+                &["on", "local", "remote_write", "remote_apply"],
+            )?;
+            require_setting("fsync", fsync, &["on"])?;
+        }
+        Ok(connection)
+    }
+
+    fn set_up(self) -> Result<()> {
+        let is_new =
+            self.values(&format!("{BEGIN}; SELECT to_regclass('oncegate_format') IS NULL"))?;
+        if is_new.last().is_some_and(|answer| answer == "t") {
+            let first = Format::One as u8;
+            self.values(&format!("{SCHEMA}; INSERT INTO oncegate_format VALUES ({first})"))?;
+        }
+        let version = self.number("SELECT version FROM oncegate_format; COMMIT")?;
+        Format::numbered(version, "the database").map(drop)
+    }
+
+    fn prepare(self) -> Result<Postgres> {
+        let both = try_join(self.client.prepare(FETCH), self.client.prepare(WRITE));
+        let (fetch, write) = wait(self.timeout, both)?;
+        Ok(Postgres { connection: self, fetch, write })
+    }
+
+    /// The first column of each row of each statement.
+    fn values(&self, sql: &str) -> Result<Vec<String>> {
+        let messages = wait(self.timeout, self.client.simple_query(sql))?;
+        let first = |message: &SimpleQueryMessage| match message {
+            SimpleQueryMessage::Row(row) => row.try_get(0).ok().flatten().map(Into::into),
+            _ => None,
+        };
+        Ok(messages.iter().filter_map(first).collect())
+    }
+
+    fn number(&self, sql: &str) -> Result<u64> {
+        let last = self.values(sql)?.pop().and_then(|value| value.parse().ok());
+        last.ok_or_else(|| crate::damaged("a number is missing"))
+    }
+}
+
+impl Link for Postgres {
+    fn begin(&mut self) -> Result<u64> {
+        self.connection.number(&format!("{BEGIN}; {LAST_SEQ}"))
+    }
+
+    fn write(&mut self, changes: &Changes) -> Result<bool> {
+        if let Some(format) = changes.upgrade {
+            self.connection
+                .values(&format!("UPDATE oncegate_format SET version = {}", format as u8))?;
+        }
+        let Connection { client, timeout, .. } = &self.connection;
+        let (keys, values): (Vec<_>, Vec<_>) = changes.puts().unzip();
+        let deleted: Vec<_> = changes.deletes().collect();
+        let (erased, remains): (Vec<_>, Vec<_>) =
+            changes.erased.iter().map(|entry| (entry.seq.cast_signed(), &entry.personal)).unzip();
+        let (seqs, records, personal, hashes): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) = (changes
+            .appended
+            .iter())
+        .map(|entry| (entry.seq.cast_signed(), &entry.record, &entry.personal, &entry.hash.0[..]))
+        .collect();
+        let write = async {
+            let row = [
+                &keys as _,
+                &values as _,
+                &deleted as _,
+                &erased as _,
+                &remains as _,
+                &seqs as _,
+                &records as _,
+                &personal as _,
+                &hashes as _,
+            ];
+            client.execute(&self.write, &row).await
+        };
+        // Both are sent at once. If the first fails, the second rolls back.
+        wait(patience(*timeout, changes.bytes()), try_join(write, client.batch_execute("COMMIT")))?;
+        Ok(true)
+    }
+
+    fn fetch(&mut self, keys: &[Vec<u8>]) -> Result<Vec<Option<Vec<u8>>>> {
+        let Connection { client, timeout, .. } = &self.connection;
+        let bytes = if keys.iter().any(|key| is_content(key)) { 64 << 20 } else { 0 };
+        wait(patience(*timeout, bytes), async {
+            client.query(&self.fetch, &[&keys]).await?.iter().map(|row| row.try_get(0)).collect()
+        })
+    }
+
+    fn scan(&mut self, after: &[u8], before: &[u8], limit: usize) -> Result<Vec<Pair>> {
+        let Connection { client, timeout, .. } = &self.connection;
+        let bytes = if is_content(after) { 64 << 20 } else { 0 };
+        wait(patience(*timeout, bytes), async {
+            let rows = client.query(SCAN, &[&after, &before, &(limit as i64)]).await?;
+            rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?))).collect()
+        })
+    }
+
+    fn last_seq(&mut self) -> Result<u64> {
+        self.connection.number(LAST_SEQ)
+    }
+
+    fn entries(&mut self, after: u64, limit: usize) -> Result<Vec<Entry>> {
+        let Connection { client, timeout, .. } = &self.connection;
+        let entry = |row: &tokio_postgres::Row| {
+            let (seq, hash) =
+                (row.try_get::<_, i64>(0)?.cast_unsigned(), stored_hash(row.try_get(3)?));
+            Ok(Entry { seq, record: row.try_get(1)?, personal: row.try_get(2)?, hash })
+        };
+        let after = i64::try_from(after).unwrap_or(i64::MAX);
+        wait(patience(*timeout, limit << 17), async {
+            client.query(ENTRIES, &[&after, &(limit as i64)]).await?.iter().map(entry).collect()
+        })
+    }
+
+    /// Only a full vacuum takes the old rows out of the tables' files. Decisions wait for it.
+    fn scrub(&mut self) -> Result<()> {
+        self.connection.timeout = Duration::from_secs(24 * 3600);
+        self.connection.values("SET lock_timeout = '1min'")?;
+        self.connection.values("VACUUM FULL oncegate_state, oncegate_audit").map(drop)
+    }
+}
+
+fn wait<T>(
+    timeout: Duration,
+    work: impl Future<Output = std::result::Result<T, tokio_postgres::Error>>,
+) -> Result<T> {
+    let _inside = RUNTIME.as_ref().map_err(|error| Error::Unavailable(error.to_string()))?.enter();
+    let answer = pollster::block_on(tokio::time::timeout(timeout, work)).map_err(|_| too_slow())?;
+    answer.map_err(|error| Error::Unavailable(explain(&error)))
+}
+
+/// Without the server's detail, which may quote a row.
+fn explain(error: &tokio_postgres::Error) -> String {
+    match (error.as_db_error(), std::error::Error::source(error)) {
+        (Some(refusal), _) => refusal.message().into(),
+        (None, Some(cause)) => format!("{error}: {cause}"),
+        (None, None) => error.to_string(),
+    }
+}

@@ -1,0 +1,67 @@
+//! What the ledger keeps besides intents, counters, keys and people. `format` says how.
+
+use oncegate_core::{Digest, IntentId, Time};
+
+/// What every decision must see: a change here holds for all processes once it is committed.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Head {
+    /// Random, and the tokens' issuer. Empty until the ledger is claimed.
+    pub deployment: String,
+    /// Shows that a process has the secret under which owners are hashed.
+    pub(crate) secret_check: Option<Digest>,
+    /// The active policy.
+    pub active: Option<Digest>,
+    /// The read-only switch.
+    pub frozen: bool,
+    /// Open intents from before this audit record are void, unless they only read.
+    pub(crate) frozen_seq: u64,
+    /// What `rollback` goes back through, the latest last.
+    pub(crate) previous: Vec<Digest>,
+    /// Signing keys whose tokens are refused.
+    pub retired_keys: Vec<String>,
+    pub(crate) pruned_at: Time,
+}
+
+/// A policy that has been pushed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StoredPolicy {
+    /// Over both digests.
+    pub version: Digest,
+    /// Of the component.
+    pub module: Digest,
+    /// Of the configuration.
+    pub config: Digest,
+    /// A label, such as its file's name.
+    pub name: String,
+    /// When it was first pushed.
+    pub pushed_at: Time,
+    /// The signed notes of the packs in which it came.
+    pub signatures: Vec<String>,
+}
+
+/// The latest checkpoint, with what it takes to extend its tree.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TreeEdge {
+    /// How many records it covers.
+    pub size: u64,
+    /// The signed note.
+    pub checkpoint: String,
+    /// The roots of the complete subtrees that make up its tree, the largest first.
+    pub roots: Vec<Digest>,
+}
+
+/// A line of an index. The intent itself has the last word on its state.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Listed {
+    pub(crate) id: IntentId,
+    pub(crate) deadline: Time,
+    pub(crate) issued: bool,
+}
+
+/// How far one reader of the log has come, and which process reads for it.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Cursor {
+    pub(crate) seq: u64,
+    pub(crate) holder: u64,
+    pub(crate) held_until: Time,
+}

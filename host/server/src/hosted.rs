@@ -1,0 +1,68 @@
+//! Each MCP server in the settings, at `/mcp/NAME`, behind the gate's own authentication.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use axum::http::{HeaderValue, Method, StatusCode, header};
+use axum::response::sse::{Event, KeepAlive};
+use axum::response::{IntoResponse, Response, Sse};
+use futures_util::stream::{BoxStream, StreamExt};
+use oncegate::Role;
+use oncegate_api::Problem;
+use oncegate_mcp::hosted::{self, Client, Key, SESSION_HEADER};
+
+use crate::identity::Credential;
+use crate::routes::{Answer, Incoming, Routes};
+
+pub(crate) fn mount(routes: &mut Routes<'_>) {
+    routes.add(Method::POST, "/mcp/{id}", post);
+    routes.add(Method::GET, "/mcp/{id}", async |request: Incoming| {
+        let (credential, key) = admit(&request).await?;
+        Ok(events(&request, request.app.upstreams.notices(&key)?, credential))
+    });
+    routes.add(Method::DELETE, "/mcp/{id}", async |request: Incoming| {
+        let (_, key) = admit(&request).await?;
+        request.app.upstreams.end(&key)?;
+        Ok(StatusCode::NO_CONTENT.into_response())
+    });
+}
+
+async fn admit(request: &Incoming) -> Result<(Credential, Key), Problem> {
+    let (credential, gate) = (request.credential(&[Role::Agent]).await?, request.app.gate.clone());
+    let shown = credential.clone();
+    request.app.work(move || shown.confirm(&gate)).await?;
+    let key = request.app.upstreams.key(credential.id, &request.id, &request.head.headers)?;
+    Ok((credential, key))
+}
+
+async fn post(mut request: Incoming) -> Answer {
+    let ((credential, key), app) = (admit(&request).await?, request.app.clone());
+    let body = request.bytes(app.gate.settings().server.body_bytes).await?;
+    let (shown, gate) = (credential.clone(), app.gate.clone());
+    let client = Client {
+        caller: credential.identity.agent().unwrap_or_default(),
+        still_holds: Arc::new(move || shown.confirm(&gate).is_ok()),
+    };
+    Ok(match app.upstreams.post(key, client, &request.head.headers, &body).await? {
+        hosted::Answer::Accepted => StatusCode::ACCEPTED.into_response(),
+        hosted::Answer::Events(messages) => events(&request, messages, credential),
+        hosted::Answer::Whole { status, json, session } => {
+            let mut response =
+                (status, [(header::CONTENT_TYPE, "application/json")], json).into_response();
+            if let Some(Ok(id)) = session.map(HeaderValue::try_from) {
+                response.headers_mut().insert(SESSION_HEADER, id);
+            }
+            response
+        }
+    })
+}
+
+/// The credential keeps its place for as long as the stream lasts.
+fn events(request: &Incoming, messages: BoxStream<'static, String>, held: Credential) -> Response {
+    let stopping = request.app.stopping.clone().cancelled_owned();
+    let events = messages.take_until(stopping).map(move |message| {
+        let _held = &held;
+        Ok::<_, Infallible>(Event::default().data(message))
+    });
+    Sse::new(events).keep_alive(KeepAlive::default()).into_response()
+}

@@ -1,0 +1,124 @@
+//! Serves the table of operations.
+
+use std::time::{Duration, Instant};
+
+use axum::http::{Method, StatusCode};
+use oncegate::{Code, Decision, Error, Verdict};
+use oncegate_api::{CallOperation, Kind, Operation, Problem, Visitor, WAIT_SECONDS_MAX};
+use serde::Deserialize;
+
+use crate::App;
+use crate::identity::Credential;
+use crate::routes::{Answer, Incoming, Routes, json};
+
+const POLL: Duration = Duration::from_millis(100);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Wait {
+    #[serde(default)]
+    wait: u32,
+}
+
+impl Visitor for Routes<'_> {
+    fn call<O: CallOperation>(&mut self) {
+        self.add(O::ROUTE.method, O::ROUTE.path, async |mut request: Incoming| {
+            let decided = decide::<O>(&mut request).await;
+            answer_decision::<O>(&request.app, decided)
+        });
+    }
+
+    fn waiting<O: Operation<Output = Decision>>(&mut self) {
+        self.add(O::ROUTE.method, O::ROUTE.path, async |mut request: Incoming| {
+            let decided = wait_out::<O>(&mut request).await;
+            answer_decision::<O>(&request.app, decided)
+        });
+    }
+
+    fn other<O: Operation>(&mut self) {
+        self.add(O::ROUTE.method, O::ROUTE.path, async |mut request: Incoming| {
+            let (credential, input) = read::<O>(&mut request).await?;
+            let output = run::<O>(&request, &credential, input).await?;
+            json(O::status(&output), &output)
+        });
+    }
+}
+
+async fn read<O: Operation>(request: &mut Incoming) -> Result<(Credential, O::Input), Problem> {
+    let credential = request.credential(O::ROUTE.roles).await?;
+    if O::ROUTE.method == Method::GET {
+        return Ok((credential, request.query()?));
+    }
+    let settings = request.app.gate.settings();
+    let mut most = settings.server.body_bytes;
+    if O::ROUTE.kind == Kind::Upload {
+        most += settings.limits.pack_bytes() / 3 * 4;
+    }
+    Ok((credential, request.json(most).await?))
+}
+
+/// The gate checks an API key in the decision's own commit, which saves a read.
+async fn decide<O: CallOperation>(request: &mut Incoming) -> Result<Decision, Problem> {
+    let (credential, input) = read::<O>(request).await?;
+    let (context, place) = (credential.context(&request.app), request.app.place()?);
+    // A task of its own keeps its place even if the client goes.
+    let task = tokio::spawn(async move {
+        let _place = place;
+        let decision = context.gate.decide_async(O::request(&context, input)?).await?;
+        Ok(context.with_link(decision))
+    });
+    match task.await.map_err(crate::unavailable)? {
+        Err(Error::CredentialLapsed) => Err(credential.lapse().into()),
+        decided => Ok(decided?),
+    }
+}
+
+async fn wait_out<O: Operation<Output = Decision>>(
+    request: &mut Incoming,
+) -> Result<Decision, Problem> {
+    let (credential, input) = read::<O>(request).await?;
+    let seconds = request.query::<Wait>()?.wait.min(WAIT_SECONDS_MAX);
+    let end = Instant::now() + Duration::from_secs(seconds.into());
+    loop {
+        let decision = run::<O>(request, &credential, input.clone()).await?;
+        let may_wait = Instant::now() + POLL < end && !request.app.stopping.is_cancelled();
+        if decision.verdict != Verdict::Pending || !may_wait {
+            return Ok(decision);
+        }
+        tokio::time::sleep(POLL).await;
+    }
+}
+
+/// Runs an operation on a thread of its own, if the ledger says that its credential still holds.
+async fn run<O: Operation>(
+    request: &Incoming,
+    credential: &Credential,
+    input: O::Input,
+) -> Result<O::Output, Problem> {
+    let (context, credential) = (credential.context(&request.app), credential.clone());
+    let id = request.id.clone();
+    let work = move || {
+        credential.confirm(&context.gate)?;
+        O::run(&context, &id, input)
+    };
+    if O::ROUTE.kind == Kind::Brake {
+        return Ok(crate::blocking(work).await?);
+    }
+    request.app.work(work).await
+}
+
+/// A call is answered with a decision, whichever part of the gate has failed.
+fn answer_decision<O: Operation<Output = Decision>>(
+    app: &App,
+    decided: Result<Decision, Problem>,
+) -> Answer {
+    let decision = match decided {
+        Ok(decision) => decision,
+        Err(problem) if problem.status() == StatusCode::SERVICE_UNAVAILABLE => {
+            Decision::new(Code::Unavailable, problem.detail)
+        }
+        Err(problem) => return Err(problem),
+    };
+    app.metrics.decision(O::ROUTE.path.rsplit('/').next().unwrap_or_default(), &decision);
+    json(O::status(&decision), &decision)
+}

@@ -1,0 +1,35 @@
+//! The routes that need no credential.
+
+use axum::http::{Method, StatusCode, header};
+use axum::response::IntoResponse;
+use oncegate::Error;
+use oncegate_api::Problem;
+use serde_json::json;
+
+use crate::metrics;
+use crate::routes::{Incoming, Routes, json};
+
+pub(crate) fn mount(routes: &mut Routes<'_>) {
+    routes.add(Method::GET, "/healthz", async |_| json(StatusCode::OK, &json!({"status": "ok"})));
+    routes.add(Method::GET, "/readyz", async |Incoming { app, .. }| {
+        if app.stopping.is_cancelled() {
+            return Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the gate is stopping"));
+        }
+        let unready = |error: Error| Error::Unavailable(error.to_string());
+        let gate = app.gate.clone();
+        app.work(move || gate.active_policy().map_err(unready)).await?;
+        json(StatusCode::OK, &json!({"status": "ok"}))
+    });
+    routes.add(Method::GET, "/metrics", async |Incoming { app, .. }| {
+        let gate = app.gate.clone();
+        let text = app.metrics.render(app.work(move || gate.status()).await.ok());
+        Ok(([(header::CONTENT_TYPE, metrics::MEDIA_TYPE)], text).into_response())
+    });
+    routes.add(Method::GET, "/.well-known/jwks.json", async |Incoming { app, .. }| {
+        let gate = app.gate.clone();
+        Ok(([(header::CONTENT_TYPE, "application/json")], app.work(move || gate.jwks()).await?)
+            .into_response())
+    });
+    routes
+        .add(Method::GET, "/openapi.json", async |_| json(StatusCode::OK, oncegate_api::openapi()));
+}
