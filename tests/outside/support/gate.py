@@ -86,7 +86,8 @@ class Reply:
 
 
 class Gate:
-    def __init__(self, folder):
+    def __init__(self, folder, binary=BINARY):
+        self.binary = binary
         self.folder, self.dir = Path(folder), Path(folder) / ".oncegate"
         self.env, self.servers, self.said = environment(), [], []
         self.dir.mkdir(parents=True, exist_ok=True)
@@ -106,7 +107,7 @@ class Gate:
 
     def run(self, *arguments, status=0, **options):
         done = subprocess.run(
-            [BINARY, *map(str, arguments)],
+            [self.binary, *map(str, arguments)],
             **{"cwd": self.folder, "env": self.env, "capture_output": True, "text": True} | options,
         )
         assert status in (None, done.returncode), done.stdout + done.stderr
@@ -165,7 +166,7 @@ class Server:
         self.log = gate.folder / f"server-{len(gate.servers)}.log"
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
-                [BINARY, "serve", "--json", "--listen", f"127.0.0.1:{port}"],
+                [gate.binary, "serve", "--json", "--listen", f"127.0.0.1:{port}"],
                 cwd=gate.folder,
                 env={**gate.env, **env},
                 stdout=subprocess.PIPE,

@@ -1,0 +1,65 @@
+"""The released binary and today's, as replicas on one ledger of each kind."""
+
+import contextlib
+import os
+from pathlib import Path
+
+import pytest
+
+from support.databases import Postgres, Redis
+from support.gate import ALICE, REFUNDS, Gate, refund
+
+RELEASED = Path(os.environ["RELEASED_BINARY"])
+
+
+@pytest.fixture(scope="module", params=[None, Postgres, Redis], ids=["sqlite", "postgres", "redis"])
+def database(request):
+    with request.param() if request.param else contextlib.nullcontext() as database:
+        yield database
+
+
+@pytest.fixture
+def gates(tmp_path, database):
+    """One directory and one ledger, through the released binary and through today's."""
+    old, new = Gate(tmp_path, RELEASED), Gate(tmp_path)
+    new.servers = old.servers
+    if database:
+        old.configure(f'[ledger]\nurl = "{database.new_url()}"')
+    yield old, new
+    for server in old.servers:
+        server.kill()
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["made by the release", "made today"])
+def test_each_reads_all_that_the_other_writes(gates, order):
+    first, second = gates[::order]
+    first.init(REFUNDS)
+    app, bot, bob = second.app_key(), first.agent_key(), second.key("bob", "approver")
+    a, b = first.serve(), second.serve()
+
+    intent = f"/v1/intents/{a.post('/v1/propose', bot, refund(18))['intent_id']}"
+    assert b.post(f"{intent}/approve", bob)["code"] == "APPROVED_BY_HUMAN"
+    spend = refund(18, token=a.post(f"{intent}/collect", bot)["token"], agent="bot", attempt="1")
+    assert b.post("/v1/redeem", app, spend)["message"] == "82.00 CNY left today"
+    assert a.post("/v1/redeem", app, spend)["same_attempt"]
+    assert a.post(f"{intent}/settle", app, {"outcome": "failed"})["state"] == "failed"
+
+    b.post("/v1/issue", app, refund(5, **ALICE))
+    again = refund(5, attempt="2", **ALICE)
+    assert a.post("/v1/authorize", app, again)["message"] == "95.00 CNY left today"
+    assert b.post("/v1/authorize", app, again)["same_attempt"]
+
+    for issuer, other in [(a, b), (b, a)]:
+        for brake, body in [("revoke", {"agent": "bot"}), ("freeze", {})]:
+            token = issuer.post("/v1/issue", app, refund(1, **ALICE))["token"]
+            assert issuer.post(f"/v1/{brake}", app, body).status == 200
+            other.post("/v1/thaw", app)
+            refused = other.post("/v1/redeem", app, refund(1, token=token, agent="bot"))
+            assert refused["code"] == "REVOKED"
+
+    second.run("person", "invite", "kim", "--group", "finance")
+    first.run("audit", "checkpoint")
+    second.run("audit", "checkpoint")
+    for command in ["person list", "key list", "policy list", "budgets"]:
+        assert first.json(*command.split()) == second.json(*command.split())
+    assert first.json("audit", "replay")["ok"] and second.json("audit", "replay")["ok"]
