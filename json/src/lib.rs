@@ -4,13 +4,15 @@
 //! different calls could share one hash. This one refuses duplicate keys and keeps each number as
 //! it was written. [`Value::to_text`] writes the layout of Oncegate's canonical text.
 
+mod object;
 mod parse;
 mod plain;
 mod write;
 
 use std::borrow::Cow;
 
-pub use parse::{Error, parse};
+pub use object::Object;
+pub use parse::{Error, parse, parse_in_order};
 
 /// A JSON value that borrows from the text it was read from.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,10 +30,6 @@ pub enum Value<'a> {
     /// An object.
     Object(Object<'a>),
 }
-
-/// An object's members: sorted by code point, each key once.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Object<'a>(Vec<(Cow<'a, str>, Value<'a>)>);
 
 impl<'a> Value<'a> {
     /// The member `key`, if this is an object that has it.
@@ -91,46 +89,8 @@ impl<'a> Value<'a> {
             Value::Number(text) => Value::Number(text.into_owned().into()),
             Value::String(text) => Value::String(text.into_owned().into()),
             Value::List(items) => Value::List(items.into_iter().map(Value::into_owned).collect()),
-            Value::Object(Object(members)) => Value::Object(Object(
-                members.into_iter().map(|(k, v)| (k.into_owned().into(), v.into_owned())).collect(),
-            )),
+            Value::Object(members) => Value::Object(members.into_owned()),
         }
-    }
-}
-
-impl<'a> Object<'a> {
-    /// The member `key`.
-    pub fn get(&self, key: &str) -> Option<&Value<'a>> {
-        self.0.get(self.position(key).ok()?).map(|(_, value)| value)
-    }
-
-    /// The member `key`, to change it.
-    pub fn get_mut(&mut self, key: &str) -> Option<&mut Value<'a>> {
-        let index = self.position(key).ok()?;
-        self.0.get_mut(index).map(|(_, value)| value)
-    }
-
-    /// Sets the member `key`.
-    pub fn insert(&mut self, key: impl Into<Cow<'a, str>>, value: Value<'a>) {
-        let key = key.into();
-        match self.position(&key) {
-            Ok(index) => drop(self.0.splice(index..=index, [(key, value)])),
-            Err(index) => self.0.insert(index, (key, value)),
-        }
-    }
-
-    /// The members, in key order.
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &Value<'a>)> {
-        self.0.iter().map(|(key, value)| (key.as_ref(), value))
-    }
-
-    /// The members, in key order, to change their values.
-    pub fn iter_mut(&mut self) -> impl Iterator<Item = (&str, &mut Value<'a>)> {
-        self.0.iter_mut().map(|(key, value)| (&**key, value))
-    }
-
-    fn position(&self, key: &str) -> Result<usize, usize> {
-        self.0.binary_search_by(|(candidate, _)| candidate.as_ref().cmp(key))
     }
 }
 

@@ -6,14 +6,14 @@ use crate::{Object, Value};
 
 const TOO_DEEP: &str = "nested more than";
 
-/// Reads exactly one JSON value, nested at most `depth_max` levels.
+/// Reads exactly one JSON value, nested at most `depth_max` levels, and sorts each object's keys.
 pub fn parse(text: &str, depth_max: usize) -> Result<Value<'_>, Error> {
-    let mut parser = Parser { text, at: 0, depth_max };
-    let value = parser.value(0)?;
-    match parser.next_token() {
-        None => Ok(value),
-        Some(_) => Err(parser.error("text after the end of the value")),
-    }
+    Parser { text, at: 0, depth_max, keeps_order: false }.document()
+}
+
+/// Like [`parse`], but each object keeps its members in the order in which they were sent.
+pub fn parse_in_order(text: &str, depth_max: usize) -> Result<Value<'_>, Error> {
+    Parser { text, at: 0, depth_max, keeps_order: true }.document()
 }
 
 /// Why a text is not strict JSON. It may quote a key, but never a value.
@@ -44,9 +44,18 @@ struct Parser<'a> {
     text: &'a str,
     at: usize,
     depth_max: usize,
+    keeps_order: bool,
 }
 
 impl<'a> Parser<'a> {
+    fn document(mut self) -> Result<Value<'a>, Error> {
+        let value = self.value(0)?;
+        match self.next_token() {
+            None => Ok(value),
+            Some(_) => Err(self.error("text after the end of the value")),
+        }
+    }
+
     fn value(&mut self, depth: usize) -> Result<Value<'a>, Error> {
         match self.next_token() {
             Some(b'{' | b'[') if depth == self.depth_max => {
@@ -76,13 +85,14 @@ impl<'a> Parser<'a> {
             self.at += 1;
             members.push((key, self.value(depth)?));
         }
-        members.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
-        match members.array_windows().find(|[(a, _), (b, _)]| a == b) {
-            Some([(key, _), _]) => {
+        let object =
+            if self.keeps_order { Object::in_order(members) } else { Object::sorted(members) };
+        match object.repeated_key() {
+            Some(key) => {
                 let key: String = key.chars().take(64).collect();
                 Err(self.error(format!("the key {key:?} appears twice in the object that ends")))
             }
-            None => Ok(Value::Object(Object(members))),
+            None => Ok(Value::Object(object)),
         }
     }
 

@@ -4,7 +4,8 @@ use crate::Value;
 use crate::plain::copy_plain;
 
 impl Value<'_> {
-    /// JSON with sorted keys, no spaces and only the escapes that JSON requires.
+    /// JSON with no spaces and only the escapes that JSON requires. Keys stand in their object's
+    /// order, which is sorted unless [`parse_in_order`](crate::parse_in_order) read it.
     pub fn to_text(&self) -> String {
         let mut out = String::with_capacity(128);
         self.write(&mut out);
