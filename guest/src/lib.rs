@@ -33,6 +33,12 @@ pub trait Policy {
     /// Reads the configuration. Make each tool with [`Tool::new`].
     fn load(config: &str) -> Result<Manifest, Vec<Diagnostic>>;
 
+    /// Whether objects inside the arguments come with their members in the order that was sent.
+    /// [`Policy::canonicalize`] must then sort each one whose order means nothing.
+    fn keeps_order(_rule: &Self::Rule) -> bool {
+        false
+    }
+
     /// Rewrites `arguments` to their one spelling. Limits belong in [`Policy::evaluate`].
     fn canonicalize(rule: &Self::Rule, arguments: &mut Object<'_>) -> Result<(), Refusal>;
 

@@ -34,13 +34,14 @@ impl<P: Policy> Guest for Module<P> {
 
     fn canonicalize(rule: Vec<u8>, arguments: String) -> Result<String, Refusal> {
         let rule = decode::<P>(&rule);
-        let mut arguments = parse_arguments(&arguments)?;
+        let mut arguments = parse_arguments::<P>(&rule, &arguments)?;
         P::canonicalize(&rule, &mut arguments)?;
         Ok(Value::Object(arguments).to_text())
     }
 
     fn evaluate(rule: Vec<u8>, call: Call) -> Result<Terms, Refusal> {
-        P::evaluate(&decode::<P>(&rule), &call, &parse_arguments(&call.arguments)?)
+        let rule = decode::<P>(&rule);
+        P::evaluate(&rule, &call, &parse_arguments::<P>(&rule, &call.arguments)?)
     }
 }
 
@@ -60,10 +61,15 @@ fn decode<P: Policy>(rule: &[u8]) -> P::Rule {
     postcard::from_bytes(rule).expect("`Tool::new` was given a `Policy::Rule`")
 }
 
-fn parse_arguments(text: &str) -> Result<Object<'_>, Refusal> {
+fn parse_arguments<'t, P: Policy>(rule: &P::Rule, text: &'t str) -> Result<Object<'t>, Refusal> {
+    let parse =
+        if P::keeps_order(rule) { oncegate_json::parse_in_order } else { oncegate_json::parse };
     let invalid = |message: String| Refusal::new("INVALID_ARGUMENTS", message);
-    match oncegate_json::parse(text, DEPTH_MAX).map_err(|error| invalid(error.to_string()))? {
-        Value::Object(members) => Ok(members),
+    match parse(text, DEPTH_MAX).map_err(|error| invalid(error.to_string()))? {
+        Value::Object(mut members) => {
+            members.sort();
+            Ok(members)
+        }
         other => Err(invalid(format!("the arguments are {}, not an object", other.kind()))),
     }
 }

@@ -49,7 +49,14 @@ def test_it_offers_exactly_the_words_that_the_loader_lists(gate, schema):
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [("limit =", "limt ="), ('"day"', '"daily"'), ('risk = "low"', ""), ("max_per_call", "cap")],
+    [
+        ("limit =", "limt ="),
+        ('"day"', '"daily"'),
+        ('risk = "low"', ""),
+        ("max_per_call", "cap"),
+        ("max_per_call", "decimals = 13, max_per_call"),
+        ("max_per_call", 'optional = true, if_absent = "skip", max_per_call'),
+    ],
 )
 def test_it_refuses_what_the_loader_does(gate, schema, old, new):
     policy = REFUNDS.replace(old, new)

@@ -5,7 +5,7 @@ use oncegate::{Checker, Error, PolicySource, Problem};
 use crate::support::*;
 
 /// Each problem as `line: message; help`.
-fn problems(checker: &Checker, policy: &str) -> (bool, String) {
+pub(crate) fn problems(checker: &Checker, policy: &str) -> (bool, String) {
     let (loads, report) = match checker.load(&PolicySource::new(policy)) {
         Ok(policy) => (true, policy.warnings.clone()),
         Err(Error::Rejected(report)) => (false, *report),
@@ -111,6 +111,33 @@ fn field_options_that_could_not_hold_are_errors() {
             "secret amount",
         ),
         ("x = 'a'", "[types]\na = { type = 'list', items = 'a' }", "contains itself"),
+        ("x = { type = 'money', currency = 'USDC' }", "", "another unit needs `decimals`"),
+        ("x = { type = 'money', currency = 'ETH', decimals = 18 }", "", "from 0 to 12"),
+        (
+            "x = { type = 'money', currency = 'USD', decimals = 3, max_per_call = '0.0001 USD' }",
+            "",
+            "more decimals than USD has (3)",
+        ),
+        (
+            "x = { type = 'money', currency = 'EUR', decimals = 3, budgets = ['b'] }",
+            &budget.replace("1 EUR", "0.0001 EUR"),
+            "7: `limit` has more decimals",
+        ),
+        (
+            "x = { type = 'money', currency = 'EUR', budgets = ['b'] }",
+            &budget.replace("EUR", "EUO"),
+            "7: `limit` is not in an ISO 4217 currency",
+        ),
+        (
+            "x = { type = 'money', currency = 'EUR', decimals = 12, budgets = ['b'] }",
+            &budget.replace("1 EUR", "10000 EUR"),
+            "too large to count",
+        ),
+        ("x = 'either'", "", "`x` has no type"),
+        ("x = { type = 'either', string = 'integer' }", "", "not always written as a JSON string"),
+        ("x = { type = 'either', string = 'text', none_of = ['a'] }", "", "unknown key `none_of`"),
+        ("x = 'token'", "ignore = ['x']", "both a field and ignored"),
+        ("x = 'token'", "ignore = ['_*']", "exact names"),
         ("", "approval = { count = 0 }", "from 1 to 255"),
         ("x = 'any'", "wide = true", "a reason in words"),
         ("", "[custom]\nhours = 1", "unknown field `hours`"),

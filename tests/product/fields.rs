@@ -5,23 +5,22 @@ use oncegate::{Code, Risk};
 use crate::support::*;
 
 /// Gives the field `x` each JSON value before an arrow. After the arrow stands its canonical JSON,
-/// `ask`, or the code of its refusal.
+/// `same` if that is the value itself, `absent`, `ask`, or the code of its refusal.
 #[track_caller]
-fn field(definition: &str, rows: &str) {
-    let wide = if ["any", "command"].iter().any(|name| definition == format!("'{name}'")) {
-        "wide = 'a test'"
-    } else {
-        ""
-    };
+pub(crate) fn field(definition: &str, rows: &str) {
+    let is_wide = ["'any'", "'command'"].iter().any(|name| definition.contains(name));
+    let wide = if is_wide { "wide = 'a test'" } else { "" };
     let desk = Desk::new(&tool(&format!("x = {definition}"), wide));
     for row in rows.trim().lines() {
         let (value, expected) = row.trim().split_once(" => ").unwrap();
         let decision = desk.gate.check(&call("t", &format!(r#"{{"x":{value}}}"#)));
         let actual = match &decision.arguments_text {
             Some(_) if decision.risk == Some(Risk::High) => "ask",
+            Some(text) if text == "{}" => "absent",
             Some(text) => text.strip_prefix(r#"{"x":"#).unwrap().strip_suffix('}').unwrap(),
             None => decision.code.as_str(),
         };
+        let expected = if expected == "same" { value } else { expected };
         assert_eq!(actual, expected, "{definition} given {value}: {decision}");
     }
 }
@@ -140,7 +139,7 @@ fn email_and_url() {
         "a@exаmple.com" => VALUE_NOT_ALLOWED
         "CEO@example.com" => VALUE_NOT_ALLOWED
         "a@example.com, b@evil.test" => INVALID_ARGUMENTS
-        "Ann <a@example.com>" => INVALID_ARGUMENTS
+        "Ann <a@example.com>" => "a@example.com"
         "a%evil.test@example.com" => INVALID_ARGUMENTS"#,
     );
     field(
@@ -193,7 +192,8 @@ fn lists_objects_and_wide_values() {
         "{ type = 'list', max_items = 2, items = { type = 'token', nullable = true, one_of = ['a', 'b-*'] } }",
         r#""[\"a\"]" => ["a"]
         [null,"B-1"] => [null,"B-1"]
-        ["A"] => VALUE_NOT_ALLOWED
+        ["A"] => ["a"]
+        ["c"] => VALUE_NOT_ALLOWED
         ["a","a","a"] => VALUE_NOT_ALLOWED
         "a" => INVALID_ARGUMENTS
         null => INVALID_ARGUMENTS"#,

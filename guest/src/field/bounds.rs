@@ -1,22 +1,11 @@
 //! Holds canonical arguments against their fields' limits.
 
-use super::matching::{any_matches, host_matches, whole_match};
-use super::place::{Currencies, Place};
-use super::{Field, Fields, Kind, Matcher, Money, Range, spelling};
-use crate::{Amount, Decimal, Object, Refusal, Terms, Value, money};
-
-/// What one money field carries in one currency. The items of a list are added up, so that
-/// splitting an amount evades no limit.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Payment<'f> {
-    /// Where the first part of it sits in the call.
-    pub field: String,
-    /// The field's options.
-    pub options: &'f Money,
-    /// The sum.
-    pub amount: Amount,
-}
+use super::lists::{self, Candidate};
+use super::matching::{host_matches, whole_match};
+use super::payments::{Payment, within_max_per_call};
+use super::place::{Currencies, Place, some_of};
+use super::{Absence, Field, Fields, Kind, Matcher, Money, Range, paths, spelling};
+use crate::{Decimal, Object, Refusal, Risk, Terms, Value, money};
 
 impl Fields {
     /// Refuses a value outside its bounds, and makes `terms` ask for one that needs a person.
@@ -26,34 +15,19 @@ impl Fields {
         arguments: &Object<'_>,
         terms: &mut Terms,
     ) -> Result<Vec<Payment<'_>>, Refusal> {
-        let (currencies, payments, patterns) = Default::default();
-        let mut walk = Walk { terms, currencies, payments, patterns };
+        let mut walk = Walk::new(terms);
         walk.object(self, arguments, &Place::Root)?;
         Ok(walk.payments)
     }
 }
 
-impl Payment<'_> {
-    /// Holds the sum against `max_per_call` and `ask_above`.
-    pub fn evaluate(&self, terms: &mut Terms) -> Result<(), Refusal> {
-        let place = Place::Member(&Place::Root, &self.field);
-        within_max_per_call(self.options, &self.amount, "adds up to", &place)?;
-        if let Some(thresholds) = &self.options.ask_above {
-            match self.amount.limit_among(thresholds) {
-                Some(limit) if self.amount.steps <= limit.steps => {}
-                Some(limit) => terms.ask(place.say(format!("is above {limit}"))),
-                None => terms.ask(place.say("is in a currency that has no threshold")),
-            }
-        }
-        Ok(())
-    }
-}
-
-impl Amount {
-    /// The one of `limits` that is in this amount's unit.
-    pub fn limit_among<'l>(&self, limits: &'l [Amount]) -> Option<&'l Amount> {
-        limits.iter().find(|limit| limit.unit == self.unit)
-    }
+/// Whether one canonical value by itself is within its field's bounds.
+pub(super) fn evaluate_alone(field: &Field, name: &str, value: &Value<'_>) -> Result<(), Refusal> {
+    Walk::new(&mut Terms::new(Risk::Low, "")).value(
+        field,
+        value,
+        &Place::Member(&Place::Root, name),
+    )
 }
 
 struct Walk<'f, 't> {
@@ -62,9 +36,16 @@ struct Walk<'f, 't> {
     payments: Vec<Payment<'f>>,
     /// Compiled once for all the items of a list.
     patterns: Vec<(&'f str, Option<regex_lite::Regex>)>,
+    /// Inside a secret, naming an entry would give the value away.
+    secret_depth: usize,
 }
 
-impl<'f> Walk<'f, '_> {
+impl<'f, 't> Walk<'f, 't> {
+    fn new(terms: &'t mut Terms) -> Self {
+        let (currencies, payments, patterns, secret_depth) = Default::default();
+        Self { terms, currencies, payments, patterns, secret_depth }
+    }
+
     fn object(
         &mut self,
         fields: &'f Fields,
@@ -73,8 +54,10 @@ impl<'f> Walk<'f, '_> {
     ) -> Result<(), Refusal> {
         let mark = self.currencies.enter(fields, members);
         for (name, field) in fields.iter() {
-            if let Some(value) = members.get(name) {
-                self.value(field, value, &Place::Member(place, name))?;
+            let place = Place::Member(place, name);
+            match members.get(name) {
+                Some(value) => self.value(field, value, &place)?,
+                None => self.absent(field, &place)?,
             }
         }
         self.currencies.leave(mark);
@@ -87,23 +70,52 @@ impl<'f> Walk<'f, '_> {
         value: &Value<'_>,
         place: &Place<'_>,
     ) -> Result<(), Refusal> {
-        // TOML cannot list null: `nullable` is how a policy allows it.
-        if *value == Value::Null {
+        match value {
+            // TOML cannot list null: `nullable` is how a policy allows it.
+            Value::Null => return self.absent(field, place),
+            Value::List(items) if items.is_empty() => self.absent(field, place)?,
+            _ => {}
+        }
+        self.secret_depth += usize::from(field.secret);
+        self.own_bounds(field, value, place)?;
+        self.lists(field, value, place)?;
+        self.secret_depth -= usize::from(field.secret);
+        Ok(())
+    }
+
+    fn absent(&mut self, field: &Field, place: &Place<'_>) -> Result<(), Refusal> {
+        match field.if_absent {
+            Absence::Pass => {}
+            Absence::Ask => self.terms.ask(place.say("has no value")),
+            Absence::Refuse => return Err(place.not_allowed("must have a value")),
+        }
+        Ok(())
+    }
+
+    fn lists(
+        &mut self,
+        field: &Field,
+        value: &Value<'_>,
+        place: &Place<'_>,
+    ) -> Result<(), Refusal> {
+        if field.none_of.is_empty() && field.one_of.is_none() && field.ask_unless.is_none() {
             return Ok(());
         }
-        self.own_bounds(&field.kind, value, place)?;
-        let listed = |matchers: &[Matcher]| any_matches(matchers, &field.kind, value);
-        if listed(&field.none_of) {
-            return Err(place.not_allowed("is a value that the policy rules out"));
-        }
-        if let Some(allowed) = field.one_of.as_deref().filter(|allowed| !listed(allowed)) {
-            let entries = allowed.iter().map(Matcher::text);
-            return Err(place.not_allowed(match field.secret {
-                true => "is not one of the allowed values".into(),
-                false => format!("must be one of {}", some_of(entries)),
+        let candidate = Candidate::new(&field.kind, value);
+        let is_unlisted = |list: &&[Matcher]| lists::find(list, &candidate).is_none();
+        if let Some(entry) = lists::find(&field.none_of, &candidate) {
+            return Err(place.not_allowed(match self.secret_depth {
+                0 => format!("is a value that the policy rules out with `{:.200}`", entry.text()),
+                _ => "is a value that the policy rules out".into(),
             }));
         }
-        if field.ask_unless.as_deref().is_some_and(|known| !listed(known)) {
+        if let Some(allowed) = field.one_of.as_deref().filter(is_unlisted) {
+            return Err(place.not_allowed(match self.secret_depth {
+                0 => format!("must be one of {}", some_of(allowed.iter().map(Matcher::text))),
+                _ => "is not one of the allowed values".into(),
+            }));
+        }
+        if field.ask_unless.as_deref().filter(is_unlisted).is_some() {
             self.terms.ask(place.say("is not one of the values that pass without a person"));
         }
         Ok(())
@@ -111,7 +123,7 @@ impl<'f> Walk<'f, '_> {
 
     fn own_bounds(
         &mut self,
-        kind: &'f Kind,
+        field: &'f Field,
         value: &Value<'_>,
         place: &Place<'_>,
     ) -> Result<(), Refusal> {
@@ -120,8 +132,8 @@ impl<'f> Walk<'f, '_> {
             false => Err(place.not_allowed(predicate())),
         };
         let names = |names: &[String]| some_of(names.iter().map(String::as_str));
-        match (kind, value) {
-            (Kind::Money(options), _) => self.money(options, value, place),
+        match (&field.kind, value) {
+            (Kind::Money(options), _) => self.money(field, options, value, place),
             (Kind::Integer(range) | Kind::Number(range), _) => self.number(range, value, place),
             (Kind::Token { pattern: Some(pattern) }, Value::String(text)) => {
                 require(self.matches(pattern, text), &|| format!("must match `{pattern:.200}`"))
@@ -149,14 +161,14 @@ impl<'f> Walk<'f, '_> {
                     format!("must be a URL on {}", names(hosts))
                 })
             }
-            (Kind::Path { under: Some(folders), .. }, Value::String(path)) => {
-                let is_under = |folder: &String| {
-                    let rest = path.strip_prefix(folder.trim_end_matches('/'));
-                    rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-                };
-                require(folders.iter().any(is_under), &|| {
-                    format!("must be under {}", names(folders))
-                })
+            (Kind::Path { under, .. }, Value::String(path)) => {
+                if let Some(folders) = under {
+                    require(folders.iter().any(|folder| paths::is_under(path, folder)), &|| {
+                        format!("must be under {}", names(folders))
+                    })?;
+                }
+                let Some(pattern) = &field.path_pattern else { return Ok(()) };
+                require(self.matches(pattern, path), &|| format!("must match `{pattern:.200}`"))
             }
             (Kind::List { items: field, max_items }, Value::List(items)) => {
                 let max = max_items.unwrap_or(u64::MAX);
@@ -165,6 +177,10 @@ impl<'f> Walk<'f, '_> {
                 items.try_for_each(|(i, item)| self.value(field, item, &Place::Item(place, i)))
             }
             (Kind::Object(fields), Value::Object(members)) => self.object(fields, members, place),
+            (Kind::Either(choices), _) => match choices.choice_for(value) {
+                Some(choice) => self.value(choice, value, place),
+                None => Err(place.invalid(choices.mismatch(value))),
+            },
             _ => Ok(()),
         }
     }
@@ -190,6 +206,7 @@ impl<'f> Walk<'f, '_> {
 
     fn money(
         &mut self,
+        field: &Field,
         options: &'f Money,
         value: &Value<'_>,
         place: &Place<'_>,
@@ -197,7 +214,7 @@ impl<'f> Walk<'f, '_> {
         let amount = self
             .currencies
             .resolve(&options.currency)
-            .and_then(|currency| options.amount(value, currency))
+            .and_then(|currency| options.amount(value, currency, &field.decimals))
             .map_err(|cause| place.invalid(cause))?;
         within_max_per_call(options, &amount, "is", place)?;
         let same = |other: &&mut Payment<'f>| {
@@ -219,33 +236,5 @@ impl<'f> Walk<'f, '_> {
         }
         let compiled = self.patterns.iter().find(|(known, _)| *known == pattern);
         compiled.and_then(|(_, regex)| regex.as_ref()).is_some_and(|regex| regex.is_match(text))
-    }
-}
-
-fn within_max_per_call(
-    options: &Money,
-    amount: &Amount,
-    verb: &str,
-    place: &Place<'_>,
-) -> Result<(), Refusal> {
-    let Some(limits) = &options.max_per_call else { return Ok(()) };
-    match amount.limit_among(limits) {
-        Some(limit) if amount.steps <= limit.steps => Ok(()),
-        Some(limit) => Err(place
-            .refuse("OVER_PER_CALL", format!("{verb} more than {limit}, the limit for one call"))),
-        None => {
-            let units = some_of(limits.iter().map(|limit| limit.unit.as_str()));
-            Err(place.not_allowed(format!("must be in a currency that has a limit: {units}")))
-        }
-    }
-}
-
-/// The start of a list, short enough for a message.
-fn some_of<'e>(mut entries: impl Iterator<Item = &'e str>) -> String {
-    let shown: Vec<_> = entries.by_ref().take(12).map(|entry| format!("{entry:.60}")).collect();
-    match entries.count() {
-        0 if shown.is_empty() => "an empty list".into(),
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
     }
 }

@@ -1,7 +1,7 @@
 //! Walks a call's arguments and rewrites each value to its one spelling.
 
 use super::place::{Currencies, Place};
-use super::{Field, Fields, Kind, Notation, spelling};
+use super::{Field, Fields, Kind, Notation, lists, paths, spelling};
 use crate::module::DEPTH_MAX;
 use crate::{Decimal, Object, Refusal, Value, closest};
 
@@ -17,6 +17,28 @@ impl Field {
     /// The canonical form of one value by itself.
     pub fn canonicalize(&self, name: &str, value: &mut Value<'_>) -> Result<(), Refusal> {
         Walk::default().value(self, value, &Place::Member(&Place::Root, name))
+    }
+
+    /// Models in strict mode must send each field, so they send `null` or `""` to leave one out.
+    fn stands_for_absence(&self, value: &Value<'_>) -> bool {
+        self.optional
+            && match value {
+                Value::Null => !self.nullable,
+                Value::String(text) => text.is_empty() && !self.takes_empty_text(value),
+                _ => false,
+            }
+    }
+
+    fn takes_empty_text(&self, empty: &Value<'_>) -> bool {
+        match &self.kind {
+            Kind::Text { .. } | Kind::Any => self.one_of.as_deref().is_none_or(|allowed| {
+                lists::find(allowed, &lists::Candidate::new(&self.kind, empty)).is_some()
+            }),
+            Kind::Either(choices) => {
+                choices.choice_for(empty).is_some_and(|choice| choice.takes_empty_text(empty))
+            }
+            _ => false,
+        }
     }
 }
 
@@ -36,6 +58,12 @@ impl<'f> Walk<'f> {
     ) -> Result<(), Refusal> {
         if let Some((name, _)) = members.iter().find(|(name, _)| fields.get(name).is_none()) {
             return Err(self.undeclared(fields, name, place));
+        }
+        members.sort();
+        if fields.iter().any(|(_, field)| field.optional) {
+            members.retain(|name, value| {
+                !fields.get(name).is_some_and(|f| f.stands_for_absence(value))
+            });
         }
         let mark = self.currencies.enter(fields, members);
         // Amounts come last, so that a bad currency is blamed on its own field.
@@ -77,7 +105,7 @@ impl<'f> Walk<'f> {
             return if field.nullable { Ok(()) } else { Err(place.invalid("may not be null")) };
         }
         if let (Kind::List { .. } | Kind::Object(_), Value::String(text)) = (&field.kind, &*value) {
-            let inner = oncegate_json::parse(text, DEPTH_MAX).map(Value::into_owned);
+            let inner = oncegate_json::parse_in_order(text, DEPTH_MAX).map(Value::into_owned);
             // The parser's error may quote a key, which in a secret is part of the value.
             *value =
                 inner.map_err(|error| match self.secret_depth + usize::from(field.secret) {
@@ -95,19 +123,32 @@ impl<'f> Walk<'f> {
                     self.value(item_field, item, &Place::Item(place, index))?;
                 }
             }
-            (kind, value) => self.leaf(kind, value).map_err(|cause| place.invalid(cause))?,
+            (Kind::Either(choices), value) => match choices.choice_for(value) {
+                Some(choice) => self.value(choice, value, place)?,
+                None => return Err(place.invalid(choices.mismatch(value))),
+            },
+            (_, value) => {
+                self.leaf(field, value).map_err(|cause| place.invalid(cause))?;
+                // A password in the wrong letter case is a wrong password.
+                if self.secret_depth == 0
+                    && let Some(listed) = lists::listed_spelling(field, value)
+                {
+                    *value = listed;
+                }
+            }
         }
         self.secret_depth -= usize::from(field.secret);
         Ok(())
     }
 
-    fn leaf(&self, kind: &Kind, value: &mut Value<'_>) -> Result<(), String> {
+    fn leaf(&self, field: &'f Field, value: &mut Value<'_>) -> Result<(), String> {
         let expected = |what: &str| format!("must be {what}, not {}", value.kind());
         let text = || value.as_str().ok_or_else(|| expected("a string"));
         let string = |text: String| Value::String(text.into());
-        *value = match kind {
+        *value = match &field.kind {
             Kind::Money(money) => {
-                let amount = money.amount(value, self.currencies.resolve(&money.currency)?)?;
+                let currency = self.currencies.resolve(&money.currency)?;
+                let amount = money.amount(value, currency, &field.decimals)?;
                 match (amount.steps, money.notation) {
                     (0, _) => return Err("is zero once rounded; it must be above zero".into()),
                     (_, Notation::String) => string(amount.number()),
@@ -115,7 +156,10 @@ impl<'f> Walk<'f> {
                     (steps, Notation::Minor) => Value::Number(steps.to_string().into()),
                 }
             }
-            Kind::Currency => Value::String(spelling::currency(text()?)?.into()),
+            Kind::Currency => {
+                let code = field.currency(text()?);
+                string(code.ok_or("is not an ISO 4217 currency code such as EUR")?.into())
+            }
             Kind::Token { .. } => match &*value {
                 // Models often send a numeric id unquoted.
                 Value::Number(id) if id.bytes().all(|b| b.is_ascii_digit()) => {
@@ -138,20 +182,31 @@ impl<'f> Walk<'f> {
             Kind::Timestamp => string(spelling::timestamp(text()?)?),
             Kind::Email { .. } => string(spelling::email(text()?)?),
             Kind::Url { .. } => string(spelling::url(text()?)?.into()),
-            Kind::Path { base, .. } => string(spelling::path(text()?, base.as_deref())?),
+            Kind::Path { base, under } => string(paths::spell(
+                text()?,
+                base.as_deref(),
+                under.as_deref().unwrap_or_default(),
+            )?),
             Kind::List { .. } => return Err(expected("a list")),
             Kind::Object(_) => return Err(expected("an object")),
-            Kind::Any => return respell_numbers(value),
+            Kind::Either(choices) => return Err(choices.mismatch(value)),
+            Kind::Any => return respell(value, field.ordered),
         };
         Ok(())
     }
 }
 
-fn respell_numbers(value: &mut Value<'_>) -> Result<(), String> {
+/// Gives each number its one spelling, and sorts each object unless its order is to be kept.
+fn respell(value: &mut Value<'_>, ordered: bool) -> Result<(), String> {
     match value {
         Value::Number(_) => Decimal::from_value(value).map(|number| *value = number.into()),
-        Value::List(items) => items.iter_mut().try_for_each(respell_numbers),
-        Value::Object(members) => members.iter_mut().try_for_each(|(_, v)| respell_numbers(v)),
+        Value::List(items) => items.iter_mut().try_for_each(|item| respell(item, ordered)),
+        Value::Object(members) => {
+            if !ordered {
+                members.sort();
+            }
+            members.iter_mut().try_for_each(|(_, member)| respell(member, ordered))
+        }
         _ => Ok(()),
     }
 }

@@ -5,15 +5,23 @@
 
 mod bounds;
 mod canonical;
+mod either;
+mod fold;
+mod lists;
 mod matching;
+mod paths;
+mod payments;
 mod place;
 mod spelling;
 
 use serde::{Deserialize, Serialize};
 
-pub use bounds::Payment;
-pub use matching::{Matcher, check_pattern, host_pattern};
+pub use either::Choices;
+pub use lists::{List, Matcher, doubt_about_folder};
+pub use matching::{check_pattern, host_pattern};
+pub use payments::Payment;
 
+use crate::money::{self, Decimals};
 use crate::{Amount, Decimal, Value};
 
 /// The declared members of an object. Any other member is refused.
@@ -26,7 +34,7 @@ pub struct Fields(Vec<(String, Field)>);
 pub struct Field {
     /// Its type, with that type's own options.
     pub kind: Kind,
-    /// It may be left out.
+    /// It may be left out. `null` and `""` then leave it out too, unless it can hold them.
     pub optional: bool,
     /// It may be `null`.
     pub nullable: bool,
@@ -38,6 +46,30 @@ pub struct Field {
     pub none_of: Vec<Matcher>,
     /// Any other value needs a person.
     pub ask_unless: Option<Vec<Matcher>>,
+    /// What follows when it is left out, `null` or an empty list.
+    pub if_absent: Absence,
+    /// For [`Kind::Any`]: objects keep the order that was sent. The policy must ask for that order
+    /// with [`Policy::keeps_order`](crate::Policy::keeps_order).
+    pub ordered: bool,
+    /// For [`Kind::Money`]: the digits after the point.
+    pub decimals: Decimals,
+    /// For [`Kind::Currency`]: the units that it takes besides those of ISO 4217, in upper case.
+    pub other_units: Vec<String>,
+    /// For [`Kind::Path`]: a regular expression for the whole canonical path.
+    pub path_pattern: Option<String>,
+}
+
+/// What becomes of a call that gives a field no value.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Absence {
+    /// The field's limits have nothing to hold.
+    #[default]
+    Pass,
+    /// It needs a person.
+    Ask,
+    /// It is refused.
+    Refuse,
 }
 
 /// A field's type.
@@ -75,6 +107,8 @@ pub enum Kind {
     Object(Fields),
     /// Any JSON, with sorted keys and exact numbers. It makes its tool wide.
     Any,
+    /// One of several types, chosen by the kind of JSON value that is sent.
+    Either(Choices),
 }
 
 /// The options of a money field.
@@ -105,13 +139,30 @@ pub enum Notation {
 }
 
 impl Money {
-    fn amount(&self, value: &Value<'_>, currency: &str) -> Result<Amount, String> {
+    fn amount(
+        &self,
+        value: &Value<'_>,
+        currency: &str,
+        decimals: &Decimals,
+    ) -> Result<Amount, String> {
         let number = Decimal::from_value(value)?;
         match self.notation {
-            Notation::Minor => Amount::of_minor_units(&number, currency),
-            _ => Amount::money(&number, currency),
+            Notation::Minor if shows_fraction(&value.to_plain_text()) => {
+                Err("is ambiguous: it has a point, but must be a whole number of the currency's \
+                     minor unit, such as 2000 for 20.00"
+                    .into())
+            }
+            Notation::Minor => decimals.minor_units(&number, currency),
+            _ => decimals.rounded(&number, currency),
         }
     }
+}
+
+/// Whether a valid number is written with digits below one, as `20.00` is and `1.8e3` is not.
+fn shows_fraction(number: &str) -> bool {
+    let (digits, exponent) = number.trim().split_once(['e', 'E']).unwrap_or((number.trim(), "0"));
+    let Some((_, fraction)) = digits.split_once('.') else { return false };
+    exponent.parse::<usize>().ok().is_none_or(|exponent| fraction.len() > exponent)
 }
 
 /// Where a money field's currency comes from.
@@ -152,17 +203,8 @@ impl Fields {
     }
 
     fn walk_from<'f>(&'f self, pointer: &str, visit: &mut impl FnMut(&str, &'f Field)) {
-        for (name, mut field) in self.iter() {
-            let mut pointer = format!("{pointer}/{}", name.replace('~', "~0").replace('/', "~1"));
-            visit(&pointer, field);
-            while let Kind::List { items, .. } = &field.kind {
-                field = items;
-                pointer.push_str("/*");
-                visit(&pointer, field);
-            }
-            if let Kind::Object(fields) = &field.kind {
-                fields.walk_from(&pointer, visit);
-            }
+        for (name, field) in self.iter() {
+            field.walk(&format!("{pointer}/{}", name.replace('~', "~0").replace('/', "~1")), visit);
         }
     }
 }
@@ -178,17 +220,47 @@ impl<S: Into<String>> FromIterator<(S, Field)> for Fields {
 impl Field {
     /// A required field with no lists of values.
     pub fn new(kind: Kind) -> Self {
-        let (optional, nullable, secret) = (false, false, false);
-        Self { kind, optional, nullable, secret, one_of: None, none_of: vec![], ask_unless: None }
+        Self {
+            kind,
+            optional: false,
+            nullable: false,
+            secret: false,
+            one_of: None,
+            none_of: Vec::new(),
+            ask_unless: None,
+            if_absent: Absence::Pass,
+            ordered: false,
+            decimals: Decimals::Iso,
+            other_units: Vec::new(),
+            path_pattern: None,
+        }
     }
 
     /// Whether it, or any part of it, is secret.
     pub fn holds_secret(&self) -> bool {
-        self.secret
-            || match &self.kind {
-                Kind::List { items, .. } => items.holds_secret(),
-                Kind::Object(fields) => fields.iter().any(|(_, field)| field.holds_secret()),
-                _ => false,
-            }
+        self.any(|field| field.secret)
+    }
+
+    /// Whether `holds` is true of it, or of any part of it.
+    pub fn any(&self, holds: impl Fn(&Field) -> bool) -> bool {
+        let mut found = false;
+        self.walk("", &mut |_, field| found |= holds(field));
+        found
+    }
+
+    fn walk<'f>(&'f self, pointer: &str, visit: &mut impl FnMut(&str, &'f Field)) {
+        visit(pointer, self);
+        match &self.kind {
+            Kind::List { items, .. } => items.walk(&format!("{pointer}/*"), visit),
+            Kind::Object(fields) => fields.walk_from(pointer, visit),
+            Kind::Either(choices) => choices.iter().for_each(|choice| choice.walk(pointer, visit)),
+            _ => {}
+        }
+    }
+
+    /// The code that `text` spells, if this currency field takes it.
+    fn currency(&self, text: &str) -> Option<&str> {
+        let other = self.other_units.iter().find(|unit| unit.eq_ignore_ascii_case(text.trim()));
+        other.map(String::as_str).or_else(|| money::currency_code(text))
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{Currency, Fields, Kind};
-use crate::{Object, Refusal, Value, money};
+use crate::{Object, Refusal, Value};
 
 #[derive(Clone, Copy)]
 pub(super) enum Place<'p> {
@@ -44,15 +44,16 @@ impl fmt::Display for Place<'_> {
 
 /// The currency fields of the objects around a value, innermost last.
 #[derive(Default)]
-pub(super) struct Currencies<'f>(Vec<(&'f str, Option<&'static str>)>);
+pub(super) struct Currencies<'f>(Vec<(&'f str, Option<&'f str>)>);
 
 impl<'f> Currencies<'f> {
     /// Brings an object's currency fields into scope, and returns a mark for [`Self::leave`].
     pub(super) fn enter(&mut self, fields: &'f Fields, members: &Object<'_>) -> usize {
         let mark = self.0.len();
-        for (name, _) in fields.iter().filter(|(_, field)| matches!(field.kind, Kind::Currency)) {
-            let code = members.get(name).and_then(Value::as_str).and_then(money::currency_code);
-            self.0.push((name, code));
+        for (name, field) in fields.iter().filter(|(_, field)| matches!(field.kind, Kind::Currency))
+        {
+            let text = members.get(name).and_then(Value::as_str);
+            self.0.push((name, text.and_then(|text| field.currency(text))));
         }
         mark
     }
@@ -61,12 +62,22 @@ impl<'f> Currencies<'f> {
         self.0.truncate(mark);
     }
 
-    pub(super) fn resolve<'c>(&self, currency: &'c Currency) -> Result<&'c str, String> {
+    pub(super) fn resolve(&self, currency: &'f Currency) -> Result<&'f str, String> {
         match currency {
             Currency::Fixed(code) => Ok(code),
             Currency::Field(name) => (self.0.iter().rfind(|(candidate, _)| candidate == name))
                 .and_then(|(_, code)| *code)
                 .ok_or_else(|| format!("needs a currency in `{name}`")),
         }
+    }
+}
+
+/// The start of a list, short enough for a message.
+pub(super) fn some_of<'e>(mut entries: impl Iterator<Item = &'e str>) -> String {
+    let shown: Vec<_> = entries.by_ref().take(12).map(|entry| format!("{entry:.60}")).collect();
+    match entries.count() {
+        0 if shown.is_empty() => "an empty list".into(),
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
     }
 }

@@ -4,13 +4,9 @@ use icu_properties::props::{DefaultIgnorableCodePoint, GeneralCategory};
 use icu_properties::{CodePointMapData, CodePointSetData};
 use url::{Host, Url};
 
-use crate::money;
+use super::fold;
 
 type Spelled<T> = Result<T, &'static str>;
-
-pub(super) fn currency(text: &str) -> Spelled<&'static str> {
-    money::currency_code(text).ok_or("is not an ISO 4217 currency code such as EUR")
-}
 
 pub(super) fn token(text: &str) -> Spelled<&str> {
     match text.trim() {
@@ -41,12 +37,30 @@ pub(super) fn timestamp(text: &str) -> Spelled<String> {
     )
 }
 
+/// `Kim Lee <kim@example.com>` becomes the bare address.
 pub(super) fn email(text: &str) -> Spelled<String> {
+    let Some((name, address)) = text.trim().strip_suffix('>').and_then(|t| t.rsplit_once('<'))
+    else {
+        return bare_address(text);
+    };
+    let address = bare_address(address)?;
+    // Whoever wrote two addresses may have meant the other one.
+    let (name, own) = (fold::loose(name), fold::loose(&address));
+    let mut words = name.split([' ', '"', '\'', '(', ')']);
+    if words.any(|word| word != own && word.contains(['@', '<', '>']))
+        || name.contains(char::is_control)
+    {
+        return Err("must be exactly one address, with no other in the name before it");
+    }
+    Ok(address)
+}
+
+fn bare_address(text: &str) -> Spelled<String> {
     let text = token(text)?;
     let (local, domain_name) =
         text.split_once('@').ok_or("is not an email address: it has no @")?;
     if domain_name.contains('@') || text.contains([',', ';', ' ', '<', '>']) {
-        return Err("must be exactly one address, with no name, list or space");
+        return Err("must be exactly one address, with no list or space");
     }
     // No `%` or `!`: some mail servers read them as a route to another domain.
     let is_plain = |c: char| c.is_alphanumeric() || "#$&'*+-/=?^_`{|}~".contains(c);
@@ -73,28 +87,6 @@ pub(super) fn url(text: &str) -> Result<Url, String> {
         return Err("has a user name before an @, which hides the real host".into());
     }
     Ok(url)
-}
-
-pub(super) fn path(text: &str, base: Option<&str>) -> Spelled<String> {
-    if text.is_empty() {
-        return Err("is empty");
-    }
-    if text.chars().any(char::is_control) {
-        return Err("has a control character");
-    }
-    if text.contains('\\') {
-        return Err("has a backslash, which some systems read as a separator; use /");
-    }
-    let base = if text.starts_with('/') { "" } else { base.ok_or("must be an absolute path")? };
-    let mut segments = Vec::new();
-    for segment in base.split('/').chain(text.split('/')) {
-        match segment {
-            "" | "." => {}
-            ".." => drop(segments.pop()),
-            name => segments.push(name),
-        }
-    }
-    Ok(["/", &segments.join("/")].concat())
 }
 
 fn visible(text: &str) -> Spelled<&str> {

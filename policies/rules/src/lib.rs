@@ -56,7 +56,12 @@ impl<E: Extension> Policy for Rules<E> {
         config::load::<E>(config)
     }
 
+    fn keeps_order((rule, _): &Self::Rule) -> bool {
+        rule.keeps_order
+    }
+
     fn canonicalize((rule, _): &Self::Rule, arguments: &mut Object<'_>) -> Result<(), Refusal> {
+        arguments.retain(|name, _| rule.ignore.iter().all(|ignored| ignored != name));
         rule.fields.canonicalize(arguments)
     }
 
@@ -66,5 +71,24 @@ impl<E: Extension> Policy for Rules<E> {
         arguments: &Object<'_>,
     ) -> Result<Terms, Refusal> {
         rule.evaluate(arguments, |terms| extension.evaluate(call, arguments, terms))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_ordered_field_keeps_the_order_that_was_sent() {
+        let config = "[tools.t]\naction = 'read'\nresource = 'r'\nrisk = 'low'\nwide = 'a test'\n\
+            summary = '{query.sort}'\nfields.any = 'any'\n\
+            fields.query = { type = 'object', fields = { a = 'any', sort = { type = 'any', ordered = true } } }";
+        let sent = r#"{"query":{"sort":[{"z":1.0,"y":2}],"a":{"z":1,"y":2}},"any":{"z":1,"y":2}}"#;
+        let (canonical, terms) = <Rules>::decide(config, &Call::new("t", sent)).unwrap();
+        let expected =
+            r#"{"any":{"y":2,"z":1},"query":{"a":{"y":2,"z":1},"sort":[{"z":1,"y":2}]}}"#;
+        assert_eq!(canonical, expected);
+        assert_eq!(terms.summary, r#"[{"z":1,"y":2}]"#);
+        assert_eq!(<Rules>::decide(config, &Call::new("t", expected)).unwrap().0, expected);
     }
 }

@@ -10,6 +10,10 @@ use crate::summary::Summary;
 #[derive(Serialize, Deserialize)]
 pub struct Rule {
     pub(crate) fields: Fields,
+    /// Arguments that are dropped before anything else.
+    pub(crate) ignore: Vec<String>,
+    /// Some field is `ordered`.
+    pub(crate) keeps_order: bool,
     pub(crate) risk: Risk,
     pub(crate) summary: Summary,
     pub(crate) quorum: Quorum,
@@ -45,7 +49,7 @@ impl Rule {
             for budget in self.budgets.iter().filter(|b| payment.options.budgets.contains(&b.name))
             {
                 let charge = budget.charge(&payment.amount, arguments);
-                terms.charges.push(charge.ok_or_else(|| budget.wrong_currency(&payment))?);
+                terms.charges.push(charge.ok_or_else(|| budget.cannot_hold(&payment))?);
             }
             sums = sums.and(payment.evaluate(&mut terms));
         }
@@ -72,9 +76,13 @@ impl BudgetRule {
         Amount::calls(1).limit_among(&self.limits).is_some()
     }
 
-    /// `None` if the budget has no limit in this unit.
+    /// `None` if the budget has no limit in this unit, or the amount is too large for its steps.
     fn charge(&self, amount: &Amount, arguments: &Object<'_>) -> Option<Charge> {
-        let limit = amount.limit_among(&self.limits)?.steps;
+        let limit = amount.limit_among(&self.limits)?;
+        // A field may count in finer or coarser steps than the limit is written in.
+        let scale = amount.scale.max(limit.scale);
+        let amount = Amount { unit: amount.unit.clone(), scale, steps: amount.steps_at(scale)? };
+        let limit = limit.steps_at(scale)?;
         let owner = match &self.per {
             Per::Fixed(owner) => owner.clone(),
             // `load` saw to it that the field is required.
@@ -82,12 +90,15 @@ impl BudgetRule {
                 arguments.get(name).map(|v| v.to_plain_text().into()).unwrap_or_default(),
             ),
         };
-        Some(Charge { budget: self.name.clone(), owner, amount: amount.clone(), limit })
+        Some(Charge { budget: self.name.clone(), owner, amount, limit })
     }
 
-    fn wrong_currency(&self, payment: &Payment<'_>) -> Refusal {
+    fn cannot_hold(&self, payment: &Payment<'_>) -> Refusal {
         let (field, unit, name) = (&payment.field, &payment.amount.unit, &self.name);
-        let message = format!("`{field}` is in {unit}, in which the budget `{name}` has no limit");
+        let message = match payment.amount.limit_among(&self.limits) {
+            None => format!("`{field}` is in {unit}, in which the budget `{name}` has no limit"),
+            Some(_) => format!("`{field}` is too large for the budget `{name}`"),
+        };
         Refusal::new("VALUE_NOT_ALLOWED", message).field(field)
     }
 }

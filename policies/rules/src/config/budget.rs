@@ -1,8 +1,9 @@
 //! `[budgets.NAME]` and `time_zone`.
 
-use oncegate_guest::{Amount, Budget, Overrun, Owner, Window};
+use oncegate_guest::money::Decimals;
+use oncegate_guest::{Amount, Budget, Diagnostic, Overrun, Owner, Window};
 
-use super::reader::{Item, Read, check_name, suggest};
+use super::reader::{Item, Read, amount_as_written, check_name, suggest};
 use crate::rule::{BudgetRule, Per};
 
 pub(super) struct Definition {
@@ -10,6 +11,9 @@ pub(super) struct Definition {
     pub(super) declared: Budget,
     /// What a decision needs.
     pub(super) rule: BudgetRule,
+    /// By unit, each limit that ISO 4217 does not allow. Its error stands unless a field that
+    /// charges the budget has the `decimals` for it.
+    pub(super) unexplained: Vec<(String, Diagnostic)>,
 }
 
 pub(super) fn read(item: &Item<'_>, time_zone: &str) -> Read<Definition> {
@@ -18,9 +22,16 @@ pub(super) fn read(item: &Item<'_>, time_zone: &str) -> Read<Definition> {
     table.only(&["limit", "per", "window", "overrun"], "a budget")?;
 
     let limit = table.required("limit", "\"100.00 EUR\"")?;
+    let mut unexplained = Vec::new();
     let limits = match limit.value.get_ref().is_integer() {
         true => vec![Amount::calls(limit.count()?)],
-        false => limit.amounts()?,
+        false => limit.amounts(|item| match item.amount(&Decimals::Iso) {
+            Err(error) if let Some(amount) = item.str().ok().and_then(amount_as_written) => {
+                unexplained.push((amount.unit.clone(), error));
+                Ok(amount)
+            }
+            read => read,
+        })?,
     };
     let per = per(table.required("per", "\"user\"")?)?;
     let window = window(table.required("window", "\"day\"")?, time_zone)?;
@@ -30,6 +41,7 @@ pub(super) fn read(item: &Item<'_>, time_zone: &str) -> Read<Definition> {
     Ok(Definition {
         declared: Budget { name: name.clone(), window, overrun, limits: limits.clone() },
         rule: BudgetRule { name, per, overrun, limits },
+        unexplained,
     })
 }
 

@@ -1,9 +1,14 @@
 //! Reads the TOML. Anything unknown is an error with its place: a typo must never drop a cap.
 
 mod budget;
+mod commands;
+mod doubts;
 mod field;
+mod money;
+mod options;
 mod reader;
 mod tool;
+mod types;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -21,6 +26,7 @@ struct Definitions<'t> {
     /// `None` for a budget that has an error of its own.
     budgets: BTreeMap<&'t str, Option<budget::Definition>>,
     charged: BTreeSet<String>,
+    explained_limits: BTreeSet<money::BudgetUnit>,
     /// An extension may do what the TOML does not show.
     has_custom: bool,
     warnings: Vec<Diagnostic>,
@@ -53,6 +59,7 @@ fn read<E: Extension>(root: &Table<'_>, errors: &mut Vec<Diagnostic>) -> Read<Ma
             .map(|item| (item.key, budget::read(item, time_zone).map_err(|e| errors.push(e)).ok()))
             .collect(),
         charged: extension.budgets().into_iter().map(Into::into).collect(),
+        explained_limits: BTreeSet::new(),
         has_custom: root.get("custom").is_some(),
         warnings: Vec::new(),
     };
@@ -62,6 +69,11 @@ fn read<E: Extension>(root: &Table<'_>, errors: &mut Vec<Diagnostic>) -> Read<Ma
             tool::read(item, &mut definitions, &extension).map_err(|e| errors.push(e)).ok()
         })
         .collect();
+
+    // After another error, the field that explains a limit may not have been read.
+    if errors.is_empty() {
+        errors.extend(unexplained_limits(&definitions));
+    }
 
     let mut warnings = definitions.warnings;
     for item in budgets.iter().filter(|item| !definitions.charged.contains(item.key)) {
@@ -74,6 +86,18 @@ fn read<E: Extension>(root: &Table<'_>, errors: &mut Vec<Diagnostic>) -> Read<Ma
     }
     let budgets = definitions.budgets.into_values().flatten().map(|budget| budget.declared);
     Ok(Manifest { tools, budgets: budgets.collect(), warnings: in_file_order(warnings) })
+}
+
+fn unexplained_limits(definitions: &Definitions<'_>) -> Vec<Diagnostic> {
+    let mut errors = Vec::new();
+    for budget in definitions.budgets.values().flatten() {
+        for (unit, error) in &budget.unexplained {
+            if !definitions.explained_limits.contains(&(budget.rule.name.clone(), unit.clone())) {
+                errors.push(error.clone());
+            }
+        }
+    }
+    errors
 }
 
 fn extension<E: Extension>(custom: Option<&Item<'_>>) -> Read<E> {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use oncegate_guest::money::STEPS_LIMIT;
+use oncegate_guest::money::{DECIMALS_MAX, Decimals, STEPS_LIMIT};
 use oncegate_guest::{Amount, Decimal, Diagnostic, Object, Value, closest};
 use toml::Spanned;
 use toml::de::DeValue;
@@ -101,22 +101,25 @@ impl<'t> Item<'t> {
     }
 
     /// Each item of an array. A lone value counts as a list of one.
-    pub(super) fn list<T>(&self, mut read: impl FnMut(&Item<'t>) -> Read<T>) -> Read<Vec<T>> {
+    pub(super) fn entries(&self) -> Vec<Item<'t>> {
         match self.value.get_ref().as_array() {
-            Some(items) => {
-                items.iter().map(|value| read(&Item { value, ..self.clone() })).collect()
-            }
-            None => Ok(vec![read(self)?]),
+            Some(items) => items.iter().map(|value| Item { value, ..self.clone() }).collect(),
+            None => vec![self.clone()],
         }
     }
 
+    pub(super) fn list<T>(&self, read: impl FnMut(&Item<'t>) -> Read<T>) -> Read<Vec<T>> {
+        self.entries().iter().map(read).collect()
+    }
+
     /// One amount for each currency.
-    pub(super) fn amounts(&self) -> Read<Vec<Amount>> {
+    pub(super) fn amounts(
+        &self,
+        mut read: impl FnMut(&Item<'t>) -> Read<Amount>,
+    ) -> Read<Vec<Amount>> {
         let mut units = Vec::new();
         let amounts = self.list(|item| {
-            let text = item.str().map_err(|_| item.expected("an amount such as \"50.00 EUR\""))?;
-            let amount: Amount =
-                text.parse().map_err(|cause| item.error(format!("`{}` {cause}", item.key)))?;
+            let amount = read(item)?;
             if units.contains(&amount.unit) {
                 return Err(item.error(format!("`{}` names {} twice", item.key, amount.unit)));
             }
@@ -124,6 +127,17 @@ impl<'t> Item<'t> {
             Ok(amount)
         })?;
         if amounts.is_empty() { Err(self.error("this list names no amount")) } else { Ok(amounts) }
+    }
+
+    pub(super) fn amount(&self, decimals: &Decimals) -> Read<Amount> {
+        let text = self.str().map_err(|_| self.expected("an amount such as \"50.00 EUR\""))?;
+        decimals.limit(text).map_err(|cause| {
+            let error = self.error(format!("`{}` {cause}", self.key));
+            match amount_as_written(text) {
+                Some(_) => error.help("for another unit or finer steps, give the field `decimals`"),
+                None => error,
+            }
+        })
     }
 
     pub(super) fn choice<T: Clone>(&self, choices: &[(&str, T)]) -> Read<T> {
@@ -169,6 +183,11 @@ impl<'t> Table<'t> {
     pub(super) fn section(&self, key: &str) -> Read<Vec<Item<'t>>> {
         Ok(self.optional(key, Item::table)?.map(|table| table.entries).unwrap_or_default())
     }
+}
+
+/// The amount in `text`, in any unit, with just the decimals that it needs.
+pub(super) fn amount_as_written(text: &str) -> Option<Amount> {
+    (0..=DECIMALS_MAX).find_map(|digits| Decimals::All(digits).limit(text).ok())
 }
 
 pub(super) fn check_name(name: &str) -> Read<String> {

@@ -1,20 +1,22 @@
 //! `[tools.NAME]`.
 
-use oncegate_guest::field::{Fields, Kind};
+use oncegate_guest::field::{Field, Fields, Kind};
 use oncegate_guest::{Action, Overrun, Quorum, Risk, Tool};
 use serde::Serialize;
 
 use super::Definitions;
+use super::doubts::Setting;
 use super::field::FieldReader;
 use super::reader::{Item, Read, Table, check_name, suggest};
 use crate::rule::{BudgetRule, Per, Rule};
 use crate::summary::Summary;
 
-const KEYS: [&str; 9] = [
+const KEYS: [&str; 10] = [
     "action",
     "resource",
     "risk",
     "fields",
+    "ignore",
     "summary",
     "wide",
     "budgets",
@@ -47,10 +49,13 @@ pub(super) fn read<'t>(
     let resource = table.required("resource", "\"orders\"")?.name()?;
     let risk = table.required("risk", "\"high\"")?.choice(&RISKS)?;
 
-    let mut reader = FieldReader::new(definitions);
+    let always_asks = table.get("wide").is_some() || matches!(risk, Risk::High | Risk::Critical);
+    let setting = Setting { always_asks, executes: action == Action::Execute };
+    let mut reader = FieldReader::new(definitions, setting);
     let fields = reader.tool_fields(&table.section("fields")?)?;
     table.optional("budgets", |item| item.list(|name| reader.charge(name, true)))?;
-    let FieldReader { charges, first_wide, can_ask, mut warnings, .. } = reader;
+    let FieldReader { charges, explained_limits, first_wide, can_ask, mut warnings, .. } = reader;
+    definitions.explained_limits.extend(explained_limits);
 
     let mut budgets: Vec<BudgetRule> = Vec::new();
     for (budget, reference) in charges {
@@ -78,9 +83,8 @@ pub(super) fn read<'t>(
         );
     }
     let can_ask = can_ask
-        || wide
+        || always_asks
         || definitions.has_custom
-        || matches!(risk, Risk::High | Risk::Critical)
         || budgets.iter().any(|budget| budget.overrun == Overrun::Ask);
     if let Some(approval) = table.get("approval").filter(|_| !can_ask) {
         let warning = approval
@@ -93,8 +97,12 @@ pub(super) fn read<'t>(
 
     let mut secrets = Vec::new();
     fields.walk(&mut |pointer, field| secrets.extend(field.secret.then(|| pointer.to_owned())));
+    let ignore = table.optional("ignore", |item| item.list(|name| ignored(name, &fields)))?;
+    let keeps_order = fields.iter().any(|(_, field)| field.any(|part| part.ordered));
     let rule = Rule {
         fields,
+        ignore: ignore.unwrap_or_default(),
+        keeps_order,
         risk,
         summary: summary.unwrap_or_else(|| Summary::plain(&name)),
         quorum: table.optional("approval", quorum)?.unwrap_or_default(),
@@ -103,6 +111,18 @@ pub(super) fn read<'t>(
     let definition_digest = table.optional("definition_digest", Item::name)?;
     let tool = Tool::new(&name, action, &resource, risk, &(rule, extension))?;
     Ok(Tool { wide, secrets, definition_digest, ..tool })
+}
+
+fn ignored(item: &Item<'_>, fields: &Fields) -> Read<String> {
+    let name = item.str()?;
+    let is_inside_field = |(outer, _): (&str, &str)| fields.get(outer).is_some();
+    if fields.get(name).is_some() {
+        Err(item.error(format!("`{name}` is both a field and ignored")).help("remove one of them"))
+    } else if name.contains('*') || name.split_once('.').is_some_and(is_inside_field) {
+        Err(item.error("`ignore` takes the exact names of top-level arguments"))
+    } else {
+        Ok(name.into())
+    }
 }
 
 fn is_wide(table: &Table<'_>, first_wide: Option<Item<'_>>) -> Read<bool> {
@@ -140,9 +160,10 @@ fn check_owner_field(
             fields.iter().map(|(n, _)| n).collect::<Vec<_>>().into_iter(),
         )),
         Some(field) if field.optional || field.nullable => Err(error("may be absent or null")),
-        Some(field) if matches!(field.kind, Kind::List { .. } | Kind::Object(_) | Kind::Any) => {
-            Err(error("is not a single value"))
-        }
+        Some(Field {
+            kind: Kind::List { .. } | Kind::Object(_) | Kind::Either(_) | Kind::Any,
+            ..
+        }) => Err(error("is not a single value")),
         Some(_) => Ok(()),
     }
 }

@@ -1,0 +1,123 @@
+//! A canonical value, with each way in which a tool could read it.
+
+use std::cell::OnceCell;
+
+use super::{Test, globs, urls};
+use crate::field::{Kind, fold};
+use crate::{Decimal, Value};
+
+/// A value that is held against lists. Each reading is worked out once, and only if it is needed.
+pub(in crate::field) struct Candidate<'c> {
+    kind: &'c Kind,
+    value: &'c Value<'c>,
+    json: OnceCell<String>,
+    loose: OnceCell<String>,
+    caseless: OnceCell<String>,
+    readings: OnceCell<Vec<String>>,
+    url: OnceCell<Option<urls::Readings>>,
+}
+
+impl<'c> Candidate<'c> {
+    pub(in crate::field) fn new(kind: &'c Kind, value: &'c Value<'c>) -> Self {
+        let (json, loose, caseless, readings, url) = Default::default();
+        Self { kind, value, json, loose, caseless, readings, url }
+    }
+
+    pub(super) fn passes(&self, test: &Test, stops: bool) -> bool {
+        let is_path = matches!(self.kind, Kind::Path { .. });
+        match test {
+            Test::Exact(json) => json == self.json(),
+            Test::Loose(text) => text == self.loose(),
+            Test::Amount(amount) => Decimal::from_value(self.value).as_ref() == Ok(amount),
+            Test::Glob(glob) if stops => globs::matches_any(glob, self.readings(), is_path),
+            Test::Glob(glob) => {
+                let text = self.caseless();
+                // A token such as `docs/../keys` is not within `docs/*` to a tool that opens it.
+                let climbs = !is_path && text.split(['/', '\\']).any(|step| step == "..");
+                !climbs && globs::matches(glob, text, is_path)
+            }
+            Test::Url(pattern) => (self.url.get_or_init(|| urls::Readings::of(self.text())))
+                .as_ref()
+                .is_some_and(|url| pattern.matches(url, stops)),
+        }
+    }
+
+    /// With sorted keys, since the tables of a policy have no order.
+    pub(super) fn json(&self) -> &str {
+        self.json.get_or_init(|| match self.value {
+            Value::List(_) | Value::Object(_) => {
+                let mut sorted = self.value.clone();
+                sort_keys(&mut sorted);
+                sorted.to_text()
+            }
+            single => single.to_text(),
+        })
+    }
+
+    /// Many tools trim text, or read a run of spaces as one.
+    pub(super) fn loose(&self) -> &str {
+        self.loose.get_or_init(|| {
+            let text = self.value.as_str().unwrap_or_else(|| self.json());
+            let words = Vec::from_iter(text.split_whitespace().map(fold::loose));
+            words.join(" ").trim().into()
+        })
+    }
+
+    fn text(&self) -> &str {
+        self.value.as_str().unwrap_or_default()
+    }
+
+    fn caseless(&self) -> &str {
+        self.caseless.get_or_init(|| fold::caseless(self.text()))
+    }
+
+    fn readings(&self) -> &[String] {
+        self.readings.get_or_init(|| {
+            let loose = fold::loose(self.text());
+            let further = match self.kind {
+                Kind::Path { .. } => vec![opened_file(&loose)],
+                Kind::Email { .. } => mailboxes(&loose),
+                _ => Vec::new(),
+            };
+            let mut readings = vec![self.caseless().into(), loose];
+            readings.extend(further);
+            readings.dedup();
+            readings
+        })
+    }
+}
+
+/// Some servers trim a name, and Windows opens `.env` for `.env.` and for `.env::$DATA`.
+fn opened_file(path: &str) -> String {
+    let names = path.split('/').map(|name| {
+        let name = name.split_once("::$").map_or(name, |(file, _)| file);
+        name.trim_start().trim_end_matches(|c: char| c == '.' || c.is_whitespace())
+    });
+    Vec::from_iter(names).join("/")
+}
+
+/// Mail to `ceo+news@` reaches `ceo@`, and Gmail also ignores dots.
+fn mailboxes(address: &str) -> Vec<String> {
+    let Some((local, domain)) = address.rsplit_once('@') else { return Vec::new() };
+    let untagged = local.split_once('+').map_or(local, |(name, _)| name);
+    let mut mailboxes = vec![format!("{untagged}@{domain}")];
+    mailboxes.extend(gmail_account(&format!("{untagged}@{domain}")));
+    mailboxes
+}
+
+/// The one spelling of an address at Gmail.
+pub(super) fn gmail_account(address: &str) -> Option<String> {
+    let local = address.strip_suffix("@gmail.com").or(address.strip_suffix("@googlemail.com"))?;
+    Some(format!("{}@gmail.com", local.replace('.', "")))
+}
+
+fn sort_keys(value: &mut Value<'_>) {
+    match value {
+        Value::List(items) => items.iter_mut().for_each(sort_keys),
+        Value::Object(members) => {
+            members.sort();
+            members.iter_mut().for_each(|(_, member)| sort_keys(member));
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,137 @@
+//! `one_of`, `none_of` and `ask_unless`.
+//!
+//! A tool may read a value more loosely than it is spelled. So an entry that stops a value matches
+//! if any reading of it does, and an entry that lets it through is held to the narrow one.
+
+mod candidate;
+mod doubts;
+mod entry;
+mod globs;
+mod reach;
+mod urls;
+
+use serde::{Deserialize, Serialize};
+
+pub(super) use candidate::Candidate;
+pub use doubts::doubt_about_folder;
+
+use super::{Field, Kind, fold};
+use crate::{Decimal, Diagnostic, Value};
+
+/// One entry of `one_of`, `none_of` or `ask_unless`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Matcher {
+    /// The entry as a message shows it.
+    shown: String,
+    /// It takes values back out of the entries before it.
+    is_exception: bool,
+    /// A match refuses the call or makes it ask.
+    stops: bool,
+    /// The entry matches if one of these does.
+    tests: Vec<Test>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+enum Test {
+    /// Canonical JSON.
+    Exact(String),
+    /// Text or JSON, folded as [`Candidate`] folds it.
+    Loose(String),
+    /// Money compares by value, since its spelling depends on the call's currency.
+    Amount(Decimal),
+    /// In lower case.
+    Glob(String),
+    Url(Box<urls::Pattern>),
+}
+
+/// The list that an entry stands in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum List {
+    /// Any other value is refused.
+    OneOf,
+    /// These values are refused.
+    NoneOf,
+    /// Any other value needs a person.
+    AskUnless,
+}
+
+impl Matcher {
+    /// An entry that lets a value of `field` through.
+    pub fn allowing(field: &Field, entry: Value<'_>) -> Result<Self, String> {
+        entry::read(field, List::OneOf, &[], &entry)
+    }
+
+    /// An entry that stops a value of `field`, in any letter case and Unicode normal form. A bare
+    /// file name is stopped in any folder.
+    pub fn refusing(field: &Field, entry: Value<'_>) -> Result<Self, String> {
+        entry::read(field, List::NoneOf, &[], &entry)
+    }
+
+    /// The entry of `list` that follows `earlier`, to which it may be an exception. It comes with a
+    /// warning if it cannot do what it looks like.
+    pub fn read(
+        field: &Field,
+        list: List,
+        earlier: &[Matcher],
+        entry: &Value<'_>,
+    ) -> Result<(Self, Option<Diagnostic>), String> {
+        let matcher = entry::read(field, list, earlier, entry)?;
+        let warning = (entry.as_str())
+            .and_then(|text| doubts::doubt_about_entry(&field.kind, list, text, &matcher))
+            .or_else(|| reach::why_never(field, &matcher));
+        Ok((matcher, warning))
+    }
+
+    /// The entry as a message shows it.
+    pub(super) fn text(&self) -> &str {
+        &self.shown
+    }
+
+    fn matches(&self, candidate: &Candidate<'_>) -> bool {
+        self.tests.iter().any(|test| candidate.passes(test, self.stops))
+    }
+}
+
+/// The first entry that matches, and that no later exception takes back.
+pub(super) fn find<'m>(list: &'m [Matcher], candidate: &Candidate<'_>) -> Option<&'m Matcher> {
+    let mut found = None;
+    for matcher in list {
+        match (matcher.is_exception, found) {
+            (false, None) if matcher.matches(candidate) => found = Some(matcher),
+            (true, Some(_)) if matcher.matches(candidate) => found = None,
+            _ => {}
+        }
+    }
+    found
+}
+
+/// The policy's own spelling of `value`, where that differs: `open` for `OPEN`.
+pub(super) fn listed_spelling(field: &Field, value: &Value<'_>) -> Option<Value<'static>> {
+    let list = field.one_of.as_ref().or(field.ask_unless.as_ref())?;
+    // In another case it could be another file, or a stranger whom a person might still approve.
+    let folded: fn(&str) -> String = match field.kind {
+        Kind::Token { .. } | Kind::Text { .. } | Kind::Email { .. } if field.one_of.is_some() => {
+            fold::caseless
+        }
+        Kind::Token { .. } | Kind::Text { .. } | Kind::Email { .. } | Kind::Path { .. } => {
+            |text| fold::composed(text).into_owned()
+        }
+        _ => return None,
+    };
+    let candidate = Candidate::new(&field.kind, value);
+    if find(list, &candidate).is_some() {
+        return None;
+    }
+    let wanted = folded(candidate.json());
+    let tests = list.iter().filter(|matcher| !matcher.is_exception).flat_map(|m| &m.tests);
+    let mut spellings = tests.filter_map(|test| match test {
+        Test::Exact(json) if folded(json) == wanted => Some(json),
+        _ => None,
+    });
+    let first = spellings.next()?;
+    if spellings.any(|other| other != first) {
+        return None;
+    }
+    oncegate_json::parse(first, 0).ok().map(Value::into_owned)
+}

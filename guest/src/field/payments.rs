@@ -1,0 +1,59 @@
+//! What a call's money fields carry, held against their limits.
+
+use super::Money;
+use super::place::{Place, some_of};
+use crate::{Amount, Refusal, Terms};
+
+/// What one money field carries in one currency. The items of a list are added up, so that
+/// splitting an amount evades no limit.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Payment<'f> {
+    /// Where the first part of it sits in the call.
+    pub field: String,
+    /// The field's options.
+    pub options: &'f Money,
+    /// The sum.
+    pub amount: Amount,
+}
+
+impl Payment<'_> {
+    /// Holds the sum against `max_per_call` and `ask_above`.
+    pub fn evaluate(&self, terms: &mut Terms) -> Result<(), Refusal> {
+        let place = Place::Member(&Place::Root, &self.field);
+        within_max_per_call(self.options, &self.amount, "adds up to", &place)?;
+        if let Some(thresholds) = &self.options.ask_above {
+            match self.amount.limit_among(thresholds) {
+                Some(limit) if self.amount.steps <= limit.steps => {}
+                Some(limit) => terms.ask(place.say(format!("is above {limit}"))),
+                None => terms.ask(place.say("is in a currency that has no threshold")),
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Amount {
+    /// The one of `limits` that is in this amount's unit.
+    pub fn limit_among<'l>(&self, limits: &'l [Amount]) -> Option<&'l Amount> {
+        limits.iter().find(|limit| limit.unit == self.unit)
+    }
+}
+
+pub(super) fn within_max_per_call(
+    options: &Money,
+    amount: &Amount,
+    verb: &str,
+    place: &Place<'_>,
+) -> Result<(), Refusal> {
+    let Some(limits) = &options.max_per_call else { return Ok(()) };
+    match amount.limit_among(limits) {
+        Some(limit) if amount.steps <= limit.steps => Ok(()),
+        Some(limit) => Err(place
+            .refuse("OVER_PER_CALL", format!("{verb} more than {limit}, the limit for one call"))),
+        None => {
+            let units = some_of(limits.iter().map(|limit| limit.unit.as_str()));
+            Err(place.not_allowed(format!("must be in a currency that has a limit: {units}")))
+        }
+    }
+}

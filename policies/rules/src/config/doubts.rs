@@ -1,0 +1,132 @@
+//! Warnings for a field's options that load, but cannot do what they look like.
+
+use oncegate_guest::Diagnostic;
+use oncegate_guest::field::{Absence, Field, Kind, doubt_about_folder};
+
+use super::commands;
+use super::reader::{Item, Table};
+use super::types::Expanded;
+
+/// What the tool around a field means for it.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Setting {
+    /// Its risk or its width needs a person for every call.
+    pub(super) always_asks: bool,
+    /// Its action is `execute`.
+    pub(super) executes: bool,
+}
+
+/// Whether some value of the field itself needs a person.
+pub(super) fn can_ask(field: &Field) -> bool {
+    field.ask_unless.is_some()
+        || field.if_absent == Absence::Ask
+        || match &field.kind {
+            Kind::Money(money) => money.ask_above.is_some(),
+            Kind::Integer(range) | Kind::Number(range) => range.ask_above.is_some(),
+            _ => false,
+        }
+}
+
+pub(super) fn about_field(
+    field: &Field,
+    definition: &Expanded<'_>,
+    setting: Setting,
+) -> Vec<Diagnostic> {
+    let table = &definition.options;
+    let mut warnings = commands::doubts(field, definition, setting);
+    warnings.extend(undecided_absence(field, table, setting));
+    warnings.extend(glob_as_pattern(table));
+    for key in ["under", "hosts", "domains", "schemes"] {
+        if let Some(list) = table.get(key).filter(|list| list.entries().is_empty()) {
+            warnings.push(list.error(format!("`{key}` is empty, so every value is refused")));
+        }
+    }
+    match &field.kind {
+        Kind::Integer(range) | Kind::Number(range)
+            if range.max.is_some() && range.ask_above >= range.max =>
+        {
+            let message = "`ask_above` is not below `max`, so it never asks";
+            warnings.extend(table.get("ask_above").map(|item| item.error(message)));
+        }
+        Kind::Email { domains: Some(domains) } if domains.iter().any(|d| d.contains(':')) => {
+            let message = "an address has no port, so a domain with one never matches";
+            warnings.extend(table.get("domains").map(|item| item.error(message)));
+        }
+        Kind::Path { under, base } => warnings.extend(folders(table, under.as_deref(), base)),
+        _ => {}
+    }
+    warnings
+}
+
+/// A named type may serve other tools too, so only the keys that stand on the field itself count.
+pub(super) fn about_own_keys(field: &Field, item: &Item<'_>, setting: Setting) -> Vec<Diagnostic> {
+    let Ok(table) = item.table() else { return Vec::new() };
+    let mut warnings = Vec::new();
+    if setting.always_asks {
+        let keys = ["ask_unless", "ask_above"].into_iter().filter_map(|key| table.get(key));
+        warnings.extend(keys.map(|item| {
+            let message =
+                format!("this tool always needs a person, so `{}` spares no call", item.key);
+            item.key_error(message).help("only a tool of `low` or `medium` risk passes unasked")
+        }));
+    }
+    let can_be_absent = field.optional || field.nullable || field.any(is_list);
+    if let Some(item) = table.get("if_absent").filter(|_| !can_be_absent) {
+        let warning = item.key_error("this field is required, so `if_absent` never applies");
+        warnings.push(warning.help("add `optional = true`"));
+    }
+    warnings
+}
+
+fn is_list(field: &Field) -> bool {
+    matches!(field.kind, Kind::List { .. })
+}
+
+/// To many tools no amount means all of it, and no recipient a default one.
+fn undecided_absence(field: &Field, table: &Table<'_>, setting: Setting) -> Option<Diagnostic> {
+    if !(field.optional || field.nullable) || table.get("if_absent").is_some() {
+        return None;
+    }
+    let is_guarded = |part: &Field| {
+        let is_capped = matches!(&part.kind, Kind::Money(money)
+            if money.max_per_call.is_some() || !money.budgets.is_empty());
+        is_capped || part.if_absent == Absence::Refuse || can_ask(part) && !setting.always_asks
+    };
+    let name = table.owner.key;
+    field.any(is_guarded).then(|| {
+        let message = format!("a call that leaves `{name}` out, or sends null, escapes its limits");
+        let help = "say what that means, with `if_absent = \"pass\"`, `\"ask\"` or `\"refuse\"`";
+        table.owner.key_error(message).help(help)
+    })
+}
+
+/// `INV-*` is `INV` and any number of hyphens.
+fn glob_as_pattern(table: &Table<'_>) -> Option<Diagnostic> {
+    let item = table.get("pattern")?;
+    let pattern = item.str().ok()?;
+    let is_glob = pattern.strip_suffix('*').is_some_and(|start| {
+        start.len() > 1 && !start.ends_with('.') && !start.contains(['[', '(', '\\', '*', '+'])
+    });
+    is_glob.then(|| {
+        item.error("a pattern is no glob: this `*` only repeats the character before it")
+            .help("write `.*` for any ending, or put the glob in `one_of`")
+    })
+}
+
+fn folders(table: &Table<'_>, under: Option<&[String]>, base: &Option<String>) -> Vec<Diagnostic> {
+    let entries = ["under", "base"].into_iter().filter_map(|key| table.get(key));
+    let mut warnings =
+        Vec::from_iter(entries.flat_map(Item::entries).filter_map(|entry| {
+            Some(doubt_about_folder(entry.str().ok()?)?.at(entry.value.span()))
+        }));
+    if let (Some(folders @ [_, ..]), Some(base)) = (under, base) {
+        let holds = |outer: &str, inner: &str| {
+            format!("{inner}/").starts_with(&format!("{}/", outer.trim_end_matches('/')))
+        };
+        if !folders.iter().any(|folder| holds(folder, base) || holds(base, folder)) {
+            let message = "`base` is outside the folders of `under`, so relative paths are refused";
+            warnings.extend(table.get("base").map(|item| item.error(message)));
+        }
+    }
+    warnings
+}

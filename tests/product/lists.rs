@@ -1,0 +1,215 @@
+//! `one_of`, `none_of` and `ask_unless` match as an author expects, and as a tool reads the value.
+
+use oncegate::Code;
+use serde_json::json;
+
+use crate::fields::field;
+use crate::support::*;
+
+const PROJECT: &str = "type = 'path', under = ['/project'], base = '/project'";
+const APP: &str = "type = 'url', hosts = ['app.test', '*.app.test']";
+
+/// Each of `listed` gets `code` from a field with these options, and each of `others` passes.
+#[track_caller]
+fn sorts(options: &str, code: Code, listed: &[&str], others: &[&str]) {
+    let desk = Desk::new(&tool(&format!("x = {{ {options} }}"), ""));
+    for (values, expected) in [(listed, code), (others, Code::ApprovedByPolicy)] {
+        for value in values {
+            let decision = desk.gate.check(&call("t", &json!({"x": value}).to_string()));
+            assert_eq!(decision.code, expected, "{options} given {value:?}: {decision}");
+        }
+    }
+}
+
+#[track_caller]
+fn refuses(options: &str, refused: &[&str], others: &[&str]) {
+    sorts(options, Code::ValueNotAllowed, refused, others);
+}
+
+#[track_caller]
+fn asks(options: &str, asking: &[&str], others: &[&str]) {
+    sorts(options, Code::HumanApprovalRequired, asking, others);
+}
+
+#[test]
+fn none_of_matches_in_any_letter_case_and_normal_form() {
+    for written in ["nómina", "no\u{301}mina"] {
+        let spellings = ["nómina", "no\u{301}mina", "NO\u{301}MINA", "ｎóｍｉｎａ"];
+        for kind in ["type = 'token'", "type = 'text'", PROJECT] {
+            refuses(&format!("{kind}, none_of = ['{written}']"), &spellings, &["nomina"]);
+        }
+        let pages = ["https://app.test/n%C3%B3mina", "https://app.test/no\u{301}mina"];
+        refuses(&format!("{APP}, none_of = ['https://app.test/{written}']"), &pages, &[]);
+    }
+    refuses(
+        &format!("{PROJECT}, none_of = ['**/nómina/**', '**/n[ó]te?', '**/.ssh/**', 'straße']"),
+        &["é f/no\u{301}mina/a", "no\u{301}tea\u{301}", ".ſsh/id", ".s\u{200c}sh/id", "STRASSE"],
+        &["notes"],
+    );
+    refuses(
+        "type = 'text', none_of = ['production', 'all users']",
+        &["Production", " production\n", "PRODUCTİON", "pro\u{200b}duction", "All  Users"],
+        &["production-like", "staging"],
+    );
+    field(
+        "{ type = 'any', none_of = ['é', { b = 'X', a = 1 }] }",
+        r#""E\u0301" => VALUE_NOT_ALLOWED
+        {"a":1.0,"b":"x"} => VALUE_NOT_ALLOWED
+        "e" => same"#,
+    );
+    field("{ type = 'list', items = 'text', none_of = [['é']] }", r#"["É"] => VALUE_NOT_ALLOWED"#);
+}
+
+#[test]
+fn a_look_alike_is_not_let_through() {
+    asks("type = 'token', ask_unless = ['admin-*']", &["admın-1", "ａdmin-1"], &["ADMIN-1"]);
+    asks("type = 'token', ask_unless = ['docs/*']", &["docs/../keys"], &["docs/a/b..c"]);
+}
+
+#[test]
+fn globs_from_shells_and_ignore_files_work() {
+    let none_of = |entries: &str| format!("{PROJECT}, none_of = [{entries}]");
+    refuses(
+        &none_of("'**/*.{pem,key}', '{a,b{c, d}}/x', 'id_[^p]*'"),
+        &["tls/site.pem", "site.KEY", "a/x", "bd/x", "id_rsa"],
+        &["site.pub", "b/x", "id_pub"],
+    );
+    refuses(
+        &none_of("'secrets/', '/project/keys/', 'node_modules', '**/.git', 'build/*'"),
+        &["secrets", "a/secrets/b", "keys/a", "node_modules/a/b", ".git/config", "build/a/b"],
+        &["secrets.md", "a/keys/b", ".gitignore", "build"],
+    );
+    refuses(&none_of("'/project', '/project/a', 'project'"), &[".", "a", "project/b"], &["a/b"]);
+    refuses(&none_of("'/', '/project/'"), &["."], &["a"]);
+    refuses(&none_of("'.env'"), &[".env ", ".env.", ".env::$DATA"], &[".env.d"]);
+    refuses(
+        "type = 'token', one_of = ['{get,list}', 'v{1,2}-*']",
+        &["put", "v3-a"],
+        &["get", "v2-a"],
+    );
+    refuses("type = 'token', none_of = ['dependabot[bot]']", &["dependabot[bot]"], &["kim"]);
+    asks(&format!("{PROJECT}, ask_unless = ['app/[id]/*']"), &["app/x/a"], &["app/[id]/a"]);
+}
+
+#[test]
+fn an_exception_takes_back_from_the_entries_before_it() {
+    refuses(
+        &format!("{PROJECT}, none_of = ['.env*', '!.env.example', '.git/']"),
+        &[".envrc", ".env.example.bak", ".git/.env.example"],
+        &[".env.example", "api/.env.example"],
+    );
+    asks(
+        &format!("{PROJECT}, ask_unless = ['docs/**', '!private']"),
+        &["src/a", "docs/Private/a", "docs/private./a"],
+        &["docs/a"],
+    );
+    refuses("type = 'token', none_of = ['prod-*', '!prod-demo']", &["prod-eu"], &["prod-demo"]);
+    refuses("type = 'token', one_of = ['=', '!=']", &["<"], &["=", "!="]);
+    asks(
+        "type = 'email', ask_unless = ['*@example.com', '!all@example.com']",
+        &["all@example.com", "All+x@example.com"],
+        &["kim@example.com"],
+    );
+}
+
+#[test]
+fn an_address_is_stopped_in_each_spelling_that_reaches_its_mailbox() {
+    refuses(
+        "type = 'email', none_of = ['ceo@example.com', 'k.lee@gmail.com']",
+        &["ceo+x@example.com", "The CEO <CEO@example.com>", "kl.ee+a@googlemail.com"],
+        &["c.eo@example.com", "ceo2@example.com"],
+    );
+}
+
+#[test]
+fn a_page_is_stopped_in_each_spelling_that_a_server_reads_as_that_page() {
+    let endings =
+        ["", "?x=1", "#top", "/", "/.", ";a=b", ".", "%20", "%00", "/index.html", ".json"];
+    let paths =
+        ["ADMIN", "%61dmin", "%2561dmin", "/admin", "a/..;/admin", "a/..%2fadmin", "%5cadmin"];
+    let mut spellings = Vec::from_iter(endings.map(|end| format!("https://app.test/admin{end}")));
+    spellings.extend(paths.map(|path| format!("https://app.test/{path}")));
+    spellings.extend(["http://app.test/admin".into(), "https://app.test:8443/admin".into()]);
+    refuses(
+        &format!("{APP}, none_of = ['https://app.test/admin']"),
+        &Vec::from_iter(spellings.iter().map(String::as_str)),
+        &["https://app.test/administrator", "https://app.test/?admin", "https://a.app.test/admin"],
+    );
+    refuses(
+        &format!(
+            "{APP}, none_of = ['https://app.test/a/*', '!https://app.test/a/help/*', \
+             'https://old.app.test', 'https://app.test/p?do=delete', 'https://app.test/#/keys']"
+        ),
+        &[
+            "https://app.test/a",
+            "https://app.test/a/b/c",
+            "https://app.test/a/help/..;/b",
+            "https://old.app.test/b",
+            "https://app.test/p?id=1&DO=%64elete",
+            "https://app.test/#/keys",
+        ],
+        &["https://app.test/a/help/b", "https://app.test/p?do=show", "https://app.test/#/home"],
+    );
+}
+
+#[test]
+fn a_glob_lets_a_url_through_only_where_every_server_stays_inside_it() {
+    asks(
+        &format!(
+            "{APP}, ask_unless = ['https://app.test/docs/*', 'https://*.app.test/api/**', \
+             'https://app.test/search?q=*', 'https://app.test/about']"
+        ),
+        &[
+            "https://app.test/docs/a/b",
+            "https://app.test/docs/../admin",
+            "https://app.test/docs/..%2fadmin",
+            "https://eu.app.test/api/..;/admin",
+            "https://app.test/x?https://app.test/docs/a",
+            "https://app.test/x.app.test/api/a",
+            "http://app.test/docs/a",
+            "https://app.test:8443/docs/a",
+            "https://app.test/search?q=a&delete=1",
+            "https://app.test/about?x=1",
+        ],
+        &[
+            "https://app.test/docs/a",
+            "https://app.test/docs/a/?page=2#top",
+            "https://eu.app.test/api/a/b",
+            "https://app.test/search?q=a+b",
+            "https://app.test/about",
+        ],
+    );
+}
+
+#[test]
+fn a_listed_value_runs_as_the_policy_spells_it() {
+    for kind in ["token", "text"] {
+        field(
+            &format!("{{ type = '{kind}', one_of = ['open', 'été', 'Mb', 'MB'] }}"),
+            r#""OPEN" => "open"
+            "E\u0301te\u0301" => "été"
+            "Mb" => same
+            "mb" => VALUE_NOT_ALLOWED"#,
+        );
+    }
+    field("{ type = 'email', one_of = ['kim@a.test'] }", r#""Kim@A.test" => "kim@a.test""#);
+    field("{ type = 'token', ask_unless = ['zoé'] }", "\"zoe\\u0301\" => \"zoé\"\n\"Zoé\" => ask");
+    field("{ type = 'token', secret = true, one_of = ['a'] }", r#""A" => VALUE_NOT_ALLOWED"#);
+    field("{ type = 'path', one_of = ['/a'] }", r#""/A" => VALUE_NOT_ALLOWED"#);
+    field("{ type = 'path', under = ['/é'] }", r#""/e\u0301/a" => "/é/a""#);
+}
+
+#[test]
+fn a_refusal_names_its_entry_unless_that_gives_a_secret_away() {
+    let fields = format!(
+        "p = {{ {PROJECT}, optional = true, none_of = ['**/*.pem', '**/.env'] }}, \
+         s = {{ type = 'list', optional = true, secret = true, items = {{ type = 'token', none_of = ['abc'] }} }}"
+    );
+    let desk = Desk::new(&tool(&fields, ""));
+    let message = |arguments| desk.gate.check(&call("t", arguments)).message;
+    assert_eq!(
+        message(r#"{"p":"app/.env"}"#),
+        "`p` is a value that the policy rules out with `**/.env`"
+    );
+    assert_eq!(message(r#"{"s":["abc"]}"#), "`s[0]` is a value that the policy rules out");
+}
