@@ -6,9 +6,14 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 fn draft(tools: &Value) -> String {
+    draft_with("", tools)
+}
+
+/// Each of `options` follows a space.
+fn draft_with(options: &str, tools: &Value) -> String {
     let shell = Shell::new();
     shell.write("tools.json", tools.to_string());
-    shell.run("policy draft --tools tools.json").expect(0).stdout
+    shell.run(&format!("policy draft --tools tools.json{options}")).expect(0).stdout
 }
 
 fn object(properties: Value) -> Value {
@@ -66,7 +71,14 @@ fn a_value_that_fits_its_schema_passes_and_keeps_its_json_type() {
         ),
         (json!({"prefixItems": [number, number], "maxItems": 2}), json!([[1, 2]]), false),
         (json!({"type": "array", "prefixItems": [text, number]}), json!([["a", 1, true]]), true),
-        (json!({"type": ["string", "integer"]}), json!(["5", 5]), true),
+        (json!({"type": ["string", "integer"]}), json!(["5", 5, ""]), false),
+        (json!({"anyOf": [text, {"type": "array", "items": text}]}), json!(["[1]", ["a"]]), false),
+        (json!({"enum": ["auto", 0, false, null]}), json!(["auto", 0, false, null]), false),
+        (json!({"oneOf": [point, number, text]}), json!([{"x": 1}, 1.5, "{}"]), false),
+        (json!({"type": ["string", "number"], "allOf": [text]}), json!(["5"]), false),
+        (json!({"enum": ["$HOME/x", "!a", "{a,b}", "*"]}), json!(["$HOME/x", "!a", "*"]), false),
+        (json!({"type": "string", "enum": ["ab", "abc"], "maxLength": 2}), json!(["ab"]), false),
+        (json!({"type": ["string", "object"]}), json!(["a", {"b": 1}]), true),
         (json!({"type": "object"}), json!([{"any": ["thing"]}]), true),
         (json!({"type": "object", "additionalProperties": number}), json!([{"a": 1}]), true),
         (json!({"$ref": "#/$defs/tree"}), json!([{"child": {"child": {}}}]), true),
@@ -80,6 +92,9 @@ fn a_value_that_fits_its_schema_passes_and_keeps_its_json_type() {
         json!({"name": format!("get_{index}"), "inputSchema": input})
     });
     let desk = Desk::new(&draft(&tools.collect()));
+    for warning in &desk.gate.active_policy().unwrap().warnings.problems {
+        assert_contains(&warning.message, "is wide");
+    }
     let manifest = &desk.gate.active_policy().unwrap().manifest;
     for (index, (schema, values, wide)) in cases.iter().enumerate() {
         let name = format!("get_{index}");
@@ -118,6 +133,47 @@ fn whatever_may_change_or_send_asks_and_hints_are_pointed_out() {
     }
     assert!(tools["get_page"].wide && tools["search"].wide);
     assert_eq!(tools["logIn"].secrets, ["/apiKey"]);
+}
+
+#[test]
+fn a_read_that_may_hand_out_secrets_asks_and_a_trusted_annotation_spares_the_rest() {
+    let reads = ["get_order", "count_tokens", "list_environments"];
+    let marked = ["git_status", "get_commit", "directory_tree", "list_merge_requests"];
+    let asking =
+        ["get-env", "getEnvironment", "list_secrets", "read_api_key", "get_dump", "delete_user"];
+    let tools = Value::from_iter(reads.iter().chain(&marked).chain(&asking).map(|name| {
+        let description =
+            if *name == "get_dump" { "Returns all environment variables." } else { "" };
+        let is_open = marked.contains(name);
+        let annotations = json!({"readOnlyHint": true, "openWorldHint": is_open});
+        json!({"name": name, "description": description, "annotations": annotations})
+    }));
+    for (options, passing) in
+        [("", reads.to_vec()), (" --trust-annotations", [&reads[..], &marked].concat())]
+    {
+        let desk = Desk::new(&draft_with(options, &tools));
+        for name in reads.iter().chain(&marked).chain(&asking) {
+            let passes = passing.contains(name);
+            let expected = if passes { Code::Ok } else { Code::HumanApprovalRequired };
+            assert_eq!(desk.authorize(&call(name, "{}")).code, expected, "{name}{options}");
+        }
+    }
+}
+
+#[test]
+fn a_draft_keeps_an_enum_closed_a_command_wide_and_free_keys_in_order() {
+    let text = json!({"type": "string"});
+    let tool = |name: &str, fields| json!({"name": name, "inputSchema": object(fields)});
+    let policy = draft(&json!([
+        tool("get_events", json!({"kind": {"enum": ["user.*", "order"]}})),
+        tool("get_output", json!({"command": {"anyOf": [text, {"type": "array", "items": text}]}})),
+        tool("find", json!({"sort": {"type": "object"}})),
+    ]));
+    assert_contains(&policy, r#"sort = { type = "any", optional = true, ordered = true }"#);
+    let desk = Desk::new(&policy);
+    assert!(desk.gate.active_policy().unwrap().manifest.tools["get_output"].wide);
+    let code = |kind| desk.authorize(&call("get_events", &json!({"kind": kind}).to_string())).code;
+    assert_eq!([code("user.*"), code("user.x")], [Code::Ok, Code::ValueNotAllowed]);
 }
 
 #[test]

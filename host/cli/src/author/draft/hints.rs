@@ -26,6 +26,16 @@ const URLS: &str = "url urls uri uris href link endpoint webhook";
 const SECRETS: &str = "password passwd pwd passphrase passcode secret token apikey api_key \
     private_key access_key credential credentials card_number cvv cvc pin ssn otp authorization";
 const NOT_SECRETS: &str = "page next continuation cursor sync max id name type count limit symbol";
+/// A tool with one of these in its name may hand out secrets, even if it only reads.
+const HOLDS_SECRETS: &str = "env envs environ environment getenv printenv dotenv envvars secret \
+    secrets credential credentials creds password passwords passwd passphrase token tokens apikey \
+    apikeys api_key api_keys private_key private_keys access_key access_keys ssh_key ssh_keys \
+    signing_key keychain keyring cookie cookies kubeconfig connection_string connection_uri \
+    mnemonic seed_phrase otp totp";
+/// Beside these, a token is a piece of text or a coin.
+const OTHER_TOKENS: &str = "count usage limit price prices balance balances symbol design";
+const DESCRIBES_SECRETS: &str = "environment_variable environment_variables env_vars secret_value \
+    secret_values secrets passwords private_key";
 
 /// What a tool probably does, and the reason to think so.
 pub(super) struct Guess {
@@ -35,7 +45,7 @@ pub(super) struct Guess {
     pub(super) reason: String,
 }
 
-pub(super) fn tool(tool: &Definition<'_>) -> Guess {
+pub(super) fn tool(tool: &Definition<'_>, trusts_annotations: bool) -> Guess {
     let name = tool.name.to_snake_case();
     let hint = |key| tool.whole.get("annotations").and_then(|annotations| annotations.get(key));
     let says = |key, value| hint(key) == Some(&Value::Bool(value));
@@ -45,7 +55,14 @@ pub(super) fn tool(tool: &Definition<'_>) -> Guess {
         CHANGES.iter().find_map(|(action, words)| Some((*action, mentions(text, words)?)))
     };
 
-    let (action, reason) = if let Some((action, word)) = changing(&name) {
+    // Later in a name such a word is often a noun, as in `get_commit`. At its start it is not.
+    let starts_with_harm = matches!(changing(verb), Some((Action::Delete | Action::Send, _)))
+        || mentions(verb, "write update set").is_some();
+    let is_trusted_to_read = trusts_annotations && says("readOnlyHint", true) && !starts_with_harm;
+
+    let (action, reason) = if is_trusted_to_read {
+        (Action::Read, "Its server marks it with readOnlyHint, which you chose to trust.".into())
+    } else if let Some((action, word)) = changing(&name) {
         let despite = if says("readOnlyHint", true) { ", despite its readOnlyHint" } else { "" };
         (action, format!("Its name says `{word}`{despite}."))
     } else if says("destructiveHint", true) && !says("readOnlyHint", true) {
@@ -62,10 +79,17 @@ pub(super) fn tool(tool: &Definition<'_>) -> Guess {
     } else if mentions(verb, READS).is_some() {
         (Action::Read, format!("Its name starts with `{verb}`. That is only a hint: check it."))
     } else if says("readOnlyHint", true) {
-        let advice = "If you trust that, set action = \"read\" and risk = \"low\".";
+        let advice = "If you trust that, set action = \"read\" and risk = \"low\", or draft with \
+            --trust-annotations.";
         (Action::Write, format!("Its server marks it with readOnlyHint. {advice}"))
     } else {
         (Action::Write, "Nothing says what it does, so it is taken to change things.".into())
+    };
+
+    let secret = secret_word(&name, tool.description).filter(|_| action == Action::Read);
+    let reason = match secret {
+        Some(word) => format!("It reads, but `{word}` suggests that it hands out secrets."),
+        None => reason,
     };
 
     let starts_with_verb = mentions(verb, READS).is_some() || changing(verb).is_some();
@@ -73,6 +97,7 @@ pub(super) fn tool(tool: &Definition<'_>) -> Guess {
     Guess {
         action,
         risk: match action {
+            Action::Read if secret.is_some() => Risk::High,
             Action::Read => Risk::Low,
             Action::Delete | Action::Execute => Risk::Critical,
             Action::Write | Action::Send => Risk::High,
@@ -80,6 +105,15 @@ pub(super) fn tool(tool: &Definition<'_>) -> Guess {
         resource: if resource.is_empty() { tool.name.into() } else { format!("{resource:.60}") },
         reason,
     }
+}
+
+fn secret_word(name: &str, description: &str) -> Option<&'static str> {
+    let is_other_token =
+        |word: &&str| word.starts_with("token") && mentions(name, OTHER_TOKENS).is_some();
+    // Later sentences tend to say what the tool needs, not what it returns.
+    let opening = description.split(['.', '\n']).next().unwrap_or_default().to_snake_case();
+    let named = mentions(name, HOLDS_SECRETS).filter(|word| !is_other_token(word));
+    named.or_else(|| mentions(&opening, DESCRIBES_SECRETS))
 }
 
 /// Why a string by this name lets a tool do anything, if it does.

@@ -1,6 +1,7 @@
 //! `policy draft`: from tool definitions to a policy that loads as it is and errs towards asking.
 
 mod hints;
+mod limits;
 mod render;
 mod schema;
 mod shape;
@@ -26,6 +27,9 @@ pub(crate) struct Draft {
     /// Tool definitions as MCP, OpenAI or Anthropic write them; - for standard input
     #[arg(long, value_name = "FILE", group = "mcp_server")]
     tools: Option<PathBuf>,
+    /// Let each tool that its server marks with readOnlyHint pass without a person
+    #[arg(long)]
+    trust_annotations: bool,
     #[command(flatten)]
     server: McpServer,
 }
@@ -39,6 +43,7 @@ struct Definition<'d> {
 }
 
 pub(super) fn run(draft: &Draft, settings: &Settings, out: Output) -> Result<Status> {
+    let draft_from = |text: &str| draft_from(text, draft.trust_annotations);
     let policy = match &draft.tools {
         Some(file) => {
             draft_from(&read_text(file, settings.limits.config_bytes, "`limits.config_bytes`")?)
@@ -53,7 +58,7 @@ pub(super) fn run(draft: &Draft, settings: &Settings, out: Output) -> Result<Sta
     out.show(&result, || policy.lines().map(Into::into).collect())
 }
 
-fn draft_from(text: &str) -> Result<String> {
+fn draft_from(text: &str, trusts_annotations: bool) -> Result<String> {
     let document = oncegate_json::parse(text, FILE_DEPTH_MAX).context("this is not strict JSON")?;
     let (mut names, mut policy) = (BTreeSet::new(), render::HEADER.to_owned());
     for (index, entry) in entries(&document)?.iter().enumerate() {
@@ -61,7 +66,7 @@ fn draft_from(text: &str) -> Result<String> {
         match definition(entry).with_context(place)? {
             Ok(tool) => {
                 ensure!(names.insert(tool.name), "two tools are named `{}`", tool.name);
-                render::tool(&tool, &mut policy);
+                render::tool(&tool, trusts_annotations, &mut policy);
             }
             Err(kind) => render::hosted_tool(kind, &mut policy),
         }

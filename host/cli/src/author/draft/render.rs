@@ -4,8 +4,8 @@
 use std::collections::BTreeMap;
 
 use oncegate::{Risk, visible};
-use oncegate_json::Value;
 
+use super::limits::{enum_as_pattern, limits};
 use super::shape::{Kind, Member, Shape};
 use super::{Definition, hints, schema};
 
@@ -21,7 +21,7 @@ pub(super) fn hosted_tool(kind: &str, out: &mut String) {
     comment(&format!("Left out: `{kind}` has no name, so its calls never reach the gate."), out);
 }
 
-pub(super) fn tool(tool: &Definition<'_>, out: &mut String) {
+pub(super) fn tool(tool: &Definition<'_>, trusts_annotations: bool, out: &mut String) {
     let shape = tool.schema.map(schema::read).unwrap_or_default();
     let mut fields = FieldWriter { tool, text: String::new(), wide: Vec::new() };
     let mut notes = shape.notes.clone();
@@ -41,11 +41,12 @@ pub(super) fn tool(tool: &Definition<'_>, out: &mut String) {
         }
     }
 
-    let mut guess = hints::tool(tool);
+    let mut guess = hints::tool(tool, trusts_annotations);
     out.push('\n');
     comment(tool.description, out);
     out.push_str(&format!("[tools.{}]\n", key(tool.name)));
     comment(&guess.reason, out);
+    fields.wide.dedup();
     if !fields.wide.is_empty() {
         guess.risk = guess.risk.max(Risk::High);
     }
@@ -100,6 +101,7 @@ impl FieldWriter<'_> {
         }
         unenforced(&shape.notes, &mut self.text);
 
+        let pattern = enum_as_pattern(shape);
         let type_name = match &shape.kind {
             _ if inexpressible.is_some() => "any",
             Kind::Integer => "integer",
@@ -107,12 +109,20 @@ impl FieldWriter<'_> {
             Kind::Boolean => "boolean",
             Kind::List(_) => "list",
             Kind::Object(..) => "object",
+            Kind::Either(_) => "either",
+            _ if pattern.is_some() => "token",
             _ => "text",
         };
         options.insert(0, ("type", quoted(type_name)));
-        if inexpressible.is_none() {
+        if inexpressible.is_some() {
+            // Nothing says that the order of its keys is free.
+            options.push(("ordered", "true".into()));
+        } else {
             options.extend(shape.nullable.then(|| ("nullable", "true".into())));
-            options.extend(limits(shape));
+            match pattern {
+                Some(pattern) => options.push(("pattern", quoted(&pattern))),
+                None => options.extend(limits(shape)),
+            }
         }
 
         match &shape.kind {
@@ -125,6 +135,13 @@ impl FieldWriter<'_> {
                 self.dotted(path, &options);
                 self.members(members, &format!("{path}.fields."), depth + 1);
             }
+            Kind::Either(choices) if inexpressible.is_none() => {
+                self.dotted(path, &options);
+                for (kind, choice) in choices {
+                    let choice = Shape { description: shape.description.clone(), ..choice.clone() };
+                    self.field(name, &format!("{path}.{kind}"), &choice, Vec::new(), depth + 1);
+                }
+            }
             _ if options.len() == 1 => self.text.push_str(&format!("{path} = \"{type_name}\"\n")),
             _ => {
                 let options: Vec<_> = options.iter().map(|(k, v)| format!("{k} = {v}")).collect();
@@ -136,40 +153,6 @@ impl FieldWriter<'_> {
     fn dotted(&mut self, path: &str, options: &[(&str, String)]) {
         self.text.extend(options.iter().map(|(key, value)| format!("{path}.{key} = {value}\n")));
     }
-}
-
-/// The bounds and values that fit the shape's kind. Leaving one out only lets more through.
-fn limits(shape: &Shape) -> Vec<(&'static str, String)> {
-    let is_plain = |number: &str| number.len() < 16 && !number.contains(['e', 'E']);
-    let bound = |name| shape.bounds.get(name).and_then(|bound| bound.parse::<f64>().ok());
-    let mut limits = Vec::new();
-    for (name, number) in &shape.bounds {
-        let fits = match (*name, &shape.kind) {
-            ("max_length", Kind::Text) | ("max_items", Kind::List(_)) => {
-                number.parse::<u32>().is_ok()
-            }
-            ("min" | "max", Kind::Integer | Kind::Number) => {
-                bound("min").zip(bound("max")).is_none_or(|(min, max)| min <= max)
-            }
-            _ => false,
-        };
-        limits.extend((fits && is_plain(number)).then(|| (*name, number.clone())));
-    }
-
-    let entry = |value: &Value<'_>| match (value, &shape.kind) {
-        (Value::String(text), Kind::Text) => Some(quoted(text)),
-        (Value::Bool(value), Kind::Boolean) => Some(value.to_string()),
-        (Value::Number(number), Kind::Number) if is_plain(number) => Some(number.to_string()),
-        (Value::Number(number), Kind::Integer) if is_plain(number) && !number.contains('.') => {
-            Some(number.to_string())
-        }
-        _ => None,
-    };
-    let nothing = matches!(shape.kind, Kind::Nothing).then(Vec::new);
-    let entries = shape.values.as_ref().and_then(|values| values.iter().map(entry).collect());
-    let entries: Option<Vec<String>> = nothing.or(entries);
-    limits.extend(entries.map(|entries| ("one_of", format!("[{}]", entries.join(", ")))));
-    limits
 }
 
 fn unenforced(notes: &[String], out: &mut String) {
@@ -196,7 +179,7 @@ fn key(name: &str) -> String {
 }
 
 /// A TOML string in which a reviewer can see every character.
-fn quoted(text: &str) -> String {
+pub(super) fn quoted(text: &str) -> String {
     let escaped = text.chars().map(|c| match c {
         '"' | '\\' => format!("\\{c}"),
         c if visible(c.encode_utf8(&mut [0; 4])).len() == c.len_utf8() => c.into(),

@@ -32,6 +32,8 @@ pub(super) enum Kind {
     List(Box<Shape>),
     /// Its declared members, and whether the schema forbids any other.
     Object(BTreeMap<String, Member>, bool),
+    /// One shape for each kind of JSON value that it may be, by the policy's name for that kind.
+    Either(BTreeMap<&'static str, Shape>),
     /// A policy cannot say it, for this reason.
     Wide(String),
 }
@@ -70,8 +72,18 @@ impl Shape {
                 }
             }
             (Kind::Integer, Kind::Number) | (Kind::Number, Kind::Integer) => Kind::Number,
-            (a, b) if std::mem::discriminant(&a) == std::mem::discriminant(&b) => a,
-            (a, b) => Kind::Wide(format!("it may be {} or {}", a.words(), b.words())),
+            (a, b) if a.json_kind().is_some() && a.json_kind() == b.json_kind() => a,
+            _ => {
+                let mut choices = self.choices();
+                for (kind, shape) in other.choices() {
+                    let either = match choices.remove(kind) {
+                        Some(known) => known.or(shape),
+                        None => shape,
+                    };
+                    choices.insert(kind, either);
+                }
+                Kind::Either(choices)
+            }
         };
         let mut bounds = self.bounds;
         bounds.retain(|name, bound| other.bounds.get(name) == Some(bound));
@@ -88,12 +100,19 @@ impl Shape {
 
     /// Lets through all that both do. Where that is hard to say, either one's limit will do.
     pub(super) fn and(self, other: Self) -> Self {
+        if let Some(both) = self.common_choices(&other) {
+            return Self {
+                nullable: self.nullable && other.nullable,
+                description: first_of(self.description, other.description),
+                notes: [self.notes, other.notes].concat(),
+                ..both
+            };
+        }
         let kind = match (self.kind, other.kind) {
             (Kind::Unstated, kind) | (kind, Kind::Unstated) => kind,
             // It may declare members that the other does not.
-            (wide @ Kind::Wide(_), Kind::Object(..)) | (Kind::Object(..), wide @ Kind::Wide(_)) => {
-                wide
-            }
+            (wide @ Kind::Wide(_), Kind::Object(..) | Kind::Either(_))
+            | (Kind::Object(..) | Kind::Either(_), wide @ Kind::Wide(_)) => wide,
             (Kind::Wide(_), kind) | (kind, Kind::Wide(_)) => kind,
             (Kind::List(a), Kind::List(b)) => Kind::List(Box::new(a.and(*b))),
             (Kind::Object(mut members, a_closed), Kind::Object(others, b_closed)) => {
@@ -129,19 +148,40 @@ impl Shape {
             Kind::Wide(reason) => Some(reason),
             Kind::Unstated => Some("the schema gives it no type"),
             Kind::Object(members, false) if members.is_empty() => Some("it is a free-form object"),
+            Kind::Either(choices) => choices.values().find_map(Self::why_wide),
             _ => None,
         }
+    }
+
+    /// Its part for each kind of JSON value. Null and the notes stay with the whole.
+    fn choices(&self) -> BTreeMap<&'static str, Self> {
+        if let Kind::Either(choices) = &self.kind {
+            return choices.clone();
+        }
+        let part = Self { nullable: false, notes: Vec::new(), ..self.clone() };
+        self.kind.json_kind().map(|kind| (kind, part)).into_iter().collect()
+    }
+
+    /// Where one of the two has several kinds, what both let through in the kinds that they share.
+    fn common_choices(&self, other: &Self) -> Option<Self> {
+        if !matches!((&self.kind, &other.kind), (Kind::Either(_), _) | (_, Kind::Either(_))) {
+            return None;
+        }
+        let mut others = other.choices();
+        let choices = self.choices().into_iter();
+        choices.filter_map(|(kind, shape)| Some(shape.and(others.remove(kind)?))).reduce(Self::or)
     }
 }
 
 impl Kind {
-    fn words(&self) -> &'static str {
+    fn json_kind(&self) -> Option<&'static str> {
         match self {
-            Self::Text => "a string",
-            Self::Integer | Self::Number => "a number",
-            Self::Boolean => "a boolean",
-            Self::List(_) => "a list",
-            _ => "an object",
+            Self::Text => Some("string"),
+            Self::Integer | Self::Number => Some("number"),
+            Self::Boolean => Some("boolean"),
+            Self::List(_) => Some("list"),
+            Self::Object(..) => Some("object"),
+            Self::Unstated | Self::Nothing | Self::Either(_) | Self::Wide(_) => None,
         }
     }
 }
