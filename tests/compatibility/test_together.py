@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from support.databases import Postgres, Redis
-from support.gate import ALICE, REFUNDS, Gate, refund
+from support.gate import ALICE, REFUNDS, ROOT, UNATTENDED, Gate, refund
+from support.watching import END
 
 RELEASED = Path(os.environ["RELEASED_BINARY"])
 
@@ -63,3 +64,41 @@ def test_each_reads_all_that_the_other_writes(gates, order):
     for command in ["person list", "key list", "policy list", "budgets"]:
         assert first.json(*command.split()) == second.json(*command.split())
     assert first.json("audit", "replay")["ok"] and second.json("audit", "replay")["ok"]
+
+
+@pytest.mark.parametrize("first_write", ["target", "ceiling"])
+def test_the_release_fails_closed_from_the_first_write_that_needs_format_2(gates, first_write):
+    old, new = gates
+    app = old.init(REFUNDS).app_key()
+    running, current = old.serve(), new.serve()
+    spent, live = (running.post("/v1/issue", app, refund(18, **ALICE))["token"] for _ in range(2))
+    assert running.post("/v1/redeem", app, refund(18, token=spent, agent="bot")).status == 200
+
+    if first_write == "target":
+        assert current.post("/v1/issue", app, refund(1, target="staging", **ALICE)).status == 200
+    else:
+        new.key("reader", "executor", "--permission", "read:*")
+    calls = [refund(18, token=token, agent="bot") for token in (spent, live)]
+    assert running.post("/v1/redeem", app, calls[1])["code"] == "UNAVAILABLE"
+    assert running.post("/v1/authorize", app, refund(1, **ALICE))["code"] == "UNAVAILABLE"
+    assert running.get("/readyz").status == 503
+    assert "format version 2" in old.run("status", status=2).stderr
+
+    answers = [current.post("/v1/redeem", app, call) for call in calls]
+    assert (answers[0]["code"], answers[1]["message"]) == ("REPLAY", "64.00 CNY left today")
+    assert new.json("audit", "replay")["ok"]
+
+
+def test_a_rollback_under_the_release_outlives_the_first_start_of_today(gates):
+    old, new = gates
+    with (old.dir / "oncegate.toml").open("a") as settings:
+        settings.write(
+            '\n[server]\nwatch_policy = "../watched.toml"\nwatch_module = "../module.wasm"'
+        )
+    (old.folder / "module.wasm").symlink_to(ROOT / "tests/frozen/1/module.wasm")
+    for policy in [REFUNDS, UNATTENDED]:
+        old.write("watched.toml", policy + END)
+        old.serve().stop()
+    strict = old.json("policy", "rollback")["policy_version"]
+    new.serve().stop()
+    assert new.json("status")["policy_version"] == strict

@@ -65,6 +65,15 @@ def test_arguments_cross_the_wire_digit_for_digit_and_duplicates_are_refused(gat
     assert read(smuggled).status == 400
 
 
+def test_an_executors_key_states_no_more_than_its_ceiling(gate):
+    key = gate.init(UNATTENDED).key("app", "executor", "--permission", "*:orders", "--agent", "bot")
+    server, within = gate.serve(), ALICE | {"permissions": ["write:orders"]}
+    assert server.post("/v1/authorize", key, refund(1, **within)).status == 200
+    for beyond in [ALICE, within | {"agent": "other"}]:
+        refused = server.post("/v1/authorize", key, refund(1, **beyond))
+        assert (refused.status, refused["code"]) == (403, "PERMISSION_DENIED")
+
+
 def test_an_agent_cannot_vouch_for_itself_or_see_anothers_intents(gate):
     gate.init()
     reader = gate.key("reader", "agent", "--user", "alice", "--permission", "read:orders")

@@ -25,6 +25,7 @@ from support.gate import (
 )
 from support.load import BROKEN, callers, http_drill
 from support.programs import nginx
+from support.watching import change_back_while_stopped
 
 KINDS = [Postgres, Redis]
 
@@ -41,10 +42,14 @@ def init(gate, url, policy):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_ledger_suite_passes_unchanged(gate, kind):
-    modules = "approvals budgets ledger proofs races shipping simulation swaps tokens"
+    modules = "approvals attempts budgets ceilings clocks erasure ledger proofs races secrets"
+    modules += " shipping simulation swaps targets tokens"
     suite = ["cargo", "test", "--locked", "--workspace", "--test", "product", "--", "--skip=sqlite"]
     with kind() as database:
-        env = gate.env | {"TEST_LEDGER": database.base_url()}
+        env = gate.env | {
+            "TEST_LEDGER": database.base_url(),
+            "TEST_LEDGER_FOLDER": str(database.folder),
+        }
         subprocess.run(suite + [f"{m}::" for m in modules.split()], cwd=ROOT, env=env, check=True)
 
 
@@ -149,6 +154,35 @@ def test_an_erased_name_leaves_the_databases_files(database, gate):
     assert is_stored()
     gate.run("audit", "erase", "--user", "erasable-person")
     eventually(lambda: not is_stored())
+
+
+def test_a_command_that_only_opens_a_gate_leaves_an_empty_database_empty(database, gate):
+    gate.init().env["ONCEGATE_LEDGER_URL"] = url = database.new_url()
+    for command in ["audit verify", "audit replay", "status"]:
+        assert "there is no gate in" in gate.run(*command.split(), status=2).stderr
+    if isinstance(database, Postgres):
+        assert (
+            database.sql("SELECT count(*) FROM pg_tables WHERE tablename ~ 'oncegate'", url) == "0"
+        )
+    else:
+        count = ["redis-cli", "--no-auth-warning", "-u", url.replace("//:", "//default:"), "dbsize"]
+        assert subprocess.run(count, capture_output=True, text=True).stdout.strip() == "0"
+
+
+def test_a_password_from_the_environment_stays_out_of_the_settings(database, gate):
+    url = database.new_url()
+    if isinstance(database, Postgres):
+        url += f"?sslmode=disable&password={PASSWORD}"
+    gate.env["ONCEGATE_LEDGER_URL"] = url
+    gate.run("init")
+    settings = (gate.dir / "oncegate.toml").read_text()
+    assert PASSWORD not in settings and f"localhost:{database.port}/" in settings
+    gate.run("status")
+
+
+def test_a_watched_policy_that_changed_back_while_stopped_is_activated(database, gate):
+    gate.env["ONCEGATE_LEDGER_URL"] = database.new_url()
+    change_back_while_stopped(gate)
 
 
 def test_plain_sql_reads_the_audit_log_in_postgres(gate):

@@ -15,8 +15,7 @@ from support.gate import ALICE, LOGIN, REFUNDS, ROOMY, ROOT, eventually, free_po
 from support.load import BROKEN, callers, http_drill
 from support.programs import listening
 from support.receiver import WEBHOOK_SECRET, webhook
-
-END = "# end of policy\n"
+from support.watching import END, change_back_while_stopped
 
 
 def mismatch(server, app):
@@ -96,6 +95,17 @@ def test_prometheus_scrapes_the_gate_and_a_mismatch_fires_its_alert(gate):
         mismatch(server, app)
         (alert,) = eventually(lambda: series("ALERTS"))
     assert alert["metric"]["alertname"] == "OncegateIntentMismatch"
+
+
+def test_a_watched_policy_that_changed_back_while_stopped_is_activated(gate):
+    change_back_while_stopped(gate)
+
+
+def test_serve_says_when_the_policy_runs_an_older_built_in_module(gate):
+    server = gate.init(REFUNDS, "", "--module", ROOT / "tests/frozen/1/module.wasm").serve()
+    (event,) = server.events("status_warning")
+    assert "`oncegate policy upgrade`" in event["warning"]
+    assert server.greeting["warnings"] == [event["warning"]]
 
 
 def test_a_watched_policy_follows_a_symlink_swap_and_never_loads_half(gate):

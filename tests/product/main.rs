@@ -9,10 +9,14 @@
 
 mod approvals;
 mod arguments;
+mod attempts;
 mod budgets;
+mod ceilings;
 mod cli;
+mod clocks;
 mod config;
 mod drafts;
+mod erasure;
 mod fields;
 mod fixtures;
 mod frozen;
@@ -29,6 +33,8 @@ mod shipping;
 mod simulation;
 mod support;
 mod swaps;
+mod targets;
 mod tokens;
+mod upgrades;
 mod values;
 mod warnings;

@@ -226,7 +226,7 @@ fn erasing_takes_the_person_out_and_keeps_the_proof_and_the_budget() {
     assert_eq!(desk.audit().last().unwrap().event, Event::Erase);
     let stored = serde_json::json!([desk.audit(), desk.gate.balances(None, 9).unwrap()]);
     for text in ["erasable-person", "private-order"] {
-        assert!(!is_on_disk(desk.dir.path(), text) && !stored.to_string().contains(text));
+        assert!(!outlives_erasure(desk.dir.path(), text) && !stored.to_string().contains(text));
     }
     assert!(!desk.redeem(&token, &private("1")).is_allow());
     assert_eq!(left(&desk.authorize(&private("5"))), "50.00 CNY");

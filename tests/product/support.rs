@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use oncegate::{
     Approver, Builder, Call, Caller, Code, Decision, Gate, ManualClock, PolicySource, Record,
-    Redemption, Settings,
+    Redemption, Settings, audit,
 };
 use serde_json::Value;
 use tempfile::TempDir;
@@ -149,12 +149,38 @@ pub(crate) fn redemption(token: &str, call: &Call) -> Redemption {
     Redemption::new(&call.caller.agent, &call.tool, &call.arguments, token)
 }
 
-/// Whether any file under `dir` holds `text`. The gate may be running in this process, and closing
-/// a file would drop its locks, so another process looks.
+#[track_caller]
+pub(crate) fn assert_replays(gate: &Gate) {
+    let trust = audit::Trust::new(&gate.checkpoint().unwrap().public_key).unwrap();
+    let replayed = audit::replay(gate, &trust, gate.settings()).unwrap();
+    assert!(replayed.ok, "{replayed:#?}");
+}
+
+/// Whether `text` is in any file under `dir`, or in one of the database server's.
 pub(crate) fn is_on_disk(dir: &Path, text: &str) -> bool {
-    let status = Command::new("grep").args(["-rqaF", "-e", text]).arg(dir).status().unwrap();
-    assert!(matches!(status.code(), Some(0 | 1)));
-    status.success()
+    search_files(dir, text, &[])
+}
+
+/// The same, but for Postgres's write-ahead log, which keeps old rows until it is recycled.
+pub(crate) fn outlives_erasure(dir: &Path, text: &str) -> bool {
+    search_files(dir, text, &["--exclude-dir=pg_wal"])
+}
+
+/// The gate may be running in this process, and closing a file would drop its locks, so another
+/// process looks.
+fn search_files(dir: &Path, text: &str, options: &[&str]) -> bool {
+    let mut grep = Command::new("grep");
+    grep.args(["-rqsaF", "-e", text]).args(options).arg(dir);
+    if let Ok(server) = std::env::var("TEST_LEDGER") {
+        grep.arg(std::env::var("TEST_LEDGER_FOLDER").unwrap());
+        if server.starts_with("postgres") {
+            let flushed = Command::new("psql").args([&server, "-Xqc", "CHECKPOINT"]).status();
+            assert!(flushed.unwrap().success());
+        }
+    }
+    // A server may remove a file during the search, and then it is made again.
+    let mut statuses = (0..20).map(|_| grep.status().unwrap().code());
+    statuses.find(|status| matches!(status, Some(0 | 1))).unwrap() == Some(0)
 }
 
 /// An empty working folder for the binary.

@@ -51,6 +51,14 @@ impl Connection {
         Ok(Self(Way::Remote { client, url, key: key.trim().into(), patience }))
     }
 
+    /// A hash of `text` from which nobody can guess it without this connection's secret.
+    pub fn fingerprint(&self, text: &str) -> Digest {
+        match &self.0 {
+            Way::Local(context) => context.gate.fingerprint(text),
+            Way::Remote { key, .. } => Digest::of_parts(&[key.as_bytes(), text.as_bytes()]),
+        }
+    }
+
     /// Carries out an operation. `id` is its path's parameter, if it has one.
     pub fn send<O: Operation>(&self, id: &str, input: O::Input) -> Result<O::Output> {
         let (client, mut url, key, patience) = match &self.0 {

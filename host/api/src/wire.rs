@@ -36,6 +36,9 @@ inputs! {
         pub permissions: Option<Vec<String>>,
         /// Facts that a policy may use.
         pub attributes: Option<BTreeMap<String, String>>,
+        /// Where the call will run. The approver sees it, and the approval is good nowhere else.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub target: Option<String>,
         /// A shorter life for the token, in seconds.
         #[serde(default, deserialize_with = "whole")]
         pub ttl: Option<u64>,
@@ -54,6 +57,9 @@ inputs! {
         pub token: String,
         /// The agent that showed it, as the executor has authenticated it.
         pub agent: String,
+        /// Where the call is about to run. It must be the token's target, if that has one.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub target: Option<String>,
         /// An id for this try. A repeat of an allowed one says `same_attempt`.
         pub attempt: Option<String>,
     }

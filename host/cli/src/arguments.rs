@@ -10,7 +10,7 @@ use crate::commands::calls::CallCommand;
 use crate::commands::intents::IntentCommand;
 use crate::commands::policies::PolicyCommand;
 use crate::commands::state::{Init, LedgerCommand, StateCommand};
-use crate::commands::{backtest::Backtest, mcp::Mcp, serve::Serve};
+use crate::commands::{backtest::Backtest, mcp::Mcp, serve::Serve, upgrade::Upgrade};
 use crate::options::GlobalOptions;
 
 /// A gate between AI agents and their tools: each approval is good for one exact call, once.
@@ -88,6 +88,8 @@ pub(crate) enum Policy {
     Backtest(Backtest),
     /// Backtest a candidate on each new call, as the log grows
     Shadow(Backtest),
+    /// Backtest the active policy on the current built-in module, and move it there
+    Upgrade(Upgrade),
     #[command(flatten)]
     Author(AuthorCommand),
 }

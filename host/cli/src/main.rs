@@ -34,7 +34,7 @@ fn main() -> ExitCode {
 
 fn run(cli: &Cli, out: Output) -> anyhow::Result<Status> {
     use arguments::Policy;
-    use commands::{access, audit, backtest, calls, intents, mcp, policies, serve, state};
+    use commands::{access, audit, backtest, calls, intents, mcp, policies, serve, state, upgrade};
     let options = &cli.options;
     match &cli.command {
         Command::Demo => author::demo::run(out),
@@ -47,6 +47,7 @@ fn run(cli: &Cli, out: Output) -> anyhow::Result<Status> {
         Command::Policy(Policy::Operate(command)) => policies::run(options, command, out),
         Command::Policy(Policy::Backtest(arguments)) => backtest::run(options, arguments, out),
         Command::Policy(Policy::Shadow(arguments)) => backtest::shadow(options, arguments, out),
+        Command::Policy(Policy::Upgrade(arguments)) => upgrade::run(options, arguments, out),
         Command::Policy(Policy::Author(command)) => author::run(options, command, out),
         Command::Audit(command) => audit::run(options, command, out),
         Command::Key(command) => access::keys(&options.connect()?, command, out),

@@ -37,7 +37,8 @@ pub struct Identity {
     pub roles: BTreeSet<Role>,
     /// The person whom an agent acts for, or who approves. By default `name`.
     pub user: Option<String>,
-    /// For an agent, its user's permissions.
+    /// For an agent, its user's permissions. For an executor or an issuer, the most that it may
+    /// state; if there are none, it may state any.
     #[serde(default)]
     pub permissions: Vec<String>,
     /// For an agent, facts that a policy may use.
@@ -46,6 +47,9 @@ pub struct Identity {
     /// For an approver, the groups that they are in.
     #[serde(default)]
     pub groups: Vec<String>,
+    /// For an executor or an issuer, the only agents for which it may speak, if there are any.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub agents: Vec<String>,
 }
 
 impl Identity {
@@ -57,6 +61,12 @@ impl Identity {
     /// Whether it has any of `roles`.
     pub fn has(&self, roles: &[Role]) -> bool {
         roles.iter().any(|role| self.roles.contains(role))
+    }
+
+    /// Whether it says who calls, but only within its `permissions` or `agents`.
+    pub fn has_ceiling(&self) -> bool {
+        self.has(&[Role::Executor, Role::Issuer])
+            && !(self.permissions.is_empty() && self.agents.is_empty())
     }
 
     /// The person behind it.

@@ -129,7 +129,7 @@ pub fn field_names(arguments: &Value<'_>) -> Vec<String> {
 /// Where two masked calls with different hashes differ. If nothing visible does, a secret does.
 pub fn differing_fields(approved: &JsonText, shown: &JsonText) -> Vec<String> {
     let [Ok(approved), Ok(shown)] =
-        [approved, shown].map(|t| oncegate_json::parse(&t.0, DEPTH_MAX))
+        [approved, shown].map(|t| oncegate_json::parse_in_order(&t.0, DEPTH_MAX))
     else {
         return Vec::new();
     };
@@ -148,6 +148,11 @@ fn compare(
     match (a, b) {
         _ if names.len() == NAMES_MAX => {}
         (Some(Value::Object(a)), Some(Value::Object(b))) => {
+            let shared_in_a = a.iter().map(|(key, _)| key).filter(|key| b.get(key).is_some());
+            let shared_in_b = b.iter().map(|(key, _)| key).filter(|key| a.get(key).is_some());
+            if shared_in_a.ne(shared_in_b) {
+                return names.push(path.into());
+            }
             for (key, _) in a.iter().chain(b.iter().filter(|(key, _)| a.get(key).is_none())) {
                 let path = format!("{path}{}{key:.64}", if path.is_empty() { "" } else { "." });
                 compare(a.get(key), b.get(key), &path, blame_secrets, names);
@@ -171,7 +176,7 @@ mod tests {
 
     fn masked(text: &str, secrets: &[&str]) -> Masked {
         let secrets: Vec<String> = secrets.iter().map(|&pointer| pointer.into()).collect();
-        Masked::new(oncegate_json::parse(text, 9).unwrap(), &secrets, None)
+        Masked::new(oncegate_json::parse_in_order(text, 9).unwrap(), &secrets, None)
     }
 
     #[test]
@@ -194,5 +199,9 @@ mod tests {
             ["b.c[1]", "gone", "new"]
         );
         assert_eq!(differing(approved, r#"{"a":1,"b":{"c":[1,2]},"gone":0,"s":2}"#), ["s"]);
+        assert_eq!(
+            differing(r#"{"b":{"y":1,"x":1},"s":1}"#, r#"{"b":{"x":1,"y":1},"s":1}"#),
+            ["b"]
+        );
     }
 }

@@ -134,6 +134,14 @@ pub struct Personal {
     /// The attributes that the policy saw.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub attributes: BTreeMap<String, String>,
+    /// The name of a tool that the policy does not declare. Reading a record moves it to `tool`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    #[doc(hidden)]
+    pub undeclared_tool: Option<String>,
+    /// Where the call was to run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target: Option<String>,
     /// Canonical, with secrets masked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arguments: Option<JsonText>,
@@ -149,6 +157,9 @@ pub struct Personal {
     /// For a mismatch, what had been approved.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approved_arguments: Option<JsonText>,
+    /// For a mismatch, where it had been approved to run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approved_target: Option<String>,
     /// The arguments at fault, or those that differ.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub fields: Vec<String>,
@@ -242,6 +253,9 @@ impl Record {
         self.personal.acting_on_behalf_of.get_or_insert_with(|| intent.caller.user.clone());
         self.personal.args_hash.get_or_insert(intent.args_hash);
         self.personal.approvers.clone_from(&intent.approvals);
+        if self.personal.target.is_none() {
+            self.personal.target.clone_from(&intent.target);
+        }
     }
 
     /// Notes the answer. The message is not kept: a module's may quote the raw call.

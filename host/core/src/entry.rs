@@ -56,7 +56,9 @@ impl Entry {
     pub fn parse(&self) -> serde_json::Result<Record> {
         let mut personal: Personal = serde_json::from_str(&self.personal)?;
         personal.args_hash = personal.args_hash.or_else(|| plain_hash(&personal));
-        Ok(Record { personal, ..serde_json::from_str(&self.record)? })
+        let mut record: Record = serde_json::from_str(&self.record)?;
+        record.tool = record.tool.or(personal.undeclared_tool.take());
+        Ok(Record { personal, ..record })
     }
 
     fn personal_hash(&self) -> Digest {

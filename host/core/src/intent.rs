@@ -40,7 +40,16 @@ impl Caller {
         self
     }
 
-    /// The key under which the same call (user, agent, tool and hash) is found again.
+    /// The key under which the same call (user, agent, tool, hash and target) is found again.
+    pub fn call_key_on(&self, target: Option<&str>, tool: &str, args_hash: &Digest) -> Digest {
+        let key = self.call_key(tool, args_hash);
+        match target {
+            Some(target) => Digest::of_parts(&[&key.0, target.as_bytes()]),
+            None => key,
+        }
+    }
+
+    /// [`Caller::call_key_on`] for a call with no target.
     pub fn call_key(&self, tool: &str, args_hash: &Digest) -> Digest {
         Digest::of_parts(&[
             self.user.as_bytes(),
@@ -120,7 +129,7 @@ impl State {
 pub struct Intent {
     /// Its name.
     pub id: IntentId,
-    /// The audit record with which it was stored, once it has been.
+    /// Once it is stored, the audit record with which it last got a deadline.
     pub stored_with: Option<u64>,
     /// Where it stands.
     pub state: State,
@@ -132,6 +141,8 @@ pub struct Intent {
     pub caller: Caller,
     /// The tool's name.
     pub tool: String,
+    /// The only place where it may run, if it names one.
+    pub target: Option<String>,
     /// The tool's action.
     pub action: Action,
     /// The tool's resource.
@@ -166,6 +177,16 @@ impl Intent {
     /// Whether the ledger has it. A call that is only being judged has an intent too.
     pub fn is_stored(&self) -> bool {
         self.stored_with.is_some()
+    }
+
+    /// Whether all that it said of anyone has been erased. No call has a user without a name.
+    pub fn is_erased(&self) -> bool {
+        self.caller.user.is_empty()
+    }
+
+    /// The key under which its call is found again.
+    pub fn call_key(&self) -> Digest {
+        self.caller.call_key_on(self.target.as_deref(), &self.tool, &self.args_hash)
     }
 
     /// Whether the approvals so far satisfy `quorum`.

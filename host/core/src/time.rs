@@ -4,6 +4,9 @@ use std::str::FromStr;
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+/// How far two good clocks may differ.
+const SKEW_MS: i64 = 60_000;
+
 /// An instant, to the millisecond. It is RFC 3339 in text.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Time(i64);
@@ -33,6 +36,20 @@ impl Time {
     #[must_use]
     pub fn plus_seconds(self, seconds: impl Into<i64>) -> Self {
         Self(self.0.saturating_add(seconds.into().saturating_mul(1000)))
+    }
+
+    /// Whether it is later than `other` by more than two good clocks would differ.
+    #[doc(hidden)]
+    pub fn is_well_after(self, other: Self) -> bool {
+        self.0.saturating_sub(other.0) > SKEW_MS
+    }
+
+    /// Whether something that lives from `start` until `end` is alive now. If it starts more than
+    /// its whole life from now, one of two clocks is wrong, and it is not.
+    #[doc(hidden)]
+    pub fn is_within(self, start: Self, end: Self) -> bool {
+        let (ahead, life) = (start.0.saturating_sub(self.0), end.0.saturating_sub(start.0));
+        self < end && ahead <= life.max(SKEW_MS)
     }
 
     pub(crate) fn timestamp(self) -> Timestamp {

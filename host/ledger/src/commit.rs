@@ -78,6 +78,7 @@ impl Leader {
                 let mut txn = Txn::begin(snapshot, &shared.options, true)?;
                 batch.jobs.iter().try_for_each(|job| job.run(&mut txn))?;
                 txn.prune()?;
+                txn.keep_clock_history()?;
                 txn.finish()
             });
         }

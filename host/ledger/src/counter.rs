@@ -62,6 +62,11 @@ impl Counter {
         counted.fold(Decimal::ZERO, |total, sum| total.saturating_add(sum.amount))
     }
 
+    /// The date of its latest charge.
+    pub fn last_charged(&self) -> Time {
+        self.sums.last().map_or_else(Time::default, |sum| sum.last)
+    }
+
     pub(crate) fn charge(&mut self, charge: &Charge, now: Time) {
         self.limit = charge.limit;
         self.owner.clone_from(&charge.owner);

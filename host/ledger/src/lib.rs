@@ -17,17 +17,22 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use oncegate_core::{Digest, IntentId};
+use oncegate_core::{Digest, IntentId, Time};
 
 pub use counter::Counter;
-pub use rules::{Activation, Answer, Executor, Proposal, Refusal, Ruling, Spend, Step};
+pub use rules::{
+    Activation, Answer, AttemptCheck, Executor, IntentPage, Proposal, Refusal, Ruling, Shelf,
+    Spend, Step,
+};
 pub use tally::Tally;
 pub use txn::Txn;
 pub use values::{Head, StoredPolicy, TreeEdge};
 
 /// What the rules may be told from outside.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Options {
+    /// Read at the start of each transaction, once it has its turn.
+    pub clock: Arc<dyn Fn() -> Time + Send + Sync>,
     /// How long a request waits for a person.
     pub approval_seconds: u32,
     /// How long an approval waits for collection.
@@ -58,6 +63,12 @@ pub enum Error {
     /// The call was judged by a policy that is no longer active: judge it again by this one.
     #[error("the active policy has changed")]
     Stale(Digest),
+    /// The store has never held a ledger.
+    #[error("the database holds no gate")]
+    Absent,
+    /// An attempt of this id has spent a call under this policy: see whether that is this call.
+    #[error("the attempt has been made under another policy")]
+    AttemptedUnder(Digest),
     /// The credential with which the caller was let in no longer holds.
     #[error("the credential is unknown, expired or revoked")]
     CredentialLapsed,
@@ -95,6 +106,15 @@ impl Wait {
     }
 }
 
+/// What opening does with a store that has never held a ledger.
+#[derive(Clone, Copy, PartialEq)]
+pub enum IfAbsent {
+    /// It makes an empty one.
+    Create,
+    /// It writes nothing, and fails with [`Error::Absent`].
+    Fail,
+}
+
 /// A ledger. Clones share it.
 #[derive(Clone)]
 pub struct Ledger(Arc<Shared>);
@@ -106,23 +126,25 @@ struct Shared {
 }
 
 impl Ledger {
-    /// Opens the SQLite file at `path`, which must exist. An empty file becomes an empty ledger.
-    pub fn open_sqlite(path: &Path, options: Options) -> Result<Self> {
-        Ok(Self::over(store::sqlite::Sqlite::open(path, options.lock_timeout)?, options))
+    /// Opens the SQLite file at `path`, which must exist.
+    pub fn open_sqlite(path: &Path, options: Options, if_absent: IfAbsent) -> Result<Self> {
+        Ok(Self::over(store::sqlite::Sqlite::open(path, options.lock_timeout, if_absent)?, options))
     }
 
-    /// Opens the ledger in a database server, and sets it up if it is new.
-    pub fn connect(url: &str, options: Options) -> Result<Self> {
+    /// Opens the ledger in a database server.
+    pub fn connect(url: &str, options: Options, if_absent: IfAbsent) -> Result<Self> {
         match url.split_once("://").unzip().0 {
             #[cfg(feature = "postgres")]
             Some("postgres" | "postgresql") => {
-                Ok(Self::over(store::postgres::open(url, &options)?, options))
+                Ok(Self::over(store::postgres::open(url, &options, if_absent)?, options))
             }
             #[cfg(feature = "redis")]
-            Some("redis" | "rediss") => Ok(Self::over(store::redis::open(url, &options)?, options)),
+            Some("redis" | "rediss") => {
+                Ok(Self::over(store::redis::open(url, &options, if_absent)?, options))
+            }
             // The URL is not quoted: it may hold a password.
             _ => {
-                _ = options;
+                _ = (options, if_absent);
                 let message = "a ledger's URL starts with `sqlite:` or, in a build with that Cargo \
                     feature, with `postgres://`, `redis://` or `rediss://`";
                 Err(Error::Incompatible(message.into()))

@@ -7,6 +7,7 @@ use oncegate_core::{Debit, Entry, Record, Time};
 
 use crate::format::{Format, Space, Stored, decode, decode_head, encode, encode_head, key};
 use crate::store::{Changes, Snapshot};
+use crate::values::ClockHistory;
 use crate::{Counter, Head, Options, Result, damaged};
 
 /// One view of the ledger, and the changes made to it so far.
@@ -23,8 +24,11 @@ pub struct Txn<'t> {
     last_seq: Option<u64>,
     /// Decoded once for a batch, in which many calls may charge one counter. `true` once changed.
     counters: BTreeMap<Vec<u8>, (Counter, bool)>,
-    /// The time of the latest record, which is the transaction's only clock.
-    pub(crate) now: Option<Time>,
+    /// The time at its start, by which things run out. A record has the time at which its call came.
+    pub(crate) now: Time,
+    has_records: bool,
+    /// Once it has been read: as this transaction leaves it, and whether that is a change.
+    pub(crate) clock_history: Option<(ClockHistory, bool)>,
 }
 
 impl<'t> Txn<'t> {
@@ -37,7 +41,7 @@ impl<'t> Txn<'t> {
             Some(bytes) => decode_head(&bytes)?,
             None => Default::default(),
         };
-        let (changes, last_seq, counters, now) = Default::default();
+        let (changes, last_seq, counters) = Default::default();
         Ok(Self {
             snapshot,
             options,
@@ -48,7 +52,9 @@ impl<'t> Txn<'t> {
             changes,
             last_seq,
             counters,
-            now,
+            now: (options.clock)(),
+            has_records: false,
+            clock_history: None,
         })
     }
 
@@ -74,13 +80,23 @@ impl<'t> Txn<'t> {
         &self.head
     }
 
+    /// For a write that an older Oncegate could read, but would not enforce.
+    pub(crate) fn require_format_2(&mut self) {
+        self.format = self.format.max(Format::Two);
+    }
+
+    /// The number of this transaction's first record.
+    pub(crate) fn first_seq(&mut self) -> Result<u64> {
+        Ok(self.next_seq()? - self.records_added() as u64)
+    }
+
     pub(crate) fn records_added(&self) -> usize {
         self.changes.appended.len()
     }
 
     /// Whether a commit would write anything.
     pub fn has_changes(&self) -> bool {
-        !self.changes.state.is_empty() || self.now.is_some() || self.has_new_head()
+        !self.changes.state.is_empty() || self.has_records || self.has_new_head()
     }
 
     fn has_new_head(&self) -> bool {
@@ -172,7 +188,7 @@ impl<'t> Txn<'t> {
 
     /// Adds `record` to the audit log.
     pub fn append(&mut self, mut record: Record) -> Result<()> {
-        self.now = Some(record.ts);
+        self.has_records = true;
         if !self.will_commit {
             return Ok(());
         }

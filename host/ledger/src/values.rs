@@ -65,3 +65,35 @@ pub(crate) struct Cursor {
     pub(crate) holder: u64,
     pub(crate) held_until: Time,
 }
+
+/// The intent that an attempt spent.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Attempt {
+    pub(crate) intent: IntentId,
+    /// The key of its [`AttemptId`], which is pruned with it.
+    pub(crate) id_key: Option<Digest>,
+}
+
+/// All that one executor has spent under one attempt id, for one caller, tool and target.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct AttemptId {
+    /// The policies that spelt those calls.
+    pub(crate) policies: Vec<Digest>,
+    pub(crate) latest_intent: Option<IntentId>,
+}
+
+/// How far the clocks of all processes have been.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct ClockHistory {
+    /// At the latest commit, in whole seconds.
+    pub(crate) latest: Time,
+    /// Where a clock stood before it stepped back, with the first record after that. Only times
+    /// later than `latest` are kept, the latest first.
+    pub(crate) peaks: Vec<(Time, u64)>,
+    /// No charge is dated in a later second.
+    pub(crate) charged_until: Time,
+}
+
+/// The version of the watched policy that was last acted on.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Watched(pub(crate) Option<Digest>);

@@ -229,7 +229,11 @@ impl Hosted {
     fn new_session(&self, upstream: &str) -> Arc<Session> {
         let identity = Identity::new(format!("mcp/{upstream}"), [Role::Executor]);
         let settings = self.gate.settings().upstreams.get(upstream).cloned().unwrap_or_default();
-        Session::new(Connection::local(&self.gate, identity, Some(&self.origin)), settings)
+        Session::new(
+            Connection::local(&self.gate, identity, Some(&self.origin)),
+            settings,
+            upstream.into(),
+        )
     }
 }
 

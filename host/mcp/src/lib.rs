@@ -13,6 +13,7 @@ mod paused;
 mod relay;
 mod session;
 mod stdio;
+mod target;
 mod tools;
 mod transport;
 mod upstream;
@@ -20,6 +21,7 @@ mod upstream;
 pub use definitions::{definition_digest, list_tools};
 use oncegate::{Error, Result};
 pub use stdio::serve_stdio;
+pub use target::default_target;
 
 /// Runs the gate's work, which waits for disks and databases, off the threads that serve sockets.
 async fn blocking<T: Send + 'static>(

@@ -153,10 +153,9 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Object, Object> {
         Ok(Value::List(_)) => {
             refuse(INVALID_REQUEST, "a batch is refused; send one message at a time".into())
         }
-        Ok(ref value) if let Some(key) = twin_key(value) => refuse(
-            INVALID_REQUEST,
-            format!("the key \"{key:.64}\" appears twice, in different letter case"),
-        ),
+        Ok(ref value) if let Some(key) = twin_key_outside_values(value) => {
+            refuse(INVALID_REQUEST, appears_twice(key))
+        }
         _ if let Some(key) = message.0.keys().find(|key| !is_known(key)) => {
             refuse(INVALID_REQUEST, format!("JSON-RPC has no member \"{key:.64}\""))
         }
@@ -177,18 +176,39 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Object, Object> {
     }
 }
 
-/// Some parsers match keys in any case, also through letters such as the long s.
-fn twin_key<'v>(value: &'v Value<'_>) -> Option<&'v str> {
+pub(crate) fn appears_twice(key: &str) -> String {
+    format!("the key \"{key:.64}\" appears twice, in different letter case")
+}
+
+/// A key at any depth that has a twin.
+pub(crate) fn twin_key_in(text: &str) -> Option<String> {
+    twin_key(&oncegate_json::parse(text, DEPTH_MAX).ok()?, None).map(Into::into)
+}
+
+/// Whether the values of a tool's arguments may hold twins depends on the tool.
+fn twin_key_outside_values<'v>(message: &'v Value<'_>) -> Option<&'v str> {
+    let is_call = message.get("method").and_then(Value::as_str) == Some("tools/call");
+    let arguments = message.get("params").and_then(|params| params.get("arguments"));
+    twin_key(message, arguments.filter(|_| is_call))
+}
+
+/// Some parsers match keys in any case, also through letters such as the long s. The search goes
+/// no deeper than the keys of `last`.
+fn twin_key<'v>(value: &'v Value<'_>, last: Option<&Value<'_>>) -> Option<&'v str> {
+    let is_last = last.is_some_and(|last| std::ptr::addr_eq(last, value));
     match value {
-        Value::List(items) => items.iter().find_map(twin_key),
+        Value::List(items) => items.iter().find_map(|item| twin_key(item, last)),
         Value::Object(members) => {
             let mut seen = BTreeSet::new();
-            members.iter().find_map(|(key, value)| {
-                match seen.insert(key.to_uppercase().to_lowercase()) {
-                    true => twin_key(value),
-                    false => Some(key),
+            for (key, member) in members.iter() {
+                if !seen.insert(key.to_uppercase().to_lowercase()) {
+                    return Some(key);
                 }
-            })
+                if !is_last && let Some(key) = twin_key(member, last) {
+                    return Some(key);
+                }
+            }
+            None
         }
         _ => None,
     }

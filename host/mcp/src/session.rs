@@ -27,6 +27,8 @@ pub(crate) const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
 pub(crate) struct Session {
     gate: Connection,
     pub(crate) settings: settings::Upstream,
+    /// The name under which each of its calls is approved.
+    pub(crate) target: String,
     /// From `initialize`, if the client sent one.
     pub(crate) hello: OnceLock<Hello>,
     upstream: tokio::sync::Mutex<Option<Arc<Upstream>>>,
@@ -64,13 +66,14 @@ pub(crate) struct Exchange {
 }
 
 impl Session {
-    pub(crate) fn new(gate: Connection, settings: settings::Upstream) -> Arc<Self> {
+    pub(crate) fn new(gate: Connection, settings: settings::Upstream, target: String) -> Arc<Self> {
         let (hello, upstream, tools, policy, running, questions, paused, tasks) =
             Default::default();
         let notices = broadcast::Sender::new(64);
         let session = Arc::new(Self {
             gate,
             settings,
+            target,
             hello,
             upstream,
             tools,

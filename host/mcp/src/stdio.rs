@@ -18,10 +18,11 @@ pub async fn serve_stdio(
     gate: Connection,
     caller: Caller,
     upstream: settings::Upstream,
+    target: String,
     line_bytes: usize,
 ) -> std::io::Result<()> {
     let (session, (out, mut lines)) =
-        (Session::new(gate, upstream), mpsc::channel::<message::Object>(64));
+        (Session::new(gate, upstream, target), mpsc::channel::<message::Object>(64));
     let (mut notices, listener) =
         (session.notices.subscribe(), std::sync::Arc::downgrade(&session));
     let writer = tokio::spawn(async move {

@@ -104,6 +104,13 @@ impl Exchange {
             .headers
             .iter()
             .try_for_each(|headers| headers::check(headers, &mirrored(&sent), self.is_modern()))?;
+        if let Some(key) = twin_key_in(arguments) {
+            // A policy cannot know which of the two the server will read, but a person sees both.
+            let policy = self.session.policy(None).await?;
+            if policy.tools.get(&name).is_some_and(|tool| !tool.wide) {
+                return Err(error(INVALID_REQUEST, appears_twice(&key)));
+            }
+        }
         if self.session.settings.withhold_changed_tools {
             let policy = self.session.policy(None).await?;
             if policy
@@ -123,6 +130,7 @@ impl Exchange {
             agent: Some(caller.agent),
             permissions: Some(caller.permissions),
             attributes: Some(caller.attributes),
+            target: Some(self.session.target.clone()),
             ..CallRequest::default()
         };
         let has_come_back = self.params.text("requestState").starts_with(AWAITING_APPROVAL);

@@ -24,12 +24,13 @@ POLL_SECONDS = 0.2
 
 
 class Call(TypedDict, total=False):
-    """Who calls, which an agent's key says by itself, and a token's life or an attempt's id."""
+    """Who calls (an agent's key says so itself), the target, a token's life or an attempt's id."""
 
     user: str | None
     agent: str | None
     permissions: Collection[str] | None
     attributes: Mapping[str, str] | None
+    target: str | None
     ttl: int | None
     attempt: str | None
 
@@ -87,10 +88,11 @@ class Gate:
         *,
         token: str,
         agent: str,
+        target: str | None = None,
         attempt: str | None = None,
     ) -> Decision:
         """Spends a token on this call. On an allow, run the decision's `arguments`."""
-        return self._connection.redeem((tool, _text(args)), token, agent, attempt)
+        return self._connection.redeem((tool, _text(args), target), token, agent, attempt)
 
     def collect(self, intent_id: str, *, wait: float = 0) -> Decision:
         """Gives an intent's state and, once approved, its token, after up to `wait` seconds."""
@@ -150,20 +152,27 @@ class Gate:
 
     @overload
     def guard(
-        self, /, *, tool: str | None = None, ignore: Collection[str] = ()
+        self, /, *, tool: str | None = None, ignore: Collection[str] = (), target: str | None = None
     ) -> Callable[[Tool], Tool]: ...
 
     def guard(
-        self, function: Any = None, /, *, tool: str | None = None, ignore: Collection[str] = ()
+        self,
+        function: Any = None,
+        /,
+        *,
+        tool: str | None = None,
+        ignore: Collection[str] = (),
+        target: str | None = None,
     ) -> Any:
         """Runs a function only as the gate allows it, with the canonical arguments, and settles.
 
         `tool` is its name in the policy, by default its own. `ignore` names parameters that the
-        application fills in and the gate does not see. Say who calls with `oncegate.calling`.
+        application fills in and the gate does not see. `target` names where it runs, if another
+        function has the same tool. Say who calls with `oncegate.calling`.
         """
 
         def wrap(function: Any) -> Any:
-            return guarded(self, function, tool or function.__name__, _names(ignore))
+            return guarded(self, function, tool or function.__name__, _names(ignore), target)
 
         return wrap if function is None else wrap(function)
 
@@ -177,12 +186,13 @@ class Gate:
         agent: str | None = None,
         permissions: Collection[str] | None = None,
         attributes: Mapping[str, str] | None = None,
+        target: str | None = None,
         ttl: int | None = None,
         attempt: str | None = None,
     ) -> Decision:
         held = _names(permissions) if permissions else None
         caller = (user, agent, held, dict(attributes) if attributes else None)
-        return self._connection.submit(operation, (tool, _text(args)), caller, ttl, attempt)
+        return self._connection.submit(operation, (tool, _text(args), target), caller, ttl, attempt)
 
     def _send(self, operation: str, id: str = "", **members: object) -> Any:
         answer = self._connection.send(operation, id, json.dumps(members))

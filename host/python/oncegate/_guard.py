@@ -87,8 +87,10 @@ def _is_unbound_method(function: Any, parameters: list[str]) -> bool:
 
 
 class _Guard:
-    def __init__(self, gate: "Gate", function: Any, tool: str, ignore: list[str]) -> None:
-        self.gate, self.function, self.tool = gate, function, tool
+    def __init__(
+        self, gate: "Gate", function: Any, tool: str, ignore: list[str], target: str | None
+    ) -> None:
+        self.gate, self.function, self.tool, self.target = gate, function, tool, target
         self.signature = inspect.signature(function)
         parameters = self.signature.parameters.values()
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
@@ -132,7 +134,9 @@ class _Guard:
 
     def ask(self, caller: _Caller, arguments: dict[str, Any]) -> Decision:
         if caller.token is not None:
-            return self.gate.redeem(self.tool, arguments, token=caller.token, agent=caller.agent)
+            return self.gate.redeem(
+                self.tool, arguments, token=caller.token, agent=caller.agent, target=self.target
+            )
         return self.gate.authorize(
             self.tool,
             arguments,
@@ -140,6 +144,7 @@ class _Guard:
             agent=caller.agent,
             permissions=caller.permissions,
             attributes=caller.attributes,
+            target=self.target,
         )
 
     def settle(self, intent_id: str, outcome: Literal["done", "failed"]) -> None:
@@ -155,8 +160,10 @@ def _without_token() -> contextlib.AbstractContextManager[None]:
     return _as(replace(_caller.get(), token=None))
 
 
-def guarded(gate: "Gate", function: Any, tool: str, ignore: list[str]) -> Callable[..., Any]:
-    guard = _Guard(gate, function, tool, ignore)
+def guarded(
+    gate: "Gate", function: Any, tool: str, ignore: list[str], target: str | None
+) -> Callable[..., Any]:
+    guard = _Guard(gate, function, tool, ignore, target)
 
     def run(*args: Any, **kwargs: Any) -> Any:
         intent_id, call = guard.spend(args, kwargs)

@@ -2,6 +2,7 @@ from os import PathLike
 from typing import Any, Literal, Self, TypedDict, final, type_check_only
 
 _Path = str | PathLike[str]
+_Call = tuple[str, str, str | None]
 _Caller = tuple[str | None, str | None, list[str] | None, dict[str, str] | None]
 
 class GateError(Exception): ...
@@ -45,14 +46,12 @@ class Connection:
     def submit(
         self,
         operation: str,
-        call: tuple[str, str],
+        call: _Call,
         caller: _Caller,
         ttl: int | None,
         attempt: str | None,
     ) -> Decision: ...
-    def redeem(
-        self, call: tuple[str, str], token: str, agent: str, attempt: str | None
-    ) -> Decision: ...
+    def redeem(self, call: _Call, token: str, agent: str, attempt: str | None) -> Decision: ...
     def collect(self, id: str) -> Decision: ...
     def answer(
         self, id: str, approver: str | None, groups: list[str], reason: str | None

@@ -33,6 +33,9 @@ struct Connection {
     embedded: Option<Gate>,
 }
 
+/// A tool, its arguments and its target.
+type ToolCall = (String, String, Option<String>);
+
 /// A user, an agent, permissions and attributes.
 type Caller =
     (Option<String>, Option<String>, Option<Vec<String>>, Option<BTreeMap<String, String>>);
@@ -67,15 +70,24 @@ impl Connection {
         &self,
         py: Python<'_>,
         operation: &str,
-        call: (String, String),
+        call: ToolCall,
         caller: Caller,
         ttl: Option<u64>,
         attempt: Option<String>,
     ) -> PyResult<Decision> {
-        let ((tool, arguments), (user, agent, permissions, attributes)) = (call, caller);
+        let ((tool, arguments, target), (user, agent, permissions, attributes)) = (call, caller);
         let arguments = Arguments(arguments);
-        let call =
-            CallRequest { tool, arguments, user, agent, permissions, attributes, ttl, attempt };
+        let call = CallRequest {
+            tool,
+            arguments,
+            user,
+            agent,
+            permissions,
+            attributes,
+            target,
+            ttl,
+            attempt,
+        };
         match operation {
             "check" => self.decide::<api::Check>(py, "", call),
             "propose" => self.decide::<api::Propose>(py, "", call),
@@ -88,13 +100,17 @@ impl Connection {
     fn redeem(
         &self,
         py: Python<'_>,
-        call: (String, String),
+        call: ToolCall,
         token: String,
         agent: String,
         attempt: Option<String>,
     ) -> PyResult<Decision> {
-        let (tool, arguments) = (call.0, Arguments(call.1));
-        self.decide::<api::Redeem>(py, "", RedeemRequest { tool, arguments, token, agent, attempt })
+        let (tool, arguments, target) = (call.0, Arguments(call.1), call.2);
+        self.decide::<api::Redeem>(
+            py,
+            "",
+            RedeemRequest { tool, arguments, token, agent, target, attempt },
+        )
     }
 
     fn collect(&self, py: Python<'_>, id: &str) -> PyResult<Decision> {

@@ -88,7 +88,7 @@ impl Server {
         let app = Arc::new(App {
             gate: gate.clone(),
             dir: dir.into(),
-            fingerprint: oncegate::Digest::of(gate.status()?.issuer),
+            fingerprint: oncegate::Digest::of(gate.brief_status()?.issuer),
             url: format!("{scheme}://{address}"),
             tls,
             identities: identity::Identities::new(&settings.identity)?,

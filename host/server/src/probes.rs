@@ -22,7 +22,7 @@ pub(crate) fn mount(routes: &mut Routes<'_>) {
     });
     routes.add(Method::GET, "/metrics", async |Incoming { app, .. }| {
         let gate = app.gate.clone();
-        let text = app.metrics.render(app.work(move || gate.status()).await.ok());
+        let text = app.metrics.render(app.work(move || gate.brief_status()).await.ok());
         Ok(([(header::CONTENT_TYPE, metrics::MEDIA_TYPE)], text).into_response())
     });
     routes.add(Method::GET, "/.well-known/jwks.json", async |Incoming { app, .. }| {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use oncegate::{Actor, Digest, Error, Gate, PolicySource, Result};
+use oncegate::{Digest, Error, Gate, PolicySource, Result};
 
 use crate::App;
 
@@ -20,7 +20,7 @@ pub(crate) struct PolicyWatch {
     gate: Gate,
     policy: PathBuf,
     module: Option<PathBuf>,
-    /// A file is acted on once, so that an operator's rollback is not undone.
+    /// What this process has last given the gate.
     handled: Digest,
     /// A module and its configuration change one after the other; both must have come to rest.
     last_seen: Digest,
@@ -34,10 +34,8 @@ impl PolicyWatch {
         let (policy, module) =
             (dir.join(policy), settings.watch_module.as_ref().map(|m| dir.join(m)));
         let source = read_watched(&policy, module.as_deref(), &gate.settings().limits)?;
-        let (gate, version) = (gate.acting_as(Actor::operator("policy watch")), source.version());
-        if !gate.policies()?.iter().any(|stored| stored.policy_version == version) {
-            activate(&gate, &source)?;
-        }
+        let (gate, version) = (gate.clone(), source.version());
+        activate(&gate, &source)?;
         Ok(Some(Self { gate, policy, module, handled: version, last_seen: version }))
     }
 
@@ -92,10 +90,8 @@ pub fn read_watched(
 }
 
 fn activate(gate: &Gate, source: &PolicySource) -> Result<()> {
-    // Another replica that watches the same file may have been quicker.
-    if gate.status()?.policy_version != source.version() {
-        let version = gate.activate_policy(gate.push_policy(source)?.version)?.policy_version;
-        tracing::info!(event = "policy_activated", %version);
+    if gate.follow_watched_policy(source)? {
+        tracing::info!(event = "policy_activated", version = %source.version());
     }
     Ok(())
 }

@@ -93,7 +93,7 @@ impl Sender {
         const BATCH: usize = 500;
         self.send_latest_checkpoint().await?;
         let after = self.reached;
-        if self.app.with_gate(oncegate::Gate::status).await?.audit_records <= after {
+        if self.app.with_gate(oncegate::Gate::brief_status).await?.audit_records <= after {
             return Ok(false);
         }
         self.keep_turn().await?;
@@ -152,7 +152,7 @@ impl Sender {
         };
         let mut data = json!({
             "seq": seq, "intent_id": id, "tool": tool, "risk": risk,
-            "agent": personal.actor, "user": personal.acting_on_behalf_of,
+            "target": personal.target, "agent": personal.actor, "user": personal.acting_on_behalf_of,
         });
         // An agent that asks again finds the intent that it made before, and is not announced again.
         let is_new_request = record.decision == Some(Verdict::Pending) && id.time() == *ts;
@@ -182,7 +182,11 @@ impl Sender {
             .to_string();
         let mut pause = Duration::from_millis(500);
         while let Err(error) = self.post(&message.id, &body).await {
-            let gives_up = self.app.gate.now() > message.at.plus_seconds(GIVE_UP_SECONDS);
+            let gives_up = !self
+                .app
+                .gate
+                .now()
+                .is_within(message.at, message.at.plus_seconds(GIVE_UP_SECONDS));
             let outcome = if gives_up { "dropped" } else { "failed" };
             self.app.metrics.delivery(&self.name, outcome);
             tracing::warn!(event = "webhook_failed", webhook = self.name, outcome, error);

@@ -21,6 +21,7 @@ export type Redemption = Omit<Body<"Redeem">, "tool" | "arguments"> & Options;
 
 /** Who calls a guarded function: a caller to authorize, or an agent and the token that it showed. */
 export type Guarded = (Caller | Pick<Redemption, "agent" | "token">) &
+  Pick<Call, "target"> &
   Options & {
     /** Wait for a person, until `signal` aborts, instead of throwing `Pending`. */
     wait?: boolean;

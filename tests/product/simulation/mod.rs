@@ -92,7 +92,7 @@ impl World {
         let earlier = self.model.refunds.get(refund).zip(self.known.get(refund));
         let has_token = earlier.is_some_and(|(_, (_, token))| token.is_some());
         let is_found_by_call = earlier.is_some_and(|(r, _)| {
-            r.is_open() && now < r.deadline && (r.is_approved || r.state == State::Pending)
+            r.is_open() && !r.has_run_out(now) && (r.is_approved || r.state == State::Pending)
         });
         match kind {
             _ if self.model.frozen && kind % 4 == 0 => Operation::Freeze(false),

@@ -23,7 +23,11 @@ pub(super) struct Refund {
     pub(super) user: u32,
     pub(super) cents: u64,
     pub(super) state: State,
+    /// When it got its deadline.
+    pub(super) began: i64,
     pub(super) deadline: i64,
+    /// The latest time of any commit since then.
+    pub(super) seen_until: i64,
     pub(super) is_approved: bool,
 }
 
@@ -81,6 +85,15 @@ impl Refund {
     pub(super) fn is_open(&self) -> bool {
         matches!(self.state, State::Pending | State::Approved | State::Issued)
     }
+
+    /// By this clock, by any earlier commit's, or for starting more than its whole life from now.
+    pub(super) fn has_run_out(&self, now: i64) -> bool {
+        now.max(self.seen_until) >= self.deadline || self.began - now > self.deadline - self.began
+    }
+
+    fn renew(&mut self, state: State, now: i64, life: i64) {
+        (self.state, self.began, self.deadline, self.seen_until) = (state, now, now + life, now);
+    }
 }
 
 impl Model {
@@ -95,6 +108,19 @@ impl Model {
 
     /// The answer's code, `DONE` for a success that has none, or `ERROR`.
     pub(super) fn apply(&mut self, operation: Operation, now: i64) -> &'static str {
+        let states = |model: &Self| model.refunds.iter().map(|r| r.state).collect::<Vec<_>>();
+        let (before, code) = (states(self), self.answer(operation, now));
+        let is_poll = matches!(operation, Operation::Collect { .. })
+            || matches!(operation, Operation::Settle { .. }) && code == "DONE";
+        if !is_poll || states(self) != before {
+            self.refunds
+                .iter_mut()
+                .for_each(|refund| refund.seen_until = refund.seen_until.max(now));
+        }
+        code
+    }
+
+    fn answer(&mut self, operation: Operation, now: i64) -> &'static str {
         match operation {
             Operation::Propose { user, cents } => self.record(user, cents, false, None, now),
             Operation::Issue { user, cents } => self.record(user, cents, true, None, now),
@@ -105,6 +131,9 @@ impl Model {
             Operation::Redeem { refund, attempt, is_changed } => {
                 let Refund { state, deadline, .. } = *self.look_at(refund, now);
                 match state {
+                    State::Spent { attempt: won, .. } if won == attempt && !is_changed => {
+                        "SAME_ATTEMPT"
+                    }
                     _ if now >= deadline || state == State::Closed("EXPIRED") => "EXPIRED",
                     _ if is_changed => "INTENT_MISMATCH",
                     _ => self.spend(refund, attempt, now),
@@ -144,7 +173,15 @@ impl Model {
             Some(attempt) => (State::Spent { at: now, attempt, failed: None }, 0, "OK"),
             None => (State::Issued, 120, "APPROVED_BY_POLICY"),
         };
-        self.refunds.push(Refund { user, cents, state, deadline: now + life, is_approved });
+        self.refunds.push(Refund {
+            user,
+            cents,
+            state,
+            began: now,
+            deadline: now + life,
+            seen_until: now,
+            is_approved,
+        });
         code
     }
 
@@ -170,12 +207,12 @@ impl Model {
         let refund = self.look_at(index, now);
         match (operation, refund.state) {
             (Operation::Answer { agrees: true, .. }, State::Pending) => {
-                (refund.state, refund.deadline) = (State::Approved, now + 900);
+                refund.renew(State::Approved, now, 900);
                 refund.is_approved = true;
             }
             (Operation::Answer { .. }, State::Pending) => refund.state = State::Closed("REJECTED"),
             (Operation::Collect { .. }, State::Approved) => {
-                (refund.state, refund.deadline) = (State::Issued, now + 120);
+                refund.renew(State::Issued, now, 120);
             }
             (Operation::Collect { .. }, _) => {}
             (Operation::Settle { failed, .. }, State::Spent { at, attempt, failed: first })
@@ -207,7 +244,7 @@ impl Model {
     /// What any clock has seen run out stays so.
     fn look_at(&mut self, index: usize, now: i64) -> &mut Refund {
         let refund = &mut self.refunds[index];
-        if refund.is_open() && now >= refund.deadline {
+        if refund.is_open() && refund.has_run_out(now) {
             refund.state = State::Closed("EXPIRED");
         }
         refund

@@ -3,22 +3,27 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use oncegate::view::{self, Status};
-use oncegate::{ApiKey, Error, Identity, PolicySource, Result};
+use oncegate::{ApiKey, Error, Identity, PolicySource, Result, Role};
 
 use super::paging::{page, page_size};
 use crate::context::Context;
 use crate::wire::{Activation, KeyRequest, Nothing, Page, Paging, Pushed, Rotation, Upload};
 
 pub(crate) fn freeze(context: &Context, _: &str, _: Nothing) -> Result<Status> {
-    context.gate.freeze().and_then(|()| context.gate.status())
+    context.gate.freeze().and_then(|()| context.gate.brief_status())
 }
 
 pub(crate) fn thaw(context: &Context, _: &str, _: Nothing) -> Result<Status> {
-    context.gate.thaw().and_then(|()| context.gate.status())
+    context.gate.thaw().and_then(|()| context.gate.brief_status())
 }
 
 pub(crate) fn status(context: &Context, _: &str, _: Nothing) -> Result<Status> {
-    context.gate.status()
+    // Proxies ask several times a second, and other people's charges are not theirs to see.
+    if context.identity.has(&[Role::Operator, Role::Auditor]) {
+        context.gate.status()
+    } else {
+        context.gate.brief_status()
+    }
 }
 
 pub(crate) fn budgets(context: &Context, _: &str, paging: Paging) -> Result<Page<view::Balance>> {
@@ -75,7 +80,7 @@ pub(crate) fn push(context: &Context, _: &str, upload: Upload) -> Result<Pushed>
     let swap = activation
         .map(|terms| activate(context, &policy.version.to_string(), terms))
         .transpose()?;
-    let active = context.gate.status()?.policy_version == policy.version;
+    let active = context.gate.brief_status()?.policy_version == policy.version;
     Ok(Pushed { policy_version: policy.version, active, warnings: policy.warnings.clone(), swap })
 }
 

@@ -6,14 +6,14 @@ use crate::context::Context;
 use crate::wire::{CallRequest, RedeemRequest};
 
 pub(crate) fn redemption(_: &Context, request: RedeemRequest) -> Result<Redemption> {
-    let RedeemRequest { tool, arguments, token, agent, attempt } = request;
+    let RedeemRequest { tool, arguments, token, agent, target, attempt } = request;
     let mut redemption = Redemption::new(agent, tool, arguments.0, token);
-    redemption.attempt = attempt;
+    (redemption.target, redemption.attempt) = (target, attempt);
     Ok(redemption)
 }
 
 pub(crate) fn call(context: &Context, request: CallRequest) -> Result<Call> {
-    let CallRequest { tool, arguments, user, agent, permissions, attributes, ttl, attempt } =
+    let CallRequest { tool, arguments, user, agent, permissions, attributes, target, ttl, attempt } =
         request;
     let caller = match context.identity.agent() {
         // INVARIANT: an agent never vouches for itself. It may only repeat what its credential says.
@@ -42,6 +42,6 @@ pub(crate) fn call(context: &Context, request: CallRequest) -> Result<Call> {
         }
     };
     let mut call = Call::new(&Caller::default(), tool, arguments.0);
-    (call.caller, call.ttl, call.attempt) = (caller, ttl, attempt);
+    (call.caller, call.target, call.ttl, call.attempt) = (caller, target, ttl, attempt);
     Ok(call)
 }

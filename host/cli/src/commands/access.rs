@@ -14,6 +14,9 @@ use crate::output::{Output, Status, count, note, table};
 #[derive(Subcommand)]
 pub(crate) enum KeyCommand {
     /// Make an API key, which is shown this once
+    ///
+    /// An agent's --permission is what its user may do. An executor's or an issuer's is the most
+    /// that it may state for anyone.
     Add {
         /// Its name in the audit log; for an agent, the agent's name
         name: String,
@@ -25,6 +28,9 @@ pub(crate) enum KeyCommand {
         user: Option<String>,
         #[command(flatten)]
         context: UserContext,
+        /// An agent for which an executor or an issuer may speak; by default any
+        #[arg(long = "agent", value_name = "NAME")]
+        agents: Vec<String>,
         /// A group that an approver is in
         #[arg(long = "group", value_name = "GROUP")]
         groups: Vec<String>,
@@ -82,11 +88,13 @@ pub(crate) enum SigningKeyCommand {
 
 pub(crate) fn keys(gate: &Connection, command: &KeyCommand, out: Output) -> Result<Status> {
     match command {
-        KeyCommand::Add { name, roles, user, context, groups, ttl } => {
+        KeyCommand::Add { name, roles, user, context, agents, groups, ttl } => {
             let mut identity = Identity::new(name, roles.clone());
             (identity.user, identity.groups) = (user.clone(), groups.clone());
             (identity.permissions, identity.attributes) =
                 (context.permissions.clone(), context.attributes()?);
+            identity.agents.clone_from(agents);
+            warn_of_idle_options(&identity);
             let new = gate.send::<api::AddKey>("", KeyRequest { identity, ttl: *ttl })?;
             out.show(&new, || {
                 note(&format!("key {} is shown only this once:", new.entry.id));
@@ -103,7 +111,7 @@ pub(crate) fn keys(gate: &Connection, command: &KeyCommand, out: Output) -> Resu
                     identity.name.clone(),
                     roles(identity),
                     format!("for {}", identity.person()),
-                    identity.permissions.join(" "),
+                    limits(identity),
                     end.unwrap_or_default(),
                 ]
             });
@@ -173,6 +181,33 @@ pub(crate) fn signing_keys(
                 vec![format!("retired {key_id}")]
             }),
     }
+}
+
+/// An option that the key's roles do nothing with must not look like a limit.
+fn warn_of_idle_options(identity: &Identity) {
+    use Role::{Agent, Approver, Executor, Issuer};
+    for (option, is_given, roles) in [
+        ("--permission", !identity.permissions.is_empty(), &[Agent, Executor, Issuer][..]),
+        ("--attribute", !identity.attributes.is_empty(), &[Agent]),
+        ("--user", identity.user.is_some(), &[Agent, Approver]),
+        ("--group", !identity.groups.is_empty(), &[Approver]),
+    ] {
+        if is_given && !identity.has(roles) {
+            let roles: Vec<_> = roles.iter().map(|role| role.as_str()).collect();
+            note(&format!(
+                "warning: {option} limits nothing on this key; it is for the role {}",
+                roles.join(" or ")
+            ));
+        }
+    }
+    if identity.has_ceiling() && identity.has(&[Role::Operator]) {
+        note("warning: as an operator, this key can make itself another that has no limits");
+    }
+}
+
+fn limits(identity: &Identity) -> String {
+    let agents = identity.agents.iter().map(|agent| format!("agent={agent}"));
+    identity.permissions.iter().cloned().chain(agents).collect::<Vec<_>>().join(" ")
 }
 
 fn roles(identity: &Identity) -> String {

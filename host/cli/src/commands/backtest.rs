@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use clap::Args;
-use oncegate::Time;
 use oncegate::audit::{Change, ChangeKind, Prediction};
+use oncegate::{Gate, PolicySource, Time};
 
 use super::audit::describe_skipped;
 use super::policies::describe_declared;
@@ -26,8 +26,19 @@ pub(crate) struct Backtest {
 
 pub(crate) fn run(options: &GlobalOptions, arguments: &Backtest, out: Output) -> Result<Status> {
     let gate = options.open()?;
-    let mut backtest =
-        gate.backtest(&arguments.candidate.read(&gate.settings().limits)?, arguments.since)?;
+    let candidate = arguments.candidate.read(&gate.settings().limits)?;
+    let prediction = predict(&gate, &candidate, arguments.since)?;
+    out.show(&prediction, || describe(&prediction))?;
+    Ok(Status::passed(prediction.changes.is_empty()))
+}
+
+/// Takes `candidate` through the log as it stands.
+pub(super) fn predict(
+    gate: &Gate,
+    candidate: &PolicySource,
+    since: Option<Time>,
+) -> Result<Prediction> {
+    let mut backtest = gate.backtest(candidate, since)?;
     let (length, mut told) = (gate.status()?.audit_records, Instant::now());
     let pause = Duration::from_secs(if std::io::stderr().is_terminal() { 1 } else { 5 });
     while backtest.advance()?.is_some() && backtest.prediction().records < length {
@@ -36,9 +47,7 @@ pub(crate) fn run(options: &GlobalOptions, arguments: &Backtest, out: Output) ->
             told = Instant::now();
         }
     }
-    let prediction = backtest.prediction();
-    out.show(&prediction, || describe(&prediction))?;
-    Ok(Status::passed(prediction.changes.is_empty()))
+    Ok(backtest.prediction())
 }
 
 /// Prints each change as it comes, until it is interrupted.
@@ -65,7 +74,7 @@ pub(crate) fn shadow(options: &GlobalOptions, arguments: &Backtest, out: Output)
     }
 }
 
-fn describe(prediction: &Prediction) -> Vec<String> {
+pub(super) fn describe(prediction: &Prediction) -> Vec<String> {
     let Prediction {
         policy_version,
         judged,

@@ -50,6 +50,9 @@ pub(crate) struct ToolCall {
     /// JSON text, @FILE, or - for standard input
     #[arg(value_name = "ARGS", default_value = "{}", allow_negative_numbers = true)]
     arguments: String,
+    /// Where the call runs, such as one of two servers; an approval is good only there
+    #[arg(long, value_name = "NAME")]
+    target: Option<String>,
 }
 
 #[derive(Args)]
@@ -93,7 +96,17 @@ pub(crate) fn run(options: &GlobalOptions, command: &CallCommand, out: Output) -
         CallCommand::Redeem { call, token, agent, attempt } => {
             let (tool, arguments) = (call.tool.clone(), Arguments(call.text(bytes_max)?));
             let (token, agent, attempt) = (token.trim().into(), agent.clone(), attempt.clone());
-            send::<api::Redeem>(options, RedeemRequest { tool, arguments, token, agent, attempt })
+            send::<api::Redeem>(
+                options,
+                RedeemRequest {
+                    tool,
+                    arguments,
+                    token,
+                    agent,
+                    target: call.target.clone(),
+                    attempt,
+                },
+            )
         }
     };
     match decided {
@@ -135,6 +148,7 @@ impl Proposal {
             agent: self.agent.clone(),
             permissions: Some(self.context.permissions.clone()),
             attributes: Some(self.context.attributes()?),
+            target: self.call.target.clone(),
             ttl: self.ttl,
             attempt: None,
         })

@@ -168,6 +168,7 @@ fn describe(intent: &Intent) -> Vec<String> {
     let details = details([
         ("summary", Some(intent.summary.clone()).filter(|summary| !summary.is_empty())),
         ("caller", Some(format!("{} for {}", intent.agent, intent.user))),
+        ("target", text(&intent.target)),
         ("arguments", text(&intent.arguments)),
         ("asked because", text(&intent.reason)),
         ("groups", Some(intent.quorum.groups.join(" or ")).filter(|groups| !groups.is_empty())),

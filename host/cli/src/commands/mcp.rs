@@ -27,6 +27,9 @@ pub(crate) struct Mcp {
     /// Hide and refuse a tool whose definition is not the one that the policy records
     #[arg(long)]
     withhold_changed_tools: bool,
+    /// The server's name for approvers, such as staging; an approval is good only there
+    #[arg(long, value_name = "NAME")]
+    target: Option<String>,
     #[command(flatten)]
     server: McpServer,
 }
@@ -66,10 +69,13 @@ pub(crate) fn run(options: &GlobalOptions, proxy: &Mcp) -> Result<Status> {
         }
     };
     gate.send::<api::GetStatus>("", api::wire::Nothing {})?;
+    let named = proxy.target.clone().or_else(|| proxy.server.upstream.clone());
+    let target = named.unwrap_or_else(|| oncegate_mcp::default_target(&gate, &upstream));
+    tracing::info!(event = "proxying", server = target);
     let served = runtime.block_on(async {
         let stop = stop_signal()?;
         tokio::select! {
-            served = oncegate_mcp::serve_stdio(gate.clone(), caller, upstream, settings.server.body_bytes) => served,
+            served = oncegate_mcp::serve_stdio(gate.clone(), caller, upstream, target, settings.server.body_bytes) => served,
             () = stop => Ok(()),
         }
     });

@@ -72,7 +72,11 @@ fn greet(gate: &Gate, server: &Server, out: Output) -> Result<Status> {
     let invitation = first_invitation(gate, server.origin())?;
     let by_name: std::collections::BTreeMap<_, _> =
         keys.iter().map(|(key, identity)| (&identity.name, key)).collect();
-    let greeting = json!({"url": url, "pages": server.origin(), "keys": by_name, "curl": curl, "invitation": invitation});
+    let warnings = super::state::warnings(&gate.status()?);
+    for warning in &warnings {
+        tracing::warn!(event = "status_warning", warning);
+    }
+    let greeting = json!({"warnings": warnings, "url": url, "pages": server.origin(), "keys": by_name, "curl": curl, "invitation": invitation});
     out.show(&greeting, || {
         let mut lines = vec![
             format!("Oncegate is listening on {url}"),
@@ -95,6 +99,7 @@ fn greet(gate: &Gate, server: &Server, out: Output) -> Result<Status> {
             "Create your passkey, to approve calls (the link works once):",
             invitation.iter().map(|link| format!("  {link}")).collect(),
         );
+        section("Warning:", warnings.iter().map(|warning| format!("  {warning}")).collect());
         section("Try it:", curl.iter().map(|line| format!("  {line}")).collect());
         lines
     })

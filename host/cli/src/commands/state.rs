@@ -107,7 +107,7 @@ pub(crate) fn run(gate: &Connection, command: &StateCommand, out: Output) -> Res
 }
 
 fn describe(status: &view::Status) -> Vec<String> {
-    details([
+    let mut lines = details([
         ("policy", Some(status.policy_version.to_string())),
         (
             "read-only",
@@ -115,7 +115,22 @@ fn describe(status: &view::Status) -> Vec<String> {
         ),
         ("issuer", Some(status.issuer.clone())),
         ("audit records", Some(status.audit_records.to_string())),
-    ])
+    ]);
+    lines.extend(warnings(status).into_iter().map(|warning| format!("warning: {warning}")));
+    lines
+}
+
+/// What an operator should look at.
+pub(super) fn warnings(status: &view::Status) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if status.outdated_module {
+        let warning = "the active policy runs an older built-in module, which lacks later fixes; move it to the current one with `oncegate policy upgrade`";
+        warnings.push(warning.into());
+    }
+    for view::FutureCharge { budget, owner, amount, unit, until, .. } in &status.future_charges {
+        warnings.push(format!("{amount} {unit} charged to the budget `{budget}` of {owner} is dated in the future, up to {until:.0}, and counts until then; a clock was or is wrong"));
+    }
+    warnings
 }
 
 fn describe_balances(balances: &[Balance]) -> Vec<String> {

@@ -32,7 +32,7 @@ impl Files {
 pub(crate) struct McpServer {
     /// The MCP server that the settings describe under [upstreams.NAME]
     #[arg(long, value_name = "NAME")]
-    upstream: Option<String>,
+    pub(crate) upstream: Option<String>,
     /// An MCP server's Streamable HTTP endpoint
     #[arg(long)]
     url: Option<String>,

@@ -27,7 +27,7 @@ impl Gate {
 
     /// Whom `key` proves, unless it is unknown, revoked or expired.
     pub fn authenticate(&self, key: &str) -> Result<Option<Identity>> {
-        let entry = self.shared.ledger.read(|txn| txn.api_key(&Digest::of(key), self.now()))?;
+        let entry = self.shared.ledger.read(|txn| txn.api_key(&Digest::of(key)))?;
         Ok(entry.map(|entry| entry.identity))
     }
 

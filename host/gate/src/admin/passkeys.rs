@@ -128,7 +128,10 @@ impl Signed {
         let mut person = txn.person(&self.person_key)?.ok_or_else(|| refused(UNKNOWN_PASSKEY))?;
         let held = person.passkeys.iter_mut().find(|held| held.passkey == self.passkey);
         let held = held.ok_or_else(|| refused(UNKNOWN_PASSKEY))?;
-        if self.challenged_at <= held.last_challenge {
+        // A challenge from a clock that was far ahead must not lock its owner out until then.
+        let is_believed =
+            held.last_challenge < self.challenged_at.plus_seconds(3 * CHALLENGE_SECONDS);
+        if self.challenged_at <= held.last_challenge && is_believed {
             return Err(refused("this signature has already been used"));
         }
         if held.counter > 0 && self.counter <= held.counter {

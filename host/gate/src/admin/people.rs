@@ -78,13 +78,17 @@ impl Gate {
 
     /// Whom an open invitation is for.
     pub fn invited(&self, code: &str) -> Result<PersonEntry> {
-        let person = self.holder(code, |person| person.invitation.as_slice())?;
+        let person = self.holder(code, self.settings().lifetimes.invitation_seconds, |person| {
+            person.invitation.as_slice()
+        })?;
         person.map(Into::into).ok_or_else(|| Error::Forbidden(NO_INVITATION.into()))
     }
 
     /// Who is signed in with `session`, if anyone.
     pub fn signed_in(&self, session: &str) -> Result<Option<PersonEntry>> {
-        Ok(self.holder(session, |person| &person.sessions)?.map(Into::into))
+        Ok(self
+            .holder(session, self.settings().lifetimes.session_seconds, |person| &person.sessions)?
+            .map(Into::into))
     }
 
     /// Spends an invitation on a new passkey, and returns a session.
@@ -158,13 +162,17 @@ impl Gate {
     fn holder(
         &self,
         secret: &str,
+        life_seconds: u32,
         held: fn(&Person) -> &[(Digest, Time)],
     ) -> Result<Option<Person>> {
         let key = secret.split_once('.').and_then(|(key, _)| key.parse().ok());
         let Some(key) = key else { return Ok(None) };
         let (hash, now) = (Digest::of(secret), self.now());
         let person = self.shared.ledger.read(|txn| txn.person(&key))?;
-        Ok(person.filter(|person| held(person).iter().any(|(h, end)| *h == hash && now < *end)))
+        let is_it = |(own, end): &(Digest, Time)| {
+            *own == hash && now.is_within(end.plus_seconds(-i64::from(life_seconds)), *end)
+        };
+        Ok(person.filter(|person| held(person).iter().any(is_it)))
     }
 }
 

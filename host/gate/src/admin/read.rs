@@ -5,11 +5,41 @@ use oncegate_ledger::Counter;
 
 use crate::base::{Error, Result};
 use crate::gate::Gate;
-use crate::model::view::{Balance, Forecast, Intent, IntentFilter, PolicyEntry, Status};
+use crate::model::view::{
+    Balance, Forecast, FutureCharge, Intent, IntentFilter, PolicyEntry, Status,
+};
+use crate::policy::is_outdated_built_in;
+
+const FUTURE_CHARGES_MAX: usize = 20;
 
 impl Gate {
-    /// The active policy and the read-only switch.
+    /// The active policy, the read-only switch, and what an operator should look at.
     pub fn status(&self) -> Result<Status> {
+        let mut status = self.brief_status()?;
+        let now = self.now();
+        let is_ahead = |counter: &Counter| counter.last_charged().is_well_after(now);
+        let (policy, counters) = self.shared.ledger.read(|txn| {
+            let mut counters = Vec::new();
+            if txn.may_have_future_charges()? {
+                counters = txn.counters(&[], FUTURE_CHARGES_MAX, is_ahead)?;
+            }
+            Ok((txn.policy(status.policy_version)?, counters))
+        })?;
+        status.outdated_module = policy.is_some_and(|policy| is_outdated_built_in(policy.module));
+        for (_, counter) in counters {
+            let (amount, until) = (counter.spent_since(now), counter.last_charged());
+            let owner = counter.owner.unwrap_or_else(|| counter.owner_key.to_string());
+            let (budget, unit) = (counter.budget, counter.unit);
+            if !amount.is_zero() {
+                status.future_charges.push(FutureCharge { budget, owner, amount, unit, until });
+            }
+        }
+        Ok(status)
+    }
+
+    /// [`Gate::status`] without its warnings, for those who ask often.
+    #[doc(hidden)]
+    pub fn brief_status(&self) -> Result<Status> {
         let (head, next_seq) =
             self.shared.ledger.read(|txn| Ok((txn.head().clone(), txn.next_seq()?)))?;
         Ok(Status {
@@ -20,6 +50,8 @@ impl Gate {
             issuer: self.shared.tokens.issuer().into(),
             audience: self.settings().signing.audience.clone(),
             audit_records: next_seq - 1,
+            outdated_module: false,
+            future_charges: Vec::new(),
         })
     }
 
@@ -44,7 +76,7 @@ impl Gate {
 
     /// [`Gate::intent`], where one that `filter` does not accept is unknown.
     pub fn intent_among(&self, filter: &IntentFilter, id: IntentId) -> Result<Intent> {
-        let intent = self.shared.ledger.read(|txn| txn.intent(id, self.now()))?;
+        let intent = self.shared.ledger.read(|txn| txn.intent(id))?;
         intent
             .filter(|intent| filter.accepts(intent))
             .map(Intent::from)
@@ -55,7 +87,7 @@ impl Gate {
     pub fn forecast(&self, id: IntentId) -> Result<Vec<Forecast>> {
         let (policy, now) = (self.active_policy()?, self.now());
         Ok(self.shared.ledger.read(|txn| {
-            let intent = txn.intent(id, now)?.filter(|intent| intent.state.is_open());
+            let intent = txn.intent(id)?.filter(|intent| intent.state.is_open());
             let Some(intent) = intent else { return Ok(Vec::new()) };
             let mut forecasts = Vec::new();
             for (debit, recorded) in intent.debits.into_iter().zip(intent.limits) {
@@ -105,10 +137,7 @@ impl Gate {
     ) -> Result<Vec<Intent>> {
         let only_open = matches!(filter.state.as_deref(), Some("pending" | "approved" | "issued"));
         let wanted = |intent: &stored::Intent| filter.accepts(intent);
-        let found = self
-            .shared
-            .ledger
-            .read(|txn| txn.intents(after, limit, only_open, self.now(), wanted))?;
+        let found = self.shared.ledger.read(|txn| txn.intents(after, limit, only_open, wanted))?;
         Ok(found.into_iter().map(Intent::from).collect())
     }
 

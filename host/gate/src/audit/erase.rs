@@ -1,68 +1,224 @@
 //! Erasing personal data, which leaves the proof and the budgets as they are.
 
-use oncegate_core::{Event, Record, Time};
+use icu_normalizer::ComposingNormalizerBorrowed;
+use oncegate_core::{Debit, Decimal, Event, Identity, Intent, Record, State, Time};
+use oncegate_ledger::{self as ledger, Counter, Shelf, Txn};
 
-use super::{Entry, each_page};
+use super::{Entry, Source};
 use crate::base::{Error, Result};
 use crate::gate::Gate;
+use crate::keys::secret::{EVERYONE, VALUE};
 use crate::model::checks::check_name;
+
+/// Each commit holds up the decisions behind it.
+const STEP: usize = 64;
 
 /// Whose data to erase.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Erasure {
-    /// Each record that names this person as user, approver or operator. Their keys and passkeys go
-    /// too, since those hold the name.
+    /// Each record that names this person, in any letter case, as user, approver or operator. Their
+    /// keys and passkeys go too, since those hold the name.
     User(String),
     /// Each record from before this time.
     Before(Time),
 }
 
+/// One person, however their name is written.
+#[derive(Clone)]
+struct Name(String);
+
+/// Which records to erase.
+#[derive(Clone)]
+enum Scope {
+    Person(Name),
+    Before(Time),
+}
+
 impl Gate {
-    /// Erases the personal parts of records, and what their intents and budgets say of anyone. An
-    /// intent that was still open is voided. Returns the number of records.
+    /// Erases the personal parts of records, and the same data in intents and budgets. An open
+    /// intent that loses its user or its approval is voided. Returns the number of records.
     pub fn erase(&self, erasure: &Erasure) -> Result<u64> {
-        let ledger = &self.shared.ledger;
-        if let Erasure::User(name) = erasure {
-            check_name("user", name).map_err(Error::Invalid)?;
-            for key in self.keys()?.iter().filter(|key| key.identity.person() == name) {
-                self.revoke_keys(&key.id)?;
+        let scope = match erasure {
+            Erasure::Before(time) => Scope::Before(*time),
+            Erasure::User(name) => {
+                check_name("user", name).map_err(Error::Invalid)?;
+                let name = Name::new(name);
+                self.remove_credentials(&name)?;
+                self.erase_in_intents(&name)?;
+                self.erase_in_counters(&name)?;
+                Scope::Person(name)
             }
-            match self.remove_person(name) {
-                Ok(_) | Err(Error::NotFound(_)) => {}
-                Err(error) => return Err(error),
+        };
+        let (mut reached, mut count) = (0, 0);
+        // The second pass is for what calls that were under way have added during the first.
+        for _ in 0..2 {
+            let length = self.brief_status()?.audit_records;
+            while reached < length {
+                let page = self.entries(reached)?;
+                reached = page.last().map_or(length, |entry| entry.seq);
+                count += self.erase_in_page(page, &scope)?;
+            }
+            if matches!(scope, Scope::Before(_)) {
+                break;
             }
         }
-        let mut count = 0;
-        each_page(self, self.status()?.audit_records, |mut page| {
-            page.retain(|entry: &Entry| {
-                !entry.is_erased() && entry.parse().is_ok_and(|record| erasure.covers(&record))
-            });
-            count += page.len() as u64;
-            // Each batch holds up the decisions behind it.
-            for batch in page.chunks(250) {
-                let (batch, record) = (batch.to_vec(), self.own_record(Event::Erase));
-                ledger.commit(move |txn| txn.erase(&batch, record.clone()))?;
-            }
-            Ok(())
-        })?;
-        ledger.scrub()?;
+        self.shared.ledger.scrub()?;
         Ok(count)
+    }
+
+    /// It comes first, since it leaves records that name them.
+    fn remove_credentials(&self, name: &Name) -> Result<()> {
+        let unless_gone = |removed: Result<()>| match removed {
+            Err(Error::NotFound(_)) => Ok(()),
+            removed => removed,
+        };
+        for key in self.keys()?.iter().filter(|key| name.is_in(&key.identity)) {
+            unless_gone(self.revoke_keys(&key.id).map(drop))?;
+        }
+        for person in self.people()?.iter().filter(|person| name.is_in(&person.identity)) {
+            unless_gone(self.remove_person(&person.identity.name).map(drop))?;
+        }
+        Ok(())
+    }
+
+    /// Their records cannot lead the way, since another person's erasure may have taken those.
+    fn erase_in_intents(&self, name: &Name) -> Result<()> {
+        for shelf in [Shelf::Open, Shelf::Closed] {
+            let mut after = None;
+            loop {
+                let mut page = self.shared.ledger.read(|txn| txn.intent_page(shelf, after))?;
+                page.intents.retain(|intent| name.is_caller_of(intent) || name.has_helped(intent));
+                for step in page.intents.chunks(STEP) {
+                    let (step, name) = (step.to_vec(), name.clone());
+                    self.shared.ledger.commit(move |txn| {
+                        step.iter().try_for_each(|intent| name.erase_from(intent, txn))
+                    })?;
+                }
+                after = page.next;
+                if after.is_none() {
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn erase_in_counters(&self, name: &Name) -> Result<()> {
+        let mut after = Vec::new();
+        loop {
+            let page = self.shared.ledger.read(|txn| txn.counters(&after, 1024, |_| true))?;
+            let Some((last, _)) = page.last() else { return Ok(()) };
+            after.clone_from(last);
+            for (_, Counter { budget, owner_key, owner, unit, .. }) in page {
+                if owner
+                    .is_some_and(|owner| owner.split_once(' ').is_some_and(|(_, who)| name.is(who)))
+                {
+                    let debit = Debit { budget, owner: owner_key, amount: Decimal::ZERO, unit };
+                    self.shared.ledger.commit(move |txn| txn.erase_owner(&debit, |_, _| true))?;
+                }
+            }
+        }
+    }
+
+    fn erase_in_page(&self, page: Vec<Entry>, scope: &Scope) -> Result<u64> {
+        let mut covered = Vec::new();
+        for entry in page.into_iter().filter(|entry| !entry.is_erased()) {
+            if let Ok(record) = entry.parse()
+                && scope.covers(&record)
+            {
+                covered.push((entry, record));
+            }
+        }
+        for step in covered.chunks(STEP) {
+            let (entries, records): (Vec<_>, Vec<_>) = step.iter().cloned().unzip();
+            let (mut own, scope) = (self.own_record(Event::Erase), scope.clone());
+            if matches!(scope, Scope::Person(_)) && scope.covers(&own) {
+                own.personal.actor = None;
+            }
+            self.shared.ledger.commit(move |txn| {
+                records.iter().try_for_each(|record| scope.erase_around(record, txn))?;
+                txn.erase_entries(&entries, own.clone())
+            })?;
+        }
+        Ok(covered.len() as u64)
     }
 }
 
-impl Erasure {
+impl Scope {
     fn covers(&self, record: &Record) -> bool {
         let name = match self {
             Self::Before(time) => return record.ts < *time,
-            Self::User(name) => name,
+            Self::Person(name) => name,
         };
         let personal = &record.personal;
-        let names = [&personal.actor, &personal.acting_on_behalf_of, &personal.via];
-        names
-            .into_iter()
-            .flatten()
-            .any(|named| named.strip_prefix("jwt:").unwrap_or(named) == name || named == name)
-            || personal.approvers.iter().any(|approval| approval.is_by(name))
+        let named = [&personal.actor, &personal.acting_on_behalf_of, &personal.via];
+        named.into_iter().flatten().any(|named| name.is(named))
+            || personal.approvers.iter().any(|approval| name.is(&approval.name))
+            || personal.identity.as_ref().is_some_and(|identity| name.is_in(identity))
     }
+
+    /// Erases what the intent and the counters of a covered record repeat of it.
+    fn erase_around(&self, record: &Record, txn: &mut Txn<'_>) -> ledger::Result<()> {
+        match self {
+            Self::Before(time) => {
+                for debit in &record.charges {
+                    txn.erase_owner(debit, |owner, last| last < *time && owner != EVERYONE)?;
+                }
+                record.intent_id.map_or(Ok(()), |id| txn.erase_intent(id))
+            }
+            Self::Person(name) => {
+                if record.personal.acting_on_behalf_of.as_ref().is_some_and(|user| name.is(user)) {
+                    erase_value_owners(&record.charges, txn)?;
+                }
+                match record.intent_id {
+                    Some(id) if record.event == Event::Reject => txn.erase_reason(id),
+                    _ => Ok(()),
+                }
+            }
+        }
+    }
+}
+
+impl Name {
+    fn new(name: &str) -> Self {
+        Self(
+            ComposingNormalizerBorrowed::new_nfc()
+                .normalize(&name.trim().to_uppercase().to_lowercase())
+                .into(),
+        )
+    }
+
+    /// An identity provider's user is `jwt:NAME` when they act themselves.
+    fn is(&self, other: &str) -> bool {
+        Self::new(other).0 == self.0
+            || other.strip_prefix("jwt:").is_some_and(|user| Self::new(user).0 == self.0)
+    }
+
+    fn is_in(&self, identity: &Identity) -> bool {
+        self.is(&identity.name) || self.is(identity.person())
+    }
+
+    fn is_caller_of(&self, intent: &Intent) -> bool {
+        self.is(&intent.caller.user) || self.is(&intent.caller.agent)
+    }
+
+    fn has_helped(&self, intent: &Intent) -> bool {
+        intent.approvals.iter().any(|approval| self.is(&approval.name))
+            || matches!(&intent.state, State::Spent { executor, .. } if self.is(executor))
+    }
+
+    fn erase_from(&self, intent: &Intent, txn: &mut Txn<'_>) -> ledger::Result<()> {
+        if !self.is_caller_of(intent) {
+            return txn.erase_helper(intent.id, |other| self.is(other));
+        }
+        erase_value_owners(&intent.debits, txn)?;
+        txn.erase_intent(intent.id)
+    }
+}
+
+/// A counter for each value of an argument, such as an order's id, repeats that argument.
+fn erase_value_owners(debits: &[Debit], txn: &mut Txn<'_>) -> ledger::Result<()> {
+    let is_value = |owner: &str, _| owner.split(' ').next() == Some(VALUE);
+    debits.iter().try_for_each(|debit| txn.erase_owner(debit, is_value))
 }

@@ -115,6 +115,20 @@ struct Open {
     only_reads: bool,
 }
 
+impl Open {
+    /// One that was proposed with no target may be spent on any.
+    fn answers_for(&self, spend: &Record) -> bool {
+        let (Some(own), Some(anywhere)) = (self.call, call_key(spend, None)) else { return true };
+        own == anywhere || Some(own) == call_key(spend, spend.personal.target.as_deref())
+    }
+}
+
+/// The start of the key of a record's call, unless the record is erased.
+fn call_key(record: &Record, target: Option<&str>) -> Option<[u8; 16]> {
+    let (tool, hash) = (record.tool.as_ref()?, record.personal.args_hash?);
+    caller(record).call_key_on(target, tool, &hash).0.first_chunk().copied()
+}
+
 impl Replay<'_> {
     fn decision(&mut self, record: &Record, policy: &Arc<Policy>, judged: Rerun) -> Checked {
         let (id, code) =
@@ -144,6 +158,12 @@ impl Replay<'_> {
                 self.has_unowned_charges |= !record.charges.is_empty();
                 self.without_arguments(record, policy)
             }
+            // An attempt that has won is told so, whatever the active policy makes of its call.
+            Rerun::Refused(_) | Rerun::Terms { is_canonical: false, .. }
+                if code == Code::Replay && self.history.is_spent(record) =>
+            {
+                self.compare(&code, &code)
+            }
             Rerun::Refused(refusal) => self.compare(&code, &refusal),
             Rerun::Terms { is_canonical: false, .. } if record.personal.arguments.is_some() => {
                 Err("its arguments are not canonical, or are not what its hash is of".into())
@@ -152,12 +172,7 @@ impl Replay<'_> {
                 self.with_terms(record, &code, *terms, only_reads)
             }
         };
-        let personal = &record.personal;
-        let call = personal
-            .args_hash
-            .zip(record.tool.as_ref())
-            .map(|(hash, tool)| caller(record).call_key(tool, &hash));
-        let call = call.and_then(|call| call.0.first_chunk().copied());
+        let call = call_key(record, record.personal.target.as_deref());
         if code != Code::Ok {
             if record.decision != Some(Verdict::Deny)
                 && record.event != Event::Redeem
@@ -176,10 +191,7 @@ impl Replay<'_> {
             _ if self.history.is_spent(record) => Err("its intent had already been spent"),
             None if !is_new => Err("its intent was never proposed, or had been closed"),
             // Across a swap that marks a field secret, one call has two hashes.
-            Some(open)
-                if open.call.zip(call).is_some_and(|(a, b)| a != b)
-                    && record.previous_version.is_none() =>
-            {
+            Some(open) if !open.answers_for(record) && record.previous_version.is_none() => {
                 Err("it is not the call that was proposed")
             }
             _ => Ok(()),

@@ -66,7 +66,7 @@ impl Gate {
     pub fn search_audit(&self, search: &Search) -> Result<Found> {
         const WINDOW: u64 = 100;
         let limit = search.limit.map_or(100, |limit| PAGE.min(limit.get().into()));
-        let length = self.status()?.audit_records;
+        let length = self.brief_status()?.audit_records;
         // What has not been looked at is above `low`, up to and including `high`.
         let (mut low, mut high) = (
             search.after.unwrap_or(0),

@@ -156,6 +156,8 @@ impl Walk {
             )
         } else if is_sealed && self.signed < self.tree.size.max(1) {
             (self.signed + 1, "is under no checkpoint, though an export ends at one".into())
+        } else if self.tree.size == 0 {
+            (1, "is missing: the log is empty, and every gate's starts with its policy".into())
         } else if let Some(seq) = self.unexplained.first() {
             (*seq, "has lost its personal part, and no erasure is recorded for it".into())
         } else {

@@ -14,7 +14,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// This directory, or this ledger file in it, holds no gate.
+    /// This directory, ledger file or database holds no gate.
     #[error("there is no gate in {}; make one with `oncegate init`", .0.display())]
     NoGate(PathBuf),
     /// A file could not be read or written.
@@ -70,7 +70,10 @@ impl From<oncegate_ledger::Error> for Error {
     fn from(error: oncegate_ledger::Error) -> Self {
         use oncegate_ledger::Error as Ledger;
         match error {
-            Ledger::Unavailable(_) | Ledger::Stale(_) => Self::Unavailable(error.to_string()),
+            Ledger::Unavailable(_)
+            | Ledger::Stale(_)
+            | Ledger::AttemptedUnder(_)
+            | Ledger::Absent => Self::Unavailable(error.to_string()),
             Ledger::Incompatible(message) => Self::Invalid(message),
             Ledger::CredentialLapsed => Self::CredentialLapsed,
             Ledger::UnknownIntent(id) => Self::UnknownIntent(id),

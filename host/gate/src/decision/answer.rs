@@ -47,6 +47,11 @@ impl Gate {
     }
 
     fn collect_as(&self, id: IntentId, caller: Option<Caller>) -> Result<Decision> {
+        if self.actor.has_ceiling()
+            && let Some(intent) = self.shared.ledger.read(|txn| txn.intent(id))?
+        {
+            self.actor.may_use(&intent).map_err(Error::Forbidden)?;
+        }
         let record = self.record(Event::Collect);
         let rule = {
             let record = record.clone();

@@ -5,6 +5,7 @@ use oncegate_ledger::{self as ledger, Refusal, Ruling, Txn, Wait};
 
 use super::progress::CallProgress;
 use crate::gate::Gate;
+use crate::model::Actor;
 
 impl Gate {
     /// Commits `rule`, or for `check` only tries it. Every decision comes through here.
@@ -13,10 +14,14 @@ impl Gate {
         progress: &CallProgress<'_>,
         rule: impl Fn(&mut Txn<'_>) -> ledger::Result<T> + Send + Sync + 'static,
     ) -> ledger::Result<T> {
-        let (key, now, ledger) = (self.actor.api_key, progress.record.ts, &self.shared.ledger);
+        let Actor { api_key, valid_until, .. } = self.actor;
+        let ledger = &self.shared.ledger;
         let rule = move |txn: &mut Txn<'_>| {
-            if let Some(hash) = &key {
-                txn.require_api_key(hash, now)?;
+            if let Some(end) = valid_until {
+                txn.require_before(end)?;
+            }
+            if let Some(hash) = &api_key {
+                txn.require_api_key(hash)?;
             }
             rule(txn)
         };
@@ -70,7 +75,13 @@ impl Gate {
         let mut record = progress.to_record(self.settings());
         record.set_decision(&decision);
         let (shown, expired) = (progress.shown.clone(), progress.expired);
-        let refusal = Refusal { record, judged_by: version, shown, expired };
+        let refusal = Refusal {
+            record,
+            judged_by: version,
+            shown,
+            attempt_check: progress.attempt_check.clone(),
+            expired,
+        };
         self.apply(progress, move |txn| txn.refuse(&refusal)).await?;
 
         decision.intent_id = progress.record.intent_id.filter(|_| !progress.dry_run);

@@ -82,9 +82,11 @@ impl Gate {
     /// active one.
     async fn try_decide(&self, request: Request<'_>, wait: Wait) -> Result<Decision, Undecided> {
         let mut version = *self.shared.likely_active.lock();
-        // Each further round means that an operator's swap was committed, so callers cannot spin.
+        let mut attempt_policies = Vec::new();
+        // Each further round is for a swap that an operator committed, so callers cannot spin.
         loop {
             let mut progress = self.begin(request, version, wait);
+            progress.attempt_policies.clone_from(&attempt_policies);
             if wait == Wait::Elsewhere && progress.raw_arguments.len() > BRIEF_BYTES {
                 return Err(Undecided::NeedsOwnThread);
             }
@@ -100,8 +102,10 @@ impl Gate {
                 Ok(decision) => return Ok(complete(decision, progress)),
                 Err(ledger::Error::Stale(active)) => {
                     version = active;
+                    attempt_policies.clear();
                     *self.shared.likely_active.lock() = active;
                 }
+                Err(ledger::Error::AttemptedUnder(earlier)) => attempt_policies.push(earlier),
                 Err(ledger::Error::CredentialLapsed) => return Err(Undecided::CredentialLapsed),
                 Err(error) => {
                     tracing::error!(event = "unavailable", %error);
@@ -120,7 +124,8 @@ impl Gate {
             Redeem(shown) => (Event::Redeem, &shown.tool, &shown.arguments),
         };
         let mut record = self.record(event);
-        record.tool = Some(format!("{tool:.256}"));
+        // Until the policy declares it, the name is text that an agent chose, which must be erasable.
+        record.personal.undeclared_tool = Some(format!("{tool:.256}"));
         record.policy_version = Some(version);
         CallProgress {
             record,
@@ -133,6 +138,8 @@ impl Gate {
             canonical: None,
             shown: None,
             expired: None,
+            attempt_policies: Vec::new(),
+            attempt_check: None,
         }
     }
 
@@ -145,12 +152,16 @@ impl Gate {
         use DecisionRequest::{Authorize, Check, Issue, Propose, Redeem};
         let policy = self.policy_for(progress.wait, version)?;
         progress.keep_raw = self.settings().audit.raw_arguments;
-        progress.guard_secrets(policy.manifest.tools.get(progress.tool));
+        let declared = policy.manifest.tools.get(progress.tool);
+        progress.guard_secrets(declared);
+        if declared.is_some() {
+            progress.record.tool = Some(progress.tool.into());
+            progress.record.personal.undeclared_tool = None;
+        }
         match request {
-            Redeem(redemption) => self.evaluate_redemption(redemption, progress, &policy).await,
+            Redeem(redemption) => self.rule_on_redemption(redemption, progress, &policy).await,
             Check(call) | Propose(call) | Issue(call) | Authorize(call) => {
-                let proposal = self.evaluate_call(call, progress, &policy)?;
-                Ok(self.apply(progress, move |txn| txn.propose(&proposal)).await?)
+                self.rule_on_call(call, progress, &policy).await
             }
         }
     }

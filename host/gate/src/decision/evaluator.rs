@@ -16,7 +16,7 @@ use super::early_exit::{EarlyExit, refuse};
 use crate::gate::{Gate, Shared};
 use crate::keys::secret::{Secret, describe_owner};
 use crate::policy::Policy;
-use crate::settings::Settings;
+use crate::settings::{Limits, Settings};
 
 /// All that evaluating a call needs of a gate, which an auditor can supply without one.
 #[derive(Clone, Copy)]
@@ -79,24 +79,8 @@ impl<'j> Evaluator<'j> {
                 early_exit(stop, &Masked::new(arguments.value.clone(), secrets(), None))
             })?;
 
-        // Growing past a limit is the call's fault; any other flaw is the module's.
         let limits = &self.environment.settings.limits;
-        let value = match oncegate_json::parse(&text, limits.arguments_depth) {
-            Ok(value @ Value::Object(_)) if text.len() <= limits.arguments_bytes => Some(value),
-            Ok(Value::Object(_)) => Some(parse(&text, "the canonical arguments are", limits)?),
-            Err(error) if error.is_too_deep() => {
-                Some(parse(&text, "the canonical arguments are", limits)?)
-            }
-            _ => None,
-        };
-        let (canonical, value) = (value.map(|value| (JsonText::from(&value), value)))
-            .filter(|(rewritten, _)| rewritten.as_str() == text)
-            .ok_or_else(|| {
-                Fault::Module(
-                    "the module returned text that is not one JSON object in canonical layout"
-                        .into(),
-                )
-            })?;
+        let (canonical, value) = read_canonical(&text, limits)?;
         let masked = Masked::new(value, secrets(), Some(&canonical));
         let hash = match self.tool.secrets.is_empty() {
             true => Digest::of(&text),
@@ -187,6 +171,30 @@ impl Drop for Evaluator<'_> {
     fn drop(&mut self) {
         self.environment.fuel_used.fetch_add(self.instance.fuel_used(), Ordering::Relaxed);
     }
+}
+
+/// A module's answer, if it is one JSON object with sorted keys, no spaces and minimal escapes. The
+/// keys of a value inside it may be in any order, since that order can mean something to a tool.
+fn read_canonical<'t>(text: &'t str, limits: &Limits) -> Result<(JsonText, Value<'t>), EarlyExit> {
+    let parsed = oncegate_json::parse_in_order(text, limits.arguments_depth);
+    // Growing past a limit is the call's fault; any other flaw is the module's.
+    let has_grown = match &parsed {
+        Ok(value) => value.as_object().is_some() && text.len() > limits.arguments_bytes,
+        Err(error) => error.is_too_deep(),
+    };
+    if has_grown {
+        parse(text, "the canonical arguments are", limits)?;
+    }
+    if let Ok(value) = parsed
+        && value.as_object().is_some_and(|members| members.iter().map(|(key, _)| key).is_sorted())
+    {
+        let rewritten = JsonText::from(&value);
+        if rewritten.as_str() == text {
+            return Ok((rewritten, value));
+        }
+    }
+    let message = "the module returned text that is not one JSON object in canonical layout";
+    Err(Fault::Module(message.into()).into())
 }
 
 fn early_exit(stop: Stop, masked: &Masked) -> EarlyExit {

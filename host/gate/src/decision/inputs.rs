@@ -39,3 +39,14 @@ impl Gate {
         }
     }
 }
+
+pub(super) fn note_target(
+    target: Option<&String>,
+    progress: &mut CallProgress<'_>,
+) -> Result<(), EarlyExit> {
+    if let Some(target) = target {
+        check_name("target", target).map_err(|message| refuse(Code::InvalidArguments, message))?;
+    }
+    progress.record.personal.target = target.cloned();
+    Ok(())
+}

@@ -11,6 +11,7 @@ mod inputs;
 mod progress;
 mod propose;
 mod redeem;
+mod repeat;
 mod settle;
 
 pub(crate) use answer::{about, rejection};

@@ -10,25 +10,43 @@ use oncegate_ledger::{Ruling, Spend};
 use super::arguments::{Arguments, Canonical};
 use super::early_exit::{EarlyExit, refuse};
 use super::evaluator::Evaluator;
+use super::inputs::note_target;
 use super::progress::CallProgress;
 use crate::gate::Gate;
+use crate::keys::Verified;
 use crate::model::Redemption;
 use crate::policy::Policy;
 
 impl Gate {
-    pub(super) async fn evaluate_redemption(
+    pub(super) async fn rule_on_redemption(
         &self,
         redemption: &Redemption,
         progress: &mut CallProgress<'_>,
         active: &Policy,
     ) -> Result<Ruling, EarlyExit> {
         progress.record.personal.actor = Some(format!("{:.256}", redemption.agent));
-        let intent = self.token_intent(redemption, progress).await?;
+        let (token, intent) = self.token_and_intent(redemption, progress).await?;
+        if let Some(intent) = &intent
+            && token.is_for(intent)
+            && let Some(ruling) =
+                self.repeated_redemption(redemption, intent, active, progress).await?
+        {
+            return Ok(ruling);
+        }
+        let intent = self.live_intent(&token, intent, redemption, progress)?;
         let executor = self.executor(redemption.attempt.as_ref(), progress)?;
+
+        note_target(redemption.target.as_ref(), progress)?;
 
         let tool = progress.tool(active)?;
         if redemption.tool != intent.tool {
             let message = format!("the token is for the tool `{}`", intent.tool);
+            return Err(mismatch(message, Vec::new(), &intent, progress));
+        }
+        if let Some(target) = &intent.target
+            && redemption.target != intent.target
+        {
+            let message = format!("the token is only for the target `{target}`");
             return Err(mismatch(message, Vec::new(), &intent, progress));
         }
         let arguments = progress.arguments(self.settings())?;
@@ -48,56 +66,77 @@ impl Gate {
 
         let (judged_by, only_reads) = (active.version, tool.only_reads());
         let record = progress.to_record(self.settings());
-        let spend = Spend { id: intent.id, judged_by, only_reads, terms, executor, record };
+        let call_key = intent.caller.call_key_on(
+            redemption.target.as_deref(),
+            &intent.tool,
+            &intent.args_hash,
+        );
+        let spend =
+            Spend { id: intent.id, call_key, judged_by, only_reads, terms, executor, record };
         Ok(self.apply(progress, move |txn| txn.redeem(&spend)).await?)
     }
 
-    /// Nothing in the token is believed, or recorded, before it is verified.
-    async fn token_intent(
+    /// Nothing in the token is believed, or recorded, before it is verified. Its names are never
+    /// recorded, since they may have been erased: the intent has those that remain.
+    async fn token_and_intent(
         &self,
         redemption: &Redemption,
         progress: &mut CallProgress<'_>,
-    ) -> Result<Intent, EarlyExit> {
-        let tampered = || refuse(Code::IntentTampered, "this is not a token that this gate signed");
-        let expired = || refuse(Code::Expired, "the token has expired; propose the call again");
-        let (ledger, now) = (&self.shared.ledger, progress.record.ts);
-        let token = self
-            .shared
-            .tokens
-            .verify(&redemption.token, ledger, progress.wait)
-            .await?
-            .ok_or_else(tampered)?;
+    ) -> Result<(Verified, Option<Intent>), EarlyExit> {
+        let ledger = &self.shared.ledger;
+        let token = self.shared.tokens.verify(&redemption.token, ledger, progress.wait).await?;
+        let mut token = token.ok_or_else(tampered)?;
         progress.record.intent_id = Some(token.jti);
-        progress.record.personal.acting_on_behalf_of = Some(token.sub.clone());
 
-        if now.unix_seconds() >= token.exp {
-            progress.expired = Some(token.jti);
-            return Err(expired());
-        }
-        self.token_life(Some(token.exp.abs_diff(token.iat)))?;
-        // An intent that was pruned, or that a faster clock saw run out, stays dead.
         let (id, key_id) = (token.jti, token.key_id.clone());
         let look = ledger.read_async(progress.wait, move |txn| {
-            Ok((txn.intent(id, now)?, txn.head().retired_keys.contains(&key_id)))
+            Ok((txn.intent(id)?, txn.head().retired_keys.contains(&key_id)))
         });
         let (intent, is_retired) = look.await?;
-        let intent = intent
-            .filter(|intent| intent.state != State::Void(Code::Expired))
-            .ok_or_else(expired)?;
+        token.is_retired = is_retired;
+        match &intent {
+            Some(intent) if !intent.is_erased() => {
+                progress.record.personal.acting_on_behalf_of = Some(intent.caller.user.clone());
+            }
+            Some(_) => (progress.record.personal.actor, progress.keep_raw) = (None, false),
+            None => progress.keep_raw = false,
+        }
+        Ok((token, intent))
+    }
 
+    /// The token's intent, if the token is still good and this executor may spend it for this agent.
+    fn live_intent(
+        &self,
+        token: &Verified,
+        intent: Option<Intent>,
+        redemption: &Redemption,
+        progress: &mut CallProgress<'_>,
+    ) -> Result<Intent, EarlyExit> {
+        let has_ended = progress.record.ts.unix_seconds() >= token.exp;
+        if !has_ended {
+            self.token_life(Some(token.exp.abs_diff(token.iat)))?;
+        }
+        // An intent that was pruned, or that another clock saw run out, stays dead.
+        let Some(intent) =
+            intent.filter(|intent| !has_ended && intent.state != State::Void(Code::Expired))
+        else {
+            progress.expired = Some(token.jti);
+            return Err(refuse(Code::Expired, "the token has expired; propose the call again"));
+        };
+        if intent.is_erased() {
+            let is_spent = matches!(intent.state, State::Spent { .. });
+            let code = if is_spent { Code::Replay } else { Code::Revoked };
+            return Err(refuse(code, "an operator has erased this token's intent"));
+        }
         // Even a stolen signing key cannot stretch an intent, or stand in for an approval.
-        let signed = (&token.sub, &token.agent, &token.tool, token.args_hash, token.policy_version);
-        let Intent { caller, tool, args_hash, policy_version, state, .. } = &intent;
-        if signed != (&caller.user, &caller.agent, tool, *args_hash, *policy_version)
-            || matches!(state, State::Pending | State::Approved)
-            || is_retired
-        {
+        if !token.is_for(&intent) || matches!(intent.state, State::Pending | State::Approved) {
             return Err(tampered());
         }
-        if redemption.agent != caller.agent {
+        if redemption.agent != intent.caller.agent {
             return Err(refuse(Code::WrongAgent, "the token was issued to another agent"));
         }
-        progress.record.set_caller(caller);
+        progress.record.set_caller(&intent.caller);
+        self.actor.may_use(&intent).map_err(|message| refuse(Code::PermissionDenied, message))?;
         Ok(intent)
     }
 
@@ -152,6 +191,10 @@ impl Gate {
     }
 }
 
+fn tampered() -> EarlyExit {
+    refuse(Code::IntentTampered, "this is not a token that this gate signed")
+}
+
 fn different_arguments(intent: &Intent, progress: &mut CallProgress<'_>) -> EarlyExit {
     let both = intent.arguments.as_ref().zip(progress.record.personal.arguments.as_ref());
     let fields =
@@ -169,6 +212,7 @@ fn mismatch(
     progress: &mut CallProgress<'_>,
 ) -> EarlyExit {
     progress.record.personal.approved_arguments.clone_from(&intent.arguments);
+    progress.record.personal.approved_target.clone_from(&intent.target);
     let mut decision = Decision::new(Code::IntentMismatch, message);
     decision.fields = fields;
     EarlyExit::Refused(Box::new(decision))

@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicU64;
 
 use oncegate_core::{Digest, Event, Record, Time};
 use oncegate_ledger::Ledger;
-pub(crate) use open::{Parts, create_ledger, open_ledger, sqlite_path};
+pub(crate) use open::{Parts, open_ledger, sqlite_path};
 use parking_lot::Mutex;
 
 use crate::base::{Clock, Error, Result};
@@ -60,6 +60,12 @@ impl Gate {
     /// The time by the gate's clock.
     pub fn now(&self) -> Time {
         self.shared.clock.now()
+    }
+
+    /// A hash of `text` from which nobody without the gate's secret can guess it.
+    #[doc(hidden)]
+    pub fn fingerprint(&self, text: &str) -> Digest {
+        self.shared.secret.fingerprint(text)
     }
 
     /// A record of something that is done now, through this handle.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use oncegate_ledger::{Activation, Ledger, Options};
+use oncegate_ledger::{Activation, IfAbsent, Ledger, Options};
 use tempfile::TempDir;
 
 use super::{Gate, Shared};
@@ -28,7 +28,7 @@ pub(crate) struct Parts {
 
 impl Parts {
     pub(crate) fn open(self, dir: &Path) -> Result<Gate> {
-        let ledger = open_ledger(dir, &self.settings)?;
+        let ledger = open_ledger(dir, &self.settings, self.clock.clone(), IfAbsent::Fail)?;
         self.assemble(dir, ledger, None)
     }
 
@@ -54,7 +54,7 @@ impl Parts {
             dir.display()
         );
         create_private_dir(dir)?;
-        let ledger = create_ledger(dir, &self.settings)?;
+        let ledger = open_ledger(dir, &self.settings, self.clock.clone(), IfAbsent::Create)?;
         if ledger.read(|txn| Ok(txn.head().active.is_some()))? {
             return Err(Error::Conflict(exists));
         }
@@ -113,15 +113,14 @@ pub(crate) fn sqlite_path(dir: &Path, settings: &Settings) -> Option<PathBuf> {
     Some(dir.join(path.strip_prefix("//").unwrap_or(path)))
 }
 
-pub(crate) fn create_ledger(dir: &Path, settings: &Settings) -> Result<Ledger> {
-    if let Some(path) = sqlite_path(dir, settings) {
-        write_private(&path, b"", false)?;
-    }
-    open_ledger(dir, settings)
-}
-
-pub(crate) fn open_ledger(dir: &Path, settings: &Settings) -> Result<Ledger> {
+pub(crate) fn open_ledger(
+    dir: &Path,
+    settings: &Settings,
+    clock: Arc<dyn Clock>,
+    if_absent: IfAbsent,
+) -> Result<Ledger> {
     let options = Options {
+        clock: Arc::new(move || clock.now()),
         approval_seconds: settings.lifetimes.approval_seconds,
         collection_seconds: settings.lifetimes.collection_seconds,
         rejection_seconds: settings.lifetimes.rejection_seconds,
@@ -131,14 +130,55 @@ pub(crate) fn open_ledger(dir: &Path, settings: &Settings) -> Result<Ledger> {
         network_timeout: Duration::from_millis(settings.ledger.network_timeout_ms),
         accept_risk: settings.ledger.accept_risk,
     };
-    Ok(match sqlite_path(dir, settings) {
-        Some(path) => Ledger::open_sqlite(&path, options)?,
-        None => Ledger::connect(settings.ledger.url.reveal(), options)?,
-    })
+    let opened = match sqlite_path(dir, settings) {
+        Some(path) => {
+            if if_absent == IfAbsent::Create {
+                write_private(&path, b"", false)?;
+            }
+            Ledger::open_sqlite(&path, options, if_absent)
+        }
+        None => Ledger::connect(settings.ledger.url.reveal(), options, if_absent),
+    };
+    match opened {
+        Err(oncegate_ledger::Error::Absent) => {
+            let url = || without_password(settings.ledger.url.reveal()).into();
+            Err(Error::NoGate(sqlite_path(dir, settings).unwrap_or_else(url)))
+        }
+        opened => Ok(opened?),
+    }
 }
 
 /// Holds only what the next `open` could not do without.
 fn first_settings(settings: &Settings) -> String {
-    let url = serde_json::Value::from(settings.ledger.url.reveal());
-    format!("# This gate's settings. What is left out has its default.\n\n[ledger]\nurl = {url}\n")
+    let (mut url, mut remark) = (settings.ledger.url.reveal().to_owned(), "");
+    // The rest is kept, so that a start without the variable fails instead of making a second gate.
+    if std::env::var("ONCEGATE_LEDGER_URL").is_ok_and(|given| given == url)
+        && without_password(&url) != url
+    {
+        url = without_password(&url);
+        remark = "# The password is left out. ONCEGATE_LEDGER_URL has the whole URL.\n";
+    }
+    let url = serde_json::Value::from(url);
+    format!(
+        "# This gate's settings. What is left out has its default.\n\n[ledger]\n{remark}url = {url}\n"
+    )
+}
+
+/// A database's URL without the parts of its login and query that can hold a password. URL
+/// parsers are of no use here, since Postgres also takes a list of hosts.
+fn without_password(url: &str) -> String {
+    let Some((scheme, rest)) = url.split_once("://").filter(|(scheme, _)| *scheme != "sqlite")
+    else {
+        return url.into();
+    };
+    let (login, place) = rest.rsplit_once('@').unwrap_or(("", rest));
+    // The last `@` may be a part of a password in the query, and then nothing is safe to keep.
+    let is_in_query = login.contains('?');
+    let place = if is_in_query { "" } else { place };
+    let (place, query) = place.split_once('?').unwrap_or((place, ""));
+    let user = login.split([':', '?']).next().unwrap_or_default();
+    let user = if user.is_empty() || is_in_query { String::new() } else { format!("{user}@") };
+    let is_harmless = |pair: &&str| pair.starts_with("sslmode=") || pair.starts_with("options=");
+    let query = query.split('&').filter(is_harmless).collect::<Vec<_>>().join("&");
+    format!("{scheme}://{user}{place}{}{query}", if query.is_empty() { "" } else { "?" })
 }

@@ -12,4 +12,4 @@ pub(crate) mod webauthn;
 
 pub use signer::{Algorithm, KeySigner, Signer, VerifyingKey};
 pub(crate) use source::KeySource;
-pub(crate) use token::Tokens;
+pub(crate) use token::{Tokens, Verified};

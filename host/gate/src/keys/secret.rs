@@ -40,6 +40,10 @@ impl Secret {
         self.hash("nonce", nonce)
     }
 
+    pub(crate) fn fingerprint(&self, text: &str) -> Digest {
+        self.hash("fingerprint", text)
+    }
+
     pub(crate) fn checkpoint_seed(&self) -> Digest {
         self.hash("checkpoint key", "")
     }
@@ -57,13 +61,17 @@ impl Secret {
     }
 }
 
+/// The kinds of owner that name no user or agent.
+pub(crate) const EVERYONE: &str = "everyone";
+pub(crate) const VALUE: &str = "value";
+
 /// The kind of owner, and which one.
 pub(crate) fn describe_owner<'o>(owner: &'o Owner, caller: &'o Caller) -> (&'static str, &'o str) {
     match owner {
         Owner::User => ("user", &caller.user),
         Owner::Agent => ("agent", &caller.agent),
-        Owner::Everyone => ("everyone", ""),
-        Owner::Other(name) => ("value", name),
+        Owner::Everyone => (EVERYONE, ""),
+        Owner::Other(name) => (VALUE, name),
     }
 }
 

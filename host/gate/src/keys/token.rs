@@ -26,13 +26,15 @@ pub(crate) struct Claims {
     aud: String,
     pub(crate) jti: IntentId,
     /// The user.
-    pub(crate) sub: String,
-    pub(crate) agent: String,
-    pub(crate) tool: String,
-    pub(crate) args_hash: Digest,
+    sub: String,
+    agent: String,
+    tool: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    target: Option<String>,
+    args_hash: Digest,
     /// Each distinct cost, such as `18.00 CNY`.
     amount: Vec<String>,
-    pub(crate) policy_version: Digest,
+    policy_version: Digest,
     pub(crate) iat: i64,
     pub(crate) exp: i64,
 }
@@ -41,6 +43,19 @@ pub(crate) struct Claims {
 pub(crate) struct Verified {
     claims: Claims,
     pub(crate) key_id: String,
+    /// Whether the ledger says that its key has been withdrawn.
+    pub(crate) is_retired: bool,
+}
+
+impl Verified {
+    /// Whether it says just what `intent` does, under a key that is still good.
+    pub(crate) fn is_for(&self, intent: &Intent) -> bool {
+        let Intent { caller, tool, target, args_hash, policy_version, .. } = intent;
+        !self.is_retired
+            && (&self.sub, &self.agent) == (&caller.user, &caller.agent)
+            && (&self.tool, &self.target, &self.args_hash) == (tool, target, args_hash)
+            && self.policy_version == *policy_version
+    }
 }
 
 impl std::ops::Deref for Verified {
@@ -97,6 +112,7 @@ impl Tokens {
             sub: intent.caller.user.clone(),
             agent: intent.caller.agent.clone(),
             tool: intent.tool.clone(),
+            target: intent.target.clone(),
             args_hash: intent.args_hash,
             amount: costs.iter().map(|(unit, amount)| format!("{amount} {unit}")).collect(),
             policy_version: intent.policy_version,
@@ -135,7 +151,7 @@ impl Tokens {
         let claims =
             jsonwebtoken::decode::<Claims>(token, &key.key, &only_signature).map(|t| t.claims);
         let claims = claims.ok().filter(|c| c.iss == self.issuer && c.aud == self.audience);
-        Ok(claims.map(|claims| Verified { claims, key_id: id }))
+        Ok(claims.map(|claims| Verified { claims, key_id: id, is_retired: false }))
     }
 
     pub(crate) async fn key(

@@ -1,6 +1,6 @@
 //! Who speaks to the gate, and whom an operation is about.
 
-use oncegate_core::{Approval, Digest, Identity, IntentId, Role, Time};
+use oncegate_core::{Approval, Caller, Digest, Identity, Intent, IntentId, Role, Time};
 
 /// A person who answers a request, as the application has authenticated them.
 #[derive(Clone, Debug)]
@@ -42,6 +42,9 @@ pub struct Actor {
     pub(crate) name: Option<std::sync::Arc<str>>,
     pub(crate) settles_only_own: bool,
     pub(crate) api_key: Option<Digest>,
+    pub(crate) valid_until: Option<Time>,
+    /// Its identity, if that has a ceiling.
+    ceiling: Option<std::sync::Arc<Identity>>,
 }
 
 impl Actor {
@@ -62,6 +65,51 @@ impl Actor {
         Self { api_key: hash, ..self }
     }
 
+    /// Each call is then decided only in a commit before `end`.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn valid_until(self, end: Time) -> Self {
+        Self { valid_until: Some(end), ..self }
+    }
+
+    /// Says why it may not state this caller, if it may not.
+    pub(crate) fn may_state(&self, caller: &Caller) -> Result<(), String> {
+        self.may_speak_for(&caller.agent)?;
+        let mut stated = caller.permissions.iter().filter_map(|held| held.split_once(':'));
+        stated.try_for_each(|(action, resource)| self.may_reach(action, resource))
+    }
+
+    /// Says why it may not collect or spend this intent, if it may not.
+    pub(crate) fn may_use(&self, intent: &Intent) -> Result<(), String> {
+        self.may_speak_for(&intent.caller.agent)?;
+        self.may_reach(intent.action.as_str(), &intent.resource)
+    }
+
+    pub(crate) fn has_ceiling(&self) -> bool {
+        self.ceiling.is_some()
+    }
+
+    fn may_speak_for(&self, agent: &str) -> Result<(), String> {
+        let agents = self.ceiling.as_ref().map_or(&[][..], |identity| &identity.agents);
+        if agents.is_empty() || agents.iter().any(|allowed| allowed == agent) {
+            return Ok(());
+        }
+        Err(format!("this credential may not speak for the agent `{agent}`"))
+    }
+
+    fn may_reach(&self, action: &str, resource: &str) -> Result<(), String> {
+        let most = self.ceiling.as_ref().map_or(&[][..], |identity| &identity.permissions);
+        let covers = |own: &str, asked: &str| own == "*" || own == asked;
+        let mut own = most.iter().filter_map(|permission| permission.split_once(':'));
+        if most.is_empty() || own.any(|own| covers(own.0, action) && covers(own.1, resource)) {
+            return Ok(());
+        }
+        Err(format!(
+            "{action:.64}:{resource:.256} is more than this credential may state, which is {}",
+            most.join(", ")
+        ))
+    }
+
     pub(crate) fn name(&self) -> &str {
         self.name.as_deref().unwrap_or("local")
     }
@@ -71,6 +119,7 @@ impl From<&Identity> for Actor {
     fn from(identity: &Identity) -> Self {
         Self {
             settles_only_own: !identity.has(&[Role::Operator]),
+            ceiling: identity.has_ceiling().then(|| identity.clone().into()),
             ..Self::operator(&identity.name)
         }
     }

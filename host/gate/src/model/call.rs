@@ -13,6 +13,8 @@ pub struct Call {
     /// JSON text as the model wrote it: an object, or a string that holds one. Empty text and
     /// `null` mean `{}`.
     pub arguments: String,
+    /// See [`Call::target`].
+    pub target: Option<String>,
     /// A shorter life for the token, in seconds.
     pub ttl: Option<u64>,
     /// For `authorize`: see [`Call::attempt`].
@@ -23,7 +25,14 @@ impl Call {
     /// `caller` wants to call `tool` with `arguments`.
     pub fn new(caller: &Caller, tool: impl Into<String>, arguments: impl Into<String>) -> Self {
         let (caller, tool, arguments) = (caller.clone(), tool.into(), arguments.into());
-        Self { caller, tool, arguments, ttl: None, attempt: None }
+        Self { caller, tool, arguments, target: None, ttl: None, attempt: None }
+    }
+
+    /// Names where the call will run, such as one of two servers that have this tool. The approver
+    /// sees it, and the approval is good nowhere else.
+    #[must_use]
+    pub fn target(self, name: impl Into<String>) -> Self {
+        Self { target: Some(name.into()), ..self }
     }
 
     /// Asks for a token that lives this many seconds.
@@ -52,6 +61,8 @@ pub struct Redemption {
     pub arguments: String,
     /// From `propose`, `issue` or `collect`.
     pub token: String,
+    /// Where the call is about to run. It must be the token's target, if that has one.
+    pub target: Option<String>,
     /// See [`Call::attempt`].
     pub attempt: Option<String>,
 }
@@ -65,7 +76,13 @@ impl Redemption {
         token: impl Into<String>,
     ) -> Self {
         let (agent, tool, arguments) = (agent.into(), tool.into(), arguments.into());
-        Self { agent, tool, arguments, token: token.into(), attempt: None }
+        Self { agent, tool, arguments, token: token.into(), target: None, attempt: None }
+    }
+
+    /// See [`Call::target`].
+    #[must_use]
+    pub fn target(self, name: impl Into<String>) -> Self {
+        Self { target: Some(name.into()), ..self }
     }
 
     /// See [`Call::attempt`].

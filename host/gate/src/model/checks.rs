@@ -15,6 +15,10 @@ pub fn check_identity(identity: &Identity) -> Result<()> {
         check_name("name", &identity.name)?;
         check_name("user", identity.person())?;
         check_groups(&identity.groups)?;
+        identity.agents.iter().try_for_each(|agent| check_name("agent", agent))?;
+        if !identity.agents.is_empty() && !identity.has_ceiling() {
+            return Err("only an executor or an issuer can be limited to certain agents".into());
+        }
         if identity.roles.is_empty() {
             return Err("a credential needs at least one role".into());
         }

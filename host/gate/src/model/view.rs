@@ -25,6 +25,31 @@ pub struct Status {
     pub audience: String,
     /// The `seq` of the latest audit record.
     pub audit_records: u64,
+    /// The active policy runs an earlier release's built-in module, which lacks later fixes.
+    /// `oncegate policy upgrade` moves it to the current one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub outdated_module: bool,
+    /// Charges from a clock that was ahead of this one, up to 20. They count against every window
+    /// until their date has passed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub future_charges: Vec<FutureCharge>,
+}
+
+/// What one counter holds that is dated in the future.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct FutureCharge {
+    /// The budget's name.
+    pub budget: String,
+    /// As in a balance, or else the owner's key.
+    pub owner: String,
+    /// How much.
+    #[schemars(with = "String")]
+    pub amount: Decimal,
+    /// Of what.
+    pub unit: String,
+    /// The latest date.
+    pub until: Time,
 }
 
 /// A stored policy.
@@ -119,6 +144,9 @@ pub struct Intent {
     pub agent: String,
     /// The tool's name.
     pub tool: String,
+    /// The only place where it may run, if it names one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target: Option<String>,
     /// The tool's action.
     pub action: Action,
     /// The tool's resource.
@@ -319,6 +347,7 @@ impl From<stored::Intent> for Intent {
             user: intent.caller.user,
             agent: intent.caller.agent,
             tool: intent.tool,
+            target: intent.target,
             action: intent.action,
             resource: intent.resource,
             risk: intent.risk,

@@ -1,6 +1,6 @@
 use std::borrow::Cow;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use oncegate_core::Digest;
 
@@ -11,6 +11,16 @@ use crate::base::{Error, Result};
 use crate::settings::Limits;
 
 static RULES_MODULE: &[u8] = include_bytes!("../../assets/rules.wasm");
+
+/// The SHA-256 of the built-in module of each release. A stored policy keeps its module.
+const RELEASED_MODULES: [&str; 1] =
+    ["dffe0e9f23a984407ed9d02044c6b93fde07291e4657c9f46c5b83c7aa924630"];
+
+/// Whether `module` is the built-in module of an earlier release.
+pub(crate) fn is_outdated_built_in(module: Digest) -> bool {
+    static CURRENT: LazyLock<Digest> = LazyLock::new(|| Digest::of(RULES_MODULE));
+    RELEASED_MODULES.contains(&module.to_string().as_str()) && module != *CURRENT
+}
 
 /// A policy before it is loaded: a module and its configuration.
 #[derive(Clone)]

@@ -77,10 +77,12 @@ section! {
         roles: Vec<Role> = Vec::new(),
         /// For an agent, whom it acts for.
         user: Option<String> = None,
-        /// For an agent, its user's permissions.
+        /// For an agent, its user's permissions; for an executor or an issuer, the most it may state.
         permissions: Vec<String> = Vec::new(),
         /// For an agent, facts that a policy may use.
         attributes: BTreeMap<String, String> = BTreeMap::new(),
+        /// For an executor or an issuer, the only agents for which it may speak, if there are any.
+        agents: Vec<String> = Vec::new(),
         /// For an approver, its groups.
         groups: Vec<String> = Vec::new(),
     }

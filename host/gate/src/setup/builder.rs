@@ -3,12 +3,12 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use oncegate_ledger::Ledger;
+use oncegate_ledger::IfAbsent;
 
 use super::packs::admit;
 use crate::base::files::create_private_dir;
 use crate::base::{Clock, Error, Result, SystemClock};
-use crate::gate::{Gate, Parts, create_ledger, open_ledger, sqlite_path};
+use crate::gate::{Gate, Parts, open_ledger, sqlite_path};
 use crate::keys::{Algorithm, Signer};
 use crate::policy::{Checker, PolicySource, account_cache};
 use crate::settings::Settings;
@@ -47,15 +47,22 @@ impl Gate {
     pub fn copy_ledger(from: &str, to: &str, dir: impl AsRef<Path>) -> Result<u64> {
         let (dir, mut settings) = (dir.as_ref(), Settings::read(dir.as_ref())?);
         settings.ledger.url = String::from(from).into();
-        let is_there = sqlite_path(dir, &settings).is_none_or(|path| path.exists());
-        let source = is_there.then(|| open_ledger(dir, &settings)).transpose()?;
-        let is_gate =
-            |source: &Ledger| source.read(|txn| Ok(txn.head().active.is_some())).unwrap_or(true);
-        let source = source
-            .filter(is_gate)
-            .ok_or_else(|| Error::NotFound("the ledger to copy from holds no gate".into()))?;
+        let no_gate = || Error::NotFound("the ledger to copy from holds no gate".into());
+        if sqlite_path(dir, &settings).is_some_and(|path| !path.exists()) {
+            return Err(no_gate());
+        }
+        let source = match open_ledger(dir, &settings, Arc::new(SystemClock), IfAbsent::Fail) {
+            Err(Error::NoGate(_)) => return Err(no_gate()),
+            opened => opened?,
+        };
+        source.read(|txn| Ok(txn.head().active))?.ok_or_else(no_gate)?;
         settings.ledger.url = String::from(to).into();
-        Ok(source.copy_to(&create_ledger(dir, &settings)?)?)
+        Ok(source.copy_to(&open_ledger(
+            dir,
+            &settings,
+            Arc::new(SystemClock),
+            IfAbsent::Create,
+        )?)?)
     }
 
     /// For a gate with its own settings, clock or signer.

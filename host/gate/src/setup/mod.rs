@@ -3,6 +3,7 @@
 
 mod builder;
 mod packs;
+mod watch;
 
 pub use builder::Builder;
 pub use packs::Publisher;

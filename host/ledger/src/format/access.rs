@@ -1,28 +1,37 @@
 //! API keys and people, to and from what is stored.
 
 use oncegate_core::{ApiKey, Digest, HeldPasskey, Identity, Passkey, Person, Role, Time};
+use serde::{Deserialize, Serialize};
 
 use super::scalars::time;
 use super::{NothingAdded, Stored, v1};
 use crate::{Error, Result};
 
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct AddedToKey {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    agents: Vec<String>,
+}
+
 impl Stored for ApiKey {
     type Fixed = v1::ApiKey;
-    type Added = NothingAdded;
+    type Added = AddedToKey;
 
-    fn split(&self) -> Result<(v1::ApiKey, NothingAdded)> {
+    fn split(&self) -> Result<(v1::ApiKey, AddedToKey)> {
         let fixed = v1::ApiKey {
             id: self.id.clone(),
             identity: split_identity(&self.identity)?,
             created_at: self.created_at.unix_ms(),
             expires_at: self.expires_at.map(Time::unix_ms),
         };
-        Ok((fixed, NothingAdded {}))
+        Ok((fixed, AddedToKey { agents: self.identity.agents.clone() }))
     }
 
-    fn join(fixed: v1::ApiKey, _: NothingAdded) -> Result<Self> {
+    fn join(fixed: v1::ApiKey, added: AddedToKey) -> Result<Self> {
         let v1::ApiKey { id, identity, created_at, expires_at } = fixed;
-        let identity = join_identity(identity);
+        let mut identity = join_identity(identity);
+        identity.agents = added.agents;
         let mut key = Self::new(&Digest([0; 32]), identity, time(created_at), expires_at.map(time));
         key.id = id;
         Ok(key)

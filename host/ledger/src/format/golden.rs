@@ -10,7 +10,9 @@ use oncegate_core::{
 
 use super::*;
 use crate::counter::{Counter, Sum};
-use crate::values::{Cursor, Listed, StoredPolicy, TreeEdge};
+use crate::values::{
+    Attempt, AttemptId, ClockHistory, Cursor, Listed, StoredPolicy, TreeEdge, Watched,
+};
 
 #[track_caller]
 fn holds<T: Stored + PartialEq + Debug>(name: &str, value: &T) {
@@ -60,6 +62,7 @@ fn intent() -> Intent {
         ttl_seconds: 120,
         caller: Caller::new("zoë", "bot").permissions(["write:orders"]).attribute("tier", "gold"),
         tool: "refund".into(),
+        target: None,
         action: Action::Write,
         resource: "orders".into(),
         only_reads: false,
@@ -138,7 +141,7 @@ fn all_other_values_keep_their_bytes() {
     holds("head", &head());
     holds("head-empty", &Head::default());
     holds("index", &vec![Listed { id: intent().id, deadline: at(1), issued: true }]);
-    holds("attempt", &intent().id);
+    holds("attempt", &Attempt { intent: intent().id, id_key: None });
     holds("text", &String::from("a key or a checkpoint"));
     holds("cursor", &Cursor { seq: 300, holder: u64::MAX, held_until: at(0) });
     holds("tree-edge", &TreeEdge { size: 300, checkpoint: "note".into(), roots: vec![digest(1)] });
@@ -163,13 +166,30 @@ fn all_other_values_keep_their_bytes() {
 }
 
 #[test]
+fn advisory_values_keep_their_text_and_leave_the_format_alone() {
+    fn is<T: Stored + PartialEq + Debug>(value: &T, text: &str) {
+        let (bytes, format) = encode(value).unwrap();
+        assert!(bytes.ends_with(text.as_bytes()), "{}", String::from_utf8_lossy(&bytes));
+        assert_eq!((&decode::<T>(&bytes).unwrap(), format), (value, Format::One));
+    }
+    let (id, hash) = (intent().id, digest(1));
+    is(&Attempt { intent: id, id_key: Some(hash) }, &format!(r#"{{"id_key":"{hash}"}}"#));
+    let attempts = AttemptId { policies: vec![hash], latest_intent: Some(id) };
+    is(&attempts, &format!(r#"{{"policies":["{hash}"],"latest_intent":"{id}"}}"#));
+    is(&Watched(Some(hash)), &format!(r#"{{"version":"{hash}"}}"#));
+    let [latest, peak, charged_until] = [1, 2, 3].map(Time::from_unix_ms);
+    let clocks = ClockHistory { latest, peaks: vec![(peak, 9)], charged_until };
+    is(&clocks, r#"{"latest":1,"peaks":[[2,9]],"charged_until":3}"#);
+}
+
+#[test]
 fn the_key_spaces_keep_their_bytes() {
     use Space::*;
     let spaces = [
         Head, Open, Closed, Call, Waiting, Attempt, Counter, Policy, Content, SigningKey, ApiKey,
-        Person, Cursor, Checkpoint, TreeEdge,
+        Person, Cursor, Checkpoint, TreeEdge, Clock, AttemptId, Watched,
     ];
-    assert_eq!(&spaces.map(|space| space as u8), b"hocswabpmkyurne");
+    assert_eq!(&spaces.map(|space| space as u8), b"hocswabpmkyurneCAW");
 }
 
 #[test]
@@ -183,6 +203,15 @@ fn format_1_cannot_read_the_head_of_format_2_nor_format_2_that_of_a_later_one() 
 
     second[UNREADABLE_IN_FORMAT_1.len()] = 3;
     assert!(decode_head(&second).unwrap_err().to_string().contains("format version 3"));
+}
+
+#[test]
+fn a_target_follows_the_bytes_of_format_1_and_needs_format_2() {
+    let intent = Intent { target: Some("staging".into()), ..intent() };
+    let (bytes, format) = encode(&intent).unwrap();
+    let first = encode(&Intent { target: None, ..intent.clone() }).unwrap().0;
+    assert_eq!(bytes, [&first[..], br#"{"target":"staging"}"#].concat());
+    assert_eq!((decode::<Intent>(&bytes).unwrap(), format), (intent, Format::Two));
 }
 
 #[test]

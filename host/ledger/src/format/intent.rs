@@ -4,6 +4,7 @@ use oncegate_core::{
     Action, Approval, Caller, Debit, Digest, Intent, IntentId, JsonText, Outcome, OwnerKey, Quorum,
     Risk, State,
 };
+use serde::{Deserialize, Serialize};
 
 use super::scalars::{decimal, time};
 use super::{NothingAdded, Stored, v1};
@@ -35,11 +36,18 @@ same_variants!(Action: Read Write Send Delete Execute);
 same_variants!(Risk: Low Medium High Critical);
 same_variants!(Outcome: Done Failed);
 
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct AddedToIntent {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    target: Option<String>,
+}
+
 impl Stored for Intent {
     type Fixed = v1::Intent;
-    type Added = NothingAdded;
+    type Added = AddedToIntent;
 
-    fn split(&self) -> Result<(v1::Intent, NothingAdded)> {
+    fn split(&self) -> Result<(v1::Intent, AddedToIntent)> {
         let Caller { user, agent, permissions, attributes, .. } = self.caller.clone();
         let Quorum { count, groups, user_counts, passkeys } = self.quorum.clone();
         let approval = |Approval { name, groups, at, passkey }| v1::Approval {
@@ -77,10 +85,10 @@ impl Stored for Intent {
             debits: self.debits.iter().cloned().map(debit).collect(),
             limits: self.limits.iter().map(ToString::to_string).collect(),
         };
-        Ok((fixed, NothingAdded {}))
+        Ok((fixed, AddedToIntent { target: self.target.clone() }))
     }
 
-    fn join(fixed: v1::Intent, _: NothingAdded) -> Result<Self> {
+    fn join(fixed: v1::Intent, added: AddedToIntent) -> Result<Self> {
         let mut caller = Caller::new(fixed.caller.user, fixed.caller.agent);
         caller.permissions = fixed.caller.permissions;
         caller.attributes.extend(fixed.caller.attributes);
@@ -102,6 +110,7 @@ impl Stored for Intent {
             ttl_seconds: fixed.ttl_seconds,
             caller,
             tool: fixed.tool,
+            target: added.target,
             action: fixed.action.into(),
             resource: fixed.resource,
             only_reads: fixed.only_reads,
@@ -176,18 +185,5 @@ impl Stored for Vec<Listed> {
             issued,
         };
         Ok(fixed.into_iter().map(line).collect())
-    }
-}
-
-impl Stored for IntentId {
-    type Fixed = v1::IntentId;
-    type Added = NothingAdded;
-
-    fn split(&self) -> Result<(v1::IntentId, NothingAdded)> {
-        Ok((self.0, NothingAdded {}))
-    }
-
-    fn join(fixed: v1::IntentId, _: NothingAdded) -> Result<Self> {
-        Ok(Self(fixed))
     }
 }

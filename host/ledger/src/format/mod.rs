@@ -8,6 +8,7 @@
 //! ledger format 2, in the same commit, by a head that an older Oncegate cannot read.
 
 mod access;
+mod advisory;
 #[cfg(test)]
 mod golden;
 mod intent;

@@ -34,6 +34,12 @@ pub(crate) enum Space {
     Checkpoint = b'n',
     /// The latest checkpoint, with what it takes to extend its tree.
     TreeEdge = b'e',
+    /// The one history of the clocks.
+    Clock = b'C',
+    /// An attempt's id, whatever its arguments, to the policies under which it has spent a call.
+    AttemptId = b'A',
+    /// The version of the watched policy that was last acted on.
+    Watched = b'W',
 }
 
 pub(crate) fn is_head(key: &[u8]) -> bool {

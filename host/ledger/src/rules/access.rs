@@ -8,14 +8,20 @@ use crate::{Error, Result, Txn};
 
 impl Txn<'_> {
     /// The API key with this hash, unless it has expired.
-    pub fn api_key(&self, hash: &Digest, now: Time) -> Result<Option<ApiKey>> {
+    pub fn api_key(&self, hash: &Digest) -> Result<Option<ApiKey>> {
         let key: Option<ApiKey> = self.get(Space::ApiKey, &hash.0)?;
-        Ok(key.filter(|key| key.expires_at.is_none_or(|end| now < end)))
+        Ok(key
+            .filter(|key| key.expires_at.is_none_or(|end| self.now.is_within(key.created_at, end))))
     }
 
     /// Fails unless that key holds.
-    pub fn require_api_key(&self, hash: &Digest, now: Time) -> Result<()> {
-        self.api_key(hash, now)?.map(drop).ok_or(Error::CredentialLapsed)
+    pub fn require_api_key(&self, hash: &Digest) -> Result<()> {
+        self.api_key(hash)?.map(drop).ok_or(Error::CredentialLapsed)
+    }
+
+    /// Fails if a credential that ends at `end` has ended.
+    pub fn require_before(&self, end: Time) -> Result<()> {
+        if self.now < end { Ok(()) } else { Err(Error::CredentialLapsed) }
     }
 
     /// Every API key, oldest first.
@@ -27,6 +33,9 @@ impl Txn<'_> {
 
     /// Stores an API key by its hash.
     pub fn add_api_key(&mut self, hash: &Digest, key: &ApiKey, record: Record) -> Result<()> {
+        if key.identity.has_ceiling() {
+            self.require_format_2();
+        }
         self.put(Space::ApiKey, &hash.0, key)?;
         self.append(about_key(key, record))
     }
@@ -86,8 +95,11 @@ impl Txn<'_> {
         reached: u64,
         (now, until): (Time, Time),
     ) -> Result<Option<u64>> {
+        // No good clock takes a turn that ends much later than this one would.
+        let is_held =
+            |cursor: &Cursor| now < cursor.held_until && !cursor.held_until.is_well_after(until);
         let cursor = match self.get::<Cursor>(Space::Cursor, reader.as_bytes())? {
-            Some(cursor) if cursor.holder != holder && now < cursor.held_until => return Ok(None),
+            Some(cursor) if cursor.holder != holder && is_held(&cursor) => return Ok(None),
             Some(cursor) => cursor,
             None => Cursor { seq: self.next_seq()? - 1, ..Cursor::default() },
         };

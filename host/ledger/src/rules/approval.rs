@@ -32,7 +32,7 @@ impl Txn<'_> {
         mut record: Record,
     ) -> Result<Ruling> {
         let now = person.at;
-        let mut intent = self.known_intent(id, now)?;
+        let mut intent = self.known_intent(id)?;
         record.set_intent(&intent);
 
         let admitted = match answer {
@@ -68,10 +68,10 @@ impl Txn<'_> {
             }
         }
         if intent.state == State::Pending && intent.meets(&intent.quorum) {
-            intent.state = State::Approved;
-            intent.deadline = now.plus_seconds(self.options.collection_seconds);
+            let deadline = now.plus_seconds(self.options.collection_seconds);
+            self.renew(&mut intent, (State::Approved, deadline))?;
         }
-        self.save(&mut intent, now)?;
+        self.save(&mut intent)?;
         self.conclude(&record, self.standing(&intent), intent)
     }
 
@@ -84,41 +84,42 @@ impl Txn<'_> {
         record: &Record,
     ) -> Result<Ruling> {
         let now = record.ts;
-        let mut intent = self.known_intent(id, now)?;
+        let mut intent = self.known_intent(id)?;
         if let Some(caller) = caller {
             if (&caller.user, &caller.agent) != (&intent.caller.user, &intent.caller.agent) {
                 return Err(Error::UnknownIntent(id));
             }
-            self.note_caller(&mut intent, caller, now)?;
+            self.note_caller(&mut intent, caller)?;
         }
         if intent.state != State::Approved {
             return Ok(Ruling { decision: self.standing(&intent), intent });
         }
-        (intent.state, intent.deadline) = token_life(now, intent.ttl_seconds);
-        self.save(&mut intent, now)?;
+        let life = token_life(now, intent.ttl_seconds);
+        self.renew(&mut intent, life)?;
+        self.save(&mut intent)?;
         self.conclude(&record.clone().by(&intent.caller.agent), self.standing(&intent), intent)
     }
 
     /// Records that an intent's token could not be signed. One that nobody was asked about is
     /// voided; an approval can be collected again.
     pub fn not_signed(&mut self, id: IntentId, record: &Record, refusal: &Decision) -> Result<()> {
-        let mut intent = self.known_intent(id, record.ts)?;
+        let mut intent = self.known_intent(id)?;
         if record.event == Event::Issue || record.event == Event::Propose && intent.ask.is_none() {
-            self.void(&mut intent, Code::Unavailable, record.ts)?;
+            self.void(&mut intent, Code::Unavailable)?;
         }
         self.conclude(&record.clone().by(&intent.caller.agent), refusal.clone(), intent).map(drop)
     }
 
     /// Voids one open intent.
     pub fn revoke(&mut self, id: IntentId, mut record: Record) -> Result<()> {
-        let mut intent = self.known_intent(id, record.ts)?;
+        let mut intent = self.known_intent(id)?;
         record.set_intent(&intent);
         if !intent.state.is_open() {
             let message =
                 format!("intent {id} is {}, so there is nothing to revoke", intent.state.as_str());
             return self.decline(record, Error::Conflict(message));
         }
-        self.void(&mut intent, Code::Revoked, record.ts)?;
+        self.void(&mut intent, Code::Revoked)?;
         self.append(record)
     }
 
@@ -129,7 +130,7 @@ impl Txn<'_> {
         record: &Record,
     ) -> Result<Vec<IntentId>> {
         let is_chosen = |intent: &Intent| intent.state.is_open() && chosen(intent);
-        let intents = self.intents(None, usize::MAX, true, record.ts, is_chosen)?;
+        let intents = self.intents(None, usize::MAX, true, is_chosen)?;
         self.append(record.clone())?;
         intents
             .iter()

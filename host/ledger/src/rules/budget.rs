@@ -35,7 +35,10 @@ impl Txn<'_> {
     /// INVARIANT: called only once every budget has been checked, so that it is all or none.
     pub(super) fn charge(&mut self, charges: &[Charge], now: Time) -> Result<()> {
         for charge in charges {
-            self.counter(&charge.debit, true)?.charge(charge, now);
+            let counter = self.counter(&charge.debit, true)?;
+            counter.charge(charge, now);
+            let latest = counter.last_charged();
+            self.note_charge(latest)?;
         }
         Ok(())
     }

@@ -2,9 +2,12 @@
 
 mod access;
 mod approval;
+mod attempts;
 mod budget;
+mod checkpoints;
+mod clock;
+mod erase;
 mod intents;
-mod log;
 mod policy;
 mod propose;
 mod spend;
@@ -12,9 +15,11 @@ mod spend;
 use oncegate_core::{Caller, Code, Decision, Digest, Intent, IntentId, Record, State, Time};
 
 pub use approval::Answer;
+pub use attempts::{AttemptCheck, Executor};
+pub use intents::{IntentPage, Shelf};
 pub use policy::Activation;
 pub use propose::{Proposal, Step};
-pub use spend::{Executor, Spend};
+pub use spend::Spend;
 
 use crate::{Error, Result, Txn};
 
@@ -33,8 +38,10 @@ pub struct Refusal {
     pub record: Record,
     /// The policy that was taken to be active.
     pub judged_by: Digest,
-    /// The call's key and what its caller showed, if it reached canonical form.
-    pub shown: Option<(Digest, Caller)>,
+    /// The keys of the call's intents and what its caller showed, if it reached canonical form.
+    pub shown: Option<(Vec<Digest>, Caller)>,
+    /// For an `authorize` with an attempt id, which may have won before it would be refused.
+    pub attempt_check: Option<AttemptCheck>,
     /// An intent whose token was seen to have expired.
     pub expired: Option<IntentId>,
 }
@@ -42,16 +49,20 @@ pub struct Refusal {
 impl Txn<'_> {
     /// Records a refusal, unless the policy behind it has just been replaced.
     pub fn refuse(&mut self, refusal: &Refusal) -> Result<()> {
-        let now = refusal.record.ts;
         self.require_active(refusal.judged_by)?;
-        if let Some((call_key, caller)) = &refusal.shown {
-            for mut intent in self.same_call(call_key, now)? {
-                self.note_caller(&mut intent, caller, now)?;
+        if let Some(check) = &refusal.attempt_check {
+            self.rule_out_earlier_policies(check, None)?;
+        }
+        if let Some((call_keys, caller)) = &refusal.shown {
+            for call_key in call_keys {
+                for mut intent in self.same_call(call_key)? {
+                    self.note_caller(&mut intent, caller)?;
+                }
             }
         }
         // Loading closes it, so that no slower clock finds it alive afterwards.
         if let Some(id) = refusal.expired {
-            self.intent(id, now)?;
+            self.intent(id)?;
         }
         self.append(refusal.record.clone())
     }
@@ -70,6 +81,10 @@ impl Txn<'_> {
         let mut record = record.clone();
         record.set_intent(&intent);
         record.set_decision(&decision);
+        if intent.is_erased() {
+            // It was erased while this call was on its way.
+            record.personal = Default::default();
+        }
         if decision.code == Code::Ok {
             record.charges.clone_from(&intent.debits);
         }

@@ -3,6 +3,7 @@
 use oncegate_core::{Digest, Event, Record, Time};
 
 use crate::format::Space;
+use crate::values::Watched;
 use crate::{Error, Result, StoredPolicy, Txn, damaged};
 
 const ROLLBACKS_MAX: usize = 32;
@@ -95,6 +96,16 @@ impl Txn<'_> {
         self.head.active = Some(version);
         self.append(record)?;
         Ok(replaced)
+    }
+
+    /// The version of the watched policy that was last acted on.
+    pub fn watched(&self) -> Result<Option<Digest>> {
+        Ok(self.get(Space::Watched, &[])?.and_then(|Watched(version)| version))
+    }
+
+    /// Notes that the watched policy has been acted on in this version.
+    pub fn set_watched(&mut self, version: Digest) -> Result<()> {
+        self.put(Space::Watched, &[], &Watched(Some(version)))
     }
 
     /// The policy that was active before this one.

@@ -3,10 +3,11 @@
 
 use oncegate_core::{Approval, Code, Decision, Intent, Record, State, Terms, assess};
 
+use super::attempts::{AttemptCheck, Executor};
 use super::budget::over_budget;
-use super::spend::{Executor, is_outdated};
+use super::spend::{Spender, is_outdated};
 use super::{Ruling, read_only, token_life};
-use crate::format::Space;
+
 use crate::{Result, Txn};
 
 /// A call that the policy has not refused.
@@ -17,12 +18,16 @@ pub struct Proposal {
     pub terms: Terms,
     /// What is asked.
     pub step: Step,
+    /// For an `authorize` with an attempt id.
+    pub attempt_check: Option<AttemptCheck>,
     /// The audit record, without the answer.
     pub record: Record,
 }
 
 /// What a proposal asks for.
 pub enum Step {
+    /// To be told how it stands. It is never committed.
+    Check,
     /// A token, now or after approval.
     Propose,
     /// A new intent, with its user's approval.
@@ -34,16 +39,18 @@ pub enum Step {
 impl Txn<'_> {
     /// Finds or records the call's intent, and takes it as far as `proposal.step` asks.
     pub fn propose(&mut self, proposal: &Proposal) -> Result<Ruling> {
-        let Proposal { intent: new, terms, step, record } = proposal;
+        let Proposal { intent: new, terms, step, attempt_check, record } = proposal;
         let now = record.ts;
         self.require_active(new.policy_version)?;
 
         if let Step::Authorize(executor) = step
-            && let Some(key) = executor.attempt_key(new)
-            && let Some(id) = self.get(Space::Attempt, &key.0)?
-            && let Some(spent) = self.intent(id, now)?
+            && let Some(key) = executor.attempt_key(&new.call_key())
+            && let Some(spent) = self.spent_by_attempt(&key)?
         {
-            return self.conclude(record, self.replay(&spent, executor), spent);
+            return self.conclude(record, self.replay(&spent, Some(key)), spent);
+        }
+        if let Some(check) = attempt_check {
+            self.rule_out_earlier_policies(check, Some(new.policy_version))?;
         }
         if self.head.frozen && !new.only_reads {
             return self.conclude(record, read_only(), new.clone());
@@ -61,7 +68,7 @@ impl Txn<'_> {
             }
             _ => self.earlier_intent(proposal)?.unwrap_or_else(|| new.clone()),
         };
-        self.note_caller(&mut intent, &new.caller, now)?;
+        self.note_caller(&mut intent, &new.caller)?;
 
         let decision = if intent.state.is_open() {
             self.advance(&mut intent, proposal)?
@@ -74,14 +81,19 @@ impl Txn<'_> {
     /// An approved one if there is one, then one that waits, then a rejection. Only `authorize`
     /// finds one whose token is out.
     fn earlier_intent(&mut self, proposal: &Proposal) -> Result<Option<Intent>> {
-        let Proposal { intent: new, step, record, .. } = proposal;
+        let Proposal { intent: new, step, .. } = proposal;
         let rank = |intent: &Intent| match intent.state {
             State::Approved => Some(0),
             State::Issued { .. } => matches!(step, Step::Authorize(_)).then_some(1),
             State::Pending => Some(2),
             _ => Some(3),
         };
-        let intents = self.same_call(&new.caller.call_key(&new.tool, &new.args_hash), record.ts)?;
+        let mut intents = self.same_call(&new.call_key())?;
+        // What an application asked for with no target answers for the call through any proxy.
+        if new.target.is_some() && matches!(step, Step::Check | Step::Authorize(_)) {
+            let anywhere = new.caller.call_key(&new.tool, &new.args_hash);
+            intents.extend(self.same_call(&anywhere)?);
+        }
         Ok(intents.into_iter().filter(|intent| rank(intent).is_some()).min_by_key(rank))
     }
 
@@ -91,7 +103,7 @@ impl Txn<'_> {
         let balances = self.balances(&terms.charges)?;
         let assessment = assess(terms, &balances, &intent.approvals, &intent.caller.user);
         if intent.is_stored() && is_outdated(intent, terms, &assessment) {
-            self.void(intent, Code::PolicyChanged, now)?;
+            self.void(intent, Code::PolicyChanged)?;
             return Ok(self.standing(intent));
         }
         if let Some(shortfall) = assessment.refused_by {
@@ -105,18 +117,24 @@ impl Txn<'_> {
 
         if assessment.waits_for().is_none() {
             if let Step::Authorize(executor) = step {
-                return self.spend(intent, balances, terms, executor, now);
+                let spender = Spender {
+                    executor,
+                    attempt: executor.attempt_key(&proposal.intent.call_key()),
+                    attempt_id_key: proposal.attempt_check.as_ref().map(|check| check.id_key),
+                    policy: proposal.intent.policy_version,
+                };
+                return self.spend(intent, balances, terms, &spender, now);
             }
-            (intent.state, intent.deadline) = token_life(now, intent.ttl_seconds);
+            self.renew(intent, token_life(now, intent.ttl_seconds))?;
         } else if intent.state != State::Pending {
             intent.state = State::Void(Code::PolicyChanged);
         } else if !intent.is_stored() {
-            if !self.has_room_to_wait(&intent.caller.agent, now)? {
+            if !self.has_room_to_wait(&intent.caller.agent)? {
                 return Ok(too_many_pending(self.options.pending_per_agent));
             }
             intent.deadline = now.plus_seconds(self.options.approval_seconds);
         }
-        self.save(intent, now)?;
+        self.save(intent)?;
         Ok(balances.attach(self.standing(intent)))
     }
 }

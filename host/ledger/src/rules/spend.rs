@@ -5,23 +5,18 @@ use oncegate_core::{
     State, Terms, Time, assess,
 };
 
+use super::attempts::Executor;
 use super::budget::over_budget;
 use super::{Ruling, read_only};
-use crate::format::Space;
-use crate::{Error, Result, Txn};
 
-/// Whoever is about to run a call.
-pub struct Executor {
-    /// Who may settle it afterwards.
-    pub name: String,
-    /// Its own id for this try.
-    pub attempt: Option<String>,
-}
+use crate::{Error, Result, Txn};
 
 /// A redemption whose token and call have passed the gate's checks.
 pub struct Spend {
     /// The token's intent.
     pub id: IntentId,
+    /// The key of the call as it was shown, whose target the intent may have left open.
+    pub call_key: Digest,
     /// The policy that judged it just now.
     pub judged_by: Digest,
     /// Whether that policy's tool may run while the gate is frozen.
@@ -34,30 +29,29 @@ pub struct Spend {
     pub record: Record,
 }
 
-impl Executor {
-    /// Bound to the executor and the call, so that nobody else is told that they won.
-    pub(super) fn attempt_key(&self, intent: &Intent) -> Option<Digest> {
-        let attempt = self.attempt.as_ref()?;
-        let call_key = intent.caller.call_key(&intent.tool, &intent.args_hash);
-        Some(Digest::of_parts(&[self.name.as_bytes(), attempt.as_bytes(), &call_key.0]))
-    }
+/// Who spends an intent, and how a repeat of their attempt will find it.
+pub(super) struct Spender<'s> {
+    pub(super) executor: &'s Executor,
+    pub(super) attempt: Option<Digest>,
+    pub(super) attempt_id_key: Option<Digest>,
+    /// The policy that spelt the call.
+    pub(super) policy: Digest,
 }
 
 impl Txn<'_> {
     /// Spends the intent and every budget, or none of them.
     pub fn redeem(&mut self, spend: &Spend) -> Result<Ruling> {
-        let Spend { id, judged_by, only_reads, terms, executor, record } = spend;
-        let now = record.ts;
+        let Spend { id, call_key, judged_by, only_reads, terms, executor, record } = spend;
         self.require_active(*judged_by)?;
-        let mut intent = self.known_intent(*id, now)?;
+        let mut intent = self.known_intent(*id)?;
 
         let decision = match (&intent.state, terms) {
-            (State::Spent { .. }, _) => self.replay(&intent, executor),
+            (State::Spent { .. }, _) => self.replay(&intent, executor.attempt_key(call_key)),
             _ if self.head.frozen && !only_reads => read_only(),
             (State::Issued { .. }, Some(terms)) => self.redeem_issued(&mut intent, terms, spend)?,
             (State::Void(_) | State::Rejected { .. }, _) => self.standing(&intent),
             _ => {
-                self.void(&mut intent, Code::PolicyChanged, now)?;
+                self.void(&mut intent, Code::PolicyChanged)?;
                 self.standing(&intent)
             }
         };
@@ -78,7 +72,17 @@ impl Txn<'_> {
                 return Ok(over_budget(shortfall, &balances));
             }
             match assessment.waits_for() {
-                None => return self.spend(intent, balances, terms, &spend.executor, now),
+                None => {
+                    let Spend { executor, call_key, judged_by, .. } = spend;
+                    // A token names its intent, so a repeat needs no other way to it.
+                    let spender = Spender {
+                        executor,
+                        attempt: executor.attempt_key(call_key),
+                        attempt_id_key: None,
+                        policy: *judged_by,
+                    };
+                    return self.spend(intent, balances, terms, &spender, now);
+                }
                 // Other calls have used the room since the token was given, and may give it back.
                 Some(Ask::Overrun(shortfall)) if intent.policy_version == spend.judged_by => {
                     let mut refusal = over_budget(shortfall, &balances);
@@ -88,7 +92,7 @@ impl Txn<'_> {
                 Some(_) => {}
             }
         }
-        self.void(intent, Code::PolicyChanged, now)?;
+        self.void(intent, Code::PolicyChanged)?;
         Ok(self.standing(intent))
     }
 
@@ -101,7 +105,7 @@ impl Txn<'_> {
         executor: Option<&str>,
         mut record: Record,
     ) -> Result<Intent> {
-        let mut intent = self.known_intent(id, record.ts)?;
+        let mut intent = self.known_intent(id)?;
         record.set_intent(&intent);
         record.outcome = Some(outcome);
         let state = intent.state.as_str();
@@ -132,7 +136,7 @@ impl Txn<'_> {
                 return self.decline(record, Error::Conflict(message));
             }
         }
-        self.save(&mut intent, record.ts)?;
+        self.save(&mut intent)?;
         self.append(record)?;
         Ok(intent)
     }
@@ -143,13 +147,14 @@ impl Txn<'_> {
         intent: &mut Intent,
         balances: Balances<'_>,
         terms: &Terms,
-        executor: &Executor,
+        spender: &Spender<'_>,
         now: Time,
     ) -> Result<Decision> {
+        let Spender { executor, attempt, .. } = *spender;
         self.charge(&terms.charges, now)?;
-        let attempt = executor.attempt_key(intent);
+
         if let Some(key) = attempt {
-            self.put(Space::Attempt, &key.0, &intent.id)?;
+            self.note_attempt(key, spender.attempt_id_key, intent.id, spender.policy)?;
         }
         if !intent.is_stored() {
             // No token or approver will ever need these, and the audit record has them.
@@ -161,19 +166,8 @@ impl Txn<'_> {
             State::Spent { at: now, executor: executor.name.clone(), attempt, outcome: None };
         intent.limits.clear();
         intent.debits = terms.charges.iter().map(|charge| charge.debit.clone()).collect();
-        self.save(intent, now)?;
+        self.save(intent)?;
         Ok(balances.allow())
-    }
-
-    pub(super) fn replay(&self, intent: &Intent, executor: &Executor) -> Decision {
-        let mut decision = self.standing(intent);
-        if let State::Spent { attempt: won @ Some(_), .. } = intent.state
-            && won == executor.attempt_key(intent)
-        {
-            decision.same_attempt = true;
-            decision.message = "this very attempt has already spent the intent".into();
-        }
-        decision
     }
 }
 

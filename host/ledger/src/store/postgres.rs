@@ -1,7 +1,7 @@
 //! Postgres. Replicas take turns under an advisory lock, which also numbers the log with no gaps.
 
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::future::try_join;
 use oncegate_core::Entry;
@@ -15,7 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::remote::{Link, Remote, patience, require_setting, too_slow};
 use super::{Changes, Pair, stored_hash};
 use crate::format::{Format, is_content};
-use crate::{Error, Options, Result};
+use crate::{Error, IfAbsent, Options, Result};
 
 /// Under this isolation, each statement after the lock sees all that its last holder wrote.
 const BEGIN: &str =
@@ -63,7 +63,7 @@ struct Postgres {
     write: Statement,
 }
 
-pub(crate) fn open(url: &str, options: &Options) -> Result<Remote> {
+pub(crate) fn open(url: &str, options: &Options, if_absent: IfAbsent) -> Result<Remote> {
     // A certificate is always verified, so these modes mean the same here.
     let url = url.replace("sslmode=verify-full", "sslmode=require");
     let mut config: Config = url.parse().map_err(|error: tokio_postgres::Error| {
@@ -90,7 +90,7 @@ pub(crate) fn open(url: &str, options: &Options) -> Result<Remote> {
     let target = Arc::new((config, tls.map(MakeRustlsConnect::new)));
     let (timeout, accept_risk) = (options.network_timeout, options.accept_risk);
     // Nobody waits for a decision yet, and replicas that start together queue for the lock.
-    Connection::open(&target, timeout * 10, accept_risk)?.set_up()?;
+    Connection::open(&target, timeout * 10, accept_risk)?.set_up(if_absent)?;
     let connect =
         move || Ok(Box::new(Connection::open(&target, timeout, accept_risk)?.prepare()?) as _);
     Ok(Remote::new(connect()?, Box::new(connect), timeout))
@@ -134,10 +134,13 @@ impl Connection {
         Ok(connection)
     }
 
-    fn set_up(self) -> Result<()> {
+    fn set_up(self, if_absent: IfAbsent) -> Result<()> {
         let is_new =
             self.values(&format!("{BEGIN}; SELECT to_regclass('oncegate_format') IS NULL"))?;
         if is_new.last().is_some_and(|answer| answer == "t") {
+            if if_absent == IfAbsent::Fail {
+                return Err(Error::Absent);
+            }
             let first = Format::One as u8;
             self.values(&format!("{SCHEMA}; INSERT INTO oncegate_format VALUES ({first})"))?;
         }
@@ -244,6 +247,21 @@ impl Link for Postgres {
     fn scrub(&mut self) -> Result<()> {
         self.connection.timeout = Duration::from_secs(24 * 3600);
         self.connection.values("SET lock_timeout = '1min'")?;
+        // A vacuum keeps the old rows that any running transaction could still see.
+        let newest = self.connection.number("SELECT txid_current() % 4294967296")?;
+        let older = format!(
+            "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND \
+             greatest(age(backend_xmin), age(backend_xid)) > age('{newest}'::xid)"
+        );
+        let start = Instant::now();
+        while self.connection.number(&older)? > 0 {
+            if start.elapsed() > Duration::from_secs(60) {
+                let message = "the records are erased, but a long transaction keeps their old rows in \
+                    the database's files; erase again once it has ended";
+                return Err(Error::Conflict(message.into()));
+            }
+            std::thread::sleep(Duration::from_millis(20));
+        }
         self.connection.values("VACUUM FULL oncegate_state, oncegate_audit").map(drop)
     }
 }

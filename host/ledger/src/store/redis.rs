@@ -13,7 +13,7 @@ use redis::{Client, Connection, ConnectionInfo, Script, cmd, from_redis_value};
 use super::remote::{Link, Remote, patience, require_setting};
 use super::{Changes, Pair, stored_hash};
 use crate::format::Format;
-use crate::{Error, Options, Result};
+use crate::{Error, IfAbsent, Options, Result};
 
 const FORMAT: &str = "{oncegate}:format";
 /// Random, and replaced by each commit.
@@ -66,7 +66,7 @@ struct Redis {
     version: String,
 }
 
-pub(crate) fn open(url: &str, options: &Options) -> Result<Remote> {
+pub(crate) fn open(url: &str, options: &Options, if_absent: IfAbsent) -> Result<Remote> {
     let address: ConnectionInfo = url.parse().map_err(|error| {
         Error::Incompatible(format!("`ledger.url` is not a Redis URL: {error}"))
     })?;
@@ -74,8 +74,11 @@ pub(crate) fn open(url: &str, options: &Options) -> Result<Remote> {
     let client = Client::open(address.set_redis_settings(greeting))?;
     let (timeout, accept_risk) = (options.network_timeout, options.accept_risk);
     let mut first = Redis::connect(&client, timeout, accept_risk)?;
-    cmd("SETNX").arg(FORMAT).arg(Format::One as u8).exec(&mut first.connection)?;
-    Format::numbered(cmd("GET").arg(FORMAT).query(&mut first.connection)?, "the database")?;
+    if if_absent == IfAbsent::Create {
+        cmd("SETNX").arg(FORMAT).arg(Format::One as u8).exec(&mut first.connection)?;
+    }
+    let version: Option<u64> = cmd("GET").arg(FORMAT).query(&mut first.connection)?;
+    Format::numbered(version.ok_or(Error::Absent)?, "the database")?;
     let connect = move || Ok(Box::new(Redis::connect(&client, timeout, accept_risk)?) as _);
     Ok(Remote::new(Box::new(first), Box::new(connect), timeout))
 }
@@ -197,13 +200,20 @@ impl Link for Redis {
                     || info.contains("aof_rewrite_scheduled:1"),
             )
         };
-        for command in ["PING", "BGREWRITEAOF"] {
-            cmd(command).exec(&mut self.connection)?;
-            while is_busy(&mut self.connection)? {
+        let wait = |connection: &mut Connection| {
+            while is_busy(connection)? {
                 std::thread::sleep(Duration::from_millis(50));
             }
+            Ok::<_, Error>(())
+        };
+        wait(&mut self.connection)?;
+        // If another rewrite has begun since that wait, it does as well.
+        if let Err(refusal) = cmd("BGREWRITEAOF").exec(&mut self.connection)
+            && !refusal.to_string().contains("already in progress")
+        {
+            return Err(refusal.into());
         }
-        Ok(())
+        wait(&mut self.connection)
     }
 }
 

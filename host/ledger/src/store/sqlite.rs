@@ -9,7 +9,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, params};
 
 use super::{Backend, Changes, Pair, Snapshot, stored_hash};
 use crate::format::Format;
-use crate::{Error, Result};
+use crate::{Error, IfAbsent, Result};
 
 /// `state` keeps its rowid: without one, SQLite reads a whole large value to compare its key.
 const SCHEMA: &str = "
@@ -28,7 +28,7 @@ pub(crate) struct Sqlite {
 }
 
 impl Sqlite {
-    pub(crate) fn open(path: &Path, lock_timeout: Duration) -> Result<Self> {
+    pub(crate) fn open(path: &Path, lock_timeout: Duration, if_absent: IfAbsent) -> Result<Self> {
         let writer = Mutex::new(connect(path, lock_timeout)?);
         let sqlite =
             Self { path: path.into(), lock_timeout, writer, idle_readers: Mutex::default() };
@@ -36,6 +36,9 @@ impl Sqlite {
         let version =
             || writer.pragma_query_value(None, "user_version", |row| row.get::<_, i64>(0));
         if version()? == 0 {
+            if if_absent == IfAbsent::Fail {
+                return Err(Error::Absent);
+            }
             sqlite.until_unlocked(|| writer.pragma_update(None, "journal_mode", "WAL"))?;
             sqlite.write(&writer, || {
                 if version()? == 0 {

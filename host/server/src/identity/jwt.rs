@@ -114,7 +114,10 @@ impl Provider {
         };
         identity.user = Some(user.into());
         identity.groups = list(&settings.groups_claim);
-        identity.permissions = list(&settings.permissions_claim);
+        // They are its user's own, and so no ceiling on what an executor states for others.
+        if identity.has(&[Role::Agent]) {
+            identity.permissions = list(&settings.permissions_claim);
+        }
         identity.permissions.retain(|permission| oncegate::check_permission(permission).is_ok());
         let attributes = settings.attribute_claims.iter().filter_map(|name| {
             Some((name.clone(), text(name).map_or(claim(name)?.to_string(), Into::into)))

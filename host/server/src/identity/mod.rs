@@ -53,6 +53,7 @@ impl Identities {
                 (workload.user.clone(), workload.permissions.clone());
             (identity.attributes, identity.groups) =
                 (workload.attributes.clone(), workload.groups.clone());
+            identity.agents.clone_from(&workload.agents);
             let invalid =
                 |cause: String| Error::Invalid(format!("`identity.workloads.\"{id}\"`: {cause}"));
             check_identity(&identity).map_err(|error| invalid(error.to_string()))?;
@@ -159,8 +160,10 @@ impl Credential {
 
     /// What its operations run in.
     pub(crate) fn context(&self, app: &App) -> Context {
-        let api_key = matches!(self.proof, Proof::Key(..)).then_some(self.id);
-        let actor = Actor::from(&*self.identity).with_api_key(api_key);
+        let actor = match self.proof {
+            Proof::Key(..) => Actor::from(&*self.identity).with_api_key(Some(self.id)),
+            Proof::Until(end) => Actor::from(&*self.identity).valid_until(end),
+        };
         Context::new(&app.gate, self.identity.clone(), actor, Some(&app.site.origin))
     }
 

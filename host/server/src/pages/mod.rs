@@ -69,7 +69,7 @@ async fn show(request: Incoming, roles: &'static [Role], view: View) -> Answer {
             return Ok(render::page(StatusCode::UNAUTHORIZED, "sign-in.html", &json!({})));
         };
         let identity = &person.identity;
-        let frame = json!({"name": identity.name, "oversees": identity.has(OVERSEERS), "frozen": gate.status()?.frozen, "live": is_live});
+        let frame = json!({"name": identity.name, "oversees": identity.has(OVERSEERS), "frozen": gate.brief_status()?.frozen, "live": is_live});
         let shown = match identity.has(roles) {
             true => view(&Visit { gate, person, id, query }),
             false => Err(oncegate::Error::Forbidden("this page is for operators and auditors".into())),

@@ -75,8 +75,8 @@ fn pieces(text: &str) -> Vec<(String, bool)> {
 /// One row for each value in the arguments, in full.
 pub(super) fn rows(arguments: Option<&JsonText>) -> Vec<Value> {
     let (mut rows, text) = (Vec::new(), arguments.map_or("{}", JsonText::as_str));
-    let is_listed =
-        oncegate_json::parse(text, usize::MAX).is_ok_and(|value| flatten(&value, "", &mut rows));
+    let is_listed = oncegate_json::parse_in_order(text, usize::MAX)
+        .is_ok_and(|value| flatten(&value, "", &mut rows));
     if is_listed { rows } else { vec![json!({"path": "(all)", "kind": "JSON", "text": text})] }
 }
 

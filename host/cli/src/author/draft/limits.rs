@@ -3,7 +3,7 @@
 use oncegate::visible;
 use oncegate_json::Value;
 
-use super::render::quoted;
+use super::quote::quoted;
 use super::shape::{Kind, Shape};
 
 /// The bounds and values that fit the shape's kind. Leaving one out only lets more through.

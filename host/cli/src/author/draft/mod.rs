@@ -2,6 +2,7 @@
 
 mod hints;
 mod limits;
+mod quote;
 mod render;
 mod schema;
 mod shape;

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use oncegate::{Risk, visible};
 
 use super::limits::{enum_as_pattern, limits};
+use super::quote::quoted;
 use super::shape::{Kind, Member, Shape};
 use super::{Definition, hints, schema};
 
@@ -176,14 +177,4 @@ fn comment(text: &str, out: &mut String) {
 fn key(name: &str) -> String {
     let is_bare = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
     if !name.is_empty() && name.chars().all(is_bare) { name.into() } else { quoted(name) }
-}
-
-/// A TOML string in which a reviewer can see every character.
-pub(super) fn quoted(text: &str) -> String {
-    let escaped = text.chars().map(|c| match c {
-        '"' | '\\' => format!("\\{c}"),
-        c if visible(c.encode_utf8(&mut [0; 4])).len() == c.len_utf8() => c.into(),
-        c => format!("\\U{:08X}", u32::from(c)),
-    });
-    format!("\"{}\"", escaped.collect::<String>())
 }

@@ -9,7 +9,7 @@ use oncegate_api::{self as api, Connection};
 use crate::options::time;
 use crate::output::{Output, Status, text};
 
-const COLUMNS: [&str; 14] = [
+const COLUMNS: [&str; 15] = [
     "seq",
     "ts",
     "event",
@@ -24,6 +24,7 @@ const COLUMNS: [&str; 14] = [
     "approvers",
     "arguments",
     "note",
+    "target",
 ];
 
 #[derive(Args)]
@@ -108,6 +109,7 @@ fn cells(record: &Record) -> [String; COLUMNS.len()] {
         Some(approvers.join(", ")),
         text(&personal.arguments),
         text(&personal.note),
+        text(&personal.target),
     ];
     cells.map(|cell| {
         let starts_formula = |text: &str| {
@@ -156,6 +158,7 @@ fn describe(record: &Record) -> String {
         text(&record.outcome),
         text(&record.tool),
         text(&personal.arguments),
+        personal.target.as_ref().map(|target| format!("on {target}")),
         personal.actor.as_ref().map(|actor| format!("by {actor}")),
         personal.acting_on_behalf_of.as_ref().map(|user| format!("for {user}")),
         record.intent_id.map(|id| format!("intent {id}")),

@@ -13,7 +13,7 @@ use oncegate_api::{self as api, Connection};
 use serde_json::json;
 
 use crate::options::{GlobalOptions, time};
-use crate::output::{Output, Status};
+use crate::output::{Output, Status, note};
 
 const FILE_BYTES_MAX: usize = 64 << 20;
 
@@ -130,6 +130,14 @@ pub(crate) fn run(options: &GlobalOptions, command: &AuditCommand, out: Output) 
             let erased = options
                 .connect()?
                 .send::<api::Erase>("", ErasureRequest { user: user.clone(), before: *before })?;
+            if erased.erased == 0 {
+                note(match user {
+                    Some(_) => {
+                        "warning: nothing was erased: no record names this person; check the spelling"
+                    }
+                    None => "warning: nothing was erased: no record that old has a personal part",
+                });
+            }
             out.show(&erased, || {
                 vec![format!("erased the personal parts of {} records", erased.erased)]
             })

@@ -1,0 +1,99 @@
+//! Values that only ever make this Oncegate stricter. An older one that skips them is no less safe
+//! than it was, so they leave a ledger in format 1.
+
+use oncegate_core::{Digest, IntentId, Time};
+use serde::{Deserialize, Serialize};
+
+use super::scalars::time;
+use super::{Format, Stored, v1};
+use crate::Result;
+use crate::values::{Attempt, AttemptId, ClockHistory, Watched};
+
+macro_rules! added {
+    ($($item:item)*) => {$(
+        #[derive(Default, PartialEq, Serialize, Deserialize)]
+        #[serde(default, deny_unknown_fields)]
+        $item
+    )*};
+}
+
+added! {
+    pub(crate) struct AddedToAttempt {
+        id_key: Option<Digest>,
+    }
+
+    pub(crate) struct StoredAttemptId {
+        policies: Vec<Digest>,
+        latest_intent: Option<IntentId>,
+    }
+
+    pub(crate) struct StoredClockHistory {
+        latest: v1::Time,
+        peaks: Vec<(v1::Time, u64)>,
+        charged_until: v1::Time,
+    }
+
+    pub(crate) struct StoredWatched {
+        version: Option<Digest>,
+    }
+}
+
+impl Stored for Attempt {
+    type Fixed = v1::IntentId;
+    type Added = AddedToAttempt;
+    const ADDED_NEEDS: Format = Format::One;
+
+    fn split(&self) -> Result<(v1::IntentId, AddedToAttempt)> {
+        Ok((self.intent.0, AddedToAttempt { id_key: self.id_key }))
+    }
+
+    fn join(fixed: v1::IntentId, added: AddedToAttempt) -> Result<Self> {
+        Ok(Self { intent: IntentId(fixed), id_key: added.id_key })
+    }
+}
+
+impl Stored for AttemptId {
+    type Fixed = ();
+    type Added = StoredAttemptId;
+    const ADDED_NEEDS: Format = Format::One;
+
+    fn split(&self) -> Result<((), StoredAttemptId)> {
+        let Self { policies, latest_intent } = self.clone();
+        Ok(((), StoredAttemptId { policies, latest_intent }))
+    }
+
+    fn join((): (), StoredAttemptId { policies, latest_intent }: StoredAttemptId) -> Result<Self> {
+        Ok(Self { policies, latest_intent })
+    }
+}
+
+impl Stored for ClockHistory {
+    type Fixed = ();
+    type Added = StoredClockHistory;
+    const ADDED_NEEDS: Format = Format::One;
+
+    fn split(&self) -> Result<((), StoredClockHistory)> {
+        let [latest, charged_until] = [self.latest, self.charged_until].map(Time::unix_ms);
+        let peaks = self.peaks.iter().map(|(peak, seq)| (peak.unix_ms(), *seq)).collect();
+        Ok(((), StoredClockHistory { latest, peaks, charged_until }))
+    }
+
+    fn join((): (), stored: StoredClockHistory) -> Result<Self> {
+        let peaks = stored.peaks.into_iter().map(|(peak, seq)| (time(peak), seq)).collect();
+        Ok(Self { latest: time(stored.latest), peaks, charged_until: time(stored.charged_until) })
+    }
+}
+
+impl Stored for Watched {
+    type Fixed = ();
+    type Added = StoredWatched;
+    const ADDED_NEEDS: Format = Format::One;
+
+    fn split(&self) -> Result<((), StoredWatched)> {
+        Ok(((), StoredWatched { version: self.0 }))
+    }
+
+    fn join((): (), stored: StoredWatched) -> Result<Self> {
+        Ok(Self(stored.version))
+    }
+}

@@ -1,0 +1,128 @@
+//! Attempts: how an executor that has lost an answer learns that it won, and is not charged again.
+//!
+//! An attempt is found by its id and its call. A call's hash depends on the policy that spelt it, so
+//! the id alone also leads to the policies under which it has spent anything.
+
+use oncegate_core::{Caller, Decision, Digest, Intent, IntentId, Record, State};
+
+use super::Ruling;
+use crate::format::Space;
+use crate::values::{Attempt, AttemptId};
+use crate::{Error, Result, Txn};
+
+/// More only if one id is used for many calls, across many swaps.
+const POLICIES_MAX: usize = 8;
+
+/// Whoever is about to run a call.
+pub struct Executor {
+    /// Who may settle it afterwards.
+    pub name: String,
+    /// Its own id for this try.
+    pub attempt: Option<String>,
+}
+
+impl Executor {
+    /// Bound to the executor and the call, so that nobody else is told that they won.
+    pub fn attempt_key(&self, call_key: &Digest) -> Option<Digest> {
+        let attempt = self.attempt.as_ref()?;
+        Some(Digest::of_parts(&[self.name.as_bytes(), attempt.as_bytes(), &call_key.0]))
+    }
+
+    /// The key of its attempt's id, whatever the arguments.
+    pub fn attempt_id_key(
+        &self,
+        caller: &Caller,
+        tool: &str,
+        target: Option<&str>,
+    ) -> Option<Digest> {
+        self.attempt_key(&caller.call_key_on(target, tool, &Digest([0; 32])))
+    }
+}
+
+/// What an `authorize` with an attempt id has ruled out so far.
+#[derive(Clone)]
+pub struct AttemptCheck {
+    /// From [`Executor::attempt_id_key`].
+    pub id_key: Digest,
+    /// Under these policies, the attempt has not spent this call.
+    pub ruled_out: Vec<Digest>,
+}
+
+impl Txn<'_> {
+    /// The intent that the attempt with this key has spent.
+    pub fn spent_by_attempt(&mut self, key: &Digest) -> Result<Option<Intent>> {
+        match self.get::<Attempt>(Space::Attempt, &key.0)? {
+            Some(attempt) => self.intent(attempt.intent),
+            None => Ok(None),
+        }
+    }
+
+    /// Tells the attempt with this key that it has spent `id`, whatever any policy says now.
+    pub fn repeat(
+        &mut self,
+        id: IntentId,
+        key: Digest,
+        judged_by: Digest,
+        record: &Record,
+    ) -> Result<Ruling> {
+        self.require_active(judged_by)?;
+        let intent = self.known_intent(id)?;
+        self.conclude(record, self.replay(&intent, Some(key)), intent)
+    }
+
+    /// Fails with [`Error::AttemptedUnder`] while a policy other than `known` may have let this
+    /// attempt spend this call.
+    pub(super) fn rule_out_earlier_policies(
+        &self,
+        check: &AttemptCheck,
+        known: Option<Digest>,
+    ) -> Result<()> {
+        let id: AttemptId = self.get(Space::AttemptId, &check.id_key.0)?.unwrap_or_default();
+        let is_open = |policy: &Digest| Some(*policy) != known && !check.ruled_out.contains(policy);
+        match id.policies.into_iter().find(is_open) {
+            Some(policy) => Err(Error::AttemptedUnder(policy)),
+            None => Ok(()),
+        }
+    }
+
+    /// Notes that the attempt with this `key` has spent `intent` under `policy`.
+    pub(super) fn note_attempt(
+        &mut self,
+        key: Digest,
+        id_key: Option<Digest>,
+        intent: IntentId,
+        policy: Digest,
+    ) -> Result<()> {
+        if let Some(id_key) = id_key {
+            let mut id: AttemptId = self.get(Space::AttemptId, &id_key.0)?.unwrap_or_default();
+            id.policies.retain(|earlier| *earlier != policy);
+            id.policies.insert(0, policy);
+            id.policies.truncate(POLICIES_MAX);
+            id.latest_intent = id.latest_intent.max(Some(intent));
+            self.put(Space::AttemptId, &id_key.0, &id)?;
+        }
+        self.put(Space::Attempt, &key.0, &Attempt { intent, id_key })
+    }
+
+    pub(super) fn forget_attempt(&mut self, key: &Digest, intent: IntentId) -> Result<()> {
+        if let Some(Attempt { id_key: Some(id_key), .. }) = self.get(Space::Attempt, &key.0)? {
+            let id: AttemptId = self.get(Space::AttemptId, &id_key.0)?.unwrap_or_default();
+            if id.latest_intent == Some(intent) {
+                self.delete(Space::AttemptId, &id_key.0);
+            }
+        }
+        self.delete(Space::Attempt, &key.0);
+        Ok(())
+    }
+
+    pub(super) fn replay(&self, intent: &Intent, attempt: Option<Digest>) -> Decision {
+        let mut decision = self.standing(intent);
+        if let State::Spent { attempt: won @ Some(_), .. } = intent.state
+            && won == attempt
+        {
+            decision.same_attempt = true;
+            decision.message = "this very attempt has already spent the intent".into();
+        }
+        decision
+    }
+}

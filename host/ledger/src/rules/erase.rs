@@ -1,0 +1,83 @@
+//! Taking names and arguments out of records, intents and counters. No amount changes.
+
+use oncegate_core::{Caller, Code, Debit, Digest, Entry, Intent, IntentId, Record, State, Time};
+
+use crate::{Result, Txn};
+
+impl Txn<'_> {
+    /// Leaves only the hash of each entry's personal part. `record` says which records these were.
+    pub fn erase_entries(&mut self, entries: &[Entry], mut record: Record) -> Result<()> {
+        for entry in entries {
+            self.replace_with_hash(entry.clone());
+            record.erased_records.push(entry.seq);
+        }
+        self.append(record)
+    }
+
+    /// Erases all that an intent says of anyone. If it was open, it is voided.
+    pub fn erase_intent(&mut self, id: IntentId) -> Result<()> {
+        let Some(mut intent) = self.intent(id)?.filter(|intent| !intent.is_erased()) else {
+            return Ok(());
+        };
+        self.unlist(&intent)?;
+        match &mut intent.state {
+            State::Spent { executor, .. } => executor.clear(),
+            State::Rejected { reason } => reason.clear(),
+            State::Void(_) => {}
+            open => *open = State::Void(Code::Revoked),
+        }
+        self.save(&mut Intent {
+            caller: Caller::default(),
+            target: None,
+            arguments: None,
+            args_hash: Digest([0; 32]),
+            summary: String::new(),
+            ask: None,
+            approvals: Vec::new(),
+            ..intent
+        })
+    }
+
+    /// Takes one person out of someone else's intent. If it could run on their approval, it is voided.
+    pub fn erase_helper(&mut self, id: IntentId, is_them: impl Fn(&str) -> bool) -> Result<()> {
+        let Some(mut intent) = self.intent(id)? else { return Ok(()) };
+        if intent.approvals.iter().any(|approval| is_them(&approval.name))
+            && matches!(intent.state, State::Approved | State::Issued { .. })
+        {
+            intent.state = State::Void(Code::Revoked);
+        }
+        // The indexes follow only an intent in which a person is involved.
+        if !intent.state.is_open() && intent.ask.is_none() {
+            self.unlist(&intent)?;
+        }
+        intent.approvals.retain(|approval| !is_them(&approval.name));
+        if let State::Spent { executor, .. } = &mut intent.state
+            && is_them(executor)
+        {
+            executor.clear();
+        }
+        self.save(&mut intent)
+    }
+
+    /// Erases the words with which an intent was rejected. It stays rejected.
+    pub fn erase_reason(&mut self, id: IntentId) -> Result<()> {
+        let Some(mut intent) = self.intent(id)? else { return Ok(()) };
+        let State::Rejected { reason } = &mut intent.state else { return Ok(()) };
+        reason.clear();
+        self.save(&mut intent)
+    }
+
+    /// Erases the owner's name from the counter of `debit`, if `chosen` accepts that name and the
+    /// date of the counter's latest charge.
+    pub fn erase_owner(
+        &mut self,
+        debit: &Debit,
+        chosen: impl Fn(&str, Time) -> bool,
+    ) -> Result<()> {
+        let counter = self.counter(debit, false)?;
+        if counter.owner.as_ref().is_some_and(|owner| chosen(owner, counter.last_charged())) {
+            self.counter(debit, true)?.owner = None;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,121 @@
+//! Erasure leaves nothing of the person, and takes nothing of anyone else's. Each test has names of
+//! its own, since a database server's files hold all tests' ledgers.
+
+use oncegate::audit::Erasure;
+use oncegate::{Actor, Approver, Call, Code, Gate, Identity, Role};
+
+use crate::support::*;
+
+fn erase(gate: &Gate, name: &str) -> u64 {
+    gate.erase(&Erasure::User(name.into())).unwrap()
+}
+
+fn order(user: &str, order_id: &str) -> Call {
+    by(user, call("create_refund", &refund("1").arguments.replace("0018", order_id)))
+}
+
+fn owners(desk: &Desk) -> Vec<Option<String>> {
+    let mut owners: Vec<_> =
+        desk.gate.balances(None, 9).unwrap().into_iter().map(|b| b.owner).collect();
+    owners.sort();
+    owners
+}
+
+#[track_caller]
+fn assert_gone(desk: &Desk, texts: &[&str]) {
+    let log = serde_json::to_string(&desk.audit()).unwrap();
+    for text in texts {
+        assert!(!log.contains(text) && !outlives_erasure(desk.dir.path(), text), "{text}");
+    }
+    assert_replays(&desk.gate);
+}
+
+#[test]
+fn a_person_is_erased_however_their_name_was_written() {
+    let desk = Desk::new(&unattended_refunds());
+    let spellings = ["D\u{e1}ve-Quist", "DA\u{301}VE-QUIST ", "d\u{e1}ve-quist"];
+    let mut keys = Vec::new();
+    for name in spellings {
+        desk.authorize(&order(name, "quist-order").target("quist-laptop"));
+        let mut agent = Identity::new("bot", [Role::Agent]);
+        agent.user = Some(name.into());
+        for identity in [agent, Identity::new(name, [Role::Operator])] {
+            keys.push(desk.gate.add_key(&identity, None).unwrap().key);
+        }
+        desk.gate.invite(&Identity::new(name, [Role::Approver])).unwrap();
+    }
+    assert!(outlives_erasure(desk.dir.path(), "ve-Quist"));
+
+    // They erase themselves.
+    erase(&desk.gate.acting_as(Actor::operator(spellings[0])), spellings[2]);
+    assert!(keys.iter().all(|key| desk.gate.authenticate(key).unwrap().is_none()));
+    assert!(desk.gate.people().unwrap().is_empty());
+    assert_gone(&desk, &["ve-Quist", "VE-QUIST", "ve-quist", "quist-order", "quist-laptop"]);
+}
+
+#[test]
+fn an_erased_users_tokens_are_refused_without_her_name() {
+    let mut settings = settings();
+    settings.audit.raw_arguments = true;
+    let desk = Desk::with(Gate::builder().settings(settings), &oncegate::PolicySource::example());
+    let call = order("erin-vale", "vale-order");
+    let [live, spent] = [0; 2].map(|_| desk.token(&call));
+    desk.redeem(&spent, &call);
+    erase(&desk.gate, "erin-vale");
+
+    assert_eq!([&live, &spent].map(|t| desk.redeem(t, &call).code), [Code::Revoked, Code::Replay]);
+    for _ in ["expired", "pruned"] {
+        desk.clock.advance(5 * 86_400);
+        desk.gate.thaw().unwrap();
+        assert_eq!(desk.redeem(&live, &call).code, Code::Expired);
+    }
+    assert_gone(&desk, &["erin-vale", "vale-order"]);
+}
+
+#[test]
+fn text_that_an_agent_chose_is_shown_until_it_is_erased() {
+    let desk = Desk::new(REFUNDS);
+    let undeclared = by("finn", call("mail-finn-at-home", "{}"));
+    desk.authorize(&undeclared);
+    desk.authorize(&undeclared.clone().ttl(0));
+    desk.redeem(&desk.token(&by("finn", refund("1"))), &undeclared);
+    let named =
+        desk.audit().into_iter().filter(|record| record.tool == Some(undeclared.tool.clone()));
+    assert_eq!(named.count(), 3);
+    erase(&desk.gate, "finn");
+    assert_gone(&desk, &["mail-finn-at-home"]);
+}
+
+#[test]
+fn erasing_an_approver_leaves_other_peoples_names_for_their_own_erasure() {
+    let shared = "[budgets.all]\nlimit = '900 CNY'\nper = 'everyone'\nwindow = 'day'\n\
+        [budgets.order]\nlimit = '9 CNY'\nper = { field = 'order_id' }\nwindow = 'day'";
+    let desk =
+        Desk::new(&(REFUNDS.replace(r#"["refunds"]"#, "['refunds', 'all', 'order']") + shared));
+    let calls = ["lund-order", "unspent", "rejected"].map(|id| order("greta-lund", id));
+    let ids = calls.each_ref().map(|call| desk.pending(call));
+    let approver = Approver::new("Hugo-Brandt");
+    desk.gate.approve(ids[0], &approver).unwrap();
+    desk.gate.approve(ids[1], &approver).unwrap();
+    desk.gate.reject(ids[2], &approver, "brandt-says-no").unwrap();
+    assert_eq!(desk.authorize(&calls[0]).code, Code::Ok);
+    let before = owners(&desk);
+
+    erase(&desk.gate, "hugo-brandt");
+    assert_gone(&desk, &["Hugo-Brandt", "brandt-says-no"]);
+    assert_eq!(owners(&desk), before);
+    assert_eq!(desk.gate.intent(ids[0]).unwrap().user, "greta-lund");
+    assert_eq!(desk.authorize(&calls[1]).code, Code::HumanApprovalRequired);
+    assert_eq!(desk.authorize(&calls[2]).code, Code::Rejected);
+
+    erase(&desk.gate, "greta-lund");
+    assert_gone(&desk, &["greta-lund", "lund-order"]);
+    assert_eq!(owners(&desk), [None, None, Some("everyone".into())]);
+}
+
+#[test]
+fn erasing_nothing_says_so() {
+    let shell = Shell::with_gate(REFUNDS);
+    shell.run("audit erase --user nobody").expect(0).says("warning: nothing was erased");
+    shell.run("audit erase --before 2020-01-01").expect(0).says("warning: nothing was erased");
+}

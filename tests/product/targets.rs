@@ -1,0 +1,88 @@
+//! An approval runs only where it was given.
+
+use oncegate::{Approver, Call, Code, Decision};
+
+use crate::support::*;
+
+fn on(target: &str) -> Call {
+    refund("18").target(target)
+}
+
+fn redeem_on(desk: &Desk, token: &str, target: Option<&str>) -> Decision {
+    let mut shown = redemption(token, &refund("18"));
+    shown.target = target.map(Into::into);
+    desk.gate.redeem(&shown).into()
+}
+
+#[test]
+fn an_approval_for_one_target_is_no_approval_for_another_or_for_none() {
+    let desk = Desk::new(REFUNDS);
+    let id = desk.approved(&on("staging"));
+    assert_eq!(desk.gate.intent(id).unwrap().target.as_deref(), Some("staging"));
+    for elsewhere in [on("production"), on("Staging"), refund("18")] {
+        let decision = desk.authorize(&elsewhere);
+        assert_eq!(decision.code, Code::HumanApprovalRequired);
+        assert_ne!(decision.intent_id, Some(id));
+    }
+    let spent = desk.authorize(&on("staging"));
+    assert_eq!((spent.code, spent.intent_id), (Code::Ok, Some(id)));
+    assert_eq!(desk.audit().pop().unwrap().personal.target.as_deref(), Some("staging"));
+    assert_replays(&desk.gate);
+}
+
+#[test]
+fn a_token_binds_its_target() {
+    let desk = Desk::new(REFUNDS);
+    let token = desk.token(&on("staging"));
+    for elsewhere in [Some("production"), None] {
+        let refused = redeem_on(&desk, &token, elsewhere);
+        assert_eq!(refused.code, Code::IntentMismatch);
+        assert_contains(&refused.message, "`staging`");
+    }
+    assert_eq!(redeem_on(&desk, &token, Some("staging")).code, Code::Ok);
+    assert_replays(&desk.gate);
+}
+
+#[test]
+fn an_intent_with_no_target_answers_once_for_its_call_on_any() {
+    let desk = Desk::new(REFUNDS);
+    desk.token(&refund("18"));
+    assert_eq!(desk.authorize(&on("a").attempt("1")).code, Code::Ok);
+    assert!(desk.authorize(&on("a").attempt("1")).same_attempt);
+    assert_eq!(desk.authorize(&on("b").attempt("1")).code, Code::HumanApprovalRequired);
+
+    assert_eq!(redeem_on(&desk, &desk.token(&refund("18")), Some("a")).code, Code::Ok);
+    desk.gate.reject(desk.pending(&refund("18")), &Approver::new("bob"), "").unwrap();
+    assert_eq!(desk.authorize(&on("c")).code, Code::Rejected);
+    assert_replays(&desk.gate);
+}
+
+#[test]
+fn a_target_that_is_empty_or_too_long_is_refused_by_name() {
+    let desk = Desk::new(&unattended_refunds());
+    for target in ["", " ", &"x".repeat(257)] {
+        let refused = desk.authorize(&on(target));
+        assert_eq!(refused.code, Code::InvalidArguments);
+        assert_contains(&refused.message, "the target is");
+    }
+}
+
+#[test]
+fn sqlite_the_first_target_makes_the_ledger_format_2_and_a_copy_keeps_that() {
+    let shell = Shell::with_gate(REFUNDS);
+    let format = |file: &str| {
+        let ledger = rusqlite::Connection::open(shell.path(".oncegate").join(file)).unwrap();
+        ledger.pragma_query_value(None, "user_version", |row| row.get::<_, i64>(0)).unwrap()
+    };
+    let call =
+        format!("create_refund {} --user a --agent b --permission *:*", refund("1").arguments);
+    shell.run(&format!("issue {call}")).expect(0);
+    shell.run(&format!("authorize {call} --attempt 1")).expect(0);
+    shell.run(&format!("check {call} --target staging")).expect(3);
+    assert_eq!(format("ledger.sqlite"), 1);
+
+    shell.run(&format!("propose {call} --target staging")).expect(3);
+    shell.run("ledger copy --to sqlite:copy.sqlite").expect(0);
+    assert_eq!(["ledger.sqlite", "copy.sqlite"].map(format), [2, 2]);
+    shell.run("pending --ledger sqlite:copy.sqlite").says("staging");
+}
