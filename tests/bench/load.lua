@@ -1,8 +1,9 @@
 -- For wrk: posts each line of a file in turn, and counts the answers that hold a given text.
--- Arguments: the file, the text, milliseconds between one connection's requests, a file for tokens.
+-- Arguments: the file, the text, the status, milliseconds between one connection's requests, and a
+-- file for tokens.
 
 local threads, requests, turn = {}, {}, 0
-local wanted, tokens
+local wanted, wanted_status, tokens
 correct = 0
 
 function setup(thread) table.insert(threads, thread) end
@@ -11,9 +12,9 @@ function init(args)
   for body in io.lines(args[1]) do table.insert(requests, wrk.format("POST", nil, nil, body)) end
   -- Each collection would walk all those requests again.
   collectgarbage("stop")
-  wanted, tokens = args[2], args[4] and io.open(args[4], "w")
+  wanted, wanted_status, tokens = args[2], tonumber(args[3]), args[5] and io.open(args[5], "w")
   if tokens then tokens:setvbuf("line") end
-  local pause = tonumber(args[3])
+  local pause = tonumber(args[4])
   if pause > 0 then delay = function() return pause end end
 end
 
@@ -23,7 +24,7 @@ function request()
 end
 
 function response(status, _, body)
-  if status == 200 and body:find(wanted, 1, true) then correct = correct + 1 end
+  if status == wanted_status and body:find(wanted, 1, true) then correct = correct + 1 end
   if tokens then tokens:write(body:match('"token":"([^"]+)') .. "\n") end
 end
 

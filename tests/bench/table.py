@@ -14,30 +14,18 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median, quantiles
 
-from wrk import ARGUMENTS, HERE, Loaded, Opa, resident_mb, start_to_first_decision
+from bystander import measure as measure_bystander
+from rows import row
+from wrk import ARGUMENTS, HERE, Loaded, Opa, resident_mb, start_to_first_decision, uncached_module
 
 from support import packages
 from support.databases import Cable, Postgres, Redis
-from support.gate import ALICE, BINARY, ROOMY, ROOT, TARGET, Gate, free_port, refund
+from support.gate import ALICE, BINARY, ROOMY, TARGET, Gate, free_port, refund
 from support.load import callers, drill, http_drill
 from support.programs import listening
 from support.wire import RECORDER, Wire
 
 ROUNDS, SECONDS, USERS = 5, 3, 100
-
-
-def spread(values, unit=""):
-    def short(value):
-        return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
-
-    low, middle, high = map(short, [min(values), median(values), max(values)])
-    return f"{middle}{unit}" + (f" ({low} to {high})" if len(values) > 1 else "")
-
-
-def row(measure, values, unit, against=None, name="", target=""):
-    pairs = zip(values, against, strict=True) if against else []
-    ratio = f"{median(a / b for a, b in pairs):.2f} × {name}" if against else ""
-    print(f"| {measure} | {spread(values, unit)} | {ratio} | {target} |", flush=True)
 
 
 def p95_ms(seconds):
@@ -115,10 +103,7 @@ def swap():
     quarter = functools.partial(gate.authorize, 6, USERS, connections=int(rate / 160), pause=5)
     for _ in range(ROUNDS):
         steady.append(quarter().p99_ms)
-        # A custom section makes it a module that no cache holds.
-        module = FOLDER / "new.wasm"
-        unique = b"\0\x11\x10" + os.urandom(8).hex().encode()
-        module.write_bytes((ROOT / "policies/rules/rules.wasm").read_bytes() + unique)
+        module = uncached_module(FOLDER)
         push = ["policy", "push", "policy.toml", "--module", module, "--activate"]
         with ThreadPoolExecutor() as pool:
             load = pool.submit(quarter)
@@ -274,19 +259,24 @@ def outage(database):
     return max(times)
 
 
+def bystander():
+    measure_bystander(FOLDER, OPTIONS.small)
+
+
 def stop_gates():
     for gate in GATES:
         for server in gate.servers:
             server.stop()
 
 
-PARTS = [http, start, swap, library, python, audit, freeze, mcp, ledgers]
+PARTS = [http, start, swap, library, python, audit, freeze, mcp, ledgers, bystander]
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", help=", ".join(part.__name__ for part in PARTS))
 parser.add_argument("--peer", type=Path, default=HERE, help="a folder with another policy for OPA")
 parser.add_argument(
     "--short-log", action="store_true", help="make no million records for `library`"
 )
+parser.add_argument("--small", action="store_true", help="only see that `bystander` runs")
 OPTIONS, GATES = parser.parse_args(), []
 if unknown := set(OPTIONS.parts) - {part.__name__ for part in PARTS}:
     parser.error(f"there is no part named {unknown.pop()}")

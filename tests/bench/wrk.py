@@ -12,7 +12,7 @@ from pathlib import Path
 
 import jwt
 
-from support.gate import ALICE, refund
+from support.gate import ALICE, ROOT, refund
 
 HERE = Path(__file__).parent
 CONNECTIONS = 64
@@ -26,17 +26,49 @@ class Load:
     p99_ms: float
 
 
-def wrk(folder, url, key, bodies, wanted, seconds, *, connections=CONNECTIONS, pause=0, tokens=()):
+def wrk(
+    folder,
+    url,
+    key,
+    bodies,
+    wanted,
+    seconds,
+    *,
+    connections=CONNECTIONS,
+    pause=0,
+    tokens=(),
+    status=200,
+):
     file = folder / "bodies"
     file.write_text("".join(json.dumps(body) + "\n" for body in bodies))
     # Otherwise the first commits would wait for those files too.
     os.sync()
     options = [f"-c{connections}", f"-d{seconds}", "-H", f"Authorization: Bearer {key}"]
-    script = ["-s", HERE / "load.lua", url, "--", file, wanted, str(pause), *tokens]
+    script = ["-s", HERE / "load.lua", url, "--", file, wanted, str(status), str(pause), *tokens]
     last = subprocess.check_output(["wrk", "-t1", *options, *script], text=True).splitlines()[-1]
     correct, answered, microseconds, p99 = map(float, last.split())
     assert correct == answered > 0, f"{answered - correct} of {answered} answers were wrong"
     return Load(int(correct), correct / microseconds * 1e6, p99 / 1000)
+
+
+def flood(folder, url, key, mix, seconds):
+    """Posts each body of `mix` on its number of connections, whatever the answers are."""
+    running = []
+    for number, (body, connections) in enumerate(mix):
+        file = folder / f"flood-{number}"
+        file.write_text(body + "\n")
+        options = [f"-c{connections}", f"-d{seconds}", "-H", f"Authorization: Bearer {key}"]
+        script = ["-s", HERE / "load.lua", url, "--", file, "", "200", "0"]
+        running.append(subprocess.Popen(["wrk", "-t1", *options, *script], stdout=subprocess.PIPE))
+    answered = sum(int(process.communicate()[0].split()[-3]) for process in running)
+    assert answered > 0
+
+
+def uncached_module(folder):
+    """The built-in module, with a custom section that makes it one that no cache holds."""
+    unique = b"\0\x11\x10" + os.urandom(8).hex().encode()
+    (folder / "new.wasm").write_bytes((ROOT / "policies/rules/rules.wasm").read_bytes() + unique)
+    return folder / "new.wasm"
 
 
 class Loaded:

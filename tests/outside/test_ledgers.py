@@ -42,8 +42,8 @@ def init(gate, url, policy):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_ledger_suite_passes_unchanged(gate, kind):
-    modules = "approvals attempts budgets ceilings clocks erasure ledger proofs races secrets"
-    modules += " shipping simulation swaps targets tokens"
+    modules = "approvals attempts bounds budgets ceilings clocks erasure ledger proofs races"
+    modules += " secrets shipping simulation swaps targets tokens"
     suite = ["cargo", "test", "--locked", "--workspace", "--test", "product", "--", "--skip=sqlite"]
     with kind() as database:
         env = gate.env | {
@@ -191,6 +191,25 @@ def test_plain_sql_reads_the_audit_log_in_postgres(gate):
         gate.run("freeze")
         query = "SELECT seq FROM oncegate_audit WHERE record->>'event' = 'freeze'"
         assert database.sql(query, url) == "4"
+
+
+def test_nothing_that_an_agent_sends_breaks_sql_on_the_log(gate):
+    policy = "[tools.t]\naction = 'read'\nresource = 'r'\nrisk = 'low'\nwide = 'any value'"
+    policy += "\nfields = { v = 'any' }"
+    with Postgres() as database:
+        app = init(gate, url := database.new_url(), policy).app_key()
+        server, deep = gate.serve(), json.loads("[" * 60 + "]" * 60)
+        calls = [{"tool": "t", "arguments": {"v": v}} for v in ("a\0b", {"\0": 1}, "\\u0000", deep)]
+        calls += [{"tool": "t", "arguments": {"\0": 1}}, {"tool": "t\0", "arguments": {}}]
+        calls += [
+            {"tool": "t", "arguments": text} for text in ('{"v":1e999999}', '{"v":"\\ud800"}')
+        ]
+        for call in calls:
+            assert server.post("/v1/authorize", app, call | ALICE)["code"] != "UNAVAILABLE"
+        parts = "record->>'event', personal->>'actor', personal->'arguments'->>'v'"
+        query = f"SELECT count(*) FROM oncegate_audit WHERE concat({parts}) LIKE 'authorize%'"
+        assert database.sql(query, url) == str(len(calls))
+        gate.run("audit", "replay")
 
 
 @pytest.mark.parametrize(

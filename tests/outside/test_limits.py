@@ -1,12 +1,16 @@
 """Each of the server's limits gives a quick refusal that names it."""
 
+import importlib
+import json
 import socket
 import sqlite3
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support.gate import ALICE, REFUNDS, ROOMY, eventually, refund
+from support.gate import ALICE, BINARY, REFUNDS, ROOMY, eventually, refund
+from support.wire import RECORDER, Wire
 
 
 def exchange(server, text):
@@ -45,6 +49,85 @@ def test_large_and_slow_requests(gate):
     assert "header_bytes" in server.get("/healthz", headers={"Padding": "x" * 33_000})["detail"]
     large = server.post("/v1/check", app, refund(18, "x" * 2_000_000, **ALICE))
     assert "limits.arguments_bytes" in large["message"]
+
+
+@pytest.mark.parametrize("megabytes", [5, 50])
+def test_a_body_past_the_limit_gets_413_with_any_client(gate, megabytes):
+    app, server = gate.init().app_key(), gate.serve()
+    call = refund(18, "x" * megabytes * 1_000_000, **ALICE)
+    file, url = gate.write("call.json", json.dumps(call)), f"{server.url}/v1/check"
+    for body in [call, iter([file.read_bytes()])]:
+        refused = server.post("/v1/check", app, body, connection=server.connect())
+        assert (refused.status, "server.body_bytes" in refused["detail"]) == (413, True)
+    assert server.post("/v1/check", "ogk_made-up", call, connection=server.connect()).status == 401
+
+    curl = ["curl", "-sS", url, "-H", f"Authorization: Bearer {app}", "--data-binary", f"@{file}"]
+    fetch = """
+        const [url, key, file] = process.argv.slice(1);
+        const request = { method: "POST", headers: { authorization: `Bearer ${key}` } };
+        const answer = fetch(url, { ...request, body: fs.readFileSync(file) });
+        answer.then((response) => response.text()).then(console.log);
+    """
+    for client in [curl, [*curl, "-H", "Expect:"], ["node", "-e", fetch, url, app, file]]:
+        assert json.loads(subprocess.check_output(client))["status"] == 413
+
+    gate.write("arguments.json", json.dumps(call["arguments"]))
+    remote = ["--server", server.url, "--key", app, "check", "create_refund", "@arguments.json"]
+    assert "server.body_bytes" in gate.run(*remote, "--user=a", "--agent=b", status=2).stderr
+
+
+def test_the_packages_name_a_limit_instead_of_an_outage(gate, site, npm_project):
+    app, server = gate.init().app_key(), gate.serve()
+    oncegate = importlib.import_module("oncegate")
+    with pytest.raises(oncegate.GateError, match=r"server\.body_bytes"):
+        oncegate.Gate.connect(server.url, app).check("t", {"x": "x" * 50_000_000}, **ALICE)
+    script = """
+        import { Gate } from "oncegate";
+        const [url, key] = process.argv.slice(1);
+        const say = (error) => console.log(error.status);
+        await Gate.connect(url, key).check("t", { x: "x".repeat(50_000_000) }).catch(say);
+        await Gate.connect(url, "k".repeat(500_000)).check("t", {}).catch(say);
+    """
+    node = ["node", "--input-type=module", "-e", script, server.url, app]
+    assert subprocess.check_output(node, cwd=npm_project).split() == [b"413", b"431"]
+
+
+def test_headers_far_past_the_limit_are_no_outage(gate):
+    server = gate.init().serve()
+    assert server.get("/healthz", headers={"Padding": "x" * 5_000_000}).status == 431
+    for size in [40_000, 120_000]:
+        remote = ["--server", server.url, "--key", "k" * size, "check", "read_order"]
+        assert "server.header_bytes" in gate.run(*remote, status=2).stderr
+
+
+def test_a_proxy_names_the_servers_limit_and_a_revoked_key(gate):
+    gate.init(ROOMY.replace("read_order", "look"), "[server]\nbody_bytes = 2000")
+    key, server = gate.key("proxy", "executor"), gate.serve()
+    command = [BINARY, "--dir", "laptop", "mcp", "--server", server.url, "--", *RECORDER]
+    env = gate.env | {"ONCEGATE_KEY": key}
+    wire = Wire(command, cwd=gate.folder, env=env, stderr=subprocess.DEVNULL).initialize()
+
+    def refusal(order_id):
+        return wire.call("look", order_id=order_id)["_meta"]["oncegate/decision"]
+
+    large = refusal("x" * 3_000_000)
+    assert (large["code"], "server.body_bytes" in large["message"]) == ("INVALID_ARGUMENTS", True)
+    gate.run("key", "revoke", "proxy")
+    revoked = refusal("7")
+    assert (revoked["code"], "revoked" in revoked["message"]) == ("PERMISSION_DENIED", True)
+    wire.close()
+
+
+def test_a_revoked_key_is_no_outage(gate):
+    gate.init(ROOMY)
+    paths = ["/v1/check", "/v1/propose", "/v1/freeze"]
+    keys, server = [gate.agent_key() for _ in paths], gate.serve()
+    assert {server.post("/v1/check", key, refund(1)).status for key in keys} == {200}
+    gate.run("key", "revoke", "bot")
+    for path, key in zip(paths * 2, keys * 2, strict=True):
+        assert server.post(path, key, refund(1)).status == 401
+    assert '"ERROR"' not in server.log.read_text()
+    assert "UNAVAILABLE" not in server.get("/metrics").text
 
 
 def test_one_credential_cannot_crowd_out_another(gate):

@@ -10,6 +10,7 @@
 mod approvals;
 mod arguments;
 mod attempts;
+mod bounds;
 mod budgets;
 mod ceilings;
 mod cli;

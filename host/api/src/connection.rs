@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use base64::Engine;
-use http::{Method, header};
+use http::{Method, StatusCode, header};
 use oncegate::audit::{Entry, Source};
 use oncegate::{Digest, Error, Gate, Identity, PolicySource, Result};
 use serde_json::Value;
@@ -101,6 +101,12 @@ impl Connection {
                 serde_json::from_slice::<Problem>(&body).map_or_else(|_| strange(), Into::into)
             );
         }
+        // A proxy in front, or the HTTP layer itself, may refuse before the gate can say why.
+        if let Some(part) = part_too_large(status) {
+            return Err(Error::TooLarge(format!(
+                "the request is too large for the server: {part}"
+            )));
+        }
         let output = serde_json::from_slice(&body).ok();
         output.filter(|output| O::status(output) == status).ok_or_else(strange)
     }
@@ -119,6 +125,16 @@ impl Source for Connection {
         let files = self.send::<GetPolicyFiles>(&version.to_string(), Nothing {})?;
         let module = base64::prelude::BASE64_STANDARD.decode(files.module).unwrap_or_default();
         Ok(PolicySource::new(&files.config).module(module))
+    }
+}
+
+fn part_too_large(status: StatusCode) -> Option<&'static str> {
+    match status {
+        StatusCode::PAYLOAD_TOO_LARGE => Some("its body (`server.body_bytes`, or a proxy's limit)"),
+        StatusCode::URI_TOO_LONG | StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE => {
+            Some("its URL and headers (`server.header_bytes`, or a proxy's limit)")
+        }
+        _ => None,
     }
 }
 

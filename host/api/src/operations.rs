@@ -142,9 +142,9 @@ operations! {
     /// Records what came of a call; only `failed` returns its charge
     Settle: POST "/v1/intents/{id}/settle", [Executor, Operator], intents::settle, Settlement => view::Intent;
     /// Voids one open intent
-    Revoke: POST "/v1/intents/{id}/revoke", [Operator], intents::revoke, Nothing => Revoked;
+    Revoke as Brake: POST "/v1/intents/{id}/revoke", [Operator], intents::revoke, Nothing => Revoked;
     /// Voids all open intents of a user, of an agent, or of everyone
-    RevokeAll: POST "/v1/revoke", [Operator], intents::revoke_all, Owner => Revoked;
+    RevokeAll as Brake: POST "/v1/revoke", [Operator], intents::revoke_all, Owner => Revoked;
     /// Lists the intents that the caller may see, oldest first
     ListIntents: GET "/v1/intents", [Agent, Approver, Operator, Auditor], intents::list, IntentQuery => Page<view::Intent>;
     /// Shows one intent that the caller may see
@@ -189,7 +189,7 @@ operations! {
     /// Makes an API key, which is shown this once
     AddKey: POST "/v1/keys", [Operator], admin::add_key, KeyRequest => view::NewKey;
     /// Revokes the key with this id, or all with this name, and an agent's open intents with it
-    RevokeKey: POST "/v1/keys/{id}/revoke", [Operator], admin::revoke_key, Nothing => view::RevokedKeys;
+    RevokeKey as Brake: POST "/v1/keys/{id}/revoke", [Operator], admin::revoke_key, Nothing => view::RevokedKeys;
     /// Lists the people who sign in with passkeys
     ListPeople: GET "/v1/people", [Operator, Auditor], admin::people, Nothing => Vec<view::PersonEntry>;
     /// Invites a person by a one-time link

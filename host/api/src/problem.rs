@@ -68,7 +68,7 @@ impl From<Problem> for Error {
             (401 | 403, _) => Self::Forbidden(detail),
             (404, _) => Self::NotFound(detail),
             (409, _) => Self::Conflict(detail),
-            (413, _) => Self::TooLarge(detail),
+            (413 | 414 | 431, _) => Self::TooLarge(detail),
             (400 | 422, _) => Self::Invalid(detail),
             _ => Self::Unavailable(detail),
         }

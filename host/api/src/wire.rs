@@ -101,6 +101,9 @@ inputs! {
         pub user: Option<String>,
         /// Each record from before this time.
         pub before: Option<Time>,
+        /// Besides: write the store's files anew even if they are large. Decisions wait for that.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        pub rewrite_files: bool,
     }
 
     /// Which page.
@@ -191,6 +194,9 @@ pub struct Page<T> {
 pub struct Erased {
     /// The number of records.
     pub erased: u64,
+    /// The store was too large to write anew, so its free space may still hold erased bytes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub files_not_rewritten: bool,
 }
 
 /// The key that verifies checkpoints.

@@ -145,6 +145,9 @@ pub struct Personal {
     /// Canonical, with secrets masked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arguments: Option<JsonText>,
+    /// The size of arguments that were not kept, because their caller had sent too many in vain.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arguments_bytes: Option<u64>,
     /// Of the canonical text before masking.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub args_hash: Option<Digest>,

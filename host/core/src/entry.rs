@@ -8,6 +8,14 @@ use crate::{Digest, Personal, Record};
 /// All that is left of an erased personal part, around its hash.
 const ERASED: [&str; 2] = [r#"{"erased":""#, r#""}"#];
 
+/// How a personal part starts whose other members are only a likeness.
+const EXACT: &str = r#"{"exact":"#;
+
+#[derive(Deserialize)]
+struct Exact {
+    exact: String,
+}
+
 /// One record of the audit log, byte for byte.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -30,7 +38,7 @@ impl Entry {
         if personal.args_hash == plain_hash(&personal) {
             personal.args_hash = None;
         }
-        let personal = serde_json::to_string(&personal)?;
+        let personal = fit_for_sql(serde_json::to_string(&personal)?)?;
         let (seq, record) = (record.seq, serde_json::to_string(&record)?);
         let entry = Self { seq, record, personal, hash: Digest([0; 32]) };
         Ok(Self { hash: entry.leaf_hash(), ..entry })
@@ -54,7 +62,10 @@ impl Entry {
 
     /// Both parts, read.
     pub fn parse(&self) -> serde_json::Result<Record> {
-        let mut personal: Personal = serde_json::from_str(&self.personal)?;
+        let mut personal: Personal = match self.personal.starts_with(EXACT) {
+            true => serde_json::from_str(&serde_json::from_str::<Exact>(&self.personal)?.exact)?,
+            false => serde_json::from_str(&self.personal)?,
+        };
         personal.args_hash = personal.args_hash.or_else(|| plain_hash(&personal));
         let mut record: Record = serde_json::from_str(&self.record)?;
         record.tool = record.tool.or(personal.undeclared_tool.take());
@@ -72,4 +83,16 @@ impl Entry {
 
 fn plain_hash(personal: &Personal) -> Option<Digest> {
     personal.arguments.as_ref().map(|arguments| Digest::of(arguments.as_str()))
+}
+
+/// Postgres fails a whole query on one JSON value that holds a NUL. Such a value is stored with
+/// U+FFFD in its place, and as one string in the member `exact`.
+fn fit_for_sql(json: String) -> serde_json::Result<String> {
+    if !json.contains(r"\u0000") {
+        return Ok(json);
+    }
+    let pieces: Vec<_> =
+        json.split(r"\\").map(|piece| piece.replace(r"\u0000", "\u{fffd}")).collect();
+    let likeness = pieces.join(r"\\");
+    Ok(format!("{EXACT}{},{}", serde_json::to_string(&json)?, likeness.trim_start_matches('{')))
 }

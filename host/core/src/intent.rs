@@ -179,6 +179,20 @@ impl Intent {
         self.stored_with.is_some()
     }
 
+    /// About how much memory it takes, and how much room in an answer.
+    pub fn bytes(&self) -> usize {
+        let attributes = self.caller.attributes.iter().flat_map(|(name, value)| [name, value]);
+        let texts = self
+            .caller
+            .permissions
+            .iter()
+            .chain(attributes)
+            .chain([&self.summary])
+            .chain(&self.ask);
+        let arguments = self.arguments.as_ref().map_or(0, |text| text.as_str().len());
+        512 + arguments + texts.map(String::len).sum::<usize>()
+    }
+
     /// Whether all that it said of anyone has been erased. No call has a user without a name.
     pub fn is_erased(&self) -> bool {
         self.caller.user.is_empty()

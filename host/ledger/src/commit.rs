@@ -1,8 +1,12 @@
 //! Group commit. Everything that is queued runs in one transaction, so a crowd shares one sync.
-//! A lone caller who may block commits on its own thread; otherwise a helper thread does.
+//! A lone caller who may block commits on its own thread; otherwise the ledger's own thread
+//! does. No pool could stand in for that one, since callers who wait may fill any pool.
 
 use std::future::poll_fn;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::sync::mpsc::{Sender, channel};
 use std::task::{Poll, Waker};
 
 use parking_lot::Mutex;
@@ -13,6 +17,8 @@ use crate::{Error, Ledger, Result, Txn, Wait};
 pub(crate) struct Queue {
     jobs: Vec<Arc<dyn Job>>,
     has_leader: bool,
+    /// The way to the ledger's thread, once it has been needed. That ends when this is dropped.
+    committer: Option<Sender<Leader>>,
 }
 
 /// A rule with its caller, whatever its result's type.
@@ -57,7 +63,9 @@ impl Ledger {
             queue.jobs.push(ticket.clone());
             (!std::mem::replace(&mut queue.has_leader, true)).then(|| Leader(self.clone()))
         };
-        if let Some(leader) = leader.filter(|_| wait == Wait::Here) {
+        if let Some(leader) = leader
+            && wait == Wait::Here
+        {
             leader.commit_batch();
         }
         poll_fn(|context| ticket.poll(context.waker())).await
@@ -81,6 +89,7 @@ impl Leader {
                 txn.keep_clock_history()?;
                 txn.finish()
             });
+            shared.is_failing.store(batch.committed.is_err(), Ordering::Relaxed);
         }
         !batch.jobs.is_empty()
     }
@@ -90,12 +99,33 @@ impl Drop for Leader {
     fn drop(&mut self) {
         let mut queue = self.0.0.queue.lock();
         queue.has_leader = !queue.jobs.is_empty();
-        if queue.has_leader {
-            drop(queue);
-            let next = Leader(self.0.clone());
-            blocking::unblock(move || while next.commit_batch() {}).detach();
+        if !queue.has_leader {
+            return;
         }
+        if queue.committer.is_none() {
+            queue.committer = start_committer();
+        }
+        let Some(committer) = queue.committer.clone() else {
+            queue.has_leader = false;
+            let committed = Err(Error::Unavailable("no thread can be started to commit".into()));
+            let stranded = Batch { jobs: std::mem::take(&mut queue.jobs), committed };
+            return drop((queue, stranded));
+        };
+        drop(queue);
+        _ = committer.send(Leader(self.0.clone()));
     }
+}
+
+fn start_committer() -> Option<Sender<Leader>> {
+    let (sender, leaders) = channel::<Leader>();
+    let commit_all = move || {
+        for leader in leaders {
+            // The batch of a rule that panics is answered, and the thread goes on.
+            _ = catch_unwind(AssertUnwindSafe(|| while leader.commit_batch() {}));
+        }
+    };
+    std::thread::Builder::new().name("committer".into()).spawn(commit_all).ok()?;
+    Some(sender)
 }
 
 /// Answers on drop, so that even a panic strands no caller.

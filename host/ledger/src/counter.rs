@@ -25,9 +25,12 @@ pub struct Counter {
     pub unit: String,
     /// As of the last charge.
     pub limit: Decimal,
-    /// In time order, and never overlapping.
-    pub(crate) sums: Vec<Sum>,
+    pub(crate) sums: Sums,
 }
+
+/// In time order, and never overlapping.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Sums(pub(crate) Vec<Sum>);
 
 /// All that was charged from `first` to `last`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -51,36 +54,46 @@ impl Counter {
             owner: None,
             unit,
             limit: Decimal::ZERO,
-            sums: vec![],
+            sums: Sums::default(),
         }
     }
 
     /// All that was spent at or after `since`. That includes what a faster clock has recorded, so
     /// a slow one cannot reopen a day.
     pub fn spent_since(&self, since: Time) -> Decimal {
-        let counted = self.sums.iter().rev().take_while(|sum| sum.last >= since);
-        counted.fold(Decimal::ZERO, |total, sum| total.saturating_add(sum.amount))
+        self.sums.since(since)
     }
 
     /// The date of its latest charge.
     pub fn last_charged(&self) -> Time {
-        self.sums.last().map_or_else(Time::default, |sum| sum.last)
+        self.sums.0.last().map_or_else(Time::default, |sum| sum.last)
     }
 
     pub(crate) fn charge(&mut self, charge: &Charge, now: Time) {
         self.limit = charge.limit;
         self.owner.clone_from(&charge.owner);
-        self.add(charge.debit.amount, (&charge.window, charge.since), now);
+        self.sums.add(charge.debit.amount, (&charge.window, charge.since), now);
+    }
+}
+
+impl Sums {
+    pub(crate) fn since(&self, since: Time) -> Decimal {
+        let counted = self.0.iter().rev().take_while(|sum| sum.last >= since);
+        counted.fold(Decimal::ZERO, |total, sum| total.saturating_add(sum.amount))
     }
 
     /// `window` is the budget's, with where it starts now.
     pub(crate) fn add(&mut self, amount: Decimal, window: (&Window, Time), now: Time) {
-        let index = self.position(now);
-        match self.sums.get_mut(index).filter(|sum| sum.first <= now) {
-            Some(sum) => sum.amount = sum.amount.saturating_add(amount),
-            None => self.sums.insert(index, Sum { first: now, last: now, amount }),
+        if self.0.is_empty() {
+            // Most owners in a long log are charged once.
+            self.0.reserve_exact(1);
         }
-        for _ in sums_max(window.0)..self.sums.len() {
+        let index = self.position(now);
+        match self.0.get_mut(index).filter(|sum| sum.first <= now) {
+            Some(sum) => sum.amount = sum.amount.saturating_add(amount),
+            None => self.0.insert(index, Sum { first: now, last: now, amount }),
+        }
+        for _ in sums_max(window.0)..self.0.len() {
             self.merge_one_pair(window, now);
         }
     }
@@ -88,13 +101,13 @@ impl Counter {
     /// Returns `amount` to the time that paid it.
     pub(crate) fn refund(&mut self, amount: Decimal, charged_at: Time) {
         let index = self.position(charged_at);
-        if let Some(sum) = self.sums.get_mut(index) {
+        if let Some(sum) = self.0.get_mut(index) {
             sum.amount = sum.amount.saturating_sub(amount).max(Decimal::ZERO);
         }
     }
 
     fn position(&self, time: Time) -> usize {
-        self.sums.partition_point(|sum| sum.last < time)
+        self.0.partition_point(|sum| sum.last < time)
     }
 
     /// Merges the pair that blurs time the least: old sums may grow coarse, but the edge of a
@@ -108,10 +121,10 @@ impl Counter {
                 _ => span / (1.0 + now.unix_ms().abs_diff(b.last.unix_ms()) as f64),
             }
         };
-        let pairs = self.sums.array_windows().map(blur).enumerate();
+        let pairs = self.0.array_windows().map(blur).enumerate();
         let Some((index, _)) = pairs.min_by(|(_, a), (_, b)| a.total_cmp(b)) else { return };
-        let later = self.sums.remove(index + 1);
-        if let Some(sum) = self.sums.get_mut(index) {
+        let later = self.0.remove(index + 1);
+        if let Some(sum) = self.0.get_mut(index) {
             (sum.last, sum.amount) = (later.last, sum.amount.saturating_add(later.amount));
         }
     }
@@ -138,7 +151,7 @@ mod tests {
             counter.charge(&Charge { debit, owner, limit, window, since, overrun }, now);
             look(minute, counter.spent_since(since));
         }
-        assert_eq!(counter.sums.len(), sums_max(window));
+        assert_eq!(counter.sums.0.len(), sums_max(window));
         assert_eq!(counter.spent_since(Time::default()), Decimal::from(14_400));
         counter
     }
@@ -149,7 +162,7 @@ mod tests {
             assert_eq!(spent, Decimal::from(minute % 1440 + 1));
         });
         let today = Time::from_unix_seconds(9 * 1440 * MINUTE);
-        counter.refund(Decimal::ONE, today.plus_seconds(-MINUTE));
+        counter.sums.refund(Decimal::ONE, today.plus_seconds(-MINUTE));
         assert_eq!(counter.spent_since(today), Decimal::from(1440));
         assert_eq!(counter.spent_since(Time::default()), Decimal::from(14_399));
     }

@@ -15,6 +15,7 @@ mod values;
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use oncegate_core::{Digest, IntentId, Time};
@@ -22,11 +23,11 @@ use oncegate_core::{Digest, IntentId, Time};
 pub use counter::Counter;
 pub use rules::{
     Activation, Answer, AttemptCheck, Executor, IntentPage, Proposal, Refusal, Ruling, Shelf,
-    Spend, Step,
+    Spend, Step, Whose,
 };
-pub use tally::Tally;
+pub use tally::{CounterId, Tally};
 pub use txn::Txn;
-pub use values::{Head, StoredPolicy, TreeEdge};
+pub use values::{Head, Mark, StoredPolicy, TreeEdge, Upcoming};
 
 /// What the rules may be told from outside.
 #[derive(Clone)]
@@ -41,7 +42,7 @@ pub struct Options {
     pub rejection_seconds: u32,
     /// How long an intent is kept after its last deadline.
     pub retention_seconds: u32,
-    /// How many requests of one agent may wait for a person.
+    /// How many requests of one agent for one user may wait for a person.
     pub pending_per_agent: usize,
     /// How long to wait for another process's commit.
     pub lock_timeout: Duration,
@@ -115,6 +116,15 @@ pub enum IfAbsent {
     Fail,
 }
 
+/// When a scrub writes the store's files anew, where that would hold up commits.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Rewrite {
+    /// Only if they are so small that it takes a moment.
+    IfSmall,
+    /// However long it takes.
+    Always,
+}
+
 /// A ledger. Clones share it.
 #[derive(Clone)]
 pub struct Ledger(Arc<Shared>);
@@ -123,6 +133,8 @@ struct Shared {
     backend: Box<dyn store::Backend>,
     options: Options,
     queue: parking_lot::Mutex<commit::Queue>,
+    /// Whether the latest commit failed.
+    is_failing: AtomicBool,
 }
 
 impl Ledger {
@@ -152,9 +164,22 @@ impl Ledger {
         }
     }
 
-    /// Takes what has been erased out of the store's files too.
-    pub fn scrub(&self) -> Result<()> {
-        self.0.backend.scrub()
+    /// Takes what has been erased out of the store's files too, and says whether it rewrote them.
+    pub fn scrub(&self, rewrite: Rewrite) -> Result<bool> {
+        self.0.backend.scrub(rewrite)
+    }
+
+    /// Fails if the latest commit did, and a write of a few pages still does, as on a full disk.
+    pub fn check_writable(&self) -> Result<()> {
+        if self.0.is_failing.load(Ordering::Relaxed) {
+            for bytes in [rand::random::<[u8; 32]>().repeat(2048), Vec::new()] {
+                self.commit(move |txn| {
+                    txn.put_bytes(format::Space::Probe, &[], bytes.clone());
+                    Ok(())
+                })?;
+            }
+        }
+        Ok(())
     }
 
     /// Runs `rule` on what has been committed, and throws away what it writes.
@@ -176,6 +201,11 @@ impl Ledger {
     }
 
     fn over(backend: impl store::Backend + 'static, options: Options) -> Self {
-        Self(Arc::new(Shared { backend: Box::new(backend), options, queue: Default::default() }))
+        Self(Arc::new(Shared {
+            backend: Box::new(backend),
+            options,
+            queue: Default::default(),
+            is_failing: false.into(),
+        }))
     }
 }

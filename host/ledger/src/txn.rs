@@ -6,7 +6,7 @@ use std::ops::Bound::Excluded;
 use oncegate_core::{Debit, Entry, Record, Time};
 
 use crate::format::{Format, Space, Stored, decode, decode_head, encode, encode_head, key};
-use crate::store::{Changes, Snapshot};
+use crate::store::{Changes, READ_BYTES, Snapshot};
 use crate::values::ClockHistory;
 use crate::{Counter, Head, Options, Result, damaged};
 
@@ -14,7 +14,7 @@ use crate::{Counter, Head, Options, Result, damaged};
 pub struct Txn<'t> {
     snapshot: &'t dyn Snapshot,
     pub(crate) options: &'t Options,
-    will_commit: bool,
+    pub(crate) will_commit: bool,
     pub(crate) head: Head,
     /// What the ledger must be in to hold all that has been written.
     format: Format,
@@ -134,12 +134,16 @@ impl<'t> Txn<'t> {
         after: &[u8],
         mut visit: impl FnMut(&mut Self, &[u8], T) -> Result<bool>,
     ) -> Result<()> {
-        // Small, since a value may be as large as a call's arguments.
-        const PAGE: usize = 16;
+        // Others wait for a commit, and it never needs many.
+        let rows = if self.will_commit { 32 } else { 256 };
         let (mut after, end) = (key(space, after), vec![space as u8 + 1]);
         while after < end {
-            let stored = self.snapshot.scan(&after, &end, PAGE)?;
-            let last = stored.get(PAGE - 1).map_or(&end, |(key, _)| key).clone();
+            let stored = self.snapshot.scan(&after, &end, rows)?;
+            let bytes: usize = stored.iter().map(|(_, value)| value.len()).sum();
+            let last = match stored.last() {
+                Some((key, _)) if stored.len() == rows || bytes >= READ_BYTES => key.clone(),
+                _ => end.clone(),
+            };
             let mut page: BTreeMap<_, _> = stored.into_iter().map(|(k, v)| (k, Some(v))).collect();
             let changed =
                 self.changes.state.range::<Vec<u8>, _>((Excluded(&after), Excluded(&end)));

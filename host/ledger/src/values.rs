@@ -20,6 +20,8 @@ pub struct Head {
     /// Signing keys whose tokens are refused.
     pub retired_keys: Vec<String>,
     pub(crate) pruned_at: Time,
+    /// Revocations whose intents have not all been closed yet.
+    pub marks: Vec<Mark>,
 }
 
 /// A policy that has been pushed.
@@ -97,3 +99,30 @@ pub(crate) struct ClockHistory {
 /// The version of the watched policy that was last acted on.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Watched(pub(crate) Option<Digest>);
+
+/// One entry that voids many intents at once. Each spend checks it, until they have all been closed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Mark {
+    /// It voids what was open before this audit record.
+    pub(crate) seq: u64,
+    /// When it was made.
+    pub at: Time,
+    /// The keys of those whose intents it voids.
+    pub(crate) whose: Vec<Digest>,
+}
+
+/// How much text the refused calls of some callers have left in the log, and since when.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Allowance {
+    pub(crate) since: Time,
+    pub(crate) used_bytes: u64,
+}
+
+/// A policy that waits to become active until the servers have compiled its module.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Upcoming {
+    /// Its version, while one waits.
+    pub version: Option<Digest>,
+    /// A random number for each process that is at work on it.
+    pub compiling: Vec<u64>,
+}

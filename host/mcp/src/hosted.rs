@@ -14,6 +14,7 @@ use tokio::sync::mpsc;
 use tokio::task::AbortHandle;
 
 use crate::headers;
+pub use crate::memory::{Memory, Reservation};
 use crate::message::{self, *};
 use crate::session::{Origin, Session};
 
@@ -22,6 +23,8 @@ pub const SESSION_HEADER: &str = headers::SESSION;
 
 const SESSIONS_PER_CREDENTIAL: usize = 16;
 const SESSIONS_MAX: usize = 256;
+/// A larger message is not parsed on a thread that serves sockets.
+const BRIEF_BYTES: usize = 8 << 10;
 const IDLE: Duration = Duration::from_secs(1800);
 
 /// The upstreams in a gate's settings, and their sessions.
@@ -47,6 +50,8 @@ pub struct Client {
     pub caller: Caller,
     /// Whether its credential still holds. It blocks.
     pub still_holds: Arc<dyn Fn() -> bool + Send + Sync>,
+    /// What its message counts against.
+    pub memory: Arc<dyn Memory>,
 }
 
 /// What to send back for a message.
@@ -98,9 +103,14 @@ impl Hosted {
         mut key: Key,
         client: Client,
         headers: &HeaderMap,
-        body: &[u8],
+        body: Vec<u8>,
     ) -> Result<Answer, Problem> {
-        let message = match message::read(body) {
+        let reservation = client.memory.reserve(&body).await?;
+        let (read, reservation) = match body.len() {
+            ..=BRIEF_BYTES => (message::read(&body), reservation),
+            _ => crate::blocking(move || Ok((message::read(&body), reservation))).await?,
+        };
+        let message = match read {
             Ok(message) => message,
             Err(refusal) => return Ok(whole(StatusCode::BAD_REQUEST, &refusal, None)),
         };
@@ -125,10 +135,11 @@ impl Hosted {
             return Ok(Answer::Accepted);
         }
         let (out, mut answers) = mpsc::channel(16);
-        let Client { caller, still_holds } = client;
-        let origin =
-            Origin { caller, out, headers: Some(headers.clone()), still_holds: Some(still_holds) };
-        let Some(task) = session.receive(&message, origin) else { return Ok(Answer::Accepted) };
+        let Client { caller, still_holds, memory } = client;
+        let (headers, still_holds) = (Some(headers.clone()), Some(still_holds));
+        let task = session.receive(&message, Origin { caller, out, headers, still_holds, memory });
+        drop((message, reservation));
+        let Some(task) = task else { return Ok(Answer::Accepted) };
         let cancels = CancelOnDrop(is_modern.then_some(task));
         let Some(first) = answers.recv().await else { return Ok(Answer::Accepted) };
         if first.has("method") {

@@ -8,6 +8,7 @@ mod exchange;
 mod headers;
 pub mod hosted;
 mod inbox;
+mod memory;
 mod message;
 mod paused;
 mod relay;
@@ -22,6 +23,7 @@ pub use definitions::{definition_digest, list_tools};
 use oncegate::{Error, Result};
 pub use stdio::serve_stdio;
 pub use target::default_target;
+pub use transport::send_upstream_stderr_to;
 
 /// Runs the gate's work, which waits for disks and databases, off the threads that serve sockets.
 async fn blocking<T: Send + 'static>(

@@ -32,6 +32,8 @@ pub(crate) const URL_ELICITATION: i32 = -32042;
 /// No more than this is ever held of one message.
 pub(crate) const MESSAGE_BYTES_MAX: usize = 64 << 20;
 const DEPTH_MAX: usize = 200;
+/// Of an object that is kept while a request runs. Each takes far more memory than its text.
+pub(crate) const MEMBERS_MAX: usize = 64;
 
 /// A JSON object whose values are not parsed until they are asked for.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -166,6 +168,9 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Object, Object> {
         _ if message.raw("params").is_some_and(|params| !params.get().starts_with(['{', 'n'])) => {
             refuse(INVALID_PARAMS, "`params` must be an object".into())
         }
+        Ok(ref value) if value.get("params").is_some_and(has_too_many_members) => {
+            refuse(INVALID_PARAMS, format!("`params` has more than {MEMBERS_MAX} members"))
+        }
         _ if message.has("method") == (message.has("result") || message.has("error")) => {
             refuse(INVALID_REQUEST, "a message is either a request or a response".into())
         }
@@ -174,6 +179,10 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Object, Object> {
         }
         _ => Ok(message),
     }
+}
+
+fn has_too_many_members(value: &Value<'_>) -> bool {
+    value.as_object().is_some_and(|members| members.iter().count() > MEMBERS_MAX)
 }
 
 pub(crate) fn appears_twice(key: &str) -> String {

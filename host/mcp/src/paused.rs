@@ -1,10 +1,12 @@
 //! Requests that the gate has let through, on their way or waiting for the client.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use oncegate::IntentId;
 
 use crate::headers::Mirrored;
+use crate::memory::Memory;
 use crate::message::Object;
 use crate::upstream::Flight;
 
@@ -25,4 +27,5 @@ pub(crate) struct Paused {
     /// For an older upstream, the request that is still open, and its question.
     pub(crate) flight: Option<(Flight, Object)>,
     pub(crate) since: Instant,
+    pub(crate) _memory: Arc<dyn Memory>,
 }

@@ -169,7 +169,8 @@ impl Exchange {
         {
             paused.remove(&oldest);
         }
-        paused.insert(key, Paused { cleared, flight, since: Instant::now() });
+        let _memory = self.origin.memory.clone();
+        paused.insert(key, Paused { cleared, flight, since: Instant::now(), _memory });
         Relayed::Open(Ok(result))
     }
 

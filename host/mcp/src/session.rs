@@ -1,27 +1,31 @@
 //! One client's side of the proxy: its upstream, and the requests that are under way.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use http::HeaderMap;
 use oncegate::settings::{self, McpFeature};
 use oncegate::view::PolicyDetails;
-use oncegate::{Caller, Digest};
+use oncegate::{Caller, Decision, Digest, Error, IntentId};
 use oncegate_api::Connection;
-use oncegate_api::{self as api, Operation, wire::Nothing};
+use oncegate_api::wire::{CallRequest, Nothing};
+use oncegate_api::{self as api, Operation};
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
 use tokio::sync::{broadcast, mpsc, oneshot};
 use tokio::task::AbortHandle;
 use tokio_util::task::TaskTracker;
 
+use crate::memory::Memory;
 use crate::message::*;
 use crate::paused::Paused;
 use crate::upstream::{Hello, Upstream};
 
 const POLICY_POLL: Duration = Duration::from_millis(300);
 const REQUESTS_MAX: usize = 256;
+/// Of what a client says about itself, which its session and each of its requests keep.
+const HELLO_BYTES_MAX: usize = 64 << 10;
 pub(crate) const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
 
 pub(crate) struct Session {
@@ -41,6 +45,8 @@ pub(crate) struct Session {
     /// Requests to the client, by id.
     questions: Mutex<HashMap<String, oneshot::Sender<Reply>>>,
     pub(crate) paused: Mutex<HashMap<Digest, Paused>>,
+    /// The requests for approval whose end the client will be told of.
+    pub(crate) watched: Mutex<HashSet<IntentId>>,
     /// What must finish before the process ends.
     pub(crate) tasks: TaskTracker,
 }
@@ -54,6 +60,8 @@ pub(crate) struct Origin {
     pub(crate) headers: Option<HeaderMap>,
     /// For HTTP, whether the credential still holds. It blocks.
     pub(crate) still_holds: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
+    /// Whatever keeps a copy of the message keeps this too.
+    pub(crate) memory: Arc<dyn Memory>,
 }
 
 /// One request of the client's.
@@ -67,7 +75,7 @@ pub(crate) struct Exchange {
 
 impl Session {
     pub(crate) fn new(gate: Connection, settings: settings::Upstream, target: String) -> Arc<Self> {
-        let (hello, upstream, tools, policy, running, questions, paused, tasks) =
+        let (hello, upstream, tools, policy, running, questions, paused, watched, tasks) =
             Default::default();
         let notices = broadcast::Sender::new(64);
         let session = Arc::new(Self {
@@ -82,6 +90,7 @@ impl Session {
             running,
             questions,
             paused,
+            watched,
             tasks,
         });
         tokio::spawn(watch_policy(Arc::downgrade(&session)));
@@ -167,13 +176,28 @@ impl Session {
         crate::blocking(move || gate.send::<O>(&id, input)).await
     }
 
+    /// Has the gate decide a call, once there is memory for that.
+    pub(crate) async fn decide<O: Operation<Input = CallRequest, Output = Decision>>(
+        &self,
+        call: &CallRequest,
+        memory: &dyn Memory,
+    ) -> oncegate::Result<Decision> {
+        let reservation = memory.reserve(call.arguments.0.as_bytes()).await?;
+        let (gate, call) = (self.gate.clone(), call.clone());
+        crate::blocking(move || (gate.send::<O>("", call), reservation).0).await
+    }
+
     /// The policy with this version, or else the active one.
     pub(crate) async fn policy(
         &self,
         version: Option<Digest>,
     ) -> Result<Arc<PolicyDetails>, Object> {
-        let unavailable =
-            |cause| error(INTERNAL_ERROR, format!("the gate is unavailable: {cause}"));
+        let unavailable = |cause| match cause {
+            Error::Forbidden(why) => {
+                error(INTERNAL_ERROR, format!("the gate refuses the proxy: {why}"))
+            }
+            cause => error(INTERNAL_ERROR, format!("the gate is unavailable: {cause}")),
+        };
         let version = match version {
             Some(version) => version,
             None => {
@@ -251,7 +275,16 @@ impl Session {
             "roots" => self.passes(McpFeature::Roots),
             name => name == "elicitation",
         });
-        Ok(Hello { version, capabilities, client: client.unwrap_or_else(|| Hello::own().client) })
+        let client = client.unwrap_or_else(|| Hello::own().client);
+        let bytes = client.to_line().len() + capabilities.to_line().len();
+        if bytes > HELLO_BYTES_MAX || client.0.len() > MEMBERS_MAX {
+            let message = format!(
+                "the client's information and capabilities are past the limit of \
+                 {HELLO_BYTES_MAX} bytes or {MEMBERS_MAX} members"
+            );
+            return Err(error(INVALID_PARAMS, message));
+        }
+        Ok(Hello { version, capabilities, client })
     }
 }
 

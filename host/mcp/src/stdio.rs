@@ -1,5 +1,6 @@
 //! One client on standard input and output.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use oncegate::{Caller, settings};
@@ -7,6 +8,7 @@ use oncegate_api::Connection;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::mpsc;
 
+use crate::memory::Unlimited;
 use crate::message::{self, MESSAGE_BYTES_MAX};
 use crate::session::{Origin, Session};
 
@@ -23,8 +25,7 @@ pub async fn serve_stdio(
 ) -> std::io::Result<()> {
     let (session, (out, mut lines)) =
         (Session::new(gate, upstream, target), mpsc::channel::<message::Object>(64));
-    let (mut notices, listener) =
-        (session.notices.subscribe(), std::sync::Arc::downgrade(&session));
+    let (mut notices, listener) = (session.notices.subscribe(), Arc::downgrade(&session));
     let writer = tokio::spawn(async move {
         let mut stdout = tokio::io::stdout();
         loop {
@@ -41,7 +42,8 @@ pub async fn serve_stdio(
             stdout.flush().await?;
         }
     });
-    let origin = Origin { caller, out, headers: None, still_holds: None };
+    let origin =
+        Origin { caller, out, headers: None, still_holds: None, memory: Arc::new(Unlimited) };
     let (mut stdin, mut line, mut is_rest) =
         (BufReader::with_capacity(64 << 10, tokio::io::stdin()), Vec::new(), false);
     let most = line_bytes.max(MESSAGE_BYTES_MAX);

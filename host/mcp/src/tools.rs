@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use oncegate::{Code, Decision, Outcome, Tool, Verdict};
+use oncegate::{Code, Decision, Error, IntentId, Outcome, Tool, Verdict};
 use oncegate_api::wire::{Arguments, CallRequest, Settlement};
 use oncegate_api::{Authorize, Check, Settle};
 use serde_json::json;
 
 use crate::headers;
+use crate::memory::Memory;
 use crate::message::*;
 use crate::paused::Cleared;
 use crate::relay::Relayed;
@@ -94,17 +95,21 @@ impl Exchange {
         }
         let definitions = self.definitions(upstream).await?;
         let definition = definitions.iter().find(|definition| definition.text("name") == name);
-        let mirrored = |arguments| {
+        let mirrored = |arguments: Object| {
             definition
-                .map(|d| headers::of_arguments(&d.part("inputSchema"), arguments))
+                .map(|d| headers::of_arguments(&d.part("inputSchema"), &arguments))
                 .unwrap_or_default()
         };
-        let sent = self.params.part("arguments");
-        self.origin
-            .headers
-            .iter()
-            .try_for_each(|headers| headers::check(headers, &mirrored(&sent), self.is_modern()))?;
-        if let Some(key) = twin_key_in(arguments) {
+        let reservation = match self.origin.memory.reserve(arguments.as_bytes()).await {
+            Ok(reservation) => reservation,
+            Err(problem) => return Ok(Err(refusal(&undecided(problem.into())))),
+        };
+        if let Some(headers) = &self.origin.headers {
+            headers::check(headers, &mirrored(self.params.part("arguments")), self.is_modern())?;
+        }
+        let twin_key = twin_key_in(arguments);
+        drop(reservation);
+        if let Some(key) = twin_key {
             // A policy cannot know which of the two the server will read, but a person sees both.
             let policy = self.session.policy(None).await?;
             if policy.tools.get(&name).is_some_and(|tool| !tool.wide) {
@@ -143,9 +148,8 @@ impl Exchange {
         if has_come_back && !declined {
             await_answer(&self.session, &self.origin, &call, HOLD).await?;
         }
-        let decision = self.session.ask_gate::<Authorize>("", call.clone()).await;
-        let decision =
-            decision.unwrap_or_else(|error| Decision::new(Code::Unavailable, error.to_string()));
+        let decision = self.session.decide::<Authorize>(&call, &*self.origin.memory).await;
+        let decision = decision.unwrap_or_else(undecided);
         let canonical = match (&decision.code, &decision.arguments) {
             (Code::Ok, Some(canonical)) => canonical,
             _ if decision.verdict == Verdict::Pending && !declined => {
@@ -160,8 +164,8 @@ impl Exchange {
             may_ask && !has_come_back && ["inputResponses", "requestState"].contains(&key)
         });
         let params = answers.with("name", &name).with("arguments", canonical);
-        let canonical = params.part("arguments");
-        let mirrored = if upstream.is_modern() { mirrored(&canonical) } else { Vec::new() };
+        let mirrored =
+            if upstream.is_modern() { mirrored(params.part("arguments")) } else { Vec::new() };
         Ok(Ok(Cleared {
             method: "tools/call".into(),
             params,
@@ -190,24 +194,36 @@ impl Exchange {
                 object! {"resultType" => "input_required", "inputRequests" => asked, "requestState" => state},
             );
         }
-        let (session, id) =
-            (Arc::downgrade(&self.session), object! {"elicitationId" => decision.intent_id});
+        if let Some(id) = decision.intent_id {
+            self.announce_answer(id, call);
+        }
+        let data = object! {"elicitations" => [link.with("elicitationId", &decision.intent_id)]};
+        Err(error(URL_ELICITATION, explain(decision)).with("data", &data))
+    }
+
+    /// Tells the client once `call` no longer waits, however often it has been made.
+    fn announce_answer(&self, id: IntentId, call: CallRequest) {
+        if !self.session.watched.lock().insert(id) {
+            return;
+        }
+        let (session, memory) = (Arc::downgrade(&self.session), self.origin.memory.clone());
         tokio::spawn(async move {
             let start = Instant::now();
-            while let Some(session) = session.upgrade().filter(|_| start.elapsed() < WATCH) {
-                if !is_pending(&session, &call).await {
-                    return drop(session.notices.send(request(
-                        (),
-                        "notifications/elicitation/complete",
-                        &id,
-                    )));
+            while let Some(session) = session.upgrade() {
+                let has_ended = !is_pending(&session, &call, &*memory).await;
+                if has_ended || start.elapsed() >= WATCH {
+                    session.watched.lock().remove(&id);
+                    if has_ended {
+                        let (method, params) =
+                            ("notifications/elicitation/complete", object! {"elicitationId" => id});
+                        _ = session.notices.send(request((), method, &params));
+                    }
+                    return;
                 }
                 drop(session);
                 tokio::time::sleep(POLL + start.elapsed() / 100).await;
             }
         });
-        let data = object! {"elicitations" => [link.with("elicitationId", &decision.intent_id)]};
-        Err(error(URL_ELICITATION, explain(decision)).with("data", &data))
     }
 
     async fn definitions(&self, upstream: &Arc<Upstream>) -> Result<Arc<Vec<Object>>, Object> {
@@ -250,8 +266,8 @@ fn digest(definition: &Object) -> Option<String> {
     crate::definitions::definition_digest(&oncegate_json::parse(&definition.to_line(), 200).ok()?)
 }
 
-async fn is_pending(session: &Session, call: &CallRequest) -> bool {
-    let decision = session.ask_gate::<Check>("", call.clone()).await;
+async fn is_pending(session: &Session, call: &CallRequest, memory: &dyn Memory) -> bool {
+    let decision = session.decide::<Check>(call, memory).await;
     decision
         .is_ok_and(|decision| decision.verdict == Verdict::Pending && decision.intent_id.is_some())
 }
@@ -263,7 +279,7 @@ async fn await_answer(
     most: Duration,
 ) -> Result<(), Object> {
     let start = Instant::now();
-    while start.elapsed() < most && is_pending(session, call).await {
+    while start.elapsed() < most && is_pending(session, call, &*origin.memory).await {
         tokio::time::sleep(POLL).await;
     }
     let still_holds = origin.still_holds.clone();
@@ -271,6 +287,16 @@ async fn await_answer(
         Ok(true) => Ok(()),
         _ => Err(error(INVALID_REQUEST, "the credential has expired or has been revoked")),
     }
+}
+
+/// Only an outage is called one, since a model will try that again.
+fn undecided(error: Error) -> Decision {
+    let code = match error {
+        Error::TooLarge(_) | Error::Invalid(_) => Code::InvalidArguments,
+        Error::Forbidden(_) | Error::CredentialLapsed => Code::PermissionDenied,
+        _ => Code::Unavailable,
+    };
+    Decision::new(code, error.to_string())
 }
 
 fn refusal(decision: &Decision) -> Object {

@@ -1,5 +1,6 @@
 //! The two ways to an upstream: a child's standard streams, and Streamable HTTP.
 
+use std::io::PipeWriter;
 use std::process::Stdio;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -19,6 +20,14 @@ use crate::message::{MESSAGE_BYTES_MAX, Object};
 
 /// How long a child has to end by itself once its input is closed.
 const EXIT: Duration = Duration::from_secs(2);
+
+static UPSTREAM_STDERR: OnceLock<PipeWriter> = OnceLock::new();
+
+/// Upstreams that start from now on write their standard error here, instead of sharing this
+/// process's, where they would hang if nobody read it.
+pub fn send_upstream_stderr_to(pipe: PipeWriter) {
+    _ = UPSTREAM_STDERR.set(pipe);
+}
 
 pub(crate) enum Transport {
     Child(mpsc::UnboundedSender<String>),
@@ -61,6 +70,9 @@ impl Transport {
         let (program, arguments) = settings.command.split_first().ok_or("it has no command")?;
         let mut command = tokio::process::Command::new(program);
         command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true);
+        if let Some(Ok(pipe)) = UPSTREAM_STDERR.get().map(PipeWriter::try_clone) {
+            command.stderr(pipe);
+        }
         // The gate's own keys are none of the upstream's business.
         for (name, _) in
             std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("ONCEGATE_"))

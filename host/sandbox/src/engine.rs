@@ -4,21 +4,23 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use parking_lot::{Condvar, Mutex};
+use rustix::process::{Resource, getrlimit};
 use wasmtime::component::{Component, InstancePre, Linker};
 use wasmtime::{Cache, CacheConfig, Config, Enabled, Engine, PoolingAllocationConfig};
 
 use crate::contract::{self, PolicyIndices};
-use crate::limiter::Limiter;
+use crate::limiter::{CORE_INSTANCES_MAX, Limiter, TABLE_ELEMENTS_MAX, TABLES_MAX};
+use crate::room::Room;
 use crate::{Fault, Limits};
 
-// Room for components made from Python and JavaScript, which link many core modules.
-const CORE_INSTANCES_MAX: u32 = 64;
-const TABLES_MAX: u32 = 8;
-const TABLE_ELEMENTS_MAX: usize = 50_000;
 const INSTANCE_BYTES_MAX: usize = 4 << 20;
 /// Resetting this much by copying is far cheaper than faulting it in again.
 const KEEP_RESIDENT_BYTES: usize = 8 << 20;
+/// Each slot of the pool reserves over 4 GiB of addresses, so that code needs no bounds checks. The
+/// rest of the process gets as much again.
+const ADDRESSES_PER_SLOT: u64 = 8 << 30;
+/// Without the pool, a memory moves each time that it has grown by this much.
+const GROWTH_RESERVATION_BYTES: u64 = 16 << 20;
 
 /// One engine with its pool. Clones share both.
 #[derive(Clone)]
@@ -27,8 +29,7 @@ pub struct Sandbox(Arc<Shared>);
 struct Shared {
     engine: Engine,
     limits: Limits,
-    free_slots: Mutex<u32>,
-    slot_freed: Condvar,
+    room: Arc<Room>,
     has_compiled: AtomicBool,
 }
 
@@ -41,48 +42,29 @@ pub struct Module {
     contract: String,
 }
 
-/// A claim on room in the pool, which fails instead of waiting when it is full.
-pub(crate) struct Slot<'s>(&'s Shared);
-
 impl Sandbox {
     /// `cache` will hold native code, so only the gate's own account may write there.
     ///
     /// With `show_panics`, a fault carries the guest's panic message, which may quote a secret.
     pub fn new(limits: Limits, cache: Option<&Path>, show_panics: bool) -> Result<Self, Fault> {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let slots = u32::try_from(cores * 2).unwrap_or(u32::MAX).clamp(8, 128);
-        let mut pool = PoolingAllocationConfig::new();
-        pool.total_component_instances(slots)
-            .total_core_instances(slots * CORE_INSTANCES_MAX)
-            .max_core_instances_per_component(CORE_INSTANCES_MAX)
-            .total_memories(slots)
-            .max_memories_per_component(1)
-            .max_memory_size(limits.memory_bytes)
-            .total_tables(slots * TABLES_MAX)
-            .max_tables_per_component(TABLES_MAX)
-            .max_tables_per_module(TABLES_MAX)
-            .table_elements(TABLE_ELEMENTS_MAX)
-            .max_component_instance_size(INSTANCE_BYTES_MAX)
-            .max_core_instance_size(INSTANCE_BYTES_MAX)
-            .linear_memory_keep_resident(KEEP_RESIDENT_BYTES)
-            .table_keep_resident(KEEP_RESIDENT_BYTES)
-            .pagemap_scan(Enabled::Auto);
-
+        let unable = |error| Fault::Host(format!("cannot start the sandbox: {error:#}"));
         let mut config = Config::new();
-        config.allocation_strategy(pool).consume_fuel(true).coredump_on_trap(show_panics);
+        config.consume_fuel(true).coredump_on_trap(show_panics);
         // A decision must come out the same on the auditor's machine.
         config.cranelift_nan_canonicalization(true).wasm_relaxed_simd(false);
         config.wasm_backtrace_max_frames(None).generate_address_map(false);
-
-        let unable = |error| Fault::Host(format!("cannot start the sandbox: {error:#}"));
         if let Some(directory) = cache {
             let mut cache = CacheConfig::new();
             cache.with_directory(directory);
             config.cache(Some(Cache::new(cache).map_err(unable)?));
         }
-        let engine = Engine::new(&config).map_err(unable)?;
-        let (free_slots, (slot_freed, has_compiled)) = (Mutex::new(slots), Default::default());
-        Ok(Self(Arc::new(Shared { engine, limits, free_slots, slot_freed, has_compiled })))
+
+        let room = Arc::new(Room::new());
+        let engine = match pooled_engine(config.clone(), &limits, room.slots()) {
+            Some(engine) => engine,
+            None => frugal_engine(config).map_err(unable)?,
+        };
+        Ok(Self(Arc::new(Shared { engine, limits, room, has_compiled: AtomicBool::new(false) })))
     }
 
     /// Compiles a component, or takes it from the cache.
@@ -97,6 +79,7 @@ impl Sandbox {
                     "the component is damaged or past the sandbox's limits: {error:#}"
                 ))
             })?;
+        check_resources(&component, &self.0.limits)?;
         let contract = contract::check_interface(engine, &component)?;
         let prepared = Linker::new(engine).instantiate_pre(&component).map_err(contract::misfit)?;
         let exports = PolicyIndices::new(&prepared).map_err(contract::misfit)?;
@@ -107,13 +90,60 @@ impl Sandbox {
         &self.0.limits
     }
 
-    /// Fuel bounds how long any other instance keeps its room.
-    pub(crate) fn slot(&self, waits: bool) -> Result<Slot<'_>, Fault> {
-        let mut free = self.0.free_slots.lock();
-        self.0.slot_freed.wait_while(&mut free, |free| waits && *free == 0);
-        *free = free.checked_sub(1).ok_or(Fault::NeedsOwnThread)?;
-        Ok(Slot(&self.0))
+    pub(crate) fn room(&self) -> &Arc<Room> {
+        &self.0.room
     }
+}
+
+/// The fast engine, if the process may have the addresses that its pool reserves.
+fn pooled_engine(mut config: Config, limits: &Limits, slots: u32) -> Option<Engine> {
+    let cap = getrlimit(Resource::As).current;
+    if cap.is_some_and(|cap| cap < u64::from(slots) * ADDRESSES_PER_SLOT) {
+        return None;
+    }
+    let mut pool = PoolingAllocationConfig::new();
+    pool.total_component_instances(slots)
+        .total_core_instances(slots * CORE_INSTANCES_MAX)
+        .max_core_instances_per_component(CORE_INSTANCES_MAX)
+        .total_memories(slots)
+        .max_memories_per_component(1)
+        .max_memory_size(limits.memory_bytes)
+        .total_tables(slots * TABLES_MAX)
+        .max_tables_per_component(TABLES_MAX)
+        .max_tables_per_module(TABLES_MAX)
+        .table_elements(TABLE_ELEMENTS_MAX)
+        .max_component_instance_size(INSTANCE_BYTES_MAX)
+        .max_core_instance_size(INSTANCE_BYTES_MAX)
+        .linear_memory_keep_resident(KEEP_RESIDENT_BYTES)
+        .table_keep_resident(KEEP_RESIDENT_BYTES)
+        .pagemap_scan(Enabled::Auto);
+    Engine::new(config.allocation_strategy(pool)).ok()
+}
+
+/// An engine that maps each memory when it is needed, and little more of it than is used. It decides
+/// alike, with the same fuel, but more slowly.
+fn frugal_engine(mut config: Config) -> wasmtime::Result<Engine> {
+    config.memory_reservation(0).memory_reservation_for_growth(GROWTH_RESERVATION_BYTES);
+    Engine::new(config.memory_guard_size(64 << 10))
+}
+
+/// The pool refuses these by itself. A replica that has none must not store what others cannot load.
+fn check_resources(component: &Component, limits: &Limits) -> Result<(), Fault> {
+    const PAGE_BYTES: u64 = 64 << 10;
+    let Some(needs) = component.resources_required() else { return Ok(()) };
+    let memory_bytes = needs.max_initial_memory_size.unwrap_or(0).saturating_mul(PAGE_BYTES);
+    let fault = if needs.num_memories > 1 {
+        "it has more than one memory".into()
+    } else if memory_bytes > limits.memory_bytes as u64 {
+        "its memory starts larger than `limits.guest_memory_bytes`".into()
+    } else if needs.num_tables > TABLES_MAX {
+        format!("it has more than {TABLES_MAX} tables")
+    } else if needs.max_initial_table_size.unwrap_or(0) > TABLE_ELEMENTS_MAX as u64 {
+        format!("a table has more than {TABLE_ELEMENTS_MAX} elements")
+    } else {
+        return Ok(());
+    };
+    Err(Fault::Module(format!("the component is past the sandbox's limits: {fault}")))
 }
 
 /// Runs `work`, and all that it does in parallel, on threads that may give way to decisions.
@@ -126,13 +156,6 @@ fn on_own_threads<T: Send>(gives_way: bool, work: impl FnOnce() -> T + Send) -> 
     });
     let pool = pool.build().map_err(|error| Fault::Host(format!("cannot compile: {error}")))?;
     Ok(pool.install(work))
-}
-
-impl Drop for Slot<'_> {
-    fn drop(&mut self) {
-        *self.0.free_slots.lock() += 1;
-        self.0.slot_freed.notify_one();
-    }
 }
 
 impl Module {

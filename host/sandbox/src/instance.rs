@@ -4,8 +4,8 @@ use oncegate_core::{Caller, Manifest, Time};
 use wasmtime::{Store, Trap, WasmCoreDump};
 
 use crate::contract::{Policy, guest, misfit};
-use crate::engine::Slot;
 use crate::limiter::{Limiter, OutOfMemory};
+use crate::room::Slot;
 use crate::{Evaluation, Fault, LoadError, Module, Stop, checked};
 
 const BRIEF_FUEL: u64 = 4_000_000;
@@ -50,8 +50,8 @@ impl<'m> Instance<'m> {
         output_bytes: usize,
         is_brief: bool,
     ) -> Result<Self, Fault> {
-        let _slot = module.sandbox.slot(!is_brief)?;
-        let limiter = Limiter { memory_bytes: module.sandbox.limits().memory_bytes, is_brief };
+        let _slot = module.sandbox.room().slot(is_brief)?;
+        let limiter = Limiter::new(module.sandbox.limits().memory_bytes, _slot.growth(), is_brief);
         let mut store = Store::new(module.prepared.engine(), limiter);
         store.limiter(|limiter| limiter);
         store.set_hostcall_fuel(output_bytes);
@@ -116,6 +116,9 @@ impl<'m> Instance<'m> {
 }
 
 fn fault(error: &wasmtime::Error, store: &Store<Limiter>) -> Fault {
+    if let Some(fault) = error.downcast_ref::<Fault>() {
+        return fault.clone();
+    }
     if store.data().is_brief && error.downcast_ref() == Some(&Trap::OutOfFuel) {
         return Fault::NeedsOwnThread;
     }

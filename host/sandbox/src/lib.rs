@@ -7,6 +7,7 @@ mod contract;
 mod engine;
 mod instance;
 mod limiter;
+mod room;
 
 use oncegate_core::{Code, Decimal, Diagnostic, Quorum, Risk};
 

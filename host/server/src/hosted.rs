@@ -6,13 +6,35 @@ use std::sync::Arc;
 use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::response::sse::{Event, KeepAlive};
 use axum::response::{IntoResponse, Response, Sse};
+use futures_util::future::BoxFuture;
 use futures_util::stream::{BoxStream, StreamExt};
-use oncegate::Role;
+use oncegate::{Digest, Role};
 use oncegate_api::Problem;
-use oncegate_mcp::hosted::{self, Client, Key, SESSION_HEADER};
+use oncegate_mcp::hosted::{self, Client, Key, Memory, Reservation, SESSION_HEADER};
 
+use crate::App;
 use crate::identity::Credential;
+use crate::memory::Reserved;
 use crate::routes::{Answer, Incoming, Routes};
+
+/// Room in a message for all but a call's arguments.
+const ENVELOPE_BYTES: usize = 64 << 10;
+
+/// One message's claim on the server's memory.
+struct MessageMemory {
+    app: Arc<App>,
+    credential: Digest,
+    _body: Reserved,
+}
+
+impl Memory for MessageMemory {
+    fn reserve<'m>(&'m self, json: &'m [u8]) -> BoxFuture<'m, Result<Reservation, Problem>> {
+        Box::pin(async move {
+            let reserved = self.app.reserve_working(self.credential, json).await?;
+            Ok(Box::new(reserved) as Reservation)
+        })
+    }
+}
 
 pub(crate) fn mount(routes: &mut Routes<'_>) {
     routes.add(Method::POST, "/mcp/{id}", post);
@@ -30,20 +52,35 @@ pub(crate) fn mount(routes: &mut Routes<'_>) {
 async fn admit(request: &Incoming) -> Result<(Credential, Key), Problem> {
     let (credential, gate) = (request.credential(&[Role::Agent]).await?, request.app.gate.clone());
     let shown = credential.clone();
-    request.app.work(move || shown.confirm(&gate)).await?;
+    let place = request.app.place()?;
+    crate::blocking(move || (shown.confirm(&gate), place).0).await?;
     let key = request.app.upstreams.key(credential.id, &request.id, &request.head.headers)?;
     Ok((credential, key))
 }
 
 async fn post(mut request: Incoming) -> Answer {
     let ((credential, key), app) = (admit(&request).await?, request.app.clone());
-    let body = request.bytes(app.gate.settings().server.body_bytes).await?;
+    let (body, kept) = request.body(credential.id, request.body_limit()).await?;
+    // The proxy parses a whole message, where the gate would refuse large arguments unread.
+    let most = app.gate.settings().limits.arguments_bytes;
+    if body.len() > most.saturating_add(ENVELOPE_BYTES) && !app.can_parse(&body) {
+        let detail = format!(
+            "the message is larger than {most} bytes (`limits.arguments_bytes`), and has too many \
+             values to parse (`server.working_bytes`)"
+        );
+        return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail));
+    }
     let (shown, gate) = (credential.clone(), app.gate.clone());
     let client = Client {
         caller: credential.identity.agent().unwrap_or_default(),
         still_holds: Arc::new(move || shown.confirm(&gate).is_ok()),
+        memory: Arc::new(MessageMemory {
+            app: app.clone(),
+            credential: credential.id,
+            _body: kept,
+        }),
     };
-    Ok(match app.upstreams.post(key, client, &request.head.headers, &body).await? {
+    Ok(match app.upstreams.post(key, client, &request.head.headers, body).await? {
         hosted::Answer::Accepted => StatusCode::ACCEPTED.into_response(),
         hosted::Answer::Events(messages) => events(&request, messages, credential),
         hosted::Answer::Whole { status, json, session } => {

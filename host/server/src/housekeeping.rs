@@ -22,8 +22,13 @@ pub(crate) async fn run(app: Arc<App>) {
         let errors = crate::blocking(move || {
             let tls = app.tls.as_ref().map(|tls| tls.reload(app.gate.settings(), &app.dir));
             let checkpoint = is_due.then(|| app.gate.checkpoint().err()).flatten();
-            let errors =
-                [app.gate.reload_signing_key().err(), tls.and_then(Result::err), checkpoint];
+            let revocations = is_due.then(|| app.gate.finish_revocations().err()).flatten();
+            let errors = [
+                revocations,
+                app.gate.reload_signing_key().err(),
+                tls.and_then(Result::err),
+                checkpoint,
+            ];
             Ok(errors.into_iter().flatten().map(|error| error.to_string()).collect::<Vec<_>>())
         });
         let errors = errors.await.unwrap_or_default();
@@ -31,5 +36,20 @@ pub(crate) async fn run(app: Arc<App>) {
             tracing::error!(event = "housekeeping_failed", error);
         }
         last_errors = errors;
+    }
+}
+
+/// Compiles each module that is announced, so that no call waits for that once it is active.
+pub(crate) async fn compile_ahead(app: Arc<App>) {
+    let mut last_tried = None;
+    loop {
+        tokio::time::sleep(Duration::from_millis(200)).await;
+        let look =
+            app.with_gate(move |gate| Ok((gate.compile_upcoming(&mut last_tried), last_tried)));
+        let Ok((compiled, tried)) = look.await else { continue };
+        last_tried = tried;
+        if let Err(error) = compiled {
+            tracing::debug!(event = "upcoming_policy_not_loaded", %error);
+        }
     }
 }

@@ -3,10 +3,14 @@
 //! This crate is a part of the `oncegate` command. Its interfaces are the routes, not these types.
 
 mod admission;
+mod body;
+mod connections;
 mod hosted;
 mod housekeeping;
 mod identity;
+mod lane;
 mod listen;
+mod memory;
 mod metrics;
 mod operations;
 mod pages;
@@ -19,6 +23,7 @@ mod webhooks;
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use oncegate::{Error, Gate, Result, Site};
 pub use oncegate_api::{self as api, Connection};
@@ -57,6 +62,7 @@ struct App {
     url: String,
     tls: Option<tls::Tls>,
     identities: identity::Identities,
+    connections: connections::Connections,
     admission: admission::Admission,
     metrics: metrics::Metrics,
     upstreams: mcp::hosted::Hosted,
@@ -92,6 +98,7 @@ impl Server {
             url: format!("{scheme}://{address}"),
             tls,
             identities: identity::Identities::new(&settings.identity)?,
+            connections: connections::Connections::new(&settings.server),
             admission: admission::Admission::new(&settings.server),
             metrics: metrics::Metrics::new(),
             upstreams: mcp::hosted::Hosted::new(gate, &site.origin)?,
@@ -124,6 +131,7 @@ impl Server {
         let Self { listener, app, router, webhooks, watch } = self;
         let mut tasks = tokio::task::JoinSet::new();
         tasks.spawn(housekeeping::run(app.clone()));
+        tasks.spawn(housekeeping::compile_ahead(app.clone()));
         tasks.extend(webhooks.into_iter().map(webhooks::Sender::run));
         tasks.extend(watch.map(|watch| watch.run(app.clone())));
         listen::run(tokio::net::TcpListener::from_std(listener)?, &app, router, stop).await;
@@ -182,6 +190,11 @@ fn http_client() -> std::result::Result<&'static reqwest::Client, String> {
 }
 
 impl App {
+    /// How long a client may keep the server waiting, and the server a client that needs room.
+    fn patience(&self) -> Duration {
+        Duration::from_secs(self.gate.settings().server.client_timeout_seconds.into())
+    }
+
     async fn with_gate<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Gate) -> Result<T> + Send + 'static,

@@ -8,7 +8,10 @@ use oncegate_api::{CallOperation, Kind, Operation, Problem, Visitor, WAIT_SECOND
 use serde::Deserialize;
 
 use crate::App;
+use crate::admission::Reads;
+use crate::body::{self, Limit};
 use crate::identity::Credential;
+use crate::memory::Reserved;
 use crate::routes::{Answer, Incoming, Routes, json};
 
 const POLL: Duration = Duration::from_millis(100);
@@ -36,34 +39,47 @@ impl Visitor for Routes<'_> {
     }
 
     fn other<O: Operation>(&mut self) {
-        self.add(O::ROUTE.method, O::ROUTE.path, async |mut request: Incoming| {
-            let (credential, input) = read::<O>(&mut request).await?;
-            let output = run::<O>(&request, &credential, input).await?;
-            json(O::status(&output), &output)
-        });
+        let handle = async |mut request: Incoming| {
+            let (credential, input, reserved) = read::<O>(&mut request).await?;
+            // A large answer is written out on the operation's thread, within its reservation.
+            let finish = move |output| (json(O::status(&output), &output), reserved).0;
+            run::<O, _>(&request, &credential, input, finish).await?
+        };
+        match O::ROUTE.kind {
+            Kind::Brake => self.add_brake(O::ROUTE.method, O::ROUTE.path, handle),
+            _ => self.add(O::ROUTE.method, O::ROUTE.path, handle),
+        }
     }
 }
 
-async fn read<O: Operation>(request: &mut Incoming) -> Result<(Credential, O::Input), Problem> {
+/// Who calls, their input, and the memory that working on it may take.
+async fn read<O: Operation>(
+    request: &mut Incoming,
+) -> Result<(Credential, O::Input, Reserved), Problem> {
     let credential = request.credential(O::ROUTE.roles).await?;
     if O::ROUTE.method == Method::GET {
-        return Ok((credential, request.query()?));
+        return Ok((credential, request.query()?, Reserved::default()));
     }
-    let settings = request.app.gate.settings();
-    let mut most = settings.server.body_bytes;
+    let limit = request.body_limit();
     if O::ROUTE.kind == Kind::Upload {
-        most += settings.limits.pack_bytes() / 3 * 4;
+        let bytes = limit.bytes + request.app.gate.settings().limits.pack_bytes() / 3 * 4;
+        let source = "`limits.module_bytes` and `limits.config_bytes`";
+        let (body, kept) = request.body(credential.id, Limit { bytes, source }).await?;
+        // Compiling takes seconds, for which calls must not lack the memory to work in.
+        return Ok((credential, body::parse(&body)?, kept));
     }
-    Ok((credential, request.json(most).await?))
+    let (body, _kept) = request.body(credential.id, limit).await?;
+    let working = request.app.reserve_working(credential.id, &body).await?;
+    Ok((credential, body::parse(&body)?, working))
 }
 
 /// The gate checks an API key in the decision's own commit, which saves a read.
 async fn decide<O: CallOperation>(request: &mut Incoming) -> Result<Decision, Problem> {
-    let (credential, input) = read::<O>(request).await?;
+    let (credential, input, reserved) = read::<O>(request).await?;
     let (context, place) = (credential.context(&request.app), request.app.place()?);
     // A task of its own keeps its place even if the client goes.
     let task = tokio::spawn(async move {
-        let _place = place;
+        let _held = (place, reserved);
         let decision = context.gate.decide_async(O::request(&context, input)?).await?;
         Ok(context.with_link(decision))
     });
@@ -76,11 +92,12 @@ async fn decide<O: CallOperation>(request: &mut Incoming) -> Result<Decision, Pr
 async fn wait_out<O: Operation<Output = Decision>>(
     request: &mut Incoming,
 ) -> Result<Decision, Problem> {
-    let (credential, input) = read::<O>(request).await?;
+    let (credential, input, _) = read::<O>(request).await?;
     let seconds = request.query::<Wait>()?.wait.min(WAIT_SECONDS_MAX);
     let end = Instant::now() + Duration::from_secs(seconds.into());
     loop {
-        let decision = run::<O>(request, &credential, input.clone()).await?;
+        let decision =
+            run::<O, _>(request, &credential, input.clone(), |decision| decision).await?;
         let may_wait = Instant::now() + POLL < end && !request.app.stopping.is_cancelled();
         if decision.verdict != Verdict::Pending || !may_wait {
             return Ok(decision);
@@ -90,21 +107,20 @@ async fn wait_out<O: Operation<Output = Decision>>(
 }
 
 /// Runs an operation on a thread of its own, if the ledger says that its credential still holds.
-async fn run<O: Operation>(
+async fn run<O: Operation, T: Send + 'static>(
     request: &Incoming,
     credential: &Credential,
     input: O::Input,
-) -> Result<O::Output, Problem> {
-    let (context, credential) = (credential.context(&request.app), credential.clone());
+    finish: impl FnOnce(O::Output) -> T + Send + 'static,
+) -> Result<T, Problem> {
+    let (context, shown) = (credential.context(&request.app), credential.clone());
     let id = request.id.clone();
     let work = move || {
-        credential.confirm(&context.gate)?;
-        O::run(&context, &id, input)
+        shown.confirm(&context.gate)?;
+        O::run(&context, &id, input).map(finish)
     };
-    if O::ROUTE.kind == Kind::Brake {
-        return Ok(crate::blocking(work).await?);
-    }
-    request.app.work(work).await
+    let reads = if O::ROUTE.method == Method::GET { Reads::Page } else { Reads::OneIntent };
+    request.work(credential.id, reads, work).await
 }
 
 /// A call is answered with a decision, whichever part of the gate has failed.

@@ -17,7 +17,7 @@ pub(crate) fn mount(routes: &mut Routes<'_>) {
         }
         let unready = |error: Error| Error::Unavailable(error.to_string());
         let gate = app.gate.clone();
-        app.work(move || gate.active_policy().map_err(unready)).await?;
+        app.work(move || gate.check_ready().map_err(unready)).await?;
         json(StatusCode::OK, &json!({"status": "ok"}))
     });
     routes.add(Method::GET, "/metrics", async |Incoming { app, .. }| {

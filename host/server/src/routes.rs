@@ -4,20 +4,23 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::Router;
-use axum::body::{Body, Bytes};
+use axum::body::Body;
 use axum::extract::{FromRequestParts, Path, Request};
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodFilter, on};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use http_body_util::{BodyExt, Limited};
 use hyper::body::Body as _;
+use oncegate::Digest;
 use oncegate::settings::without_values;
 use oncegate_api::{PROBLEM_MEDIA_TYPE, Problem};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::App;
+use crate::connections::Connection;
+use crate::lane::Lane;
 
 pub(crate) type Answer = Result<Response, Problem>;
 
@@ -35,6 +38,8 @@ pub(crate) struct Incoming {
     pub(crate) head: Parts,
     /// The path's one parameter, if it has one.
     pub(crate) id: String,
+    /// Its route's own threads, if that is a brake.
+    pub(crate) brake: Option<Lane>,
     /// The lock is never taken; it only lets a request be shared across an `await`.
     body: parking_lot::Mutex<Unread>,
 }
@@ -78,10 +83,32 @@ impl<'a> Routes<'a> {
         path: &'static str,
         handle: impl Fn(Incoming) -> F + Clone + Send + Sync + 'static,
     ) {
+        self.mount(method, path, None, handle);
+    }
+
+    /// A route that is needed most when the gate is flooded, and so is never shed. Each has its own
+    /// threads, so that a freeze does not wait behind long revokes.
+    pub(crate) fn add_brake<F: Future<Output = Answer> + Send + 'static>(
+        &mut self,
+        method: Method,
+        path: &'static str,
+        handle: impl Fn(Incoming) -> F + Clone + Send + Sync + 'static,
+    ) {
+        self.mount(method, path, Some(Lane::new()), handle);
+    }
+
+    fn mount<F: Future<Output = Answer> + Send + 'static>(
+        &mut self,
+        method: Method,
+        path: &'static str,
+        brake: Option<Lane>,
+        handle: impl Fn(Incoming) -> F + Clone + Send + Sync + 'static,
+    ) {
         let (app, meter) = (self.app.clone(), self.app.metrics.route(&method, path));
         let handler = async move |request: Request| {
             let start = Instant::now();
-            let answer = async { handle(Incoming::new(app, request, path).await?).await }.await;
+            let request = Incoming::new(app, request, path, brake);
+            let answer = async { handle(request.await?).await }.await;
             let mut response = answer.unwrap_or_else(|problem| problem_response(&problem));
             for (name, value) in HEADERS {
                 response.headers_mut().insert(name, HeaderValue::from_static(value));
@@ -95,9 +122,19 @@ impl<'a> Routes<'a> {
 }
 
 impl Incoming {
-    async fn new(app: Arc<App>, request: Request, path: &str) -> Result<Self, Problem> {
+    async fn new(
+        app: Arc<App>,
+        request: Request,
+        path: &str,
+        brake: Option<Lane>,
+    ) -> Result<Self, Problem> {
         let (mut head, body) = request.into_parts();
         let body = Unread(body);
+        let connection = head.extensions.get::<Arc<Connection>>();
+        if brake.is_none() && connection.is_some_and(|connection| connection.is_spare) {
+            let detail = "the gate has too many connections (`server.connections`)";
+            return Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail));
+        }
         // Browsers send cookies and client certificates to whatever any page asks for.
         let is_own = |origin: &HeaderValue| *origin == app.site.origin || *origin == app.url;
         if !head.headers.get_all(header::ORIGIN).iter().all(is_own) {
@@ -112,7 +149,7 @@ impl Incoming {
             Path(id) =
                 parsed.map_err(|_| Problem::new(StatusCode::NOT_FOUND, "the path is not UTF-8"))?;
         }
-        Ok(Self { app, head, id, body: body.into() })
+        Ok(Self { app, head, id, brake, body: body.into() })
     }
 
     pub(crate) fn header(&self, name: impl header::AsHeaderName) -> Option<&str> {
@@ -124,41 +161,20 @@ impl Incoming {
         query.map(|query| query.0).map_err(|error| malformed(&error.body_text()))
     }
 
-    pub(crate) async fn bytes(&mut self, most: usize) -> Result<Bytes, Problem> {
-        let too_large = || {
-            let detail = format!("the body is larger than this route's limit of {most} bytes");
-            Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail)
-        };
-        let body = std::mem::take(&mut self.body.get_mut().0);
-        if body.size_hint().lower() > most as u64 {
-            return Err(too_large());
-        }
-        // A large body, which only an operator may send, gets as long again for each 4 MiB.
-        let seconds = u64::from(self.app.gate.settings().server.client_timeout_seconds);
-        let patience = Duration::from_secs(seconds * (1 + (body.size_hint().lower() >> 22)));
-        match tokio::time::timeout(patience, axum::body::to_bytes(body, most)).await {
-            Ok(Ok(bytes)) => Ok(bytes),
-            Ok(Err(error)) => Err(match error.into_inner().is::<LengthLimitError>() {
-                true => too_large(),
-                false => malformed("the body broke off"),
-            }),
-            Err(_) => Err(Problem::new(
-                StatusCode::REQUEST_TIMEOUT,
-                "the body took too long to arrive (`server.client_timeout_seconds`)",
-            )),
+    /// From now on its connection is `credential`'s, and no longer the first to be closed.
+    pub(crate) fn prove(&self, credential: Digest) {
+        if let Some(connection) = self.head.extensions.get::<Arc<Connection>>() {
+            connection.prove(credential);
         }
     }
 
-    /// No body at all reads as `{}`.
-    pub(crate) async fn json<T: DeserializeOwned>(&mut self, most: usize) -> Result<T, Problem> {
-        let bytes = self.bytes(most).await?;
-        match bytes.trim_ascii_start() {
-            [] => serde_json::from_str("{}"),
-            object @ [b'{', ..] => serde_json::from_slice(object),
-            // serde would read a list as the fields in their order.
-            _ => return Err(malformed("the body must be a JSON object")),
-        }
-        .map_err(|error| malformed(&format!("the body does not fit this route: {error}")))
+    pub(crate) fn take_body(&mut self) -> Body {
+        std::mem::take(&mut self.body.get_mut().0)
+    }
+
+    /// For a body that will not be read after all.
+    pub(crate) fn put_back(&mut self, body: Body) {
+        self.body.get_mut().0 = body;
     }
 }
 

@@ -4,6 +4,7 @@ import type { Arguments, Call, Decision, Guarded, Intent, Options, Page, Redempt
 
 const POLL_MS = 500;
 const LONG_POLL_SECONDS = 25;
+const TOO_LARGE = new Set([413, 414, 431]);
 /** Each speaks for one call, not for the guarded functions that it then passes through. */
 const claimed = new WeakSet<NothingHappened>();
 
@@ -184,19 +185,25 @@ export class Gate {
     let response: Response, answer: unknown;
     try {
       response = await fetch(request, { signal: signal ? AbortSignal.any([signal, timeout]) : timeout });
-      answer = read(await response.text());
+      const text = await response.text();
+      answer = isProblem(response) || !TOO_LARGE.has(response.status) ? read(text) : undefined;
     } catch (error) {
       signal?.throwIfAborted();
       throw new GateError(`the gate gave no answer: ${(error as Error).message}`);
     }
-    if (response.headers.get("content-type") === "application/problem+json") {
+    if (isProblem(response)) {
       throw new GateError(String((Object(answer) as { detail?: string }).detail), response.status);
+    }
+    // A proxy in front, or the HTTP layer itself, may refuse before the gate can say why.
+    if (TOO_LARGE.has(response.status)) {
+      throw new GateError(`the request is too large for the server (${response.status})`, response.status);
     }
     return [response.status, answer];
   }
 }
 
 const intent = (id: string): string => `intents/${encodeURIComponent(id)}`;
+const isProblem = (response: Response): boolean => response.headers.get("content-type") === "application/problem+json";
 const isWaiting = (decision: Decision): boolean => decision.decision === "pending" && Boolean(decision.intent_id);
 const isCallersFault = (status?: number): boolean => status !== undefined && status < 500 && status !== 429;
 

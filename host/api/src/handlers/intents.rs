@@ -3,7 +3,7 @@
 use oncegate::view::{Intent, IntentFilter};
 use oncegate::{Decision, Error, Identity, IntentId, Result, Revocation, Role};
 
-use super::paging::{page, page_size};
+use super::paging::page_size;
 use crate::context::Context;
 use crate::wire::{IntentQuery, Nothing, Owner, Page, Rejection, Revoked, Settlement};
 
@@ -60,10 +60,8 @@ pub(crate) fn list(context: &Context, _: &str, query: IntentQuery) -> Result<Pag
             _ => {}
         }
     }
-    let size = page_size(query.limit);
-    Ok(page(context.gate.intents(&filter, query.after, size + 1)?, size, |i| {
-        i.intent_id.to_string()
-    }))
+    let (items, next) = context.gate.intent_page(&filter, query.after, page_size(query.limit))?;
+    Ok(Page { items, next: next.map(|id| id.to_string()) })
 }
 
 /// An agent sees its own intents, and an approver those in which they have a say.

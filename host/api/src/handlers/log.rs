@@ -51,5 +51,6 @@ pub(crate) fn erase(context: &Context, _: &str, request: ErasureRequest) -> Resu
         (None, Some(time)) => Erasure::Before(time),
         _ => return Err(Error::Invalid("give either `user` or `before`".into())),
     };
-    Ok(Erased { erased: context.gate.erase(&erasure)? })
+    let (erased, is_rewritten) = context.gate.erase_and_scrub(&erasure, request.rewrite_files)?;
+    Ok(Erased { erased, files_not_rewritten: !is_rewritten })
 }

@@ -7,7 +7,7 @@ use oncegate::{Caller, Identity, Role};
 use oncegate_api::{self as api, Connection};
 use oncegate_server::{Scope, Server};
 
-use super::serve::{Announced, log_as_json, stop_signal};
+use super::serve::{Announced, address_space, log, stop_signal};
 use crate::options::{GlobalOptions, McpServer, UserContext, account};
 use crate::output::Status;
 
@@ -35,8 +35,9 @@ pub(crate) struct Mcp {
 }
 
 pub(crate) fn run(options: &GlobalOptions, proxy: &Mcp) -> Result<Status> {
+    address_space::fit_allocators();
     let settings = options.settings()?;
-    log_as_json(&settings.server.log_level)?;
+    let _log = log::start(&settings.server.log_level)?;
     let mut upstream = proxy.server.settings(&settings)?;
     upstream.pass.extend(&proxy.pass);
     upstream.withhold_changed_tools |= proxy.withhold_changed_tools;
@@ -47,7 +48,7 @@ pub(crate) fn run(options: &GlobalOptions, proxy: &Mcp) -> Result<Status> {
     if caller.permissions.is_empty() {
         caller.permissions.push("*:*".into());
     }
-    let runtime = tokio::runtime::Runtime::new()?;
+    let runtime = address_space::runtime()?;
     let (gate, _announced) = match options.server {
         Some(_) => (options.connect()?, None),
         None => {

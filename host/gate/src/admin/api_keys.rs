@@ -3,7 +3,7 @@
 use oncegate_core::{ApiKey, Digest, Event, Identity};
 
 use crate::base::{Error, Result};
-use crate::gate::Gate;
+use crate::gate::{Gate, STEP};
 use crate::keys::secret::random_text;
 use crate::model::checks::check_identity;
 use crate::model::view::{NewKey, RevokedKeys};
@@ -38,14 +38,23 @@ impl Gate {
 
     /// Revokes the key with this id, or all keys with this name. An agent's open intents go with it.
     pub fn revoke_keys(&self, name_or_id: &str) -> Result<RevokedKeys> {
-        let (wanted, record) = (name_or_id.to_owned(), self.own_record(Event::KeyRevoke));
-        let (keys, intents) = self.shared.ledger.commit(move |txn| {
-            txn.revoke_api_keys(|key| key.id == wanted || key.identity.name == wanted, &record)
-        })?;
+        let is_chosen = |key: &ApiKey| key.id == name_or_id || key.identity.name == name_or_id;
+        let (mut keys, mut marks) = (Vec::new(), Vec::new());
+        for hashes in self.shared.ledger.read(|txn| txn.find_api_keys(is_chosen))?.chunks(4 * STEP)
+        {
+            let (hashes, record) = (hashes.to_vec(), self.own_record(Event::KeyRevoke));
+            let (revoked, mark) =
+                self.shared.ledger.commit(move |txn| txn.revoke_api_keys(&hashes, &record))?;
+            keys.extend(revoked);
+            marks.extend(mark);
+        }
         if keys.is_empty() {
             // The name is not quoted: it may be a key that was pasted by mistake.
             return Err(Error::NotFound("no key has that name or id".into()));
         }
-        Ok(RevokedKeys { keys, intents })
+        Ok(RevokedKeys {
+            keys,
+            intents: self.close_marked(marks, &self.own_record(Event::Revoke))?,
+        })
     }
 }

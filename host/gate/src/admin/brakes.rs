@@ -1,6 +1,9 @@
 //! Voiding intents, and the read-only switch.
 
-use oncegate_core::{Event, IntentId};
+use std::sync::Arc;
+
+use oncegate_core::{Event, Intent, IntentId, Record};
+use oncegate_ledger::{Mark, Shelf, Whose};
 
 use crate::base::{Error, Result};
 use crate::gate::Gate;
@@ -8,21 +11,66 @@ use crate::model::Revocation;
 use crate::model::checks::check_name;
 
 impl Gate {
-    /// Voids open intents, and returns their ids.
+    /// Voids open intents, and returns their ids. They are void from the first commit on, though
+    /// closing and listing many of them takes a while.
     pub fn revoke(&self, which: &Revocation) -> Result<Vec<IntentId>> {
-        let (mut record, which) = (self.own_record(Event::Revoke), which.clone());
-        if let Revocation::User(name) | Revocation::Agent(name) = &which {
-            let kind = if matches!(which, Revocation::User(_)) { "user" } else { "agent" };
-            check_name(kind, name).map_err(Error::Invalid)?;
-            record.personal.note = Some(format!("all open intents of the {kind} {name}"));
-            record.personal.acting_on_behalf_of = (kind == "user").then(|| name.clone());
+        let mut record = self.own_record(Event::Revoke);
+        let whose = match which {
+            &Revocation::Intent(id) => {
+                self.shared.ledger.commit(move |txn| txn.revoke(id, record.clone()))?;
+                return Ok(vec![id]);
+            }
+            Revocation::All => Whose::All,
+            Revocation::User(name) => {
+                check_name("user", name).map_err(Error::Invalid)?;
+                record.personal.note = Some(format!("all open intents of the user {name}"));
+                record.personal.acting_on_behalf_of = Some(name.clone());
+                Whose::User(name)
+            }
+            Revocation::Agent(name) => {
+                check_name("agent", name).map_err(Error::Invalid)?;
+                record.personal.note = Some(format!("all open intents of the agent {name}"));
+                Whose::Agent(name)
+            }
+        };
+        let (key, first) = (whose.key(), record.clone());
+        let mark = self.shared.ledger.commit(move |txn| txn.mark(&[key], first.clone()))?;
+        self.close_marked(vec![mark], &record)
+    }
+
+    /// For a server: finishes the revocations of a process that was killed half way.
+    #[doc(hidden)]
+    pub fn finish_revocations(&self) -> Result<()> {
+        let mut marks = self.shared.ledger.read(|txn| Ok(txn.head().marks.clone()))?;
+        marks.retain(|mark| !self.now().is_within(mark.at, mark.at.plus_seconds(3600)));
+        self.close_marked(marks, &self.own_record(Event::Revoke)).map(drop)
+    }
+
+    /// Closes the intents that `marks` have voided, each with a copy of `record`.
+    pub(super) fn close_marked(&self, marks: Vec<Mark>, record: &Record) -> Result<Vec<IntentId>> {
+        let (marks, mut closed) = (Arc::new(marks), Vec::new());
+        if marks.is_empty() {
+            return Ok(closed);
         }
-        Ok(self.shared.ledger.commit(move |txn| match &which {
-            Revocation::Intent(id) => txn.revoke(*id, record.clone()).map(|()| vec![*id]),
-            Revocation::All => txn.revoke_all(|_| true, &record),
-            Revocation::User(user) => txn.revoke_all(|open| open.caller.user == *user, &record),
-            Revocation::Agent(agent) => txn.revoke_all(|open| open.caller.agent == *agent, &record),
-        })?)
+        let is_marked = |intent: &Intent| marks.iter().any(|mark| mark.covers(intent));
+        self.each_step_of(Shelf::Open, is_marked, |intents| {
+            let (marks, record) = (marks.clone(), record.clone());
+            closed.extend(self.step(move |txn| {
+                let mut ids = Vec::new();
+                for intent in &intents {
+                    if txn.close_marked(intent.id, &marks, record.clone())? {
+                        ids.push(intent.id);
+                    }
+                }
+                Ok(ids)
+            })?);
+            Ok(())
+        })?;
+        self.shared.ledger.commit(move |txn| {
+            txn.remove_marks(&marks);
+            Ok(())
+        })?;
+        Ok(closed)
     }
 
     /// Refuses wide tools and every action but `read`, and voids the intents that are open for

@@ -2,11 +2,13 @@
 
 mod api_keys;
 mod brakes;
+mod intents;
 mod passkeys;
 mod people;
 mod policies;
 mod read;
 mod signing_keys;
+mod upcoming;
 
 pub use api_keys::API_KEY_PREFIX;
 pub use passkeys::{Challenge, Site};

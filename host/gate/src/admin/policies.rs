@@ -16,10 +16,14 @@ impl Gate {
     pub(crate) fn store_policy(&self, source: &PolicySource) -> Result<Arc<Policy>> {
         let policy = self.shared.checker.load(source)?;
         let stored = policy.to_stored(source, self.now());
+        // Many versions share one module, which may be large and is never removed.
+        let others = self.shared.ledger.read(|txn| txn.policies())?;
+        let has_module = others.iter().any(|other| other.module == stored.module);
         let (source, actor) = (source.clone(), self.actor.clone());
-        self.shared
-            .ledger
-            .commit(move |txn| txn.push(&stored, &source.module, &source.config, actor.name()))?;
+        self.shared.ledger.commit(move |txn| {
+            let module = (!has_module).then(|| &source.module[..]);
+            txn.push(&stored, module, &source.config, actor.name())
+        })?;
         Ok(policy)
     }
 
@@ -59,6 +63,10 @@ impl Gate {
         // It must be stored, be trusted and load here before anyone depends on it.
         require_trusted(self.settings(), version, &self.stored_policy(version)?.signatures)?;
         let new = self.policy(version)?;
+        // A rollback is urgent, and servers have compiled its module before.
+        if matches!(change, Activation::To { .. }) {
+            self.let_servers_compile(&new)?;
+        }
         let (actor, now) = (self.actor.clone(), self.now());
         let previous_version =
             self.shared.ledger.commit(move |txn| txn.activate(change, actor.name(), now))?;

@@ -1,6 +1,6 @@
 //! Reading a gate's state.
 
-use oncegate_core::{self as stored, Decimal, IntentId};
+use oncegate_core::{Decimal, IntentId};
 use oncegate_ledger::Counter;
 
 use crate::base::{Error, Result};
@@ -53,6 +53,13 @@ impl Gate {
             outdated_module: false,
             future_charges: Vec::new(),
         })
+    }
+
+    /// Fails unless calls can be decided: the policy loads, and commits work.
+    #[doc(hidden)]
+    pub fn check_ready(&self) -> Result<()> {
+        self.active_policy()?;
+        Ok(self.shared.ledger.check_writable()?)
     }
 
     /// Every stored policy, oldest first.
@@ -126,19 +133,6 @@ impl Gate {
         let (reader, now) = (reader.to_owned(), self.now());
         let turn = (now, now.plus_seconds(seconds));
         Ok(self.shared.ledger.commit(move |txn| txn.hold_cursor(&reader, holder, reached, turn))?)
-    }
-
-    /// Up to `limit` intents past `after`, oldest first.
-    pub fn intents(
-        &self,
-        filter: &IntentFilter,
-        after: Option<IntentId>,
-        limit: usize,
-    ) -> Result<Vec<Intent>> {
-        let only_open = matches!(filter.state.as_deref(), Some("pending" | "approved" | "issued"));
-        let wanted = |intent: &stored::Intent| filter.accepts(intent);
-        let found = self.shared.ledger.read(|txn| txn.intents(after, limit, only_open, wanted))?;
-        Ok(found.into_iter().map(Intent::from).collect())
     }
 
     /// Up to `limit` balances past the cursor `after`, for each owner that has ever been charged.

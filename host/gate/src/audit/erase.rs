@@ -2,16 +2,13 @@
 
 use icu_normalizer::ComposingNormalizerBorrowed;
 use oncegate_core::{Debit, Decimal, Event, Identity, Intent, Record, State, Time};
-use oncegate_ledger::{self as ledger, Counter, Shelf, Txn};
+use oncegate_ledger::{self as ledger, Counter, Rewrite, Shelf, Txn};
 
 use super::{Entry, Source};
 use crate::base::{Error, Result};
-use crate::gate::Gate;
+use crate::gate::{Gate, STEP};
 use crate::keys::secret::{EVERYONE, VALUE};
 use crate::model::checks::check_name;
-
-/// Each commit holds up the decisions behind it.
-const STEP: usize = 64;
 
 /// Whose data to erase.
 #[derive(Clone, Debug)]
@@ -39,6 +36,12 @@ impl Gate {
     /// Erases the personal parts of records, and the same data in intents and budgets. An open
     /// intent that loses its user or its approval is voided. Returns the number of records.
     pub fn erase(&self, erasure: &Erasure) -> Result<u64> {
+        Ok(self.erase_and_scrub(erasure, false)?.0)
+    }
+
+    /// [`Gate::erase`], which also says whether the store's files were written anew. Where that
+    /// would hold up decisions for long, it is done only with `rewrite_files`.
+    pub fn erase_and_scrub(&self, erasure: &Erasure, rewrite_files: bool) -> Result<(u64, bool)> {
         let scope = match erasure {
             Erasure::Before(time) => Scope::Before(*time),
             Erasure::User(name) => {
@@ -63,8 +66,8 @@ impl Gate {
                 break;
             }
         }
-        self.shared.ledger.scrub()?;
-        Ok(count)
+        let rewrite = if rewrite_files { Rewrite::Always } else { Rewrite::IfSmall };
+        Ok((count, self.shared.ledger.scrub(rewrite)?))
     }
 
     /// It comes first, since it leaves records that name them.
@@ -84,22 +87,14 @@ impl Gate {
 
     /// Their records cannot lead the way, since another person's erasure may have taken those.
     fn erase_in_intents(&self, name: &Name) -> Result<()> {
+        let is_theirs = |intent: &Intent| name.is_caller_of(intent) || name.has_helped(intent);
         for shelf in [Shelf::Open, Shelf::Closed] {
-            let mut after = None;
-            loop {
-                let mut page = self.shared.ledger.read(|txn| txn.intent_page(shelf, after))?;
-                page.intents.retain(|intent| name.is_caller_of(intent) || name.has_helped(intent));
-                for step in page.intents.chunks(STEP) {
-                    let (step, name) = (step.to_vec(), name.clone());
-                    self.shared.ledger.commit(move |txn| {
-                        step.iter().try_for_each(|intent| name.erase_from(intent, txn))
-                    })?;
-                }
-                after = page.next;
-                if after.is_none() {
-                    break;
-                }
-            }
+            self.each_step_of(shelf, is_theirs, |intents| {
+                let name = name.clone();
+                self.step(move |txn| {
+                    intents.iter().try_for_each(|intent| name.erase_from(intent, txn))
+                })
+            })?;
         }
         Ok(())
     }
@@ -136,7 +131,7 @@ impl Gate {
             if matches!(scope, Scope::Person(_)) && scope.covers(&own) {
                 own.personal.actor = None;
             }
-            self.shared.ledger.commit(move |txn| {
+            self.step(move |txn| {
                 records.iter().try_for_each(|record| scope.erase_around(record, txn))?;
                 txn.erase_entries(&entries, own.clone())
             })?;

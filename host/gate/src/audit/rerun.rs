@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use oncegate_core::{
-    Approval, Ask, Caller, Code, Debit, Decimal, Digest, Event, IntentId, Outcome, OwnerKey,
-    Record, Terms, Time, Tool, Verdict, Window, assess,
+    Approval, Ask, Caller, Code, Debit, Decimal, Digest, Event, IntentId, Outcome, Record, Terms,
+    Time, Tool, Verdict, Window, assess,
 };
-use oncegate_ledger::Tally;
+use oncegate_ledger::{CounterId, Tally};
 use serde::Serialize;
 
 use crate::base::{Error, Result};
@@ -22,7 +22,7 @@ pub struct Skipped {
     pub erased: u64,
     /// The call held a secret, which is never stored.
     pub secrets: u64,
-    /// The call never reached canonical form, so only its field names are stored.
+    /// Its arguments were not kept: it never reached canonical form, or was large and refused.
     pub not_canonical: u64,
     /// They were refused for their token, their life or a failure, whatever a module might say.
     pub not_by_policy: u64,
@@ -155,12 +155,8 @@ pub(super) struct History {
     tally: Tally,
     /// Each spent intent's place and count in `debits`. Once it is settled, the count is zero.
     spent: HashMap<Key, (u32, u8)>,
-    debits: Vec<(Time, Arc<Counter>, Decimal)>,
-    counters: HashMap<Arc<Counter>, Arc<Counter>>,
+    debits: Vec<(Time, CounterId, Decimal)>,
 }
-
-/// A budget, an owner and a unit.
-type Counter = (String, OwnerKey, String);
 
 /// Eight of an intent id's random bytes.
 pub(super) type Key = [u8; 8];
@@ -208,17 +204,10 @@ impl History {
         let start = self.debits.len();
         for debit in debits {
             let budget = policy.manifest.budgets.get(&debit.budget);
-            self.tally.charge(
-                debit,
-                budget.map_or(&Window::Lifetime, |budget| &budget.window),
-                record.ts,
-            );
-            let counter = Arc::new((debit.budget.clone(), debit.owner, debit.unit.clone()));
-            self.debits.push((
-                record.ts,
-                self.counters.entry(counter.clone()).or_insert(counter).clone(),
-                debit.amount,
-            ));
+            let window = budget.map_or(&Window::Lifetime, |budget| &budget.window);
+            if let Some(counter) = self.tally.charge(debit, window, record.ts) {
+                self.debits.push((record.ts, counter, debit.amount));
+            }
         }
         self.spent.insert(key(record.intent_id), (start as u32, (self.debits.len() - start) as u8));
     }
@@ -237,11 +226,7 @@ impl History {
                 for (at, counter, amount) in
                     charged.filter(|_| record.outcome == Some(Outcome::Failed))
                 {
-                    let (budget, owner, unit) = Counter::clone(counter);
-                    self.tally.refund(
-                        returned.push_mut(Debit { budget, owner, amount: *amount, unit }),
-                        *at,
-                    );
+                    returned.extend(self.tally.refund(*counter, *amount, *at));
                 }
             }
             _ => {}

@@ -7,13 +7,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
-use super::PAGE;
+use super::{Entry, PAGE};
 use crate::base::Result;
 use crate::gate::Gate;
 
 /// How many records one search looks at, so that a rare match holds up no server.
 const LOOK_MAX: u64 = 50_000;
-const BYTES_MAX: usize = 8 << 20;
+const BYTES_MAX: usize = 4 << 20;
+const WINDOW: u64 = 100;
 
 /// Which records to find. All that is given must hold.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -64,47 +65,58 @@ impl Gate {
 
     /// One page of the records that fit `search`.
     pub fn search_audit(&self, search: &Search) -> Result<Found> {
-        const WINDOW: u64 = 100;
         let limit = search.limit.map_or(100, |limit| PAGE.min(limit.get().into()));
         let length = self.brief_status()?.audit_records;
         // What has not been looked at is above `low`, up to and including `high`.
-        let (mut low, mut high) = (
-            search.after.unwrap_or(0),
-            search.before.map_or(length, |b| length.min(b.saturating_sub(1))),
-        );
+        let mut low = search.after.unwrap_or(0);
+        let mut high = search.before.map_or(length, |before| length.min(before.saturating_sub(1)));
+        let is_backward = search.before.is_some();
         let (mut items, mut bytes, mut looked) = (Vec::new(), 0, 0);
         while low < high {
-            let size = WINDOW.min(high - low);
-            let start = if search.before.is_some() { high - size } else { low };
-            let mut window = Vec::new();
-            while let wanted @ 1.. = size as usize - window.len() {
-                let page = self.audit(start + window.len() as u64, wanted)?;
-                if page.is_empty() {
-                    break;
-                }
-                window.extend(page);
-            }
-            if search.before.is_some() {
-                window.reverse();
-                high -= size;
+            let window = if is_backward {
+                self.last_entries(low, high)?
             } else {
-                low += size;
+                self.entries_between(low, high)?
+            };
+            if window.is_empty() {
+                break;
             }
-            for record in window {
-                let seq = record.seq;
+            for entry in window {
+                if is_backward {
+                    high = entry.seq.saturating_sub(1)
+                } else {
+                    low = entry.seq
+                }
+                let record = super::parse(&entry)?;
                 if search.fits(&record) {
-                    bytes +=
-                        record.personal.arguments.as_ref().map_or(0, |text| text.as_str().len());
+                    bytes += entry.record.len() + entry.personal.len();
                     items.push(record);
                 }
                 looked += 1;
                 if items.len() == limit || bytes > BYTES_MAX || looked == LOOK_MAX {
-                    let is_last = seq == if search.before.is_some() { low + 1 } else { high };
-                    return Ok(Found { items, next: (!is_last).then_some(seq) });
+                    return Ok(Found { items, next: (low < high).then_some(entry.seq) });
                 }
             }
         }
         Ok(Found { items, next: None })
+    }
+
+    /// The first few entries above `low`, up to `high`.
+    fn entries_between(&self, low: u64, high: u64) -> Result<Vec<Entry>> {
+        Ok(self.shared.ledger.read(|txn| txn.entries(low, WINDOW.min(high - low) as usize))?)
+    }
+
+    /// The last few of them, the newest first. A read gives fewer where they are large, and the
+    /// older ones are then left for the next.
+    fn last_entries(&self, low: u64, high: u64) -> Result<Vec<Entry>> {
+        let (mut reached, mut entries) = (low.max(high.saturating_sub(WINDOW)), Vec::new());
+        while reached < high {
+            let next = self.entries_between(reached, high)?;
+            let Some(last) = next.last() else { break };
+            (reached, entries) = (last.seq, next);
+        }
+        entries.reverse();
+        Ok(entries)
     }
 }
 

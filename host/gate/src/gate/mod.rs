@@ -2,6 +2,7 @@
 
 mod open;
 mod policies;
+mod steps;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -10,6 +11,7 @@ use oncegate_core::{Digest, Event, Record, Time};
 use oncegate_ledger::Ledger;
 pub(crate) use open::{Parts, open_ledger, sqlite_path};
 use parking_lot::Mutex;
+pub(crate) use steps::STEP;
 
 use crate::base::{Clock, Error, Result};
 use crate::keys::secret::Secret;

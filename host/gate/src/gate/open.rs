@@ -73,7 +73,7 @@ impl Parts {
             }
             txn.claim(check)?;
             let actor = Actor::default();
-            txn.push(&stored, &source.module, &source.config, actor.name())?;
+            txn.push(&stored, Some(&source.module), &source.config, actor.name())?;
             let first = Activation::To { version: stored.version, replaces: None };
             txn.activate(first, actor.name(), now)
         })?;

@@ -131,7 +131,7 @@ section! {
         guest_memory_bytes: usize = 128 * MIB,
         /// A module's work for one decision; about one unit for each instruction.
         guest_fuel: u64 = 4_000_000_000,
-        /// One agent's requests that wait for a person.
+        /// One agent's requests for one user that wait for a person.
         pending_per_agent: usize = 256,
     }
 }

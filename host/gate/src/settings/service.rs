@@ -29,9 +29,17 @@ section! {
         log_level: String = "info".into(),
         /// A request's body, except a policy's.
         body_bytes: usize = 4 * MIB,
+        /// All large bodies that are arriving or waiting, together.
+        buffer_bytes: usize = 32 * MIB,
+        /// The memory in which large calls are parsed and decided.
+        working_bytes: usize = 160 * MIB,
+        /// The memory in which answers are read from the ledger, and as much again for those that
+        /// clients have not taken yet.
+        answer_bytes: usize = 64 * MIB,
         /// A request's headers.
         header_bytes: usize = 32 << 10,
-        /// How long a client may take over its headers, over its body, or stay idle.
+        /// How long a client may take over its headers, over its body, or stay idle, and how
+        /// long a request may wait for memory.
         client_timeout_seconds: u32 = 10,
         /// Open connections.
         connections: usize = 960,

@@ -25,7 +25,7 @@ impl Gate {
         let activates = active != Some(version)
             && (noted.is_some() || gate.last_activated_by_watch()? != Some(version));
         if activates {
-            gate.push_policy(source)?;
+            gate.let_servers_compile(&*gate.push_policy(source)?)?;
         }
         let now = gate.now();
         Ok(gate.shared.ledger.commit(move |txn| {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::scalars::time;
 use super::{Format, Stored, v1};
 use crate::Result;
-use crate::values::{Attempt, AttemptId, ClockHistory, Watched};
+use crate::values::{Allowance, Attempt, AttemptId, ClockHistory, Upcoming, Watched};
 
 macro_rules! added {
     ($($item:item)*) => {$(
@@ -31,6 +31,16 @@ added! {
         latest: v1::Time,
         peaks: Vec<(v1::Time, u64)>,
         charged_until: v1::Time,
+    }
+
+    pub(crate) struct StoredAllowance {
+        since: v1::Time,
+        used_bytes: u64,
+    }
+
+    pub(crate) struct StoredUpcoming {
+        version: Option<Digest>,
+        compiling: Vec<u64>,
     }
 
     pub(crate) struct StoredWatched {
@@ -95,5 +105,33 @@ impl Stored for Watched {
 
     fn join((): (), stored: StoredWatched) -> Result<Self> {
         Ok(Self(stored.version))
+    }
+}
+
+impl Stored for Allowance {
+    type Fixed = ();
+    type Added = StoredAllowance;
+    const ADDED_NEEDS: Format = Format::One;
+
+    fn split(&self) -> Result<((), StoredAllowance)> {
+        Ok(((), StoredAllowance { since: self.since.unix_ms(), used_bytes: self.used_bytes }))
+    }
+
+    fn join((): (), StoredAllowance { since, used_bytes }: StoredAllowance) -> Result<Self> {
+        Ok(Self { since: time(since), used_bytes })
+    }
+}
+
+impl Stored for Upcoming {
+    type Fixed = ();
+    type Added = StoredUpcoming;
+    const ADDED_NEEDS: Format = Format::One;
+
+    fn split(&self) -> Result<((), StoredUpcoming)> {
+        Ok(((), StoredUpcoming { version: self.version, compiling: self.compiling.clone() }))
+    }
+
+    fn join((): (), StoredUpcoming { version, compiling }: StoredUpcoming) -> Result<Self> {
+        Ok(Self { version, compiling })
     }
 }

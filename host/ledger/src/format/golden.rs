@@ -9,9 +9,10 @@ use oncegate_core::{
 };
 
 use super::*;
-use crate::counter::{Counter, Sum};
+use crate::counter::{Counter, Sum, Sums};
 use crate::values::{
-    Attempt, AttemptId, ClockHistory, Cursor, Listed, StoredPolicy, TreeEdge, Watched,
+    Allowance, Attempt, AttemptId, ClockHistory, Cursor, Listed, Mark, StoredPolicy, TreeEdge,
+    Upcoming, Watched,
 };
 
 #[track_caller]
@@ -42,10 +43,11 @@ fn head() -> Head {
         previous: vec![digest(3)],
         retired_keys: vec!["old".into()],
         pruned_at: at(0),
+        marks: Vec::new(),
     }
 }
 
-fn intent() -> Intent {
+pub(crate) fn intent() -> Intent {
     let approval =
         Approval { name: "bob".into(), groups: vec!["ops".into()], at: at(1), passkey: true };
     let debit = Debit {
@@ -151,7 +153,7 @@ fn all_other_values_keep_their_bytes() {
         owner: Some("user kim".into()),
         unit: "CNY".into(),
         limit: "100.00".parse().unwrap(),
-        sums: vec![Sum { first: at(0), last: at(5), amount: "18.50".parse().unwrap() }],
+        sums: Sums(vec![Sum { first: at(0), last: at(5), amount: "18.50".parse().unwrap() }]),
     };
     holds("counter", &counter);
     let policy = StoredPolicy {
@@ -180,6 +182,10 @@ fn advisory_values_keep_their_text_and_leave_the_format_alone() {
     let [latest, peak, charged_until] = [1, 2, 3].map(Time::from_unix_ms);
     let clocks = ClockHistory { latest, peaks: vec![(peak, 9)], charged_until };
     is(&clocks, r#"{"latest":1,"peaks":[[2,9]],"charged_until":3}"#);
+    is(&Allowance { since: latest, used_bytes: 2 }, r#"{"since":1,"used_bytes":2}"#);
+    is(&Upcoming { version: None, compiling: vec![7] }, r#"{"version":null,"compiling":[7]}"#);
+    let marks = vec![Mark { seq: 9, at: latest, whose: vec![hash] }];
+    is(&Head { marks, ..head() }, &format!(r#"{{"marks":[[9,1,["{hash}"]]]}}"#));
 }
 
 #[test]
@@ -187,9 +193,10 @@ fn the_key_spaces_keep_their_bytes() {
     use Space::*;
     let spaces = [
         Head, Open, Closed, Call, Waiting, Attempt, Counter, Policy, Content, SigningKey, ApiKey,
-        Person, Cursor, Checkpoint, TreeEdge, Clock, AttemptId, Watched,
+        Person, Cursor, Checkpoint, TreeEdge, Clock, AttemptId, Watched, Allowance, Upcoming,
+        Probe,
     ];
-    assert_eq!(&spaces.map(|space| space as u8), b"hocswabpmkyurneCAW");
+    assert_eq!(&spaces.map(|space| space as u8), b"hocswabpmkyurneCAWLUP");
 }
 
 #[test]

@@ -10,7 +10,7 @@
 mod access;
 mod advisory;
 #[cfg(test)]
-mod golden;
+pub(crate) mod golden;
 mod intent;
 mod scalars;
 mod space;

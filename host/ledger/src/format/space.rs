@@ -12,7 +12,7 @@ pub(crate) enum Space {
     Closed = b'c',
     /// Call key to the intents of that call in which a person is involved.
     Call = b's',
-    /// Agent to its intents that wait for a person.
+    /// Agent and user, or in the first release the agent alone, to the intents that wait for a person.
     Waiting = b'w',
     /// Attempt key to the intent that it spent.
     Attempt = b'a',
@@ -40,6 +40,12 @@ pub(crate) enum Space {
     AttemptId = b'A',
     /// The version of the watched policy that was last acted on.
     Watched = b'W',
+    /// One byte of a caller's hash to how much text their refused calls have left in the log.
+    Allowance = b'L',
+    /// The policy that is about to become active, and who is still compiling it.
+    Upcoming = b'U',
+    /// Nothing of use. It is written to learn whether commits work again.
+    Probe = b'P',
 }
 
 pub(crate) fn is_head(key: &[u8]) -> bool {

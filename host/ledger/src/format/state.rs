@@ -1,18 +1,28 @@
 //! The head, counters, policies and places in the log, to and from what is stored.
 
 use oncegate_core::{Decimal, Digest, OwnerKey};
+use serde::{Deserialize, Serialize};
 
 use super::scalars::{decimal, digest_bytes, digests, time};
-use super::{NothingAdded, Stored, v1};
-use crate::counter::{Counter, Sum};
-use crate::values::{Cursor, Head, StoredPolicy, TreeEdge};
+use super::{Format, NothingAdded, Stored, v1};
+use crate::counter::{Counter, Sum, Sums};
+use crate::values::{Cursor, Head, Mark, StoredPolicy, TreeEdge};
 use crate::{Result, damaged};
+
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct AddedToHead {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    marks: Vec<(u64, v1::Time, Vec<Digest>)>,
+}
 
 impl Stored for Head {
     type Fixed = v1::Head;
-    type Added = NothingAdded;
+    type Added = AddedToHead;
+    /// A revocation is answered only once its intents are closed, which an older Oncegate sees.
+    const ADDED_NEEDS: Format = Format::One;
 
-    fn split(&self) -> Result<(v1::Head, NothingAdded)> {
+    fn split(&self) -> Result<(v1::Head, AddedToHead)> {
         let fixed = v1::Head {
             deployment: self.deployment.clone(),
             secret_check: self.secret_check.map(|check| check.0),
@@ -23,10 +33,13 @@ impl Stored for Head {
             retired_keys: self.retired_keys.clone(),
             pruned_at: self.pruned_at.unix_ms(),
         };
-        Ok((fixed, NothingAdded {}))
+        let marks = self.marks.iter().map(|mark| (mark.seq, mark.at.unix_ms(), mark.whose.clone()));
+        Ok((fixed, AddedToHead { marks: marks.collect() }))
     }
 
-    fn join(fixed: v1::Head, _: NothingAdded) -> Result<Self> {
+    fn join(fixed: v1::Head, added: AddedToHead) -> Result<Self> {
+        let marks =
+            added.marks.into_iter().map(|(seq, at, whose)| Mark { seq, at: time(at), whose });
         Ok(Self {
             deployment: fixed.deployment,
             secret_check: fixed.secret_check.map(Digest),
@@ -36,6 +49,7 @@ impl Stored for Head {
             previous: digests(fixed.previous),
             retired_keys: fixed.retired_keys,
             pruned_at: time(fixed.pruned_at),
+            marks: marks.collect(),
         })
     }
 }
@@ -57,7 +71,7 @@ impl Stored for Counter {
             owner: self.owner.clone(),
             unit: self.unit.clone(),
             limit: self.limit.to_string(),
-            sums: self.sums.iter().map(sum).collect(),
+            sums: self.sums.0.iter().map(sum).collect(),
         };
         Ok((fixed, NothingAdded {}))
     }
@@ -74,7 +88,7 @@ impl Stored for Counter {
             owner: fixed.owner,
             unit: fixed.unit,
             limit: decimal(&fixed.limit)?,
-            sums: fixed.sums.into_iter().map(sum).collect::<Result<_>>()?,
+            sums: Sums(fixed.sums.into_iter().map(sum).collect::<Result<_>>()?),
         })
     }
 }

@@ -1,10 +1,11 @@
 //! API keys, people and the places that readers of the log have reached.
 
-use oncegate_core::{ApiKey, Digest, Event, IntentId, Person, Record, Time};
+use oncegate_core::{ApiKey, Digest, Event, Person, Record, Time};
 
+use super::Whose;
 use crate::format::Space;
 use crate::values::Cursor;
-use crate::{Error, Result, Txn};
+use crate::{Error, Mark, Result, Txn, damaged};
 
 impl Txn<'_> {
     /// The API key with this hash, unless it has expired.
@@ -40,30 +41,38 @@ impl Txn<'_> {
         self.append(about_key(key, record))
     }
 
-    /// Removes the keys that `chosen` accepts, and voids the open intents of those that are agents'.
-    pub fn revoke_api_keys(
-        &mut self,
-        chosen: impl Fn(&ApiKey) -> bool,
-        record: &Record,
-    ) -> Result<(Vec<ApiKey>, Vec<IntentId>)> {
-        let (mut keys, mut intents) = (Vec::new(), Vec::new());
-        self.scan(Space::ApiKey, &[], |txn, hash, key: ApiKey| {
+    /// The hashes of the keys that `chosen` accepts.
+    pub fn find_api_keys(&mut self, chosen: impl Fn(&ApiKey) -> bool) -> Result<Vec<Digest>> {
+        let mut hashes = Vec::new();
+        self.scan(Space::ApiKey, &[], |_, hash, key: ApiKey| {
             if chosen(&key) {
-                txn.delete(Space::ApiKey, hash);
-                txn.append(about_key(&key, record.clone()))?;
-                keys.push(key);
+                hashes.push(Digest(hash.try_into().map_err(damaged)?));
             }
             Ok(true)
         })?;
-        for agent in keys.iter().filter_map(|key| key.identity.agent()) {
-            let mut record = record.clone();
-            record.event = Event::Revoke;
-            intents.extend(self.revoke_all(
-                |open| (&open.caller.agent, &open.caller.user) == (&agent.agent, &agent.user),
-                &record,
-            )?);
+        Ok(hashes)
+    }
+
+    /// Removes keys, and marks the open intents of those that are agents'.
+    pub fn revoke_api_keys(
+        &mut self,
+        hashes: &[Digest],
+        record: &Record,
+    ) -> Result<(Vec<ApiKey>, Option<Mark>)> {
+        let (mut keys, mut agents) = (Vec::new(), Vec::new());
+        for hash in hashes {
+            let Some(key) = self.get::<ApiKey>(Space::ApiKey, &hash.0)? else { continue };
+            self.delete(Space::ApiKey, &hash.0);
+            self.append(about_key(&key, record.clone()))?;
+            agents.extend(key.identity.agent().map(|caller| Whose::Both(&caller).key()));
+            keys.push(key);
         }
-        Ok((keys, intents))
+        if agents.is_empty() {
+            return Ok((keys, None));
+        }
+        let mut record = record.clone();
+        record.event = Event::Revoke;
+        Ok((keys, Some(self.mark(&agents, record)?)))
     }
 
     /// The person with this [`Person::key`].

@@ -1,8 +1,6 @@
-//! What people and operators do to intents: approve, reject, collect, revoke and freeze.
+//! A person's answer to a request, and collecting its token.
 
-use oncegate_core::{
-    Approval, Caller, Code, Decision, Event, Intent, IntentId, Record, State, Time,
-};
+use oncegate_core::{Approval, Caller, Code, Decision, Event, IntentId, Record, State};
 
 use super::{Ruling, token_life};
 use crate::{Error, Result, Txn};
@@ -108,43 +106,5 @@ impl Txn<'_> {
             self.void(&mut intent, Code::Unavailable)?;
         }
         self.conclude(&record.clone().by(&intent.caller.agent), refusal.clone(), intent).map(drop)
-    }
-
-    /// Voids one open intent.
-    pub fn revoke(&mut self, id: IntentId, mut record: Record) -> Result<()> {
-        let mut intent = self.known_intent(id)?;
-        record.set_intent(&intent);
-        if !intent.state.is_open() {
-            let message =
-                format!("intent {id} is {}, so there is nothing to revoke", intent.state.as_str());
-            return self.decline(record, Error::Conflict(message));
-        }
-        self.void(&mut intent, Code::Revoked)?;
-        self.append(record)
-    }
-
-    /// Voids each open intent that `chosen` accepts. Each gets its own record after `record`.
-    pub fn revoke_all(
-        &mut self,
-        chosen: impl Fn(&Intent) -> bool,
-        record: &Record,
-    ) -> Result<Vec<IntentId>> {
-        let is_chosen = |intent: &Intent| intent.state.is_open() && chosen(intent);
-        let intents = self.intents(None, usize::MAX, true, is_chosen)?;
-        self.append(record.clone())?;
-        intents
-            .iter()
-            .map(|intent| self.revoke(intent.id, record.clone()).map(|()| intent.id))
-            .collect()
-    }
-
-    /// Sets the read-only switch. A freeze voids intents by a mark, so that it takes no longer
-    /// when there are many.
-    pub fn set_frozen(&mut self, frozen: bool, operator: &str, now: Time) -> Result<()> {
-        self.head.frozen = frozen;
-        if frozen {
-            self.head.frozen_seq = self.next_seq()?;
-        }
-        self.append(Record::new(if frozen { Event::Freeze } else { Event::Thaw }, now).by(operator))
     }
 }

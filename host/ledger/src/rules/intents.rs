@@ -1,14 +1,14 @@
-//! Storing, finding and pruning intents.
+//! Storing and finding intents.
 
 use oncegate_core::{Caller, Code, Digest, Intent, IntentId, State, Time};
 
 use crate::format::Space;
+use crate::store::READ_BYTES;
 use crate::values::Listed;
 use crate::{Error, Result, Txn};
 
 /// `authorize` finds this many of one call's issued tokens. Older ones can only be redeemed.
 const ISSUED_PER_CALL_MAX: usize = 16;
-const PRUNE_EVERY_SECONDS: i64 = 60;
 
 /// Where an intent is kept. It only ever moves from the first to the second.
 #[derive(Clone, Copy, PartialEq)]
@@ -17,6 +17,12 @@ pub enum Shelf {
     Open,
     /// With the rest.
     Closed,
+}
+
+impl Shelf {
+    pub(super) fn space(self) -> Space {
+        if self == Self::Open { Space::Open } else { Space::Closed }
+    }
 }
 
 /// A part of a shelf.
@@ -36,44 +42,24 @@ impl Txn<'_> {
         }
     }
 
-    /// Up to `limit` intents past `after` that `wanted` accepts, oldest first.
-    pub fn intents(
-        &mut self,
-        after: Option<IntentId>,
-        limit: usize,
-        only_open: bool,
-        wanted: impl Fn(&Intent) -> bool,
-    ) -> Result<Vec<Intent>> {
-        let after = after.as_ref().map_or(&[][..], |id| &id.0);
-        let mut found = Vec::new();
-        // Closed ones first, since looking at an open one may close it.
-        for space in (!only_open).then_some(Space::Closed).into_iter().chain([Space::Open]) {
-            let enough = found.len().saturating_add(limit);
-            self.scan(space, after, |txn, _, intent| {
-                found.extend(Some(txn.lapse(intent)?).filter(&wanted));
-                Ok(found.len() < enough)
-            })?;
-        }
-        found.sort_by_key(|intent| intent.id);
-        found.truncate(limit);
-        Ok(found)
-    }
-
     /// The intents that follow `after` on one shelf, as they are stored: a few, however large they
     /// are and however many there are.
     pub fn intent_page(&mut self, shelf: Shelf, after: Option<IntentId>) -> Result<IntentPage> {
         const ROWS_MAX: usize = 256;
-        const BYTES_MAX: usize = 4 << 20;
-        let space = if shelf == Shelf::Open { Space::Open } else { Space::Closed };
+
         let (mut page, mut bytes) = (IntentPage { intents: Vec::new(), next: None }, 0);
-        self.scan(space, after.as_ref().map_or(&[], |id| &id.0), |_, _, intent: Intent| {
-            bytes += intent.arguments.as_ref().map_or(0, |text| text.as_str().len());
-            if page.intents.len() + 1 == ROWS_MAX || bytes >= BYTES_MAX {
-                page.next = Some(intent.id);
-            }
-            page.intents.push(intent);
-            Ok(page.next.is_none())
-        })?;
+        self.scan(
+            shelf.space(),
+            after.as_ref().map_or(&[], |id| &id.0),
+            |_, _, intent: Intent| {
+                bytes += intent.bytes();
+                if page.intents.len() + 1 == ROWS_MAX || bytes >= READ_BYTES {
+                    page.next = Some(intent.id);
+                }
+                page.intents.push(intent);
+                Ok(page.next.is_none())
+            },
+        )?;
         Ok(page)
     }
 
@@ -95,19 +81,6 @@ impl Txn<'_> {
             }
         }
         Ok(intents)
-    }
-
-    pub(super) fn has_room_to_wait(&mut self, agent: &str) -> Result<bool> {
-        let (key, most) = (Digest::of(agent), self.options.pending_per_agent);
-        let waiting = self.listed(Space::Waiting, &key)?;
-        let mut count = waiting.len();
-        // A freeze or a wrong clock leaves the intents that it ended listed until they are loaded.
-        if count >= most && (self.head.frozen_seq > 0 || !self.clock_history()?.peaks.is_empty()) {
-            for listed in waiting {
-                count -= usize::from(self.known_intent(listed.id)?.state != State::Pending);
-            }
-        }
-        Ok(count < most)
     }
 
     /// A spend is judged with the permissions that the caller last showed.
@@ -150,72 +123,46 @@ impl Txn<'_> {
         if intent.ask.is_some() || !intent.approvals.is_empty() {
             let call_key = intent.call_key();
             self.list(Space::Call, &call_key, intent, answers_for_its_call(intent))?;
-            let agent_key = Digest::of(&intent.caller.agent);
-            self.list(Space::Waiting, &agent_key, intent, intent.state == State::Pending)?;
+            self.set_waiting(intent, intent.state == State::Pending)?;
         }
         Ok(())
-    }
-
-    /// Forgets intents that ended long ago. A token whose intent is unknown counts as expired, so
-    /// no clock can bring one back. Each commit prunes faster than it adds.
-    pub(crate) fn prune(&mut self) -> Result<()> {
-        let now = self.now;
-        if self.records_added() == 0 {
-            return Ok(());
-        }
-        if (now.unix_seconds() - self.head.pruned_at.unix_seconds()).abs() < PRUNE_EVERY_SECONDS {
-            return Ok(());
-        }
-        let horizon = now.plus_seconds(-i64::from(self.options.retention_seconds));
-        let mut allowance = 64 + 2 * self.records_added();
-        for space in [Space::Open, Space::Closed] {
-            self.scan(space, &[], |txn, _, intent: Intent| {
-                if intent.deadline < horizon {
-                    txn.forget(space, &intent)?;
-                    allowance = allowance.saturating_sub(1);
-                }
-                Ok(intent.id.time() < horizon && allowance > 0)
-            })?;
-        }
-        if allowance > 0 {
-            self.head.pruned_at = now;
-        }
-        Ok(())
-    }
-
-    fn forget(&mut self, space: Space, intent: &Intent) -> Result<()> {
-        self.delete(space, &intent.id.0);
-        if let State::Spent { attempt: Some(key), .. } = &intent.state {
-            self.forget_attempt(key, intent.id)?;
-        }
-        self.unlist(intent)
     }
 
     pub(super) fn unlist(&mut self, intent: &Intent) -> Result<()> {
         let call_key = intent.call_key();
         self.list(Space::Call, &call_key, intent, false)?;
-        self.list(Space::Waiting, &Digest::of(&intent.caller.agent), intent, false)
+        self.set_waiting(intent, false)
     }
 
-    fn lapse(&mut self, mut intent: Intent) -> Result<Intent> {
-        if intent.state.is_open() {
-            let predates_freeze = intent.stored_with.is_some_and(|seq| seq < self.head.frozen_seq);
-            if predates_freeze && !intent.only_reads {
-                self.void(&mut intent, Code::Revoked)?;
-            } else if self.has_run_out(&intent)? {
-                self.void(&mut intent, Code::Expired)?;
-            }
+    /// A stored intent as it now stands.
+    pub fn lapse(&mut self, mut intent: Intent) -> Result<Intent> {
+        if !intent.state.is_open() {
+            return Ok(intent);
+        }
+        if self.head.marks.iter().any(|mark| self.is_voided_by(mark, &intent)) {
+            // Whoever made the mark closes it, and tells their operator its id.
+            intent.state = State::Void(Code::Revoked);
+        } else if self.is_frozen_out(&intent) {
+            self.void(&mut intent, Code::Revoked)?;
+        } else if self.has_run_out(&intent)? {
+            self.void(&mut intent, Code::Expired)?;
         }
         Ok(intent)
     }
 
-    fn listed(&self, index: Space, key: &Digest) -> Result<Vec<Listed>> {
+    pub(super) fn listed(&self, index: Space, key: &Digest) -> Result<Vec<Listed>> {
         let mut lines: Vec<Listed> = self.get(index, &key.0)?.unwrap_or_default();
         lines.retain(|line| self.now < line.deadline);
         Ok(lines)
     }
 
-    fn list(&mut self, index: Space, key: &Digest, intent: &Intent, belongs: bool) -> Result<()> {
+    pub(super) fn list(
+        &mut self,
+        index: Space,
+        key: &Digest,
+        intent: &Intent,
+        belongs: bool,
+    ) -> Result<()> {
         let stored: Vec<Listed> = self.get(index, &key.0)?.unwrap_or_default();
         let mut lines = stored.clone();
         lines.retain(|line| line.id != intent.id && self.now < line.deadline);

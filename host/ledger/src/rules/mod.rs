@@ -1,8 +1,12 @@
 //! The ledger's rules. Each runs inside one transaction, with its audit record.
 
 mod access;
+mod allowance;
 mod approval;
 mod attempts;
+#[cfg(test)]
+mod bounds;
+mod brakes;
 mod budget;
 mod checkpoints;
 mod clock;
@@ -10,12 +14,17 @@ mod erase;
 mod intents;
 mod policy;
 mod propose;
+mod prune;
 mod spend;
+mod waiting;
 
-use oncegate_core::{Caller, Code, Decision, Digest, Intent, IntentId, Record, State, Time};
+use oncegate_core::{
+    Caller, Code, Decision, Digest, Intent, IntentId, Record, State, Time, Verdict,
+};
 
 pub use approval::Answer;
 pub use attempts::{AttemptCheck, Executor};
+pub use brakes::Whose;
 pub use intents::{IntentPage, Shelf};
 pub use policy::Activation;
 pub use propose::{Proposal, Step};
@@ -64,7 +73,7 @@ impl Txn<'_> {
         if let Some(id) = refusal.expired {
             self.intent(id)?;
         }
-        self.append(refusal.record.clone())
+        self.append_within_allowance(refusal.record.clone())
     }
 
     /// Fails with [`Error::Stale`] unless `version` is the active policy.
@@ -88,13 +97,18 @@ impl Txn<'_> {
         if decision.code == Code::Ok {
             record.charges.clone_from(&intent.debits);
         }
-        self.append(record)?;
+        let is_asked_again = intent.state == State::Pending && intent.id.time() != record.ts;
+        if decision.verdict == Verdict::Deny || is_asked_again {
+            self.append_within_allowance(record)?;
+        } else {
+            self.append(record)?;
+        }
         Ok(Ruling { decision, intent })
     }
 
     /// Logs an operation that was refused with `error`, and returns that.
     fn decline<T>(&mut self, mut record: Record, error: Error) -> Result<T> {
-        record.decision = Some(oncegate_core::Verdict::Deny);
+        record.decision = Some(Verdict::Deny);
         record.personal.note = Some(error.to_string());
         self.append(record)?;
         Err(error)

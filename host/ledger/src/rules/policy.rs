@@ -4,7 +4,7 @@ use oncegate_core::{Digest, Event, Record, Time};
 
 use crate::format::Space;
 use crate::values::Watched;
-use crate::{Error, Result, StoredPolicy, Txn, damaged};
+use crate::{Error, Result, StoredPolicy, Txn, Upcoming, damaged};
 
 const ROLLBACKS_MAX: usize = 32;
 
@@ -36,11 +36,11 @@ impl Txn<'_> {
         Ok(())
     }
 
-    /// Stores a policy, unless it is already there.
+    /// Stores a policy, unless it is already there. `module` is left out if another policy has it.
     pub fn push(
         &mut self,
         policy: &StoredPolicy,
-        module: &[u8],
+        module: Option<&[u8]>,
         config: &str,
         operator: &str,
     ) -> Result<()> {
@@ -51,8 +51,7 @@ impl Txn<'_> {
         } else {
             self.put(Space::Policy, &policy.version.0, policy)?;
             self.put_bytes(Space::Content, &policy.config.0, config.into());
-            // Many versions share one module, which may be large.
-            if self.policies()?.iter().filter(|other| other.module == policy.module).count() == 1 {
+            if let Some(module) = module {
                 self.put_bytes(Space::Content, &policy.module.0, module.into());
             }
         }
@@ -96,6 +95,16 @@ impl Txn<'_> {
         self.head.active = Some(version);
         self.append(record)?;
         Ok(replaced)
+    }
+
+    /// The policy that waits to become active.
+    pub fn upcoming(&self) -> Result<Upcoming> {
+        Ok(self.get(Space::Upcoming, &[])?.unwrap_or_default())
+    }
+
+    /// Says which policy waits to become active, and who is compiling it.
+    pub fn set_upcoming(&mut self, upcoming: &Upcoming) -> Result<()> {
+        self.put(Space::Upcoming, &[], upcoming)
     }
 
     /// The version of the watched policy that was last acted on.

@@ -129,7 +129,7 @@ impl Txn<'_> {
         } else if intent.state != State::Pending {
             intent.state = State::Void(Code::PolicyChanged);
         } else if !intent.is_stored() {
-            if !self.has_room_to_wait(&intent.caller.agent)? {
+            if !self.has_room_to_wait(&intent.caller)? {
                 return Ok(too_many_pending(self.options.pending_per_agent));
             }
             intent.deadline = now.plus_seconds(self.options.approval_seconds);
@@ -141,7 +141,7 @@ impl Txn<'_> {
 
 fn too_many_pending(most: usize) -> Decision {
     let message = format!(
-        "this agent already has {most} requests waiting for a person \
+        "this agent already has {most} requests for this user waiting for a person \
          (`limits.pending_per_agent`); wait for an answer to one of them"
     );
     Decision::new(Code::TooManyPending, message)

@@ -12,8 +12,13 @@ use std::collections::BTreeMap;
 
 use oncegate_core::{Digest, Entry};
 
-use crate::Result;
 use crate::format::Format;
+use crate::{Result, Rewrite};
+
+/// A read stops at the row that brings it to this size.
+pub(crate) const READ_BYTES: usize = 1 << 20;
+/// Files up to this size are rewritten in a moment.
+const SMALL_STORE_BYTES: u64 = 16 << 20;
 
 pub(crate) type Pair = (Vec<u8>, Vec<u8>);
 
@@ -28,14 +33,16 @@ pub(crate) trait Backend: Send + Sync {
     /// Whether a read waits for the network.
     fn is_remote(&self) -> bool;
 
-    /// Takes what has been deleted or overwritten out of the store's files.
-    fn scrub(&self) -> Result<()>;
+    /// Takes what has been deleted or overwritten out of the store's files, and says whether it
+    /// rewrote them.
+    fn scrub(&self, rewrite: Rewrite) -> Result<bool>;
 }
 
 pub(crate) trait Snapshot {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>>;
 
-    /// The first `limit` pairs with `after < key < before`, in key order.
+    /// The first `limit` pairs with `after < key < before`, in key order; fewer once their
+    /// values reach [`READ_BYTES`].
     fn scan(&self, after: &[u8], before: &[u8], limit: usize) -> Result<Vec<Pair>>;
 
     /// The number of records in the log.

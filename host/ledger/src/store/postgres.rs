@@ -13,9 +13,9 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::remote::{Link, Remote, patience, require_setting, too_slow};
-use super::{Changes, Pair, stored_hash};
+use super::{Changes, Pair, READ_BYTES, SMALL_STORE_BYTES, stored_hash};
 use crate::format::{Format, is_content};
-use crate::{Error, IfAbsent, Options, Result};
+use crate::{Error, IfAbsent, Options, Result, Rewrite};
 
 /// Under this isolation, each statement after the lock sees all that its last holder wrote.
 const BEGIN: &str =
@@ -29,10 +29,18 @@ const SCHEMA: &str = "
     CREATE TABLE oncegate_format (version bigint NOT NULL)";
 const FETCH: &str = "SELECT (SELECT value FROM oncegate_state WHERE key = wanted)
     FROM unnest($1::bytea[]) WITH ORDINALITY AS keys (wanted, place) ORDER BY place";
-const SCAN: &str =
-    "SELECT key, value FROM oncegate_state WHERE key > $1 AND key < $2 ORDER BY key LIMIT $3";
-const ENTRIES: &str = "SELECT seq, record::text, personal::text, hash FROM oncegate_audit
-    WHERE seq > $1 ORDER BY seq LIMIT $2";
+const SCAN: &str = "
+    SELECT key, value FROM (
+        SELECT *, sum(length(value)) OVER (ORDER BY key) - length(value) AS bytes_before
+        FROM (SELECT * FROM oncegate_state WHERE key > $1 AND key < $2 ORDER BY key LIMIT $3) AS rows
+    ) AS page WHERE bytes_before < $4 ORDER BY key";
+const ENTRIES: &str = "
+    SELECT seq, record::text, personal::text, hash FROM (
+        SELECT *, sum(bytes) OVER (ORDER BY seq) - bytes AS bytes_before FROM (
+            SELECT *, octet_length(personal::text) AS bytes FROM oncegate_audit
+            WHERE seq > $1 ORDER BY seq LIMIT $2
+        ) AS rows
+    ) AS page WHERE bytes_before < $3 ORDER BY seq";
 const WRITE: &str = "
     WITH put AS (
         INSERT INTO oncegate_state SELECT * FROM unnest($1::bytea[], $2::bytea[])
@@ -221,7 +229,9 @@ impl Link for Postgres {
         let Connection { client, timeout, .. } = &self.connection;
         let bytes = if is_content(after) { 64 << 20 } else { 0 };
         wait(patience(*timeout, bytes), async {
-            let rows = client.query(SCAN, &[&after, &before, &(limit as i64)]).await?;
+            let rows = client
+                .query(SCAN, &[&after, &before, &(limit as i64), &(READ_BYTES as i64)])
+                .await?;
             rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?))).collect()
         })
     }
@@ -239,12 +249,18 @@ impl Link for Postgres {
         };
         let after = i64::try_from(after).unwrap_or(i64::MAX);
         wait(patience(*timeout, limit << 17), async {
-            client.query(ENTRIES, &[&after, &(limit as i64)]).await?.iter().map(entry).collect()
+            client
+                .query(ENTRIES, &[&after, &(limit as i64), &(READ_BYTES as i64)])
+                .await?
+                .iter()
+                .map(entry)
+                .collect()
         })
     }
 
-    /// Only a full vacuum takes the old rows out of the tables' files. Decisions wait for it.
-    fn scrub(&mut self) -> Result<()> {
+    /// A vacuum removes the old rows, but only a full one, for which decisions wait, leaves none of
+    /// their bytes in the tables' files.
+    fn scrub(&mut self, rewrite: Rewrite) -> Result<bool> {
         self.connection.timeout = Duration::from_secs(24 * 3600);
         self.connection.values("SET lock_timeout = '1min'")?;
         // A vacuum keeps the old rows that any running transaction could still see.
@@ -262,7 +278,13 @@ impl Link for Postgres {
             }
             std::thread::sleep(Duration::from_millis(20));
         }
-        self.connection.values("VACUUM FULL oncegate_state, oncegate_audit").map(drop)
+        let size = "SELECT pg_total_relation_size('oncegate_state') + pg_total_relation_size('oncegate_audit')";
+        let rewrites =
+            rewrite == Rewrite::Always || self.connection.number(size)? <= SMALL_STORE_BYTES;
+        // Giving back empty pages at the end would take the lock that decisions need.
+        let kind = if rewrites { "FULL" } else { "TRUNCATE false" };
+        self.connection.values(&format!("VACUUM ({kind}) oncegate_state, oncegate_audit"))?;
+        Ok(rewrites)
     }
 }
 

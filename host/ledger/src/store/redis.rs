@@ -11,9 +11,9 @@ use oncegate_core::Entry;
 use redis::{Client, Connection, ConnectionInfo, Script, cmd, from_redis_value};
 
 use super::remote::{Link, Remote, patience, require_setting};
-use super::{Changes, Pair, stored_hash};
+use super::{Changes, Pair, READ_BYTES, stored_hash};
 use crate::format::Format;
-use crate::{Error, IfAbsent, Options, Result};
+use crate::{Error, IfAbsent, Options, Result, Rewrite};
 
 const FORMAT: &str = "{oncegate}:format";
 /// Random, and replaced by each commit.
@@ -56,6 +56,39 @@ static COMMIT: LazyLock<Script> = LazyLock::new(|| {
         end
         if redis.call('LLEN', turn) == 0 then redis.call('RPUSH', turn, '') end
         return is_current",
+    )
+});
+
+static SCAN: LazyLock<Script> = LazyLock::new(|| {
+    Script::new(
+        "local page, bytes = {}, 0
+        for _, key in ipairs(redis.call('ZRANGEBYLEX', KEYS[1], ARGV[1], ARGV[2], 'LIMIT', 0, ARGV[3])) do
+            local value = redis.call('HGET', KEYS[2], key)
+            table.insert(page, key)
+            table.insert(page, value)
+            bytes = bytes + #value
+            if bytes >= tonumber(ARGV[4]) then break end
+        end
+        return page",
+    )
+});
+
+/// Finding a place in a list takes a walk, so it takes several entries each time.
+static ENTRIES: LazyLock<Script> = LazyLock::new(|| {
+    Script::new(
+        "local page, bytes, first, limit = {}, 0, tonumber(ARGV[1]), tonumber(ARGV[2])
+        while #page < limit do
+            local from = first + #page
+            local to = from + math.min(31, limit - #page - 1)
+            local some = redis.call('LRANGE', KEYS[1], string.format('%d', from), string.format('%d', to))
+            if #some == 0 then break end
+            for _, element in ipairs(some) do
+                table.insert(page, element)
+                bytes = bytes + #element
+                if bytes >= tonumber(ARGV[3]) then return page end
+            end
+        end
+        return page",
     )
 });
 
@@ -155,23 +188,8 @@ impl Link for Redis {
 
     fn scan(&mut self, after: &[u8], before: &[u8], limit: usize) -> Result<Vec<Pair>> {
         let [after, before] = [after, before].map(|bound| [b"(", bound].concat());
-        let range = (KEYS, after, before, "LIMIT", 0, limit);
-        // A short page means the end, so one that loses a key on the way is read again.
-        for _ in 0..16 {
-            let keys: Vec<Vec<u8>> = cmd("ZRANGEBYLEX").arg(&range).query(&mut self.connection)?;
-            if keys.is_empty() {
-                return Ok(Vec::new());
-            }
-
-            let values = self.fetch(&keys)?;
-
-            let pairs: Option<_> =
-                keys.into_iter().zip(values).map(|(key, value)| Some((key, value?))).collect();
-            if let Some(pairs) = pairs {
-                return Ok(pairs);
-            }
-        }
-        Err(crate::damaged("a key has no value"))
+        let mut scan = SCAN.key(&[KEYS, STATE]);
+        Ok(scan.arg((after, before, limit, READ_BYTES)).invoke(&mut self.connection)?)
     }
 
     fn last_seq(&mut self) -> Result<u64> {
@@ -180,8 +198,9 @@ impl Link for Redis {
 
     fn entries(&mut self, after: u64, limit: usize) -> Result<Vec<Entry>> {
         let first = after.min(1 << 62);
-        let range = (AUDIT, first, first + limit as u64 - 1);
-        let elements: Vec<Vec<u8>> = cmd("LRANGE").arg(range).query(&mut self.connection)?;
+        let mut read = ENTRIES.key(AUDIT);
+        let elements: Vec<Vec<u8>> =
+            read.arg((first.min(1 << 52), limit, READ_BYTES)).invoke(&mut self.connection)?;
         let entry = |(element, seq): (&Vec<u8>, u64)| {
             let (hash, text) = element.split_at(element.len().min(32));
             let text = String::from_utf8_lossy(text);
@@ -191,8 +210,8 @@ impl Link for Redis {
         Ok(elements.iter().zip(first + 1..).map(entry).collect())
     }
 
-    /// The append-only file holds every old value until it is rewritten.
-    fn scrub(&mut self) -> Result<()> {
+    /// The append-only file holds every old value until it is rewritten, which holds up nobody.
+    fn scrub(&mut self, _: Rewrite) -> Result<bool> {
         let is_busy = |connection: &mut Connection| {
             let info: String = cmd("INFO").arg("persistence").query(connection)?;
             Ok::<_, Error>(
@@ -213,7 +232,7 @@ impl Link for Redis {
         {
             return Err(refusal.into());
         }
-        wait(&mut self.connection)
+        wait(&mut self.connection).map(|()| true)
     }
 }
 

@@ -11,9 +11,9 @@ use std::time::{Duration, Instant};
 use oncegate_core::Entry;
 use parking_lot::{Condvar, Mutex};
 
-use super::{Backend, Changes, Pair, Snapshot};
+use super::{Backend, Changes, Pair, READ_BYTES, Snapshot};
 use crate::format::is_head;
-use crate::{Error, Result};
+use crate::{Error, Result, Rewrite};
 
 const READERS_MAX: usize = 8;
 const GUESSES_MAX: usize = 4;
@@ -38,10 +38,11 @@ pub(crate) trait Link: Send {
 
     fn entries(&mut self, after: u64, limit: usize) -> Result<Vec<Entry>>;
 
-    fn scrub(&mut self) -> Result<()>;
+    fn scrub(&mut self, rewrite: Rewrite) -> Result<bool>;
 }
 
 type Connect = Box<dyn Fn() -> Result<Box<dyn Link>> + Send + Sync>;
+type Range = (Vec<u8>, Vec<u8>, usize);
 type Place = Option<Box<dyn Link>>;
 /// Values as they last were. INVARIANT: only ever a guess, which a fetch must confirm.
 type Hints = HashMap<Vec<u8>, Vec<u8>>;
@@ -123,8 +124,8 @@ impl Backend for Remote {
         Err(Error::Unavailable("other replicas' commits kept coming first".into()))
     }
 
-    fn scrub(&self) -> Result<()> {
-        (self.connect)()?.scrub()
+    fn scrub(&self, rewrite: Rewrite) -> Result<bool> {
+        (self.connect)()?.scrub(rewrite)
     }
 }
 
@@ -135,8 +136,9 @@ fn settle(
     hints: &mut Hints,
     work: &mut dyn FnMut(&dyn Snapshot) -> Result<Changes>,
 ) -> Result<Changes> {
-    let (known, guessed) = Default::default();
-    let mut turn = Turn { link: RefCell::new(link), last_seq, hints, known, guessed, rounds: 0 };
+    let (known, guessed, scanned) = Default::default();
+    let mut turn =
+        Turn { link: RefCell::new(link), last_seq, hints, known, guessed, scanned, rounds: 0 };
     let changes = loop {
         let changes = work(&turn);
         let guessed = turn.guessed.take();
@@ -175,6 +177,8 @@ struct Turn<'t> {
     hints: &'t Hints,
     known: RefCell<HashMap<Vec<u8>, Option<Vec<u8>>>>,
     guessed: RefCell<Vec<Vec<u8>>>,
+    /// So that running the rules again costs no second round trip.
+    scanned: RefCell<HashMap<Range, Vec<Pair>>>,
     rounds: usize,
 }
 
@@ -194,7 +198,16 @@ impl Snapshot for Turn<'_> {
     }
 
     fn scan(&self, after: &[u8], before: &[u8], limit: usize) -> Result<Vec<Pair>> {
-        self.link.borrow_mut().scan(after, before, limit)
+        let range = (after.to_vec(), before.to_vec(), limit);
+        if let Some(page) = self.scanned.borrow().get(&range) {
+            return Ok(page.clone());
+        }
+        let page = self.link.borrow_mut().scan(after, before, limit)?;
+        self.known
+            .borrow_mut()
+            .extend(page.iter().map(|(key, value)| (key.clone(), Some(value.clone()))));
+        self.scanned.borrow_mut().insert(range, page.clone());
+        Ok(page)
     }
 
     fn last_seq(&self) -> Result<u64> {
@@ -234,7 +247,9 @@ fn page_through(
 ) -> Result<()> {
     loop {
         let entries = page(after)?;
-        let is_last = entries.len() < RECORDS_PAGE;
+        // A store may count more of an entry than its personal part.
+        let bytes: usize = entries.iter().map(|e| e.record.len() + e.personal.len() + 64).sum();
+        let is_last = entries.len() < RECORDS_PAGE && bytes < READ_BYTES;
         after = entries.last().map_or(after, |entry| entry.seq);
         if !entries.into_iter().all(&mut *take) || is_last {
             return Ok(());

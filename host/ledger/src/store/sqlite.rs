@@ -7,9 +7,9 @@ use oncegate_core::Entry;
 use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, params};
 
-use super::{Backend, Changes, Pair, Snapshot, stored_hash};
+use super::{Backend, Changes, Pair, READ_BYTES, SMALL_STORE_BYTES, Snapshot, stored_hash};
 use crate::format::Format;
-use crate::{Error, IfAbsent, Result};
+use crate::{Error, IfAbsent, Result, Rewrite};
 
 /// `state` keeps its rowid: without one, SQLite reads a whole large value to compare its key.
 const SCHEMA: &str = "
@@ -53,6 +53,8 @@ impl Sqlite {
         writer.busy_timeout(Duration::from_millis(3))?;
         // Every caller waits for a checkpoint, and a longer log holds the same few pages more often.
         writer.pragma_update(None, "wal_autocheckpoint", 4000)?;
+        // What is deleted is overwritten at once, so that an erasure need not rewrite the file.
+        writer.pragma_update(None, "secure_delete", "ON")?;
         drop(writer);
         Ok(sqlite)
     }
@@ -115,21 +117,28 @@ impl Backend for Sqlite {
         })
     }
 
-    /// Free pages and the write-ahead log still hold old values.
-    fn scrub(&self) -> Result<()> {
-        let writer = self.writer.lock();
-        self.until_unlocked(|| writer.execute_batch("VACUUM"))?;
-        let busy = || {
-            rusqlite::Error::SqliteFailure(
-                rusqlite::ffi::Error::new(rusqlite::ffi::SQLITE_BUSY),
-                None,
-            )
+    /// The write-ahead log still holds old values. So do the pages that an older Oncegate freed.
+    fn scrub(&self, rewrite: Rewrite) -> Result<bool> {
+        let sql = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
+        let bytes: i64 = self.writer.lock().query_row(sql, [], |row| row.get(0))?;
+        let rewrites = rewrite == Rewrite::Always || bytes.cast_unsigned() <= SMALL_STORE_BYTES;
+        let rewritten = if rewrites {
+            self.until_unlocked(|| self.writer.lock().execute_batch("VACUUM"))
+        } else {
+            Ok(())
         };
+        // Also after a vacuum that failed, whose log may have filled the disk. Commits go on
+        // between the tries.
         self.until_unlocked(|| {
-            let is_blocked =
-                writer.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
-            if is_blocked { Err(busy()) } else { Ok(()) }
-        })
+            let sql = "PRAGMA wal_checkpoint(TRUNCATE)";
+            if !self.writer.lock().query_row(sql, [], |row| row.get::<_, bool>(0))? {
+                return Ok(());
+            }
+            std::thread::sleep(Duration::from_millis(20));
+            let busy = rusqlite::ffi::Error::new(rusqlite::ffi::SQLITE_BUSY);
+            Err(rusqlite::Error::SqliteFailure(busy, None))
+        })?;
+        rewritten.map(|()| rewrites)
     }
 }
 
@@ -204,7 +213,14 @@ impl<C: Connected> Snapshot for C {
         let sql = "SELECT key, value FROM state WHERE key > ? AND key < ? ORDER BY key";
         let mut select = self.connection()?.prepare_cached(sql)?;
         let entries = select.query_map([after, before], |row| Ok((row.get(0)?, row.get(1)?)))?;
-        Ok(entries.take(limit).collect::<rusqlite::Result<_>>()?)
+        let (mut page, mut bytes) = (Vec::<Pair>::new(), 0);
+        for pair in entries.take(limit) {
+            bytes += page.push_mut(pair?).1.len();
+            if bytes >= READ_BYTES {
+                break;
+            }
+        }
+        Ok(page)
     }
 
     fn last_seq(&self) -> Result<u64> {

@@ -35,7 +35,8 @@ pub(crate) struct Credential {
     /// The same for all requests that count against one limit.
     pub(crate) id: Digest,
     proof: Proof,
-    _place: Arc<OwnedSemaphorePermit>,
+    /// An operator who pulls a brake needs none.
+    _place: Option<Arc<OwnedSemaphorePermit>>,
 }
 
 #[derive(Clone)]
@@ -106,8 +107,14 @@ impl Incoming {
                 Digest::of_parts(&[identity.name.as_bytes(), identity.person().as_bytes()])
             }
         };
-        let credential = Credential { _place: Arc::new(self.app.admit(id)?), identity, id, proof };
-        if credential.identity.has(roles) {
+        let has_role = identity.has(roles);
+        let place = match has_role && self.brake.is_some() {
+            true => None,
+            false => Some(Arc::new(self.app.admit(id)?)),
+        };
+        let credential = Credential { _place: place, identity, id, proof };
+        if has_role {
+            self.prove(id);
             return Ok(credential);
         }
         let gate = self.app.gate.clone();
@@ -137,7 +144,7 @@ impl Incoming {
             return Ok(identity.clone());
         }
         let (gate, key) = (self.app.gate.clone(), key.to_owned());
-        let identity = self.app.work(move || gate.authenticate(&key)).await?;
+        let identity = self.look_up(move || gate.authenticate(&key)).await?;
         let identity = Arc::new(identity.ok_or(Error::CredentialLapsed)?);
         let mut known = known.write();
         if known.len() >= KNOWN_KEYS_MAX {

@@ -8,9 +8,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use crate::admission::Reads;
+use crate::body;
 use crate::routes::{Answer, Incoming, Routes};
-
-const BODY_BYTES_MAX: usize = 32 << 10;
 
 struct Action {
     gate: Gate,
@@ -67,33 +67,49 @@ pub(super) fn mount(routes: &mut Routes<'_>) {
             action.gate.sign_out(&std::mem::take(&mut action.session)).map(|()| json!({}))
         })
     });
-    routes.add(Method::POST, "/ui/switch", |request| {
-        act(request, |action, Switch { frozen }| {
-            let gate = action.gate.acting_as((&action.person(Role::Operator)?.identity).into());
-            if frozen { gate.freeze() } else { gate.thaw() }.map(|()| json!({}))
-        })
-    });
+    routes.add_brake(Method::POST, "/ui/switch", switch);
+}
+
+async fn switch(mut request: Incoming) -> Answer {
+    require_own_page(&request)?;
+    let Switch { frozen } = body::parse(&request.small_body().await?)?;
+    let person = with_role(request.person().await?, Role::Operator)?;
+    let gate = request.app.gate.acting_as((&person.identity).into());
+    let work = move || if frozen { gate.freeze() } else { gate.thaw() };
+    request.work(person.handle, Reads::OneIntent, work).await?;
+    crate::routes::json(StatusCode::OK, &json!({}))
+}
+
+fn require_own_page(request: &Incoming) -> Result<(), Problem> {
+    let origin = &request.app.site.origin;
+    if request.header(header::ORIGIN) == Some(origin) {
+        return Ok(());
+    }
+    Err(Problem::new(StatusCode::FORBIDDEN, format!("this is only for the pages at {origin}")))
+}
+
+fn with_role(person: Option<PersonEntry>, role: Role) -> oncegate::Result<PersonEntry> {
+    let person = person.filter(|person| person.identity.has(&[role]));
+    person.ok_or_else(|| Error::Forbidden(format!("sign in as an {role} first")))
 }
 
 async fn act<T: DeserializeOwned + Send + 'static>(
     mut request: Incoming,
     work: fn(&mut Action, T) -> oncegate::Result<Value>,
 ) -> Answer {
-    let app = request.app.clone();
-    if request.header(header::ORIGIN) != Some(&app.site.origin) {
-        return Err(Problem::new(
-            StatusCode::FORBIDDEN,
-            format!("this is only for the pages at {}", app.site.origin),
-        ));
-    }
-    let (input, session) = (request.json(BODY_BYTES_MAX).await?, request.session());
+    require_own_page(&request)?;
+    let (app, session) = (request.app.clone(), request.session());
+    let body = request.small_body().await?;
     let mut action = Action {
         gate: app.gate.clone(),
         site: app.site.clone(),
         fingerprint: app.fingerprint,
         session: session.clone(),
     };
-    let (output, action) = app.work(move || Ok((work(&mut action, input)?, action))).await?;
+    // The body is parsed only in its turn, since its tree can be many times its size.
+    let parse_and_work =
+        move || -> Result<_, Problem> { Ok((work(&mut action, body::parse(&body)?)?, action)) };
+    let (output, action) = app.work(move || Ok(parse_and_work())).await??;
     let mut response = crate::routes::json(StatusCode::OK, &output)?;
     if action.session != session {
         let seconds = if action.session.is_empty() {
@@ -140,9 +156,7 @@ fn answer(action: &mut Action, signed: Signed) -> oncegate::Result<Value> {
 
 impl Action {
     fn person(&self, role: Role) -> oncegate::Result<PersonEntry> {
-        let person =
-            self.gate.signed_in(&self.session)?.filter(|person| person.identity.has(&[role]));
-        person.ok_or_else(|| Error::Forbidden(format!("sign in as an {role} first")))
+        with_role(self.gate.signed_in(&self.session)?, role)
     }
 }
 

@@ -12,6 +12,7 @@ use oncegate::{Gate, Role};
 use oncegate_api::Problem;
 use serde_json::{Value, json};
 
+use crate::admission::Reads;
 use crate::routes::{Answer, Incoming, Routes};
 
 const ASSETS: [[&str; 3]; 3] = [
@@ -34,16 +35,17 @@ struct Visit {
 type View = fn(&Visit) -> oncegate::Result<(&'static str, Value)>;
 
 pub(crate) fn mount(routes: &mut Routes<'_>) {
+    // The Freeze button needs its page and that page's script.
+    routes.add_brake(Method::GET, "/gate", |request| show(request, OVERSEERS, views::gate));
     for [path, media_type, text] in ASSETS {
-        routes.add(Method::GET, path, move |_| {
+        routes.add_brake(Method::GET, path, move |_| {
             std::future::ready(Ok(([(header::CONTENT_TYPE, media_type)], text).into_response()))
         });
     }
-    let pages: [(_, _, View); 4] = [
+    let pages: [(_, _, View); 3] = [
         ("/", ANYONE, views::inbox),
         ("/requests/{id}", ANYONE, views::request),
         ("/audit", OVERSEERS, views::audit),
-        ("/gate", OVERSEERS, views::gate),
     ];
     for (path, roles, view) in pages {
         routes.add(Method::GET, path, move |request| show(request, roles, view));
@@ -59,15 +61,15 @@ async fn show(request: Incoming, roles: &'static [Role], view: View) -> Answer {
     if let Some(redirect) = own_name(&request) {
         return Ok(redirect);
     }
-    let (gate, session, id) = (request.app.gate.clone(), request.session(), request.id.clone());
+    let Some(person) = request.person().await? else {
+        return render::page(StatusCode::UNAUTHORIZED, "sign-in.html", &json!({}));
+    };
+    let (gate, id) = (request.app.gate.clone(), request.id.clone());
     let (query, is_live) = (
         request.head.uri.query().unwrap_or_default().to_owned(),
         request.header("oncegate-live").is_some(),
     );
-    let page = request.app.work(move || {
-        let Some(person) = gate.signed_in(&session)? else {
-            return Ok(render::page(StatusCode::UNAUTHORIZED, "sign-in.html", &json!({})));
-        };
+    let page = request.work(person.handle, Reads::Page, move || {
         let identity = &person.identity;
         let frame = json!({"name": identity.name, "oversees": identity.has(OVERSEERS), "frozen": gate.brief_status()?.frozen, "live": is_live});
         let shown = match identity.has(roles) {
@@ -92,6 +94,13 @@ fn own_name(request: &Incoming) -> Option<Response> {
 }
 
 impl Incoming {
+    /// Who is signed in, if anyone.
+    async fn person(&self) -> Result<Option<PersonEntry>, Problem> {
+        let (gate, session) = (self.app.gate.clone(), self.session());
+        let person = self.look_up(move || gate.signed_in(&session)).await?;
+        Ok(person.inspect(|person| self.prove(person.handle)))
+    }
+
     /// Cookies ignore ports, so each gate on one host has a name of its own.
     fn cookie_name(&self) -> String {
         let prefix = if self.app.site.origin.starts_with("https:") { "__Host-" } else { "" };

@@ -20,9 +20,16 @@ type Page = Result<(&'static str, Value)>;
 pub(super) fn inbox(visit: &Visit) -> Page {
     let mut filter = visible_to(&visit.person.identity);
     filter.state = Some("pending".into());
-    let requests = visit.gate.intents(&filter, None, INBOX_MAX)?;
-    let is_cut = requests.len() == INBOX_MAX;
-    let requests: Vec<_> = requests.into_iter().map(|intent| heading(visit, intent)).collect();
+    let (mut requests, mut after) = (Vec::new(), None);
+    let is_cut = loop {
+        // A page at a time, since the inbox drops the arguments, which may be large.
+        let (page, next) = visit.gate.intent_page(&filter, after, INBOX_MAX - requests.len())?;
+        requests.extend(page.into_iter().map(|intent| heading(visit, intent)));
+        after = next;
+        if after.is_none() || requests.len() == INBOX_MAX {
+            break after.is_some();
+        }
+    };
     Ok(("inbox.html", json!({"requests": requests, "is_cut": is_cut})))
 }
 

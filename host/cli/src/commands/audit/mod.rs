@@ -43,7 +43,7 @@ pub(crate) enum AuditCommand {
         evidence: Evidence,
     },
     /// Erase personal data for good; the log still verifies, and no budget is reset
-    #[group(required = true, multiple = false)]
+    #[command(group = clap::ArgGroup::new("whose").required(true).args(["user", "before"]))]
     Erase {
         /// All that names this person, with their keys and passkeys
         #[arg(long)]
@@ -51,6 +51,9 @@ pub(crate) enum AuditCommand {
         /// All from before this time, such as 2026-01-01 or 90d
         #[arg(long, visible_alias = "older-than", value_name = "TIME", value_parser = time)]
         before: Option<Time>,
+        /// Write the store's files anew even if they are large; decisions wait for that
+        #[arg(long)]
+        rewrite_files: bool,
     },
 }
 
@@ -126,11 +129,21 @@ pub(crate) fn run(options: &GlobalOptions, command: &AuditCommand, out: Output) 
             let records = receipt.verify(&trust)?;
             out.show(&receipt, || list::story(&records, &receipt.checkpoint))
         }
-        AuditCommand::Erase { user, before } => {
-            let erased = options
-                .connect()?
-                .send::<api::Erase>("", ErasureRequest { user: user.clone(), before: *before })?;
-            if erased.erased == 0 {
+        AuditCommand::Erase { user, before, rewrite_files } => {
+            let erased = options.connect()?.send::<api::Erase>(
+                "",
+                ErasureRequest {
+                    user: user.clone(),
+                    before: *before,
+                    rewrite_files: *rewrite_files,
+                },
+            )?;
+            if erased.files_not_rewritten {
+                note(
+                    "note: the store is too large to write anew while calls go on, so its free space may still hold erased bytes; run this again with --rewrite-files at a quiet time",
+                );
+            }
+            if erased.erased == 0 && !rewrite_files {
                 note(match user {
                     Some(_) => {
                         "warning: nothing was erased: no record names this person; check the spelling"

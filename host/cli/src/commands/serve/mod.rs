@@ -1,9 +1,12 @@
 //! `serve`, and what it shows on its first run.
 
+pub(super) mod address_space;
+pub(super) mod log;
+
 use std::io;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Args;
 use oncegate::{Actor, Gate, Identity, PolicySource, Role};
 use oncegate_server::{Scope, Server};
@@ -23,9 +26,10 @@ pub(crate) struct Serve {
 }
 
 pub(crate) fn run(options: &GlobalOptions, serve: &Serve, out: Output) -> Result<Status> {
+    address_space::fit_allocators();
     options.require_local()?;
     let settings = options.settings()?;
-    log_as_json(&settings.server.log_level)?;
+    let _log = log::start(&settings.server.log_level)?;
     let watched = settings.server.watch_policy.as_ref().map(|file| {
         let module = settings.server.watch_module.as_ref().map(|module| options.dir.join(module));
         oncegate_server::read_watched(&options.dir.join(file), module.as_deref(), &settings.limits)
@@ -35,7 +39,7 @@ pub(crate) fn run(options: &GlobalOptions, serve: &Serve, out: Output) -> Result
     let gate = Gate::builder().settings(settings).open_or_init(&options.dir, &first_policy)?;
     let gate = gate.acting_as(Actor::operator(&account()));
     let server = Server::bind(&gate, &options.dir, &address, Scope::Everything)?;
-    let runtime = tokio::runtime::Runtime::new()?;
+    let runtime = address_space::runtime()?;
     let stop = runtime.block_on(async { stop_signal() })?;
     let _announced = Announced::new(&options.dir, server.origin());
     // Said once the policy is compiled, so that the first request does not wait for that.
@@ -110,19 +114,6 @@ fn first_invitation(gate: &Gate, origin: &str) -> Result<Option<String>> {
     let owner = Identity::new(account(), [Role::Approver, Role::Operator, Role::Auditor]);
     let invitation = gate.people()?.is_empty().then(|| gate.invite(&owner)).transpose()?;
     Ok(invitation.map(|invitation| format!("{origin}/enrol#{}", invitation.code)))
-}
-
-pub(super) fn log_as_json(level: &str) -> Result<()> {
-    use tracing_subscriber::prelude::*;
-    let level: tracing::Level = level.parse().context("`server.log_level`")?;
-    // Libraries log URLs and headers, which may hold secrets.
-    let own = tracing_subscriber::filter::Targets::new().with_target("oncegate", level);
-    let lines = tracing_subscriber::fmt::layer()
-        .json()
-        .flatten_event(true)
-        .with_target(false)
-        .with_writer(io::stderr);
-    Ok(tracing_subscriber::registry().with(lines).with(own).try_init()?)
 }
 
 pub(super) fn stop_signal() -> io::Result<impl Future<Output = ()> + use<>> {
