@@ -5,6 +5,7 @@
 //!
 //! To add a rule to the built-in TOML instead of replacing it, see the `oncegate-rules` crate.
 
+mod conditions;
 mod decimal;
 pub mod field;
 mod module;
@@ -13,9 +14,10 @@ pub mod money;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use conditions::{Check, Conditions, TaskRule};
 pub use contract::{
-    Action, Amount, Budget, Call, Charge, Diagnostic, Manifest, Overrun, Owner, Quorum, Refusal,
-    Risk, Terms, Tool, Window,
+    Action, Amount, Budget, Call, Charge, Context, Diagnostic, Extra, Fact, Manifest, Need,
+    Overrun, Owner, Quorum, Refusal, Risk, Source, Terms, Tool, Verdict, Window,
 };
 pub use decimal::Decimal;
 #[doc(hidden)]
@@ -45,7 +47,31 @@ pub trait Policy {
     /// Refuses a call or states its terms. `arguments` are canonical.
     fn evaluate(rule: &Self::Rule, call: &Call, arguments: &Object<'_>) -> Result<Terms, Refusal>;
 
-    /// Decides a call natively, for unit tests: the canonical arguments and the terms.
+    /// What the gate calls: [`Policy::evaluate`], for a policy that also looks at a call's task or
+    /// target, or adds `conditions` for the host to hold against the task.
+    fn evaluate_in(
+        rule: &Self::Rule,
+        (call, _context): (&Call, &Context),
+        arguments: &Object<'_>,
+        _conditions: &mut Conditions,
+    ) -> Result<Terms, Refusal> {
+        Self::evaluate(rule, call, arguments)
+    }
+
+    /// The marks that the tool may set, what its result vouches for, and its targets.
+    fn task_rule(_rule: &Self::Rule) -> TaskRule {
+        TaskRule::default()
+    }
+
+    /// The facts in a call's result. Their kinds must be in [`Policy::task_rule`].
+    fn vouch(_rule: &Self::Rule, _call: &Call, _result: &Value<'_>) -> Vec<Fact> {
+        Vec::new()
+    }
+
+    /// For `check --explain`: says where in `config` each of a call's `checks` stands, and adds more.
+    fn explain(_config: &str, _call: &Call, _checks: &mut Vec<Check>) {}
+
+    /// Decides a call natively, in no task, for unit tests: the canonical arguments and the terms.
     /// Permissions, approvals and budgets are the host's work, which fixtures test.
     ///
     /// # Panics

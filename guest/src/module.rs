@@ -2,8 +2,11 @@
 
 use std::marker::PhantomData;
 
-use crate::contract::Guest;
-use crate::{Call, Diagnostic, Manifest, Object, Policy, Refusal, Terms, Value};
+use crate::contract::{self, Guest};
+use crate::{
+    Call, Check, Conditions, Context, Diagnostic, Fact, Object, Policy, Refusal, TaskRule, Terms,
+    Value, Verdict,
+};
 
 /// The host's own limit is a setting below this one, which only protects the stack.
 pub(crate) const DEPTH_MAX: usize = 256;
@@ -27,22 +30,84 @@ static ALLOCATOR: dlmalloc::GlobalDlmalloc = dlmalloc::GlobalDlmalloc;
 pub struct Module<P>(PhantomData<P>);
 
 impl<P: Policy> Guest for Module<P> {
-    fn load(config: String) -> Result<Manifest, Vec<Diagnostic>> {
+    fn load(config: String) -> Result<contract::Loaded, Vec<Diagnostic>> {
         keep_panic_message();
-        P::load(&config)
+        let (manifest, mut task_rules) = (P::load(&config)?, Vec::new());
+        for tool in &manifest.tools {
+            let rule = P::task_rule(&decode::<P>(&tool.rule));
+            if rule != TaskRule::default() {
+                let TaskRule { marks, vouches, targets } = rule;
+                task_rules.push(contract::TaskRule {
+                    tool: tool.name.clone(),
+                    marks,
+                    vouches,
+                    targets,
+                });
+            }
+        }
+        Ok(contract::Loaded { manifest, task_rules, extras: Vec::new() })
     }
 
     fn canonicalize(rule: Vec<u8>, arguments: String) -> Result<String, Refusal> {
-        let rule = decode::<P>(&rule);
-        let mut arguments = parse_arguments::<P>(&rule, &arguments)?;
-        P::canonicalize(&rule, &mut arguments)?;
-        Ok(Value::Object(arguments).to_text())
+        Ok(Value::Object(canonical::<P>(&decode::<P>(&rule), &arguments)?).to_text())
     }
 
-    fn evaluate(rule: Vec<u8>, call: Call) -> Result<Terms, Refusal> {
-        let rule = decode::<P>(&rule);
-        P::evaluate(&rule, &call, &parse_arguments::<P>(&rule, &call.arguments)?)
+    fn decide(rule: Vec<u8>, call: Call, context: Context) -> Result<contract::Decision, Refusal> {
+        if let Some(extra) = context.extras.iter().find(|extra| extra.required) {
+            let message =
+                format!("the gate requires `{}`, which this module does not know", extra.name);
+            return Err(Refusal::new("UNKNOWN_EXTRA", message));
+        }
+        let mut conditions = Conditions::default();
+        let (arguments, evaluated) = evaluate::<P>(&rule, call, &context, &mut conditions)?;
+        Ok(contract::Decision { arguments, outcome: conditions.into_outcome(evaluated) })
     }
+
+    fn vouch(rule: Vec<u8>, call: Call, output: String) -> Vec<Fact> {
+        let result = oncegate_json::parse(&output, DEPTH_MAX);
+        result.map(|result| P::vouch(&decode::<P>(&rule), &call, &result)).unwrap_or_default()
+    }
+
+    fn explain(
+        config: String,
+        rule: Vec<u8>,
+        call: Call,
+        context: Context,
+    ) -> Vec<contract::Check> {
+        let mut conditions = Conditions::explaining();
+        let mut checks = match evaluate::<P>(&rule, call.clone(), &context, &mut conditions) {
+            Ok(_) => conditions.into_checks(),
+            Err(refusal) => vec![Check::new("type", refusal.field, Verdict::Refuses)],
+        };
+        P::explain(&config, &call, &mut checks);
+        let converted = checks.into_iter().map(|Check { rule, field, verdict, bytes }| {
+            let bytes = bytes.and_then(|bytes| Diagnostic::new("").at(bytes).bytes);
+            contract::Check { rule, field, verdict, bytes }
+        });
+        converted.collect()
+    }
+}
+
+/// The canonical text, and what the policy makes of it.
+fn evaluate<P: Policy>(
+    rule: &[u8],
+    mut call: Call,
+    context: &Context,
+    conditions: &mut Conditions,
+) -> Result<(String, Result<Terms, Refusal>), Refusal> {
+    let (rule, sent) = (decode::<P>(rule), std::mem::take(&mut call.arguments));
+    let value = Value::Object(canonical::<P>(&rule, &sent)?);
+    call.arguments = value.to_text();
+    let nothing = Object::default();
+    let evaluated =
+        P::evaluate_in(&rule, (&call, context), value.as_object().unwrap_or(&nothing), conditions);
+    Ok((call.arguments, evaluated))
+}
+
+fn canonical<'t, P: Policy>(rule: &P::Rule, text: &'t str) -> Result<Object<'t>, Refusal> {
+    let mut arguments = parse_arguments::<P>(rule, text)?;
+    P::canonicalize(rule, &mut arguments)?;
+    Ok(arguments)
 }
 
 #[expect(clippy::expect_used, reason = "only unit tests call this")]
@@ -51,7 +116,8 @@ pub(crate) fn decide<P: Policy>(config: &str, call: &Call) -> Result<(String, Te
     let tool = tools.into_iter().find(|tool| tool.name == call.tool);
     let rule = tool.ok_or_else(|| Refusal::new("TOOL_NOT_ALLOWED", "undeclared tool"))?.rule;
     let arguments = Module::<P>::canonicalize(rule.clone(), call.arguments.clone())?;
-    let terms = Module::<P>::evaluate(rule, Call { arguments: arguments.clone(), ..call.clone() })?;
+    let (rule, call) = (decode::<P>(&rule), Call { arguments: arguments.clone(), ..call.clone() });
+    let terms = P::evaluate(&rule, &call, &parse_arguments::<P>(&rule, &arguments)?)?;
     Ok((arguments, terms))
 }
 

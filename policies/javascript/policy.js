@@ -1,4 +1,5 @@
-// An example policy module in JavaScript: a few posts an hour, and a person for any with a link.
+// An example policy module in JavaScript: a few posts an hour, and a person for any with a link that
+// the user did not give.
 // The configuration is JSON. A thrown value is the error of the WIT function's result.
 
 const refusal = (code, field, message) => ({ code, field, message: `\`${field}\` ${message}` });
@@ -19,7 +20,7 @@ export const guest = {
     const rule = new TextEncoder().encode(JSON.stringify(readConfig(config)));
     const tool = { name: "post", action: "send", resource: "chat", risk: "medium", wide: false, secrets: [], rule };
     const budget = { name: "posts", window: { tag: "rolling", val: 3600 }, overrun: "deny", limits: [] };
-    return { tools: [tool], budgets: [budget], warnings: [] };
+    return { manifest: { tools: [tool], budgets: [budget], warnings: [] }, taskRules: [], extras: [] };
   },
 
   // `JSON.parse` rounds large numbers, so it is safe here only because both fields are strings.
@@ -32,17 +33,30 @@ export const guest = {
     return JSON.stringify({ channel: channel.replace(/^[#\s]+/, "").trim().toLowerCase(), message });
   },
 
-  evaluate(rule, call) {
+  decide(rule, call) {
+    const canonical = guest.canonicalize(rule, call.arguments);
     const { channels, postsAnHour } = JSON.parse(new TextDecoder().decode(rule));
-    const { channel, message } = JSON.parse(call.arguments);
-    if (!channels.includes(channel)) throw refusal("VALUE_NOT_ALLOWED", "channel", `must be one of ${channels}`);
+    const { channel, message } = JSON.parse(canonical);
+    if (!channels.includes(channel)) {
+      const objection = { refusal: refusal("VALUE_NOT_ALLOWED", "channel", `must be one of ${channels}`), rule: "channels" };
+      return { arguments: canonical, outcome: { tag: "err", val: objection } };
+    }
     const amount = { unit: "calls", scale: 0, steps: 1n };
-    return {
+    const terms = {
       risk: "medium",
       summary: `Post to #${channel}`,
-      ask: /:\/\/|www\./i.test(message) ? "the message has a link" : undefined,
       quorum: { count: 1, groups: [], userCounts: true },
       charges: [{ budget: "posts", owner: { tag: "agent" }, amount, limit: BigInt(postsAnHour) }],
     };
+    // The host looks each of these up in the call's task.
+    const links = message.split(/\s+/).filter((piece) => /:\/\/|www\./i.test(piece));
+    const need = (link) => ({ kind: "url", field: "message", spellings: [link], hasDomain: false, vouchedByApproval: true });
+    const conditions = { values: [], needs: links.map(need), setsMarks: [], asksAfter: [], extras: [] };
+    return { arguments: canonical, outcome: { tag: "ok", val: [terms, conditions] } };
   },
+
+  // `load` declares no tool that vouches, so the gate never asks.
+  vouch: () => [],
+
+  explain: () => [{ rule: "postsAnHour", verdict: { tag: "budget", val: "posts" } }],
 };

@@ -5,7 +5,7 @@ The configuration is JSON. `policy` holds the bindings that componentize-py make
 
 import json
 
-from componentize_py_types import Err
+from componentize_py_types import Err, Ok
 from policy import exports
 from policy.exports import guest as wit
 
@@ -17,7 +17,7 @@ def refusal(code: str, field: str, message: str) -> Err[wit.Refusal]:
 
 
 class Guest(exports.Guest):
-    def load(self, config: str) -> wit.Manifest:
+    def load(self, config: str) -> wit.Loaded:
         try:
             allowance = int(json.loads(config)["seats_a_week"])
         except (ValueError, KeyError, TypeError) as error:
@@ -30,7 +30,7 @@ class Guest(exports.Guest):
         )
         limits = [wit.Amount("seats", 0, allowance)]
         budget = wit.Budget("seats", wit.Window_Week("UTC"), wit.Overrun.DENY, limits)
-        return wit.Manifest([tool], [budget], [])
+        return wit.Loaded(wit.Manifest([tool], [budget], []), task_rules=[], extras=[])
 
     def canonicalize(self, rule: bytes, arguments: str) -> str:
         call = json.loads(arguments)
@@ -43,13 +43,27 @@ class Guest(exports.Guest):
             raise refusal("INVALID_ARGUMENTS", "count", "must be a whole number above zero")
         return json.dumps({"count": int(count), "row": row}, sort_keys=True, separators=(",", ":"))
 
-    def evaluate(self, rule: bytes, call: wit.Call) -> wit.Terms:
-        booking = json.loads(call.arguments)
+    def decide(self, rule: bytes, call: wit.Call, context: wit.Context) -> wit.Decision:
+        arguments = self.canonicalize(rule, call.arguments)
+        booking = json.loads(arguments)
         seats = wit.Amount("seats", 0, booking["count"])
-        return wit.Terms(
+        terms = wit.Terms(
             risk=wit.Risk.MEDIUM,
             summary=f"Book {booking['count']} seats in row {booking['row']}",
-            ask="the front row is kept for guests" if booking["row"] == "A" else None,
+            ask=None,
             quorum=wit.Quorum(count=1, groups=[], user_counts=True),
             charges=[wit.Charge("seats", wit.Owner_User(), seats, limit=int(rule))],
         )
+        front_row = wit.ValueAsk("row", "the front row is kept for guests")
+        values = [front_row] if booking["row"] == "A" else []
+        conditions = wit.Conditions(values, needs=[], sets_marks=[], asks_after=[], extras=[])
+        return wit.Decision(arguments, Ok((terms, conditions)))
+
+    def vouch(self, rule: bytes, call: wit.Call, output: str) -> list[wit.Fact]:
+        """`load` declares no tool that vouches, so the gate never asks."""
+        return []
+
+    def explain(
+        self, config: str, rule: bytes, call: wit.Call, context: wit.Context
+    ) -> list[wit.Check]:
+        return [wit.Check("seats_a_week", None, wit.Verdict_Budget("seats"), None)]

@@ -9,7 +9,7 @@ use std::path::Path;
 use std::time::Instant;
 
 use oncegate::{
-    Call, Caller, Clock, Code, Gate, ManualClock, PolicySource, Redemption, SystemClock,
+    Call, Caller, Clock, Code, Gate, ManualClock, NewTask, PolicySource, Redemption, SystemClock,
 };
 use oncegate_sandbox::{Limits, Sandbox};
 
@@ -26,6 +26,8 @@ const OTHERS: &str = "
     resource = 'r'
     risk = 'low'
     fields = { text = 'text' }";
+
+const VOUCHED_ORDER: &str = "order_id = { type = 'token', ask_unless_vouched = 'order' }";
 
 type Measure<'m> = (String, Box<dyn Fn() -> f64 + 'm>);
 
@@ -66,6 +68,7 @@ fn main() {
     let (many, texts) = (many_tools(&roomy), &init("texts", OTHERS).unwrap());
     let (large, rolling) =
         (init("large", &many).unwrap(), charged(&builder, &folder.path().join("rolling"), &roomy));
+    let vouching = init("tasks", &roomy.replace(r#"order_id = "token""#, VOUCHED_ORDER)).unwrap();
     let long = argument.map(|dir| builder.clone().open(dir).unwrap());
     let mut measures: Vec<Measure<'_>> = vec![
         measure("instance", || each_us(CALLS, || drop(module.instantiate().unwrap()))),
@@ -94,6 +97,7 @@ fn main() {
         let spend = move || each_us(20, || assert!(texts.authorize(&call).decision().is_allow()));
         measures.push(measure(&format!("authorize, {size}"), spend));
     }
+    measures.extend(in_tasks(&vouching));
     for (name, take) in (0..ROUNDS).flat_map(|_| &measures) {
         println!("{name}\t{}", take());
     }
@@ -107,6 +111,25 @@ fn measure<'m>(name: &str, take: impl Fn() -> f64 + 'm) -> Measure<'m> {
 
 fn refund() -> Call {
     Call::new(&Caller::new("alice", "bot").permissions(["*:*"]), "create_refund", REFUND)
+}
+
+/// Each call looks its order up among a task's facts, and each prompt's words are all different.
+fn in_tasks(gate: &Gate) -> [Measure<'_>; 2] {
+    let words =
+        |count: usize| Vec::from_iter((0..count).map(|number| format!("A{number:05}"))).join(" ");
+    let with_words = |count| NewTask::new(&refund().caller).prompt(words(count));
+    let full = gate.begin_task(&with_words(10_000)).unwrap().task;
+    assert_eq!(full.facts, 10_000);
+    let call = Call::new(&refund().caller, "create_refund", REFUND.replace("0018", "A00018"))
+        .task(full.task_id);
+    assert!(gate.check(&Call::new(&call.caller, &call.tool, &call.arguments)).asks.len() == 1);
+    let new = with_words(10_000 / "A00000 ".len());
+    [
+        measure("authorize, in a task", move || {
+            each_us(CALLS, || assert_eq!(gate.authorize(&call).decision().code, Code::Ok))
+        }),
+        measure("task begin", move || each_us(100, || drop(gate.begin_task(&new).unwrap()))),
+    ]
 }
 
 fn many_tools(policy: &str) -> String {

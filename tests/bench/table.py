@@ -159,6 +159,8 @@ def library():
         ("`redeem`, 64 callers", "redeem, 64 callers", "commit", None),
         ("`authorize` after a million records", "authorize, long log", "authorize", 1.3),
         ("`authorize`, 100,000 charges in its window", "authorize, rolling", "authorize", 1.3),
+        ("`authorize` in a task of 10,000 facts", "authorize, in a task", "authorize", 1.3),
+        ("`task begin` with a 10 KB prompt", "task begin", "authorize", 10),
     ]:
         if name in took:
             row(measure, took[name], " µs", took.get(floor), floor, f"at most {most}" * bool(most))

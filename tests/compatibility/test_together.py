@@ -34,7 +34,8 @@ def gates(tmp_path, database):
 @pytest.mark.parametrize("order", [1, -1], ids=["made by the release", "made today"])
 def test_each_reads_all_that_the_other_writes(gates, order):
     first, second = gates[::order]
-    first.init(REFUNDS)
+    # The release cannot run today's built-in module.
+    first.init(REFUNDS, "", "--module", ROOT / "tests/frozen/1/module.wasm")
     app, bot, bob = second.app_key(), first.agent_key(), second.key("bob", "approver")
     a, b = first.serve(), second.serve()
 
@@ -66,7 +67,7 @@ def test_each_reads_all_that_the_other_writes(gates, order):
     assert first.json("audit", "replay")["ok"] and second.json("audit", "replay")["ok"]
 
 
-@pytest.mark.parametrize("first_write", ["target", "ceiling"])
+@pytest.mark.parametrize("first_write", ["target", "ceiling", "task"])
 def test_the_release_fails_closed_from_the_first_write_that_needs_format_2(gates, first_write):
     old, new = gates
     app = old.init(REFUNDS).app_key()
@@ -76,6 +77,8 @@ def test_the_release_fails_closed_from_the_first_write_that_needs_format_2(gates
 
     if first_write == "target":
         assert current.post("/v1/issue", app, refund(1, target="staging", **ALICE)).status == 200
+    elif first_write == "task":
+        assert current.post("/v1/tasks", app, ALICE).status == 200
     else:
         new.key("reader", "executor", "--permission", "read:*")
     calls = [refund(18, token=token, agent="bot") for token in (spent, live)]
@@ -102,3 +105,14 @@ def test_a_rollback_under_the_release_outlives_the_first_start_of_today(gates):
     strict = old.json("policy", "rollback")["policy_version"]
     new.serve().stop()
     assert new.json("status")["policy_version"] == strict
+
+
+def test_a_watched_policy_keeps_its_module_so_that_the_release_can_still_run_it(gates):
+    old, new = gates
+    with (old.dir / "oncegate.toml").open("a") as settings:
+        settings.write('\n[server]\nwatch_policy = "../watched.toml"')
+    old.write("watched.toml", UNATTENDED + END)
+    running = old.serve()
+    new.serve().stop()
+    assert running.post("/v1/authorize", old.app_key(), refund(1, **ALICE)).status == 200
+    assert new.json("status")["outdated_module"]

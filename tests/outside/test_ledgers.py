@@ -43,7 +43,7 @@ def init(gate, url, policy):
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_ledger_suite_passes_unchanged(gate, kind):
     modules = "approvals attempts bounds budgets ceilings clocks erasure ledger proofs races"
-    modules += " secrets shipping simulation swaps targets tokens"
+    modules += " secrets shipping simulation swaps targets tasks tokens"
     suite = ["cargo", "test", "--locked", "--workspace", "--test", "product", "--", "--skip=sqlite"]
     with kind() as database:
         env = gate.env | {

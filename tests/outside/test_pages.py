@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from support.gate import ALICE, BINARY, LOGIN, PASSWORD, REFUNDS, eventually, refund
+from support.gate import ALICE, BINARY, LOGIN, MAIL, PASSWORD, REFUNDS, eventually, refund
 from support.people import QUIET, Person
 from support.receiver import webhook
 from support.wire import RECORDER, Wire
@@ -284,3 +284,15 @@ def test_a_proxy_on_a_laptop_serves_the_page_itself(gate, browser):
         bob.approve(wire.call("pay", text=str(number))["_meta"]["oncegate/decision"])
         assert not wire.call("pay", text=str(number))["isError"]
         wire.close()
+
+
+def test_a_request_says_in_plain_words_why_its_task_asks(desk):
+    desk.start(MAIL)
+    page = desk.enrol("alice").page
+    task = desk.server.post("/v1/tasks", desk.app, ALICE | {"title": "Invite <b>Kim</b>"})["key"]
+    call = {"tool": "send", "arguments": {"to": "lee@example.com"}}
+    page.goto(desk.server.post("/v1/propose", task, call)["approval_url"])
+    expect(page.locator("#task")).to_have_text("In the task Invite <b>Kim</b>")
+    reason = "you did not name this address (`to`), and no trusted tool returned it"
+    expect(page.locator(".facts")).to_contain_text(reason)
+    expect(page.locator("#answer")).to_contain_text("later calls in this task can go there unasked")

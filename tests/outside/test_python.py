@@ -15,7 +15,7 @@ from decimal import Decimal
 import pytest
 from pydantic import BaseModel, SecretStr
 
-from support.gate import ALICE, REFUNDS, ROOT, UNATTENDED, free_port, refund
+from support.gate import ALICE, MAIL, REFUNDS, ROOT, UNATTENDED, free_port, refund
 from support.packages import MEASURE
 
 BOOK = """
@@ -228,3 +228,39 @@ def test_a_langgraph_run_pauses_and_resumes_only_once_it_is_approved(oncegate, g
     assert (refunded, asked[0]) == ("refunded 18.00 CNY on order 0018", asked[1])
     assert "OVER_PER_CALL" in refused
     assert len(gate.audit("--code", "OK")) == 1
+
+
+@pytest.mark.parametrize("way", ["embedded", "remote"])
+def test_a_guarded_functions_return_value_vouches_in_its_task(oncegate, gate, way):
+    desk = oncegate.Gate.init(gate.dir, gate.write("p.toml", MAIL))
+    if way == "remote":
+        desk = oncegate.Gate.connect(gate.serve().url, gate.app_key())
+
+    class Contact(BaseModel):
+        email: str
+
+    circular = []
+    circular.append(circular)
+    results = [object(), circular, "x" * (5 << 20), [Contact(email="lee@example.com")]]
+    lazy = ({"email": "sam@example.com"} for _ in range(1))
+    returned = iter([*results, lazy])
+    contacts = desk.guard(tool="contacts")(lambda: next(returned))
+
+    @desk.guard
+    async def send(to: str):
+        return to
+
+    task = desk.begin_task(**ALICE, prompt="Write to kim@example.com \ud800 " + "x " * (3 << 20))
+    assert "only the first" in task.warning and task.key not in repr(task)
+    with oncegate.calling(task=task):
+        assert all(contacts() is result for result in results) and len(list(contacts())) == 1
+        for name in ["kim", "lee"]:
+            asyncio.run(send(f"{name}@example.com"))
+        with pytest.raises(oncegate.Pending) as pending:
+            asyncio.run(send("sam@example.com"))
+        assert pending.value.decision.asks[0]["why"] == "unvouched"
+        desk.say(task, "sam@example.com too")
+        asyncio.run(send("sam@example.com"))
+    assert [record["outcome"] for record in gate.audit() if "outcome" in record] == ["done"] * 8
+    desk.end_task(task)
+    assert desk.task(task)["state"] == "ended" and desk.tasks() == []

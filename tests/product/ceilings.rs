@@ -65,3 +65,17 @@ fn an_option_that_would_limit_nothing_is_named() {
     shell.run("key add a --role auditor --permission read:*").says("--permission limits nothing");
     shell.run("key add a --role approver --agent bot").expect(2).says("an executor or an issuer");
 }
+
+#[test]
+fn a_key_with_a_ceiling_has_no_say_in_a_task_whose_calls_may_have_any_permission() {
+    let desk = Desk::new(MAIL);
+    let spent = desk.authorize(&call("inbox", "").task(oncegate::STANDING_TASK)).intent_id.unwrap();
+    let standing = desk.gate.intent(spent).unwrap().task_id.unwrap();
+    let mut identity = oncegate::Identity::new("chat", [oncegate::Role::Executor]);
+    identity.permissions = vec!["send:chat".into()];
+    let limited = desk.gate.acting_as((&identity).into());
+    assert!(
+        limited.say(standing, "evil@example.com").is_err() && limited.end_task(standing).is_err()
+    );
+    assert_eq!(desk.gate.task(standing).unwrap().marks, ["secret"]);
+}

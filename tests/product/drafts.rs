@@ -237,3 +237,28 @@ fn agentdojo_users_calls_pass_and_no_injected_call_redeems_their_tokens() {
     }
     assert!(refused > 0);
 }
+
+#[test]
+fn a_draft_suggests_destinations_and_sources_only_in_comments() {
+    let text = serde_json::json!({"type": "string"});
+    let object = |properties| serde_json::json!({"type": "object", "properties": properties});
+    let people =
+        serde_json::json!({"type": "array", "items": object(serde_json::json!({"email": text}))});
+    let tools = serde_json::json!([
+        {"name": "send_mail", "inputSchema": object(serde_json::json!({"to": text, "body": text}))},
+        {"name": "list_staff", "outputSchema": object(serde_json::json!({"people": people}))},
+    ]);
+    let shell = Shell::new();
+    shell.write("tools.json", tools.to_string());
+    let draft = shell.run("policy draft --tools tools.json").expect(0).stdout;
+    for hint in [
+        r#"ask_unless_vouched = "address""#,
+        r#"links = "url""#,
+        r#"address = ["/people/*/email"]"#,
+    ] {
+        assert!(
+            draft.lines().find(|line| line.contains(hint)).unwrap().starts_with('#'),
+            "{draft}"
+        );
+    }
+}

@@ -69,7 +69,7 @@ fn a_file_that_is_no_policy_module_is_refused_with_what_it_is_and_the_active_one
     let bytes = |bytes: Vec<u8>| PolicySource::new("").module(bytes);
     let importing = WIT.replace("export guest;", "import now: func() -> u32; export guest;");
     let [next_core, next_wit] =
-        [&core_module("trap"), WIT].map(|text| text.replace("@1.0.0", "@2.0.0"));
+        [&core_module("trap"), WIT].map(|text| text.replace("@1.0.0", "@3.0.0"));
     let whole = component(&core_module("trap"), WIT).custom_module().unwrap().to_vec();
     for (source, cause) in [
         (bytes(b"[tools]".into()), "not a WebAssembly component"),
@@ -84,7 +84,7 @@ fn a_file_that_is_no_policy_module_is_refused_with_what_it_is_and_the_active_one
             component(&core_module("import"), &importing),
             "imports now, but a policy may import nothing",
         ),
-        (component(&next_core, &next_wit), "contract version oncegate:policy/guest@2.0.0"),
+        (component(&next_core, &next_wit), "contract version oncegate:policy/guest@3.0.0"),
         (component(&core_module("loop_in_load"), WIT), "limits.guest_fuel"),
     ] {
         assert_contains(&desk.gate.push_policy(&source).err().unwrap().to_string(), cause);

@@ -10,11 +10,12 @@ use crate::support::repository;
 
 const CRATES: [&str; 9] =
     ["core", "sandbox", "ledger", "gate", "api", "mcp", "server", "cli", "python"];
-const GATE_LAYERS: [&str; 12] = [
+const GATE_LAYERS: [&str; 13] = [
     "base",
     "settings",
     "model",
     "keys",
+    "vouching",
     "policy",
     "gate",
     "decision",

@@ -79,7 +79,11 @@ fn globs_from_shells_and_ignore_files_work() {
         &["secrets", "a/secrets/b", "keys/a", "node_modules/a/b", ".git/config", "build/a/b"],
         &["secrets.md", "a/keys/b", ".gitignore", "build"],
     );
-    refuses(&none_of("'/project', '/project/a', 'project'"), &[".", "a", "project/b"], &["a/b"]);
+    refuses(
+        &none_of("'/project', '/project/a', 'project'"),
+        &[".", "a", "a/b", "project/b"],
+        &["b"],
+    );
     refuses(&none_of("'/', '/project/'"), &["."], &["a"]);
     refuses(&none_of("'.env'"), &[".env ", ".env.", ".env::$DATA"], &[".env.d"]);
     refuses(
@@ -212,4 +216,26 @@ fn a_refusal_names_its_entry_unless_that_gives_a_secret_away() {
         "`p` is a value that the policy rules out with `**/.env`"
     );
     assert_eq!(message(r#"{"s":["abc"]}"#), "`s[0]` is a value that the policy rules out");
+}
+
+#[test]
+fn an_absolute_entry_closes_a_folder_inside_the_open_ones_and_empty_text_is_absent() {
+    let closed = "none_of = ['/project', '/project/secrets', '/project/a/*', '/project/**/keys']";
+    let inside = format!("v = {{ type = 'path', under = ['/project'], {closed} }}");
+    let anywhere = "v = { type = 'path', none_of = ['/home', '/home/kim/.ssh'] }";
+    let needed = "v = { type = 'text', optional = true, if_absent = 'refuse' }";
+    for (field, refused, allowed) in [
+        (
+            &*inside,
+            &["/project/secrets/x", "/project/a/b/c", "/project/x/keys/y"][..],
+            "/project/x/y",
+        ),
+        (anywhere, &["/home", "/home/kim/.ssh/config"], "/home/kim/notes"),
+        (needed, &["", " "], "x"),
+    ] {
+        let desk = Desk::new(&tool(field, ""));
+        let passes =
+            |value: &str| desk.gate.check(&call("t", &format!(r#"{{"v":"{value}"}}"#))).is_allow();
+        assert!(passes(allowed) && !refused.iter().any(|value| passes(value)), "{field}");
+    }
 }

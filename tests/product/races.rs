@@ -7,7 +7,7 @@ use oncegate::{Approver, Code};
 
 use crate::support::*;
 
-fn race<T: Send>(run: impl Fn(usize) -> T + Sync) -> Vec<T> {
+pub(crate) fn race<T: Send>(run: impl Fn(usize) -> T + Sync) -> Vec<T> {
     let start = Barrier::new(64);
     let (start, run) = (&start, &run);
     std::thread::scope(|scope| {

@@ -280,3 +280,56 @@ impl Ran {
 pub(crate) fn assert_contains(text: &str, part: &str) {
     assert!(text.contains(part), "no `{part}` in:\n{text}");
 }
+
+/// A read that vouches and marks, and two tools that need a vouched address.
+pub(crate) const MAIL: &str = "
+[tools.contacts]
+action = 'read'
+resource = 'contacts'
+risk = 'low'
+vouches = { address = ['/*/email'] }
+fields.query = { type = 'text', optional = true }
+
+[tools.inbox]
+action = 'read'
+resource = 'mail'
+risk = 'low'
+marks = ['secret']
+
+[tools.send]
+action = 'send'
+resource = 'mail'
+risk = 'medium'
+fields.to = { type = 'email', ask_unless_vouched = 'address' }
+fields.body = { type = 'text', optional = true, links = 'url' }
+
+[tools.post]
+action = 'send'
+resource = 'web'
+risk = 'medium'
+ask_after = ['secret']
+fields.n = { type = 'integer', optional = true }
+";
+
+/// Such as `unvouched to, mark secret`, or else the code.
+pub(crate) fn asks(decision: &Decision) -> String {
+    let asks = decision.asks.iter().map(|ask| {
+        let subject = ask.field.as_ref().or(ask.mark.as_ref()).or(ask.budget.as_ref());
+        format!("{} {}", ask.why, subject.map_or("", |subject| subject)).trim().to_owned()
+    });
+    Some(Vec::from_iter(asks).join(", "))
+        .filter(|asks| !asks.is_empty())
+        .unwrap_or(decision.code.to_string())
+}
+
+impl Desk {
+    pub(crate) fn begin(&self, prompt: &str) -> oncegate::TaskId {
+        self.gate.begin_task(&oncegate::NewTask::new(&alice()).prompt(prompt)).unwrap().task.task_id
+    }
+
+    /// Runs a call that needs no person, and settles it with `result`.
+    pub(crate) fn returns(&self, call: &Call, result: &str) -> oncegate::view::Intent {
+        let permit = self.gate.authorize(call).permit().unwrap();
+        self.gate.settle_with_result(permit.intent_id(), result).unwrap()
+    }
+}

@@ -86,3 +86,17 @@ fn sqlite_the_first_target_makes_the_ledger_format_2_and_a_copy_keeps_that() {
     assert_eq!(["ledger.sqlite", "copy.sqlite"].map(format), [2, 2]);
     shell.run("pending --ledger sqlite:copy.sqlite").says("staging");
 }
+
+#[test]
+fn an_approval_for_no_target_does_not_undo_a_rejection_on_one() {
+    let desk = Desk::new(REFUNDS);
+    let on_production = refund("18").target("production");
+    desk.gate.reject(desk.pending(&on_production), &oncegate::Approver::new("bob"), "").unwrap();
+    let token = desk.token(&refund("18"));
+    assert_eq!(desk.authorize(&on_production).code, Code::Rejected);
+    let on = |target| {
+        desk.gate.redeem(&redemption(&token, &refund("18")).target(target)).decision().code.clone()
+    };
+    assert_eq!([on("production"), on("staging")], [Code::Rejected, Code::Ok]);
+    assert_replays(&desk.gate);
+}

@@ -1,39 +1,65 @@
 //! Holds canonical arguments against their fields' limits.
 
+use super::findings::Findings;
 use super::lists::{self, Candidate};
 use super::matching::{host_matches, whole_match};
 use super::payments::{Payment, within_max_per_call};
 use super::place::{Currencies, Place, some_of};
-use super::{Absence, Field, Fields, Kind, Matcher, Money, Range, paths, spelling};
-use crate::{Decimal, Object, Refusal, Risk, Terms, Value, money};
+use super::{Absence, Field, Fields, Kind, Money, Range, links, needs, paths, spelling};
+use crate::{Conditions, Decimal, Need, Object, Refusal, Risk, Terms, Value, money};
+
+/// More than a call may have needs, so that one with too many asks.
+const LINKS_MAX: usize = 2048;
+
+/// What a call's fields may be charged for.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Costs<'f> {
+    /// For [`Payment::evaluate_in`] and for charging.
+    pub payments: Vec<Payment<'f>>,
+    /// Each budget that counts a list's items, with how many there are.
+    pub items: Vec<(&'f str, u64)>,
+}
 
 impl Fields {
-    /// Refuses a value outside its bounds, and makes `terms` ask for one that needs a person.
-    /// Returns the call's payments, for [`Payment::evaluate`] and for charging.
+    /// Refuses a value outside its bounds, and makes `terms` ask for one that needs a person. It
+    /// knows no task, so nothing is vouched. Returns the call's payments, for [`Payment::evaluate`]
+    /// and for charging.
     pub fn evaluate(
         &self,
         arguments: &Object<'_>,
         terms: &mut Terms,
     ) -> Result<Vec<Payment<'_>>, Refusal> {
-        let mut walk = Walk::new(terms);
+        let mut conditions = Conditions::default();
+        let costs = self.evaluate_in(arguments, terms, &mut conditions)?;
+        conditions.assume_no_task(terms);
+        Ok(costs.payments)
+    }
+
+    /// The same, but it leaves to the host, in `conditions`, what a task may vouch for. Stated limits
+    /// must have been filled in with [`Fields::with_stated`].
+    pub fn evaluate_in(
+        &self,
+        arguments: &Object<'_>,
+        terms: &mut Terms,
+        conditions: &mut Conditions,
+    ) -> Result<Costs<'_>, Refusal> {
+        let mut walk = Walk::new(terms, conditions);
         walk.object(self, arguments, &Place::Root)?;
-        Ok(walk.payments)
+        Ok(walk.costs)
     }
 }
 
 /// Whether one canonical value by itself is within its field's bounds.
 pub(super) fn evaluate_alone(field: &Field, name: &str, value: &Value<'_>) -> Result<(), Refusal> {
-    Walk::new(&mut Terms::new(Risk::Low, "")).value(
-        field,
-        value,
-        &Place::Member(&Place::Root, name),
-    )
+    let (mut terms, mut conditions) = (Terms::new(Risk::Low, ""), Conditions::default());
+    Walk::new(&mut terms, &mut conditions).value(field, value, &Place::Member(&Place::Root, name))
 }
 
 struct Walk<'f, 't> {
-    terms: &'t mut Terms,
+    found: Findings<'t>,
     currencies: Currencies<'f>,
-    payments: Vec<Payment<'f>>,
+    costs: Costs<'f>,
     /// Compiled once for all the items of a list.
     patterns: Vec<(&'f str, Option<regex_lite::Regex>)>,
     /// Inside a secret, naming an entry would give the value away.
@@ -41,9 +67,9 @@ struct Walk<'f, 't> {
 }
 
 impl<'f, 't> Walk<'f, 't> {
-    fn new(terms: &'t mut Terms) -> Self {
-        let (currencies, payments, patterns, secret_depth) = Default::default();
-        Self { terms, currencies, payments, patterns, secret_depth }
+    fn new(terms: &'t mut Terms, conditions: &'t mut Conditions) -> Self {
+        let (currencies, costs, patterns, secret_depth) = Default::default();
+        Self { found: Findings { terms, conditions }, currencies, costs, patterns, secret_depth }
     }
 
     fn object(
@@ -70,24 +96,35 @@ impl<'f, 't> Walk<'f, 't> {
         value: &Value<'_>,
         place: &Place<'_>,
     ) -> Result<(), Refusal> {
+        if !field.stated.is_empty() {
+            return Err(place.not_allowed("has a limit that its caller must state"));
+        }
         match value {
             // TOML cannot list null: `nullable` is how a policy allows it.
             Value::Null => return self.absent(field, place),
             Value::List(items) if items.is_empty() => self.absent(field, place)?,
+            Value::String(text) if text.trim().is_empty() => self.absent(field, place)?,
+            Value::Object(members) if members.iter().next().is_none() => {
+                self.absent(field, place)?
+            }
             _ => {}
         }
         self.secret_depth += usize::from(field.secret);
         self.own_bounds(field, value, place)?;
         self.lists(field, value, place)?;
+        if let (Some(kind), Value::String(text)) = (&field.links_as, value) {
+            self.links(kind, text, place);
+        }
         self.secret_depth -= usize::from(field.secret);
         Ok(())
     }
 
     fn absent(&mut self, field: &Field, place: &Place<'_>) -> Result<(), Refusal> {
+        let rule = (place, "if_absent");
         match field.if_absent {
             Absence::Pass => {}
-            Absence::Ask => self.terms.ask(place.say("has no value")),
-            Absence::Refuse => return Err(place.not_allowed("must have a value")),
+            Absence::Ask => self.found.ask_unless(rule, false, || "has no value".into()),
+            Absence::Refuse => self.found.require(rule, false, || "must have a value".into())?,
         }
         Ok(())
     }
@@ -98,27 +135,58 @@ impl<'f, 't> Walk<'f, 't> {
         value: &Value<'_>,
         place: &Place<'_>,
     ) -> Result<(), Refusal> {
-        if field.none_of.is_empty() && field.one_of.is_none() && field.ask_unless.is_none() {
-            return Ok(());
-        }
-        let candidate = Candidate::new(&field.kind, value);
-        let is_unlisted = |list: &&[Matcher]| lists::find(list, &candidate).is_none();
+        let (candidate, is_secret) = (Candidate::new(&field.kind, value), self.secret_depth > 0);
         if let Some(entry) = lists::find(&field.none_of, &candidate) {
-            return Err(place.not_allowed(match self.secret_depth {
-                0 => format!("is a value that the policy rules out with `{:.200}`", entry.text()),
-                _ => "is a value that the policy rules out".into(),
-            }));
+            let entry = (!is_secret).then(|| format!("{:.200}", entry.text()));
+            let with = entry.as_ref().map(|entry| format!(" with `{entry}`")).unwrap_or_default();
+            let refusal = place.not_allowed(format!("is a value that the policy rules out{with}"));
+            return Err(self.found.conditions.refuse("none_of", entry.as_deref(), refusal));
+        } else if !field.none_of.is_empty() {
+            self.found.pass(place, "none_of");
         }
-        if let Some(allowed) = field.one_of.as_deref().filter(is_unlisted) {
-            return Err(place.not_allowed(match self.secret_depth {
-                0 => format!("must be one of {}", some_of(allowed.iter().map(Matcher::text))),
-                _ => "is not one of the allowed values".into(),
-            }));
+        if let Some(allowed) = &field.one_of {
+            self.found.require(
+                (place, "one_of"),
+                lists::find(allowed, &candidate).is_some(),
+                || {
+                    let mut entries = Vec::from_iter(allowed.iter().map(|entry| entry.text()));
+                    entries.dedup();
+                    match is_secret {
+                        true => "is not one of the allowed values".into(),
+                        false => format!("must be one of {}", some_of(entries.into_iter())),
+                    }
+                },
+            )?;
         }
-        if field.ask_unless.as_deref().filter(is_unlisted).is_some() {
-            self.terms.ask(place.say("is not one of the values that pass without a person"));
+        let is_listed =
+            field.ask_unless.as_ref().map(|list| lists::find(list, &candidate).is_some());
+        match (is_listed, &field.vouched_as) {
+            (Some(false) | None, Some(kind)) => {
+                let need =
+                    needs::of_value(&field.kind, &value.to_plain_text(), kind, place.to_string());
+                self.need("ask_unless_vouched", need);
+            }
+            (Some(is_listed), _) => self.found.ask_unless((place, "ask_unless"), is_listed, || {
+                "is not one of the values that pass without a person".into()
+            }),
+            (None, None) => {}
         }
         Ok(())
+    }
+
+    fn links(&mut self, kind: &str, text: &str, place: &Place<'_>) {
+        let distinct = std::collections::BTreeSet::from_iter(links::links(text));
+        if distinct.is_empty() {
+            self.found.pass(place, "links");
+        }
+        for link in distinct.into_iter().take(LINKS_MAX) {
+            self.need("links", needs::of_link(link, kind, place.to_string()));
+        }
+    }
+
+    fn need(&mut self, rule: &str, need: Need) {
+        let need = Need { vouched_by_approval: self.secret_depth == 0, ..need };
+        self.found.conditions.need(self.found.terms, rule, need);
     }
 
     fn own_bounds(
@@ -127,61 +195,86 @@ impl<'f, 't> Walk<'f, 't> {
         value: &Value<'_>,
         place: &Place<'_>,
     ) -> Result<(), Refusal> {
-        let require = |holds: bool, predicate: &dyn Fn() -> String| match holds {
-            true => Ok(()),
-            false => Err(place.not_allowed(predicate())),
-        };
         let names = |names: &[String]| some_of(names.iter().map(String::as_str));
         match (&field.kind, value) {
             (Kind::Money(options), _) => self.money(field, options, value, place),
             (Kind::Integer(range) | Kind::Number(range), _) => self.number(range, value, place),
             (Kind::Token { pattern: Some(pattern) }, Value::String(text)) => {
-                require(self.matches(pattern, text), &|| format!("must match `{pattern:.200}`"))
+                self.pattern(pattern, text, place)
             }
             (Kind::Text { max_length: Some(max) }, Value::String(text)) => {
-                require(text.chars().count() as u64 <= *max, &|| {
+                let fits = text.chars().count() as u64 <= *max;
+                self.found.require((place, "max_length"), fits, || {
                     format!("is longer than {max} characters")
                 })
             }
             (Kind::Email { domains: Some(domains) }, Value::String(address)) => {
-                let domain = address.rsplit('@').next().unwrap_or_default();
-                require(host_matches(domains, domain, None), &|| {
+                let is_listed =
+                    host_matches(domains, address.rsplit('@').next().unwrap_or_default(), None);
+                self.found.require((place, "domains"), is_listed, || {
                     format!("must be an address at {}", names(domains))
                 })
             }
             (Kind::Url { hosts, schemes }, Value::String(text)) => {
                 let url = spelling::url(text).map_err(|cause| place.invalid(cause))?;
-                require(schemes.iter().any(|scheme| scheme == url.scheme()), &|| {
+                let is_listed = schemes.iter().any(|scheme| scheme == url.scheme());
+                self.found.require((place, "schemes"), is_listed, || {
                     format!("must use the scheme {}", names(schemes))
                 })?;
                 let Some(hosts) = hosts else { return Ok(()) };
-                let (host, port) =
-                    (url.host_str().unwrap_or_default(), url.port_or_known_default());
-                require(host_matches(hosts, host, port), &|| {
+                let is_listed = host_matches(
+                    hosts,
+                    url.host_str().unwrap_or_default(),
+                    url.port_or_known_default(),
+                );
+                self.found.require((place, "hosts"), is_listed, || {
                     format!("must be a URL on {}", names(hosts))
                 })
             }
             (Kind::Path { under, .. }, Value::String(path)) => {
                 if let Some(folders) = under {
-                    require(folders.iter().any(|folder| paths::is_under(path, folder)), &|| {
+                    let is_inside = folders.iter().any(|folder| paths::is_under(path, folder));
+                    self.found.require((place, "under"), is_inside, || {
                         format!("must be under {}", names(folders))
                     })?;
                 }
-                let Some(pattern) = &field.path_pattern else { return Ok(()) };
-                require(self.matches(pattern, path), &|| format!("must match `{pattern:.200}`"))
+                field
+                    .path_pattern
+                    .as_ref()
+                    .map_or(Ok(()), |pattern| self.pattern(pattern, path, place))
             }
-            (Kind::List { items: field, max_items }, Value::List(items)) => {
-                let max = max_items.unwrap_or(u64::MAX);
-                require(items.len() as u64 <= max, &|| format!("has more than {max} items"))?;
+            (Kind::List { items: item_field, max_items }, Value::List(items)) => {
+                let count = items.len() as u64;
+                if let Some(max) = max_items {
+                    self.found.require((place, "max_items"), count <= *max, || {
+                        format!("has more than {max} items")
+                    })?;
+                }
+                self.count_items(field, count);
                 let mut items = items.iter().enumerate();
-                items.try_for_each(|(i, item)| self.value(field, item, &Place::Item(place, i)))
+                items.try_for_each(|(i, item)| self.value(item_field, item, &Place::Item(place, i)))
             }
             (Kind::Object(fields), Value::Object(members)) => self.object(fields, members, place),
             (Kind::Either(choices), _) => match choices.choice_for(value) {
-                Some(choice) => self.value(choice, value, place),
+                Some(choice) => {
+                    // A lone value counts as a list of one would.
+                    for other in choices.iter().filter(|other| !std::ptr::eq(*other, choice)) {
+                        self.count_items(other, 1);
+                    }
+                    self.value(choice, value, place)
+                }
                 None => Err(place.invalid(choices.mismatch(value))),
             },
             _ => Ok(()),
+        }
+    }
+
+    fn count_items(&mut self, list: &'f Field, count: u64) {
+        for budget in list.item_budgets.iter().filter(|_| count > 0) {
+            match self.costs.items.iter_mut().find(|(name, _)| name == budget) {
+                Some((_, sum)) => *sum += count,
+                None => self.costs.items.push((budget, count)),
+            }
         }
     }
 
@@ -192,14 +285,20 @@ impl<'f, 't> Walk<'f, 't> {
         place: &Place<'_>,
     ) -> Result<(), Refusal> {
         let number = Decimal::from_value(value).map_err(|cause| place.invalid(cause))?;
-        if let Some(min) = range.min.as_ref().filter(|min| number < **min) {
-            return Err(place.not_allowed(format!("is below the minimum of {min}")));
+        if let Some(min) = &range.min {
+            self.found.require((place, "min"), number >= *min, || {
+                format!("is below the minimum of {min}")
+            })?;
         }
-        if let Some(max) = range.max.as_ref().filter(|max| number > **max) {
-            return Err(place.not_allowed(format!("is above the maximum of {max}")));
+        if let Some(max) = &range.max {
+            self.found.require((place, "max"), number <= *max, || {
+                format!("is above the maximum of {max}")
+            })?;
         }
-        if let Some(threshold) = range.ask_above.as_ref().filter(|limit| number > **limit) {
-            self.terms.ask(place.say(format!("is above {threshold}")));
+        if let Some(threshold) = &range.ask_above {
+            self.found.ask_unless((place, "ask_above"), number <= *threshold, || {
+                format!("is above {threshold}")
+            });
         }
         Ok(())
     }
@@ -216,18 +315,23 @@ impl<'f, 't> Walk<'f, 't> {
             .resolve(&options.currency)
             .and_then(|currency| options.amount(value, currency, &field.decimals))
             .map_err(|cause| place.invalid(cause))?;
-        within_max_per_call(options, &amount, "is", place)?;
+        within_max_per_call(options, &amount, "is", place, self.found.conditions)?;
         let same = |other: &&mut Payment<'f>| {
             std::ptr::eq(other.options, options) && other.amount.unit == amount.unit
         };
-        match self.payments.iter_mut().find(same) {
-            None => self.payments.push(Payment { field: place.to_string(), options, amount }),
+        match self.costs.payments.iter_mut().find(same) {
+            None => self.costs.payments.push(Payment { field: place.to_string(), options, amount }),
             Some(payment) if payment.amount.steps + amount.steps < money::STEPS_LIMIT => {
                 payment.amount.steps += amount.steps;
             }
             Some(_) => return Err(place.invalid("makes the call's total too large")),
         }
         Ok(())
+    }
+
+    fn pattern(&mut self, pattern: &'f str, text: &str, place: &Place<'_>) -> Result<(), Refusal> {
+        let is_match = self.matches(pattern, text);
+        self.found.require((place, "pattern"), is_match, || format!("must match `{pattern:.200}`"))
     }
 
     fn matches(&mut self, pattern: &'f str, text: &str) -> bool {

@@ -25,6 +25,10 @@ impl Choices {
         self.0.iter()
     }
 
+    pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut Field> {
+        self.0.iter_mut()
+    }
+
     pub(super) fn choice_for(&self, value: &Value<'_>) -> Option<&Field> {
         let kind = match value {
             Value::Null => return None,

@@ -6,20 +6,26 @@
 mod bounds;
 mod canonical;
 mod either;
+mod findings;
 mod fold;
+mod links;
 mod lists;
 mod matching;
+mod needs;
 mod paths;
 mod payments;
 mod place;
 mod spelling;
+mod stated;
 
 use serde::{Deserialize, Serialize};
 
+pub use bounds::Costs;
 pub use either::Choices;
 pub use lists::{List, Matcher, doubt_about_folder};
 pub use matching::{check_pattern, host_pattern};
 pub use payments::Payment;
+pub use stated::{Limit, Stated};
 
 use crate::money::{self, Decimals};
 use crate::{Amount, Decimal, Value};
@@ -57,6 +63,14 @@ pub struct Field {
     pub other_units: Vec<String>,
     /// For [`Kind::Path`]: a regular expression for the whole canonical path.
     pub path_pattern: Option<String>,
+    /// It needs a person unless its task vouches for it as this kind, or it is in `ask_unless`.
+    pub vouched_as: Option<String>,
+    /// For text: each link in it needs a person unless its task vouches for it as this kind.
+    pub links_as: Option<String>,
+    /// For [`Kind::List`]: the budgets that count its items.
+    pub item_budgets: Vec<String>,
+    /// The limits that each call's caller states. [`Fields::with_stated`] fills them in.
+    pub stated: Vec<(Limit, Stated)>,
 }
 
 /// What becomes of a call that gives a field no value.
@@ -233,6 +247,10 @@ impl Field {
             decimals: Decimals::Iso,
             other_units: Vec::new(),
             path_pattern: None,
+            vouched_as: None,
+            links_as: None,
+            item_budgets: Vec::new(),
+            stated: Vec::new(),
         }
     }
 

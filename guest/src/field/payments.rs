@@ -1,8 +1,9 @@
 //! What a call's money fields carry, held against their limits.
 
 use super::Money;
+use super::findings::Findings;
 use super::place::{Place, some_of};
-use crate::{Amount, Refusal, Terms};
+use crate::{Amount, Conditions, Refusal, Terms};
 
 /// What one money field carries in one currency. The items of a list are added up, so that
 /// splitting an amount evades no limit.
@@ -20,14 +21,28 @@ pub struct Payment<'f> {
 impl Payment<'_> {
     /// Holds the sum against `max_per_call` and `ask_above`.
     pub fn evaluate(&self, terms: &mut Terms) -> Result<(), Refusal> {
+        self.evaluate_in(terms, &mut Conditions::default())
+    }
+
+    /// The same, and it notes in `conditions` which rule asked or refused.
+    pub fn evaluate_in(
+        &self,
+        terms: &mut Terms,
+        conditions: &mut Conditions,
+    ) -> Result<(), Refusal> {
         let place = Place::Member(&Place::Root, &self.field);
-        within_max_per_call(self.options, &self.amount, "adds up to", &place)?;
+        within_max_per_call(self.options, &self.amount, "adds up to", &place, conditions)?;
+        let mut found = Findings { terms, conditions };
+        if self.options.max_per_call.is_some() {
+            found.pass(&place, "max_per_call");
+        }
         if let Some(thresholds) = &self.options.ask_above {
-            match self.amount.limit_among(thresholds) {
-                Some(limit) if self.amount.steps <= limit.steps => {}
-                Some(limit) => terms.ask(place.say(format!("is above {limit}"))),
-                None => terms.ask(place.say("is in a currency that has no threshold")),
-            }
+            let threshold = self.amount.limit_among(thresholds);
+            let is_within = threshold.is_some_and(|limit| self.amount.steps <= limit.steps);
+            found.ask_unless((&place, "ask_above"), is_within, || match threshold {
+                Some(limit) => format!("is above {limit}"),
+                None => "is in a currency that has no threshold".into(),
+            });
         }
         Ok(())
     }
@@ -45,15 +60,17 @@ pub(super) fn within_max_per_call(
     amount: &Amount,
     verb: &str,
     place: &Place<'_>,
+    conditions: &mut Conditions,
 ) -> Result<(), Refusal> {
     let Some(limits) = &options.max_per_call else { return Ok(()) };
-    match amount.limit_among(limits) {
-        Some(limit) if amount.steps <= limit.steps => Ok(()),
-        Some(limit) => Err(place
-            .refuse("OVER_PER_CALL", format!("{verb} more than {limit}, the limit for one call"))),
+    let refusal = match amount.limit_among(limits) {
+        Some(limit) if amount.steps <= limit.steps => return Ok(()),
+        Some(limit) => place
+            .refuse("OVER_PER_CALL", format!("{verb} more than {limit}, the limit for one call")),
         None => {
             let units = some_of(limits.iter().map(|limit| limit.unit.as_str()));
-            Err(place.not_allowed(format!("must be in a currency that has a limit: {units}")))
+            place.not_allowed(format!("must be in a currency that has a limit: {units}"))
         }
-    }
+    };
+    Err(conditions.refuse("max_per_call", None, refusal))
 }

@@ -6,14 +6,17 @@ use std::time::Duration;
 use base64::Engine;
 use http::{Method, StatusCode, header};
 use oncegate::audit::{Entry, Source};
-use oncegate::{Digest, Error, Gate, Identity, PolicySource, Result};
+use oncegate::{
+    Digest, Error, Gate, Identity, Outcome, PolicySource, RESULT_BYTES_MAX, Result, view,
+};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::context::Context;
-use crate::operations::{GetPolicyFiles, ListCheckpoints, ListEntries};
+use crate::operations::{GetPolicyFiles, ListCheckpoints, ListEntries, Settle};
 use crate::problem::{PROBLEM_MEDIA_TYPE, Problem};
 use crate::route::{Kind, Operation};
-use crate::wire::{After, Nothing};
+use crate::wire::{After, Nothing, Settlement, ToolResult};
 
 /// Long enough for a large module to compile.
 const TIMEOUT: Duration = Duration::from_secs(300);
@@ -57,6 +60,25 @@ impl Connection {
             Way::Local(context) => context.gate.fingerprint(text),
             Way::Remote { key, .. } => Digest::of_parts(&[key.as_bytes(), text.as_bytes()]),
         }
+    }
+
+    /// Settles an intent. A `result` that the gate would refuse is left out, and the answer says so,
+    /// since the call has run whatever its result is like.
+    pub fn settle(&self, id: &str, outcome: Outcome, result: Option<&str>) -> Result<view::Intent> {
+        let settle = |result| self.send::<Settle>(id, Settlement { outcome, result });
+        let Some(text) = result.filter(|_| outcome == Outcome::Done) else { return settle(None) };
+        let cause =
+            match (text.len() <= RESULT_BYTES_MAX).then(|| RawValue::from_string(text.into())) {
+                None => format!("it is larger than {RESULT_BYTES_MAX} bytes"),
+                Some(Err(_)) => "it is not JSON".into(),
+                Some(Ok(raw)) => match settle(Some(ToolResult(raw))) {
+                    Err(Error::TooLarge(cause)) => cause,
+                    settled => return settled,
+                },
+            };
+        let mut settled = settle(None)?;
+        settled.warning = Some(format!("the result vouches for nothing: {cause}"));
+        Ok(settled)
     }
 
     /// Carries out an operation. `id` is its path's parameter, if it has one.
@@ -143,4 +165,10 @@ pub fn explain(error: reqwest::Error) -> String {
     let error = error.without_url();
     let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
     causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
+/// As much of a prompt as a gate reads, and a little more, so that it says that there was more.
+pub fn prompt_to_send(mut prompt: String) -> String {
+    prompt.truncate(prompt.floor_char_boundary(RESULT_BYTES_MAX + 8));
+    prompt
 }

@@ -11,7 +11,7 @@ mod problem;
 mod route;
 pub mod wire;
 
-pub use connection::{Connection, explain};
+pub use connection::{Connection, explain, prompt_to_send};
 pub use context::{Context, request_url};
 pub use handlers::intents::{intent_id, visible_to};
 pub use openapi::document as openapi;

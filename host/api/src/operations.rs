@@ -8,7 +8,7 @@ use oncegate::{
 };
 
 use crate::context::Context;
-use crate::handlers::{admin, calls, intents, log};
+use crate::handlers::{admin, calls, intents, log, tasks};
 use crate::route::{CallOperation, Kind, Operation, Route, Visitor, decision_status};
 use crate::wire::*;
 
@@ -141,6 +141,18 @@ operations! {
     Reject: POST "/v1/intents/{id}/reject", [Approver], intents::reject, Rejection => Decision;
     /// Records what came of a call; only `failed` returns its charge
     Settle: POST "/v1/intents/{id}/settle", [Executor, Operator], intents::settle, Settlement => view::Intent;
+    /// Says what `check` would say, with each rule that the call met and its line in the policy
+    Explain: POST "/v1/explain", [Operator], calls::explain, CallRequest => view::Explanation;
+    /// Begins a task, whose key is shown this once
+    BeginTask: POST "/v1/tasks", [Issuer, Executor], tasks::begin, TaskRequest => view::BegunTask;
+    /// Tells a task a later message of its user's
+    Say: POST "/v1/tasks/{id}/say", [Issuer, Executor], tasks::say, Message => view::Task;
+    /// Ends a task, which voids its open intents and its key
+    EndTask: POST "/v1/tasks/{id}/end", [Issuer, Executor, Operator], tasks::end, Nothing => view::Task;
+    /// Shows one task
+    GetTask: GET "/v1/tasks/{id}", [Issuer, Executor, Operator, Auditor], tasks::get, Nothing => view::Task;
+    /// Lists tasks, oldest first
+    ListTasks: GET "/v1/tasks", [Operator, Auditor], tasks::list, TaskQuery => Page<view::Task>;
     /// Voids one open intent
     Revoke as Brake: POST "/v1/intents/{id}/revoke", [Operator], intents::revoke, Nothing => Revoked;
     /// Voids all open intents of a user, of an agent, or of everyone

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use oncegate::{Digest, Identity, IntentId, Outcome, Report, Time, view};
+use oncegate::{Digest, Identity, IntentId, Outcome, Report, TaskId, Time, view};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -39,6 +39,10 @@ inputs! {
         /// Where the call will run. The approver sees it, and the approval is good nowhere else.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub target: Option<String>,
+        /// The id of the task that the call belongs to, or `standing` for the one that its user and
+        /// agent keep until it is ended.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub task: Option<String>,
         /// A shorter life for the token, in seconds.
         #[serde(default, deserialize_with = "whole")]
         pub ttl: Option<u64>,
@@ -75,6 +79,50 @@ inputs! {
     pub struct Settlement {
         /// The first one is final.
         pub outcome: Outcome,
+        /// With `done`, what the tool returned, as any JSON value. It may vouch for values in the
+        /// call's task, and is not stored.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub result: Option<ToolResult>,
+    }
+
+    /// A conversation that is about to begin.
+    #[derive(Default)]
+    pub struct TaskRequest {
+        /// The person on whose behalf the agent acts.
+        pub user: String,
+        /// The agent.
+        pub agent: String,
+        /// Those of its key, and the most that any of its calls has.
+        pub permissions: Option<Vec<String>>,
+        /// Facts that each of its calls carries.
+        pub attributes: Option<BTreeMap<String, String>>,
+        /// What the user typed. Its words are vouched, and it is not stored.
+        pub prompt: Option<String>,
+        /// A heading for approvers.
+        pub title: Option<String>,
+        /// How many seconds it lives past its last use.
+        #[serde(default, deserialize_with = "whole")]
+        pub ttl: Option<std::num::NonZeroU32>,
+    }
+
+    /// A later message of a task's user.
+    pub struct Message {
+        /// What they typed. Its words are vouched, and it is not stored.
+        pub prompt: String,
+    }
+
+    /// Which tasks.
+    #[derive(Default)]
+    pub struct TaskQuery {
+        /// Only this user's.
+        pub user: Option<String>,
+        /// Only this agent's.
+        pub agent: Option<String>,
+        /// Those that are over too.
+        #[serde(default)]
+        pub all: bool,
+        /// The `next` of the page before.
+        pub after: Option<TaskId>,
     }
 
     /// Exactly one of these.
@@ -263,5 +311,20 @@ impl JsonSchema for Arguments {
 
     fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
         schemars::json_schema!({"type": ["object", "string", "null"], "additionalProperties": true})
+    }
+}
+
+/// What a tool returned, as the very text that was sent. Only the gate parses it.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct ToolResult(pub(crate) Box<RawValue>);
+
+impl JsonSchema for ToolResult {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "ToolResult".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({"description": "Any JSON value."})
     }
 }

@@ -10,7 +10,9 @@ use crate::commands::calls::CallCommand;
 use crate::commands::intents::IntentCommand;
 use crate::commands::policies::PolicyCommand;
 use crate::commands::state::{Init, LedgerCommand, StateCommand};
-use crate::commands::{backtest::Backtest, mcp::Mcp, serve::Serve, upgrade::Upgrade};
+use crate::commands::{
+    backtest::Backtest, mcp::Mcp, serve::Serve, tasks::TaskCommand, upgrade::Upgrade,
+};
 use crate::options::GlobalOptions;
 
 /// A gate between AI agents and their tools: each approval is good for one exact call, once.
@@ -41,7 +43,7 @@ impl Cli {
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
-    /// Watch a throw-away gate decide a refund desk's and an office assistant's calls
+    /// Watch a throw-away gate decide the calls of three example agents
     Demo,
     /// Make a gate: its keys, its ledger and its first policy
     Init(Init),
@@ -55,6 +57,9 @@ pub(crate) enum Command {
     Intent(IntentCommand),
     #[command(flatten)]
     State(StateCommand),
+    /// Begin, end and look at tasks: the conversations that calls belong to
+    #[command(subcommand)]
+    Task(TaskCommand),
     /// Write, test, ship and roll back policies
     #[command(subcommand)]
     Policy(Policy),

@@ -34,7 +34,9 @@ fn main() -> ExitCode {
 
 fn run(cli: &Cli, out: Output) -> anyhow::Result<Status> {
     use arguments::Policy;
-    use commands::{access, audit, backtest, calls, intents, mcp, policies, serve, state, upgrade};
+    use commands::{
+        access, audit, backtest, calls, intents, mcp, policies, serve, state, tasks, upgrade,
+    };
     let options = &cli.options;
     match &cli.command {
         Command::Demo => author::demo::run(out),
@@ -44,6 +46,7 @@ fn run(cli: &Cli, out: Output) -> anyhow::Result<Status> {
         Command::Call(command) => calls::run(options, command, out),
         Command::Intent(command) => intents::run(options, command, out),
         Command::State(command) => state::run(&options.connect()?, command, out),
+        Command::Task(command) => tasks::run(options, command, out),
         Command::Policy(Policy::Operate(command)) => policies::run(options, command, out),
         Command::Policy(Policy::Backtest(arguments)) => backtest::run(options, arguments, out),
         Command::Policy(Policy::Shadow(arguments)) => backtest::shadow(options, arguments, out),

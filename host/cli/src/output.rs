@@ -17,6 +17,14 @@ pub(crate) enum Status {
 }
 
 impl Status {
+    pub(crate) fn of(decision: &Decision) -> Self {
+        match decision.verdict {
+            Verdict::Allow => Self::Success,
+            Verdict::Deny => Self::Refused,
+            Verdict::Pending => Self::Pending,
+        }
+    }
+
     pub(crate) fn passed(passed: bool) -> Self {
         if passed { Self::Success } else { Self::Refused }
     }
@@ -45,11 +53,7 @@ impl Output {
 
     pub(crate) fn decision(self, decision: &Decision) -> Result<Status> {
         self.show(decision, || describe(decision))?;
-        Ok(match decision.verdict {
-            Verdict::Allow => Status::Success,
-            Verdict::Deny => Status::Refused,
-            Verdict::Pending => Status::Pending,
-        })
+        Ok(Status::of(decision))
     }
 
     pub(crate) fn error(self, error: &anyhow::Error) -> Status {
@@ -112,7 +116,7 @@ pub(crate) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-fn describe(decision: &Decision) -> Vec<String> {
+pub(crate) fn describe(decision: &Decision) -> Vec<String> {
     let remaining =
         decision.remaining.iter().map(|r| format!("{} {} of {}", r.amount, r.unit, r.budget));
     let remaining = Some(remaining.collect::<Vec<_>>().join(", ")).filter(|text| !text.is_empty());

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Caller, Digest, Time, words};
+use crate::{Caller, Digest, TaskId, Time, words};
 
 words! {
     /// What a credential may do.
@@ -50,6 +50,9 @@ pub struct Identity {
     /// For an executor or an issuer, the only agents for which it may speak, if there are any.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub agents: Vec<String>,
+    /// For a task's key, the only task in which it can call.
+    #[serde(skip)]
+    pub task: Option<TaskId>,
 }
 
 impl Identity {

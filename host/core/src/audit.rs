@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Action, Approval, Assertion, Caller, Code, Debit, Decision, Digest, Identity, Intent, IntentId,
-    JsonText, Outcome, Passkey, Risk, Time, Verdict, words,
+    JsonText, NeedRecord, Outcome, Passkey, Risk, TaskId, Time, Verdict, words,
 };
 
 words! {
@@ -56,6 +56,12 @@ words! {
         PasskeyAdd = "passkey_add",
         /// Personal data was erased.
         Erase = "erase",
+        /// A task began.
+        TaskBegin = "task_begin",
+        /// A task's user said more.
+        TaskSay = "task_say",
+        /// A task was ended.
+        TaskEnd = "task_end",
     }
 }
 
@@ -72,6 +78,9 @@ pub struct Record {
     /// The intent concerned. A refused proposal gets an id too.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub intent_id: Option<IntentId>,
+    /// The task concerned.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task_id: Option<TaskId>,
     /// The tool that was called.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tool: Option<String>,
@@ -99,6 +108,15 @@ pub struct Record {
     /// What was charged or, by a failed outcome, returned.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub charges: Vec<Debit>,
+    /// The marks that were set.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub marks: Vec<String>,
+    /// How many facts it vouched for, if any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub facts: Option<u32>,
+    /// For an activation: it changed what tools mark or vouch for.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub changes_task_rules: bool,
     /// What was settled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outcome: Option<Outcome>,
@@ -166,6 +184,12 @@ pub struct Personal {
     /// The arguments at fault, or those that differ.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub fields: Vec<String>,
+    /// Each value that had to be vouched for, with the record that did.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub needs: Vec<NeedRecord>,
+    /// A task's title.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
     /// The token life that was asked for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ttl: Option<u64>,
@@ -203,6 +227,10 @@ impl Record {
             ts,
             event,
             intent_id: None,
+            task_id: None,
+            marks: Vec::new(),
+            facts: None,
+            changes_task_rules: false,
             tool: None,
             action: None,
             resource: None,
@@ -248,6 +276,7 @@ impl Record {
     /// Ties the record to `intent`, keeping what it already says of the call.
     pub fn set_intent(&mut self, intent: &Intent) {
         self.intent_id = Some(intent.id);
+        self.task_id = self.task_id.or(intent.task_id());
         self.tool.get_or_insert_with(|| intent.tool.clone());
         self.action.get_or_insert(intent.action);
         self.resource.get_or_insert_with(|| intent.resource.clone());

@@ -55,7 +55,12 @@ impl<'c> Balances<'c> {
     }
 }
 
-impl Shortfall<'_> {
+impl<'c> Shortfall<'c> {
+    /// The budget's name.
+    pub fn budget(&self) -> &'c str {
+        &self.charge.debit.budget
+    }
+
     /// The code with which it refuses a call.
     pub fn code(&self) -> Code {
         if is_daily(self.charge) { Code::OverDailyCap } else { Code::OverBudget }

@@ -81,6 +81,8 @@ codes! {
     TtlTooLong = "TTL_TOO_LONG",
     /// The agent has too many requests waiting for a person.
     TooManyPending = "TOO_MANY_PENDING",
+    /// The task is unknown, is over, or is another user's or agent's.
+    InvalidTask = "INVALID_TASK",
     /// The policy module failed or broke the contract.
     PolicyFault = "POLICY_FAULT",
     /// The ledger or the signer failed.
@@ -97,6 +99,8 @@ impl Code {
             }
             Self::UnschemedField | Self::InvalidArguments => true,
             Self::OverPerCall | Self::ValueNotAllowed => true,
+            // It is younger than the first contract, whose modules may have a code of that name.
+            Self::InvalidTask => true,
             _ => false,
         }
     }

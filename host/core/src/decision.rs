@@ -3,7 +3,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Code, Debit, Decimal, Digest, IntentId, JsonText, Risk, Time, words};
+use crate::{Code, Debit, Decimal, Digest, IntentId, JsonText, Reason, Risk, Time, words};
 
 words! {
     /// The answer in one word.
@@ -31,6 +31,15 @@ pub struct Decision {
     /// The argument at fault.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub field: Option<String>,
+    /// For a refusal, the policy's rule that caused it, such as `none_of`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule: Option<String>,
+    /// The entry of that rule that matched, or the budget that has no room.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub entry: Option<String>,
+    /// For a pending call, each reason for which it needs a person.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub asks: Vec<Reason>,
     /// For a mismatch, the arguments that differ from what was approved.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub fields: Vec<String>,
@@ -103,6 +112,9 @@ impl Decision {
             code,
             message: message.into(),
             field: None,
+            rule: None,
+            entry: None,
+            asks: Vec::new(),
             fields: Vec::new(),
             same_attempt: false,
             risk: None,

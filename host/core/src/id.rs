@@ -70,6 +70,10 @@ hex_id!(
     18
 );
 hex_id!(
+/// Names one task. It is made like an [`IntentId`].
+TaskId, 18
+);
+hex_id!(
     /// A SHA-256 or an HMAC-SHA-256.
     Digest,
     32
@@ -94,6 +98,18 @@ impl IntentId {
     pub fn time(self) -> Time {
         let [a, b, c, d, e, f, ..] = self.0;
         Time::from_unix_ms(i64::from_be_bytes([0, 0, a, b, c, d, e, f]))
+    }
+}
+
+impl TaskId {
+    /// The id for a task that begins at `time`.
+    pub fn new(time: Time, random: [u8; 12]) -> Self {
+        Self(IntentId::new(time, random).0)
+    }
+
+    /// When the task began.
+    pub fn time(self) -> Time {
+        IntentId(self.0).time()
     }
 }
 

@@ -1,64 +1,7 @@
-use std::collections::BTreeMap;
-
-use serde::{Deserialize, Serialize};
-
 use crate::{
-    Action, Approval, Code, Debit, Decimal, Digest, IntentId, JsonText, Quorum, Risk, Time, words,
+    Action, Approval, Caller, Code, Debit, Decimal, Digest, IntentId, JsonText, Quorum, Reason,
+    Risk, TaskId, TaskLink, Time, words,
 };
-
-/// Who a call is for. It comes from a credential or a trusted application, never from the model.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Caller {
-    /// The person on whose behalf the agent acts.
-    pub user: String,
-    /// The agent that makes the call.
-    pub agent: String,
-    /// What the user may touch, as `action:resource`.
-    pub permissions: Vec<String>,
-    /// Facts that a policy may use, such as a customer's tier.
-    pub attributes: BTreeMap<String, String>,
-}
-
-impl Caller {
-    /// `agent`, acting for `user`, who has no permissions yet.
-    pub fn new(user: impl Into<String>, agent: impl Into<String>) -> Self {
-        Self { user: user.into(), agent: agent.into(), ..Self::default() }
-    }
-
-    /// Adds permissions.
-    #[must_use]
-    pub fn permissions(mut self, permissions: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.permissions.extend(permissions.into_iter().map(Into::into));
-        self
-    }
-
-    /// Adds an attribute.
-    #[must_use]
-    pub fn attribute(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        self.attributes.insert(name.into(), value.into());
-        self
-    }
-
-    /// The key under which the same call (user, agent, tool, hash and target) is found again.
-    pub fn call_key_on(&self, target: Option<&str>, tool: &str, args_hash: &Digest) -> Digest {
-        let key = self.call_key(tool, args_hash);
-        match target {
-            Some(target) => Digest::of_parts(&[&key.0, target.as_bytes()]),
-            None => key,
-        }
-    }
-
-    /// [`Caller::call_key_on`] for a call with no target.
-    pub fn call_key(&self, tool: &str, args_hash: &Digest) -> Digest {
-        Digest::of_parts(&[
-            self.user.as_bytes(),
-            self.agent.as_bytes(),
-            tool.as_bytes(),
-            &args_hash.0,
-        ])
-    }
-}
 
 words! {
     /// What came of a call that ran.
@@ -143,6 +86,8 @@ pub struct Intent {
     pub tool: String,
     /// The only place where it may run, if it names one.
     pub target: Option<String>,
+    /// The conversation that it belongs to.
+    pub task: Option<TaskLink>,
     /// The tool's action.
     pub action: Action,
     /// The tool's resource.
@@ -163,6 +108,10 @@ pub struct Intent {
     pub summary: String,
     /// Why a person was asked, if one was.
     pub ask: Option<String>,
+    /// Each reason that they were shown.
+    pub asks: Vec<Reason>,
+    /// Whether their approval also vouches for its values, for the rest of its task.
+    pub approval_vouches: bool,
     /// Who must agree.
     pub quorum: Quorum,
     /// Who has, each person once.
@@ -190,7 +139,7 @@ impl Intent {
             .chain([&self.summary])
             .chain(&self.ask);
         let arguments = self.arguments.as_ref().map_or(0, |text| text.as_str().len());
-        512 + arguments + texts.map(String::len).sum::<usize>()
+        512 + 128 * self.asks.len() + arguments + texts.map(String::len).sum::<usize>()
     }
 
     /// Whether all that it said of anyone has been erased. No call has a user without a name.
@@ -200,7 +149,17 @@ impl Intent {
 
     /// The key under which its call is found again.
     pub fn call_key(&self) -> Digest {
-        self.caller.call_key_on(self.target.as_deref(), &self.tool, &self.args_hash)
+        self.call_key_on(self.target.as_deref())
+    }
+
+    /// The key of its call as an executor shows it, on a target that it may have left open.
+    pub fn call_key_on(&self, target: Option<&str>) -> Digest {
+        TaskId::scope(self.task_id(), self.caller.call_key_on(target, &self.tool, &self.args_hash))
+    }
+
+    /// The id of its task.
+    pub fn task_id(&self) -> Option<TaskId> {
+        self.task.as_ref().map(|task| task.id)
     }
 
     /// Whether the approvals so far satisfy `quorum`.

@@ -8,13 +8,16 @@ pub mod arguments;
 mod assessment;
 mod audit;
 mod balances;
+mod caller;
 mod code;
 mod decision;
 mod entry;
 mod id;
 mod intent;
 mod policy;
+mod reason;
 mod schema;
+mod task;
 mod time;
 
 pub use access::{ApiKey, Assertion, HeldPasskey, Identity, Passkey, Person, Role};
@@ -23,16 +26,19 @@ pub use arguments::JsonText;
 pub use assessment::{Ask, Assessment, assess};
 pub use audit::{Event, Personal, Record};
 pub use balances::{Balances, Shortfall};
+pub use caller::Caller;
 pub use code::Code;
 pub use decision::{Decision, Remaining, Verdict};
 pub use entry::Entry;
-pub use id::{Digest, IntentId, OwnerKey, ParseIdError};
-pub use intent::{Caller, Intent, Outcome, State};
+pub use id::{Digest, IntentId, OwnerKey, ParseIdError, TaskId};
+pub use intent::{Intent, Outcome, State};
 pub use policy::{
     Action, Budget, CALLS_UNIT, Charge, Debit, Diagnostic, Manifest, Overrun, Risk, Terms, Tool,
     Window,
 };
+pub use reason::{Reason, Why, reasons_in_words};
 pub use rust_decimal::Decimal;
+pub use task::{FactKey, Need, NeedRecord, Task, TaskFacts, TaskLink, TaskRule};
 pub use time::Time;
 
 /// Declares an enum whose variants are single words in JSON and in messages.

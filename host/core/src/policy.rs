@@ -8,7 +8,7 @@ use jiff::ToSpan;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Decimal, OwnerKey, Quorum, Time, words};
+use crate::{Decimal, Need, OwnerKey, Quorum, TaskRule, Time, words};
 
 /// The unit of a budget that counts calls.
 pub const CALLS_UNIT: &str = "calls";
@@ -61,6 +61,9 @@ pub struct Manifest {
     pub tools: BTreeMap<String, Tool>,
     /// The budgets that calls may charge, by name.
     pub budgets: BTreeMap<String, Budget>,
+    /// By tool, for those that have to do with tasks or targets.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub task_rules: BTreeMap<String, TaskRule>,
     /// For the author.
     #[serde(skip)]
     pub warnings: Vec<Diagnostic>,
@@ -91,6 +94,11 @@ impl Tool {
     /// Whether it may run while the gate is frozen.
     pub fn only_reads(&self) -> bool {
         self.action == Action::Read && !self.wide
+    }
+
+    /// Whether each of its calls needs a person, whatever the arguments.
+    pub fn always_asks(&self) -> bool {
+        self.wide || self.risk >= Risk::High
     }
 
     /// Whether one of `permissions` is its `action:resource`. Either half may be `*`.
@@ -186,14 +194,28 @@ pub struct Diagnostic {
 pub struct Terms {
     /// At least the tool's.
     pub risk: Risk,
+    /// The tool's own.
+    pub declared_risk: Risk,
     /// A heading for approvers.
     pub summary: String,
     /// Whether the tool is wide.
     pub wide: bool,
     /// Why the module wants a person, if it does.
     pub module_asks: Option<String>,
+    /// Each field whose value needs a person, and why.
+    pub values: Vec<(String, String)>,
+    /// The values that need a person unless they are vouched.
+    pub needs: Vec<Need>,
+    /// Whether the tool's result may vouch for values.
+    pub result_vouches: bool,
+    /// The marks that it sets when it is spent.
+    pub sets_marks: Vec<String>,
+    /// The marks after which it needs a person.
+    pub asks_after: Vec<String>,
     /// Who must agree when a person is needed.
     pub quorum: Quorum,
+    /// From this risk on, they must sign with passkeys.
+    pub passkeys_from: Option<Risk>,
     /// One for each counter.
     pub charges: Vec<Charge>,
 }

@@ -1,8 +1,8 @@
-use oncegate_core::{Decision, IntentId, Outcome};
+use oncegate_core::{Decision, IntentId, Outcome, TaskId};
 
 use crate::base::Result;
 use crate::gate::Gate;
-use crate::model::{Approver, Call, Clearance, Redemption, Revocation, view};
+use crate::model::{Approver, Call, Clearance, NewTask, Redemption, Revocation, view};
 
 /// A [`Gate`] for async code, on any runtime. Its work runs on a pool of threads, so it never
 /// blocks the executor.
@@ -41,6 +41,10 @@ impl AsyncGate {
         reject(id: IntentId => id, approver: Approver => &approver, reason: String => &reason) -> Result<Decision>;
         collect(id: IntentId => id) -> Result<Decision>;
         settle(id: IntentId => id, outcome: Outcome => outcome) -> Result<view::Intent>;
+        settle_with_result(id: IntentId => id, result: String => &result) -> Result<view::Intent>;
+        begin_task(task: NewTask => &task) -> Result<view::BegunTask>;
+        say(id: TaskId => id, prompt: String => &prompt) -> Result<view::Task>;
+        end_task(id: TaskId => id) -> Result<view::Task>;
         revoke(which: Revocation => &which) -> Result<Vec<IntentId>>;
         freeze() -> Result<()>;
         thaw() -> Result<()>;

@@ -32,6 +32,8 @@ mod model;
 
 mod keys;
 
+mod vouching;
+
 mod policy;
 
 mod gate;
@@ -48,7 +50,7 @@ mod setup;
 
 mod asynchronous;
 
-pub use admin::{API_KEY_PREFIX, Challenge, Enrolment, Site};
+pub use admin::{Challenge, Enrolment, Site};
 pub use asynchronous::AsyncGate;
 #[doc(hidden)]
 pub use base::KEY_LAPSED;
@@ -57,16 +59,21 @@ pub use base::{
     Clock, Error, ManualClock, Problem, Report, Result, Severity, SystemClock, visible,
 };
 pub use gate::Gate;
+pub use keys::secret::API_KEY_PREFIX;
 pub use keys::webauthn::Purpose;
 pub use keys::{Algorithm, KeySigner, Signer, VerifyingKey};
 pub use model::checks::{check_identity, check_permission};
-pub use model::{Actor, Approver, Call, Clearance, Permit, Redemption, Revocation, view};
+pub use model::{
+    Actor, Approver, Call, Clearance, NewTask, Permit, RESULT_BYTES_MAX, Redemption, Revocation,
+    STANDING_TASK, view,
+};
 #[doc(hidden)]
 pub use model::{DecisionRequest, DecisionRequest as Question};
 pub use oncegate_core::{
     Action, ApiKey, Approval, Assertion, Budget, Caller, Code, Debit, Decimal, Decision, Digest,
-    Event, Identity, IntentId, JsonText, Manifest, Outcome, Overrun, OwnerKey, Passkey, Personal,
-    Quorum, Record, Remaining, Risk, Role, Time, Tool, Verdict, Window,
+    Event, Identity, IntentId, JsonText, Manifest, NeedRecord, Outcome, Overrun, OwnerKey, Passkey,
+    Personal, Quorum, Reason, Record, Remaining, Risk, Role, TaskId, TaskRule, Time, Tool, Verdict,
+    Why, Window,
 };
 pub use policy::{Checker, Policy, PolicySource};
 pub use settings::Settings;

@@ -18,12 +18,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use oncegate_core::{Digest, IntentId, Time};
+use oncegate_core::{Digest, IntentId, TaskId, Time};
 
 pub use counter::Counter;
 pub use rules::{
-    Activation, Answer, AttemptCheck, Executor, IntentPage, Proposal, Refusal, Ruling, Shelf,
-    Spend, Step, Whose,
+    Activation, Answer, AttemptCheck, Executor, FACTS_MAX, Facts, IntentPage, Proposal, Refusal,
+    Ruling, Shelf, Spend, Step, Vouched, Whose,
 };
 pub use tally::{CounterId, Tally};
 pub use txn::Txn;
@@ -42,6 +42,8 @@ pub struct Options {
     pub rejection_seconds: u32,
     /// How long an intent is kept after its last deadline.
     pub retention_seconds: u32,
+    /// How long a standing task keeps a fact.
+    pub fact_seconds: u32,
     /// How many requests of one agent for one user may wait for a person.
     pub pending_per_agent: usize,
     /// How long to wait for another process's commit.
@@ -76,6 +78,9 @@ pub enum Error {
     /// No such intent, or not the caller's.
     #[error("no intent has the id {0}")]
     UnknownIntent(IntentId),
+    /// No such task.
+    #[error("no task has the id {0}")]
+    UnknownTask(TaskId),
     /// The caller may not do this to this intent.
     #[error("{0}")]
     Forbidden(String),

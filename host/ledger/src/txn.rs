@@ -85,6 +85,11 @@ impl<'t> Txn<'t> {
         self.format = self.format.max(Format::Two);
     }
 
+    /// A ledger in format 1 has none, so it is spared looking for them.
+    pub(crate) fn may_have_tasks(&self) -> bool {
+        self.format >= Format::Two
+    }
+
     /// The number of this transaction's first record.
     pub(crate) fn first_seq(&mut self) -> Result<u64> {
         Ok(self.next_seq()? - self.records_added() as u64)

@@ -1,6 +1,8 @@
 //! What the ledger keeps besides intents, counters, keys and people. `format` says how.
 
-use oncegate_core::{Digest, IntentId, Time};
+use std::collections::BTreeMap;
+
+use oncegate_core::{Digest, FactKey, IntentId, TaskId, Time};
 
 /// What every decision must see: a change here holds for all processes once it is committed.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -22,6 +24,8 @@ pub struct Head {
     pub(crate) pruned_at: Time,
     /// Revocations whose intents have not all been closed yet.
     pub marks: Vec<Mark>,
+    /// Tasks from before this audit record count every mark as set, and lose what results vouched.
+    pub(crate) task_rules_seq: u64,
 }
 
 /// A policy that has been pushed.
@@ -126,3 +130,28 @@ pub struct Upcoming {
     /// A random number for each process that is at work on it.
     pub compiling: Vec<u64>,
 }
+
+/// What one user and one agent have in common, for as long as they have a live task.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Pair {
+    pub(crate) live_tasks: u64,
+    pub(crate) standing: Option<TaskId>,
+    /// Each mark that a call in no task has set, with the latest record that did.
+    pub(crate) marks: BTreeMap<String, u64>,
+}
+
+/// The facts of one task whose keys start alike, by the record that vouched for them.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Bucket(pub(crate) Vec<Voucher>);
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Voucher {
+    pub(crate) seq: u64,
+    pub(crate) at: Time,
+    pub(crate) is_result: bool,
+    pub(crate) keys: Vec<FactKey>,
+}
+
+/// The last task that pruning has looked at.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Sweep(pub(crate) Option<TaskId>);

@@ -1,13 +1,13 @@
 //! Streamable HTTP for agents, apart from the server that carries it. No two credentials share an
 //! upstream's process or session.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::stream::{self, BoxStream, StreamExt};
 use http::{HeaderMap, StatusCode};
-use oncegate::{Caller, Digest, Error, Gate, Identity, Role};
+use oncegate::{Caller, Digest, Error, Gate, Identity, Role, TaskId};
 use oncegate_api::{Connection, Problem};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
@@ -39,6 +39,7 @@ pub struct Hosted {
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Key {
     credential: Digest,
+    task: Option<TaskId>,
     upstream: String,
     /// Empty in the stateless revision.
     session: String,
@@ -48,6 +49,8 @@ pub struct Key {
 pub struct Client {
     /// Who its calls are for.
     pub caller: Caller,
+    /// Its task, if it has a task's key.
+    pub task: Option<TaskId>,
     /// Whether its credential still holds. It blocks.
     pub still_holds: Arc<dyn Fn() -> bool + Send + Sync>,
     /// What its message counts against.
@@ -86,7 +89,7 @@ impl Hosted {
     /// The session that `credential` names with `headers`.
     pub fn key(
         &self,
-        credential: Digest,
+        (credential, task): (Digest, Option<TaskId>),
         upstream: &str,
         headers: &HeaderMap,
     ) -> Result<Key, Problem> {
@@ -94,7 +97,7 @@ impl Hosted {
             return Err(Problem::new(StatusCode::NOT_FOUND, "no upstream has that name"));
         }
         let session = header(headers, headers::SESSION).unwrap_or_default().into();
-        Ok(Key { credential, upstream: upstream.into(), session })
+        Ok(Key { credential, task, upstream: upstream.into(), session })
     }
 
     /// Answers the message in a POST's body.
@@ -135,9 +138,11 @@ impl Hosted {
             return Ok(Answer::Accepted);
         }
         let (out, mut answers) = mpsc::channel(16);
-        let Client { caller, still_holds, memory } = client;
+        let Client { caller, task, still_holds, memory } = client;
+        let task = task.map(|id| id.to_string());
         let (headers, still_holds) = (Some(headers.clone()), Some(still_holds));
-        let task = session.receive(&message, Origin { caller, out, headers, still_holds, memory });
+        let task =
+            session.receive(&message, Origin { caller, task, out, headers, still_holds, memory });
         drop((message, reservation));
         let Some(task) = task else { return Ok(Answer::Accepted) };
         let cancels = CancelOnDrop(is_modern.then_some(task));
@@ -194,6 +199,19 @@ impl Hosted {
             .lock()
             .extract_if(|_, entry| is_idle(entry))
             .for_each(|(_, (session, _))| session.close());
+    }
+
+    /// Ends those whose task is over, since each conversation brings a new key. It blocks.
+    pub fn close_ended_tasks(&self) {
+        let tasks =
+            HashSet::<TaskId>::from_iter(self.sessions.lock().keys().filter_map(|key| key.task));
+        let is_over = |id: &TaskId| self.gate.task(*id).is_ok_and(|task| task.state != "live");
+        let over = Vec::from_iter(tasks.into_iter().filter(is_over));
+        let mut sessions = self.sessions.lock();
+        let ended = sessions.extract_if(|key, (session, _)| {
+            key.task.is_some_and(|id| over.contains(&id)) && session.tasks.is_empty()
+        });
+        ended.for_each(|(_, (session, _))| session.close());
     }
 
     fn existing(&self, key: &Key) -> Result<Arc<Session>, Problem> {

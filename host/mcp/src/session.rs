@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use http::HeaderMap;
 use oncegate::settings::{self, McpFeature};
-use oncegate::view::PolicyDetails;
-use oncegate::{Caller, Decision, Digest, Error, IntentId};
+use oncegate::view::{Intent, PolicyDetails};
+use oncegate::{Caller, Decision, Digest, Error, IntentId, Outcome};
 use oncegate_api::Connection;
 use oncegate_api::wire::{CallRequest, Nothing};
 use oncegate_api::{self as api, Operation};
@@ -55,6 +55,8 @@ pub(crate) struct Session {
 #[derive(Clone)]
 pub(crate) struct Origin {
     pub(crate) caller: Caller,
+    /// The id of the task that its calls belong to. Without one, they are in its standing task.
+    pub(crate) task: Option<String>,
     pub(crate) out: mpsc::Sender<Object>,
     /// For HTTP.
     pub(crate) headers: Option<HeaderMap>,
@@ -176,6 +178,35 @@ impl Session {
         crate::blocking(move || gate.send::<O>(&id, input)).await
     }
 
+    /// Settles even if the request is cancelled meanwhile. A failure is only logged, since the call has
+    /// run.
+    pub(crate) async fn settle(
+        &self,
+        id: String,
+        outcome: Outcome,
+        result: Option<String>,
+        memory: Arc<dyn Memory>,
+    ) {
+        let gate = self.gate.clone();
+        let settle = async move {
+            let reservation =
+                memory.reserve(result.as_deref().unwrap_or_default().as_bytes()).await;
+            let (own_id, result) = (id.clone(), result.filter(|_| reservation.is_ok()));
+            match crate::blocking(move || {
+                (gate.settle(&own_id, outcome, result.as_deref()), reservation).0
+            })
+            .await
+            {
+                Ok(Intent { warning: Some(warning), .. }) => {
+                    tracing::warn!(event = "not_vouched", intent_id = id, warning)
+                }
+                Ok(_) => {}
+                Err(error) => tracing::warn!(event = "settle_failed", intent_id = id, %error),
+            }
+        };
+        _ = self.tasks.spawn(settle).await;
+    }
+
     /// Has the gate decide a call, once there is memory for that.
     pub(crate) async fn decide<O: Operation<Input = CallRequest, Output = Decision>>(
         &self,
@@ -185,6 +216,11 @@ impl Session {
         let reservation = memory.reserve(call.arguments.0.as_bytes()).await?;
         let (gate, call) = (self.gate.clone(), call.clone());
         crate::blocking(move || (gate.send::<O>("", call), reservation).0).await
+    }
+
+    /// The policy that was last looked up.
+    pub(crate) fn known_policy(&self) -> Option<Arc<PolicyDetails>> {
+        self.policy.lock().clone()
     }
 
     /// The policy with this version, or else the active one.

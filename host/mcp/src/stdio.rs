@@ -18,7 +18,7 @@ const DRAIN: Duration = Duration::from_secs(5);
 /// Serves one client on standard input and output, until it closes them.
 pub async fn serve_stdio(
     gate: Connection,
-    caller: Caller,
+    (caller, task): (Caller, Option<String>),
     upstream: settings::Upstream,
     target: String,
     line_bytes: usize,
@@ -43,7 +43,7 @@ pub async fn serve_stdio(
         }
     });
     let origin =
-        Origin { caller, out, headers: None, still_holds: None, memory: Arc::new(Unlimited) };
+        Origin { caller, task, out, headers: None, still_holds: None, memory: Arc::new(Unlimited) };
     let (mut stdin, mut line, mut is_rest) =
         (BufReader::with_capacity(64 << 10, tokio::io::stdin()), Vec::new(), false);
     let most = line_bytes.max(MESSAGE_BYTES_MAX);

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use oncegate::{Code, Decision, Error, IntentId, Outcome, Tool, Verdict};
-use oncegate_api::wire::{Arguments, CallRequest, Settlement};
-use oncegate_api::{Authorize, Check, Settle};
+use oncegate::{Code, Decision, Error, IntentId, Outcome, STANDING_TASK, Tool, Verdict};
+use oncegate_api::wire::{Arguments, CallRequest};
+use oncegate_api::{Authorize, Check};
 use serde_json::json;
 
 use crate::headers;
@@ -63,19 +63,29 @@ impl Exchange {
             | Relayed::Unsent(reply, None)
             | Relayed::Open(reply) => return reply,
         };
-        let session = self.session.clone();
-        let settle = move |outcome| async move {
-            if let Err(error) = session.ask_gate::<Settle>(&id, Settlement { outcome }).await {
-                tracing::warn!(event = "settle_failed", intent_id = id, %error);
+        let memory = self.origin.memory.clone();
+        match &reply {
+            // Before the client hears, so that its next call finds what this result vouches for.
+            Ok(result) if result.get("isError") != Some(true) => {
+                let vouching = self.result_that_vouches(result);
+                self.session.settle(id, Outcome::Done, vouching, memory).await;
             }
-        };
-        if reply.as_ref().is_ok_and(|result| result.get("isError") != Some(true)) {
-            // This changes no budget, so the client need not wait for it.
-            self.session.tasks.spawn(settle(Outcome::Done));
-        } else if error_is_harmless {
-            settle(Outcome::Failed).await;
+            _ if error_is_harmless => self.session.settle(id, Outcome::Failed, None, memory).await,
+            _ => {}
         }
         reply
+    }
+
+    /// `structuredContent`, or else a sole text block, if the policy wants this tool's result.
+    fn result_that_vouches(&self, result: &Object) -> Option<String> {
+        let policy = self.session.known_policy()?;
+        policy.task_rules.get(&self.params.text("name")).filter(|rule| !rule.vouches.is_empty())?;
+        if let Some(structured) = result.raw("structuredContent").filter(|raw| raw.get() != "null")
+        {
+            return Some(structured.get().into());
+        }
+        let [block] = result.get::<[Object; 1]>("content")?;
+        (block.text("type") == "text").then(|| block.text("text"))
     }
 
     /// The call as it may run, or else the result that tells the model why not.
@@ -136,6 +146,7 @@ impl Exchange {
             permissions: Some(caller.permissions),
             attributes: Some(caller.attributes),
             target: Some(self.session.target.clone()),
+            task: Some(self.origin.task.clone().unwrap_or(STANDING_TASK.into())),
             ..CallRequest::default()
         };
         let has_come_back = self.params.text("requestState").starts_with(AWAITING_APPROVAL);

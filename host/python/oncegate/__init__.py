@@ -3,7 +3,7 @@
 This package decides nothing itself: it asks the gate, in this process or behind a URL.
 """
 
-from ._gate import AsyncGate, Gate
+from ._gate import AsyncGate, Gate, Task
 from ._guard import Denied, NothingHappened, NotRun, Pending, calling
 from ._native import Decision, GateError
 
@@ -16,5 +16,6 @@ __all__ = [
     "NotRun",
     "NothingHappened",
     "Pending",
+    "Task",
     "calling",
 ]

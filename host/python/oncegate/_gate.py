@@ -3,8 +3,8 @@
 import asyncio
 import json
 import time
-from collections.abc import Callable, Collection, Coroutine, Mapping
-from dataclasses import is_dataclass
+from collections.abc import Callable, Collection, Coroutine, Iterator, Mapping
+from dataclasses import dataclass, field, is_dataclass
 from decimal import Decimal
 from os import PathLike
 from typing import Any, Concatenate, Literal, ParamSpec, Self, TypedDict, TypeVar, Unpack, overload
@@ -21,16 +21,34 @@ Tool = TypeVar("Tool", bound=Callable[..., Any])
 Path = str | PathLike[str]
 Arguments = Mapping[str, Any] | str | None
 POLL_SECONDS = 0.2
+# A gate reads no more of a prompt than this, and says so if there is more.
+PROMPT_CHARACTERS = (1 << 20) + 1
+
+
+@dataclass(frozen=True)
+class Task:
+    """A conversation that has begun. Pass it, or its id, as the `task` of its calls."""
+
+    task_id: str
+    #: An agent's credential for this task alone.
+    key: str = field(repr=False)
+    expires_at: str
+    #: Why the prompt vouches for less than it might.
+    warning: str | None = None
+
+    def __str__(self) -> str:
+        return self.task_id
 
 
 class Call(TypedDict, total=False):
-    """Who calls (an agent's key says so itself), the target, a token's life or an attempt's id."""
+    """Who calls (an agent's key says so itself), the target, the task, a life or an attempt."""
 
     user: str | None
     agent: str | None
     permissions: Collection[str] | None
     attributes: Mapping[str, str] | None
     target: str | None
+    task: "Task | str | None"
     ttl: int | None
     attempt: str | None
 
@@ -118,9 +136,48 @@ class Gate:
         """Ends a request. The agent is told `reason`."""
         return self._connection.answer(intent_id, approver, _names(groups), reason)
 
-    def settle(self, intent_id: str, outcome: Literal["done", "failed"]) -> None:
-        """Records what came of a call. Only `failed` returns its charge."""
-        self._send("settle", intent_id, outcome=outcome)
+    def settle(
+        self, intent_id: str, outcome: Literal["done", "failed"], *, result: object = None
+    ) -> str | None:
+        """Records what came of a call. Only `failed` returns its charge.
+
+        `result` is what the tool returned, which may vouch for values in the call's task. If it
+        vouches for less than it might, the call is settled all the same, and this returns why.
+        """
+        return self._connection.settle(intent_id, outcome, _result_text(result))
+
+    def begin_task(
+        self,
+        *,
+        user: str,
+        agent: str,
+        permissions: Collection[str] = (),
+        attributes: Mapping[str, str] | None = None,
+        prompt: str = "",
+        title: str | None = None,
+        ttl: int | None = None,
+    ) -> Task:
+        """Begins a conversation. `prompt` is what the user typed, and nothing else."""
+        caller = {"user": user, "agent": agent, "attributes": dict(attributes or {})}
+        rest = {"permissions": _names(permissions), "title": title, "ttl": ttl}
+        begun = self._send("begin_task", "", prompt=_prompt(prompt), **caller, **rest)
+        return Task(begun["task_id"], begun["key"], begun["expires_at"], begun.get("warning"))
+
+    def say(self, task: Task | str, prompt: str) -> dict[str, Any]:
+        """Tells a task a later message of its user's, and gives the task as `task` does."""
+        return dict(self._send("say", str(task), prompt=_prompt(prompt)))
+
+    def end_task(self, task: Task | str) -> None:
+        """Ends a task, which voids its open intents and its key."""
+        self._send("end_task", str(task))
+
+    def task(self, task: Task | str) -> dict[str, Any]:
+        """One task, as the HTTP API shows it."""
+        return dict(self._send("task", str(task)))
+
+    def tasks(self) -> list[dict[str, Any]]:
+        """The live tasks, oldest first."""
+        return self._all("tasks")
 
     def revoke(
         self, intent_id: str | None = None, *, user: str | None = None, agent: str | None = None
@@ -142,10 +199,7 @@ class Gate:
 
     def pending(self) -> list[dict[str, Any]]:
         """The requests that wait for a person, oldest first, as the HTTP API shows them."""
-        pages = [self._send("intents", state="pending")]
-        while after := pages[-1].get("next"):
-            pages.append(self._send("intents", state="pending", after=after))
-        return [intent for page in pages for intent in page["items"]]
+        return self._all("intents", state="pending")
 
     @overload
     def guard(self, function: Tool, /) -> Tool: ...
@@ -165,6 +219,8 @@ class Gate:
         target: str | None = None,
     ) -> Any:
         """Runs a function only as the gate allows it, with the canonical arguments, and settles.
+
+        In a task, what it returns is its result, which may vouch for values.
 
         `tool` is its name in the policy, by default its own. `ignore` names parameters that the
         application fills in and the gate does not see. `target` names where it runs, if another
@@ -187,12 +243,20 @@ class Gate:
         permissions: Collection[str] | None = None,
         attributes: Mapping[str, str] | None = None,
         target: str | None = None,
+        task: Task | str | None = None,
         ttl: int | None = None,
         attempt: str | None = None,
     ) -> Decision:
         held = _names(permissions) if permissions else None
-        caller = (user, agent, held, dict(attributes) if attributes else None)
+        task_id = None if task is None else str(task)
+        caller = (user, agent, held, dict(attributes) if attributes else None, task_id)
         return self._connection.submit(operation, (tool, _text(args), target), caller, ttl, attempt)
+
+    def _all(self, operation: str, **query: str) -> list[dict[str, Any]]:
+        pages = [self._send(operation, "", **query)]
+        while after := pages[-1].get("next"):
+            pages.append(self._send(operation, "", after=after, **query))
+        return [item for page in pages for item in page["items"]]
 
     def _send(self, operation: str, id: str = "", **members: object) -> Any:
         answer = self._connection.send(operation, id, json.dumps(members))
@@ -203,6 +267,24 @@ def _text(args: Arguments) -> str:
     if isinstance(args, str):
         return args
     return to_json({name: _revealed(value) for name, value in (args or {}).items()}).decode()
+
+
+def _prompt(text: str) -> str:
+    """Half of a surrogate pair cannot be sent, and must not split a word."""
+    return text[:PROMPT_CHARACTERS].encode(errors="surrogatepass").decode(errors="replace")
+
+
+def _result_text(result: object) -> str | None:
+    if result is None:
+        return None
+    try:
+        # Writing an iterator out would use it up before its caller gets it.
+        if isinstance(result, Iterator):
+            return ""
+        return to_json(result).decode()
+    except Exception:
+        # Text that is no JSON, for which the gate gives its own reason.
+        return ""
 
 
 def _revealed(value: Any) -> Any:
@@ -254,6 +336,11 @@ class AsyncGate:
     approve = _in_thread(Gate.approve)
     reject = _in_thread(Gate.reject)
     settle = _in_thread(Gate.settle)
+    begin_task = _in_thread(Gate.begin_task)
+    say = _in_thread(Gate.say)
+    end_task = _in_thread(Gate.end_task)
+    task = _in_thread(Gate.task)
+    tasks = _in_thread(Gate.tasks)
     revoke = _in_thread(Gate.revoke)
     freeze = _in_thread(Gate.freeze)
     thaw = _in_thread(Gate.thaw)

@@ -15,7 +15,7 @@ from pydantic import TypeAdapter
 from ._native import Decision, GateError
 
 if TYPE_CHECKING:
-    from ._gate import Gate
+    from ._gate import Gate, Task
 
 
 class NotRun(Exception):
@@ -48,10 +48,11 @@ class NothingHappened(Exception):
 @dataclass(frozen=True)
 class _Caller:
     user: str | None
-    agent: str
+    agent: str | None
     permissions: Collection[str]
     attributes: Mapping[str, str] | None
     token: str | None
+    task: "Task | str | None"
 
 
 _caller: ContextVar[_Caller] = ContextVar("oncegate caller")
@@ -59,17 +60,21 @@ _caller: ContextVar[_Caller] = ContextVar("oncegate caller")
 
 def calling(
     *,
-    agent: str,
+    agent: str | None = None,
     user: str | None = None,
     permissions: Collection[str] = (),
     attributes: Mapping[str, str] | None = None,
     token: str | None = None,
+    task: "Task | str | None" = None,
 ) -> contextlib.AbstractContextManager[None]:
     """Says who makes the guarded calls in a `with` block. Take it from the application's session.
 
-    With a `token` that came with the call, that is redeemed, and it already names the user.
+    With a `token` that came with the call, that is redeemed, and it already names the user. A
+    `task` names both the user and the agent.
     """
-    return _as(_Caller(user, agent, permissions, attributes, token))
+    if agent is None and (task is None or token is not None):
+        raise TypeError("say who calls, with `agent` or `task`")
+    return _as(_Caller(user, agent, permissions, attributes, token, task))
 
 
 @contextlib.contextmanager
@@ -133,7 +138,7 @@ class _Guard:
         return intent_id, call
 
     def ask(self, caller: _Caller, arguments: dict[str, Any]) -> Decision:
-        if caller.token is not None:
+        if caller.token is not None and caller.agent is not None:
             return self.gate.redeem(
                 self.tool, arguments, token=caller.token, agent=caller.agent, target=self.target
             )
@@ -145,11 +150,18 @@ class _Guard:
             permissions=caller.permissions,
             attributes=caller.attributes,
             target=self.target,
+            task=caller.task,
         )
 
-    def settle(self, intent_id: str, outcome: Literal["done", "failed"]) -> None:
+    def settle(
+        self, intent_id: str, outcome: Literal["done", "failed"], result: object = None
+    ) -> None:
+        # A token's intent may be in a task that this caller does not know of.
+        caller = _caller.get()
+        result = None if caller.task is None and caller.token is None else result
         try:
-            self.gate.settle(intent_id, outcome)
+            if warning := self.gate.settle(intent_id, outcome, result=result):
+                logging.getLogger("oncegate").info("intent %s: %s", intent_id, warning)
         except GateError as error:
             # The call has run, and an error here would invite a second one. It stays charged.
             logging.getLogger("oncegate").warning("intent %s is not settled: %s", intent_id, error)
@@ -174,7 +186,7 @@ def guarded(
             if error._claim():
                 guard.settle(intent_id, "failed")
             raise
-        guard.settle(intent_id, "done")
+        guard.settle(intent_id, "done", result)
         return result
 
     async def run_async(*args: Any, **kwargs: Any) -> Any:
@@ -186,7 +198,7 @@ def guarded(
             if error._claim():
                 await asyncio.to_thread(guard.settle, intent_id, "failed")
             raise
-        await asyncio.to_thread(guard.settle, intent_id, "done")
+        await asyncio.to_thread(guard.settle, intent_id, "done", result)
         return result
 
     return functools.wraps(function)(run_async if inspect.iscoroutinefunction(function) else run)

@@ -3,7 +3,7 @@ from typing import Any, Literal, Self, TypedDict, final, type_check_only
 
 _Path = str | PathLike[str]
 _Call = tuple[str, str, str | None]
-_Caller = tuple[str | None, str | None, list[str] | None, dict[str, str] | None]
+_Caller = tuple[str | None, str | None, list[str] | None, dict[str, str] | None, str | None]
 
 class GateError(Exception): ...
 
@@ -20,6 +20,9 @@ class Decision:
     message: str
     field: str | None
     fields: list[str]
+    rule: str | None
+    entry: str | None
+    asks: list[dict[str, str]]
     same_attempt: bool
     risk: Literal["low", "medium", "high", "critical"] | None
     intent_id: str | None
@@ -56,4 +59,5 @@ class Connection:
     def answer(
         self, id: str, approver: str | None, groups: list[str], reason: str | None
     ) -> Decision: ...
+    def settle(self, id: str, outcome: str, result: str | None) -> str | None: ...
     def send(self, operation: str, id: str, input: str) -> str: ...

@@ -7,7 +7,7 @@ use pyo3::types::IntoPyDict;
 use crate::raise;
 
 /// Each is `None` where it does not apply.
-const OPTIONAL: &str = "field risk intent_id token expires_at approval_url args_hash policy_version arguments arguments_text";
+const OPTIONAL: &str = "field rule entry risk intent_id token expires_at approval_url args_hash policy_version arguments arguments_text";
 
 /// The gate's answer. It is true only for an allow.
 #[pyclass(frozen, module = "oncegate")]
@@ -53,7 +53,7 @@ impl Decision {
 
     fn __getattr__<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyAny>> {
         let default = match name {
-            "remaining" => pyo3::types::PyList::empty(py).into_any(),
+            "remaining" | "asks" => pyo3::types::PyList::empty(py).into_any(),
             _ if OPTIONAL.split(' ').any(|known| known == name) => py.None().into_bound(py),
             _ => return Err(PyAttributeError::new_err(format!("a decision has no `{name}`"))),
         };

@@ -36,9 +36,14 @@ struct Connection {
 /// A tool, its arguments and its target.
 type ToolCall = (String, String, Option<String>);
 
-/// A user, an agent, permissions and attributes.
-type Caller =
-    (Option<String>, Option<String>, Option<Vec<String>>, Option<BTreeMap<String, String>>);
+/// A user, an agent, permissions, attributes and a task.
+type Caller = (
+    Option<String>,
+    Option<String>,
+    Option<Vec<String>>,
+    Option<BTreeMap<String, String>>,
+    Option<String>,
+);
 
 #[pymethods]
 impl Connection {
@@ -75,7 +80,8 @@ impl Connection {
         ttl: Option<u64>,
         attempt: Option<String>,
     ) -> PyResult<Decision> {
-        let ((tool, arguments, target), (user, agent, permissions, attributes)) = (call, caller);
+        let ((tool, arguments, target), (user, agent, permissions, attributes, task)) =
+            (call, caller);
         let arguments = Arguments(arguments);
         let call = CallRequest {
             tool,
@@ -85,6 +91,7 @@ impl Connection {
             permissions,
             attributes,
             target,
+            task,
             ttl,
             attempt,
         };
@@ -144,10 +151,26 @@ impl Connection {
         answer.map(Decision).map_err(raise)
     }
 
+    /// Returns why the result vouches for less than it might, if it does.
+    fn settle(
+        &self,
+        py: Python<'_>,
+        id: &str,
+        outcome: &str,
+        result: Option<&str>,
+    ) -> PyResult<Option<String>> {
+        let outcome = outcome.parse().map_err(raise)?;
+        Ok(py.detach(|| self.way.settle(id, outcome, result)).map_err(raise)?.warning)
+    }
+
     /// The operations that decide nothing, as JSON.
     fn send(&self, py: Python<'_>, operation: &str, id: &str, input: &str) -> PyResult<String> {
         py.detach(|| match operation {
-            "settle" => self.send_json::<api::Settle>(id, input),
+            "begin_task" => self.send_json::<api::BeginTask>(id, input),
+            "say" => self.send_json::<api::Say>(id, input),
+            "end_task" => self.send_json::<api::EndTask>(id, input),
+            "task" => self.send_json::<api::GetTask>(id, input),
+            "tasks" => self.send_json::<api::ListTasks>(id, input),
             "revoke" => self.send_json::<api::Revoke>(id, input),
             "revoke_all" => self.send_json::<api::RevokeAll>(id, input),
             "freeze" => self.send_json::<api::Freeze>(id, input),

@@ -1,7 +1,8 @@
 //! Turns a guest's answers into the host's types, and faults any that break the contract.
 
 use oncegate_core::{
-    Action, Budget, Code, Decimal, Diagnostic, Manifest, Overrun, Quorum, Risk, Time, Tool, Window,
+    Action, Budget, Code, Decimal, Decision, Diagnostic, Manifest, Overrun, Quorum, Risk, Time,
+    Tool, Window,
 };
 
 use crate::contract::guest;
@@ -75,8 +76,9 @@ pub(crate) fn refusal(refusal: guest::Refusal) -> Stop {
         .into();
     }
     // Cut, not faulted: an agent can lengthen a field's path at will.
-    let (message, field) = (cut(refusal.message), refusal.field.map(cut));
-    Stop::Refused { code, message, field }
+    let mut decision = Decision::new(code, cut(refusal.message));
+    decision.field = refusal.field.map(cut);
+    Stop::Refused(Box::new(decision))
 }
 
 pub(crate) fn terms(terms: guest::Terms) -> Result<Evaluation, Fault> {
@@ -111,6 +113,7 @@ pub(crate) fn terms(terms: guest::Terms) -> Result<Evaluation, Fault> {
         ask: terms.ask.map(cut),
         quorum: Quorum { count, groups, user_counts, passkeys: false },
         costs,
+        conditions: Default::default(),
     })
 }
 
@@ -144,16 +147,16 @@ fn decimal(steps: u64, scale: u8) -> Result<Decimal, Fault> {
     Ok(Decimal::from_i128_with_scale(steps.into(), scale.into()))
 }
 
-fn name(name: String) -> Result<String, Fault> {
+pub(crate) fn name(name: String) -> Result<String, Fault> {
     require((1..=NAME_BYTES_MAX).contains(&name.len()), "a name that is empty or over 256 bytes")?;
     Ok(name)
 }
 
-fn cut(mut text: String) -> String {
+pub(crate) fn cut(mut text: String) -> String {
     text.truncate(text.floor_char_boundary(TEXT_BYTES_MAX));
     text
 }
 
-fn require(holds: bool, breach: &str) -> Result<(), Fault> {
+pub(crate) fn require(holds: bool, breach: &str) -> Result<(), Fault> {
     if holds { Ok(()) } else { Err(Fault::Module(format!("the module returned {breach}"))) }
 }

@@ -1,19 +1,96 @@
 //! The WIT contract's bindings, and what to tell an author whose file does not implement it.
+//!
+//! Version 2 keeps each type of version 1 as it was, so one set of bindings serves both.
 
-use wasmtime::Engine;
-use wasmtime::component::Component;
+use wasmtime::component::{Component, ComponentExportIndex, Instance, TypedFunc};
+use wasmtime::{Engine, Store};
 
 use crate::Fault;
+use crate::limiter::Limiter;
 
-#[allow(missing_docs, unreachable_pub, reason = "generated")]
+#[allow(missing_docs, unreachable_pub, dead_code, reason = "generated")]
 mod bindings {
     wasmtime::component::bindgen!({ additional_derives: [PartialEq] });
 }
-pub(crate) use bindings::exports::oncegate::policy::guest;
-pub(crate) use bindings::{Policy, PolicyIndices};
 
-/// The interface that a module must export.
-pub const CONTRACT: &str = "oncegate:policy/guest@1.0.0";
+pub(crate) use bindings::exports::oncegate::policy::guest;
+
+/// The interface that a new module should export.
+pub const CONTRACT: &str = "oncegate:policy/guest@2.0.0";
+const FIRST_CONTRACT: &str = "oncegate:policy/guest@1.0.0";
+
+/// Where a component has the contract's functions.
+#[derive(Clone)]
+pub(crate) struct Exports {
+    /// The interface, with its version.
+    pub(crate) name: String,
+    pub(crate) load: ComponentExportIndex,
+    pub(crate) canonicalize: ComponentExportIndex,
+    pub(crate) version: Version,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Version {
+    One { evaluate: ComponentExportIndex },
+    Two { decide: ComponentExportIndex, vouch: ComponentExportIndex, explain: ComponentExportIndex },
+}
+
+type Rule<'r> = &'r [u8];
+type Answer<T> = (Result<T, guest::Refusal>,);
+type Canonicalize<'a> = TypedFunc<(Rule<'a>, &'a str), Answer<String>>;
+type Evaluate<'a> = TypedFunc<(Rule<'a>, &'a guest::Call), Answer<guest::Terms>>;
+type Decide<'a> =
+    TypedFunc<(Rule<'a>, &'a guest::Call, &'a guest::Context), Answer<guest::Decision>>;
+type Vouch<'a> = TypedFunc<(Rule<'a>, &'a guest::Call, &'a str), (Vec<guest::Fact>,)>;
+type Explain<'a> =
+    TypedFunc<(&'a str, Rule<'a>, &'a guest::Call, &'a guest::Context), (Vec<guest::Check>,)>;
+
+impl Exports {
+    pub(crate) fn find(engine: &Engine, component: &Component) -> Result<Self, Fault> {
+        let name = check_interface(engine, component)?;
+        let interface = component.get_export_index(None, &name);
+        let function = |function: &str| {
+            let found = component.get_export_index(interface.as_ref(), function);
+            found.ok_or_else(|| misfit(&name, &format!("it lacks `{function}`")))
+        };
+        let version = match name.starts_with(VERSION_1) {
+            true => Version::One { evaluate: function("evaluate")? },
+            false => Version::Two {
+                decide: function("decide")?,
+                vouch: function("vouch")?,
+                explain: function("explain")?,
+            },
+        };
+        let (load, canonicalize) = (function("load")?, function("canonicalize")?);
+        Ok(Self { name, load, canonicalize, version })
+    }
+
+    /// Holds the types of the functions that loading does not call.
+    pub(crate) fn check_types(
+        &self,
+        store: &mut Store<Limiter>,
+        instance: Instance,
+    ) -> Result<(), Fault> {
+        let mut check = || -> wasmtime::Result<()> {
+            let _: Canonicalize<'_> = instance.get_typed_func(&mut *store, self.canonicalize)?;
+            match self.version {
+                Version::One { evaluate } => {
+                    let _: Evaluate<'_> = instance.get_typed_func(&mut *store, evaluate)?;
+                }
+                Version::Two { decide, vouch, explain } => {
+                    let _: Decide<'_> = instance.get_typed_func(&mut *store, decide)?;
+                    let _: Vouch<'_> = instance.get_typed_func(&mut *store, vouch)?;
+                    let _: Explain<'_> = instance.get_typed_func(&mut *store, explain)?;
+                }
+            }
+            Ok(())
+        };
+        check().map_err(|error| misfit(&self.name, &format!("{error:#}")))
+    }
+}
+
+const VERSION_1: &str = "oncegate:policy/guest@1.";
+const VERSION_2: &str = "oncegate:policy/guest@2.";
 
 /// Looks at the header alone, so that the wrong kind of file is refused before any compiling.
 pub(crate) fn check_header(bytes: &[u8]) -> Result<(), Fault> {
@@ -32,14 +109,15 @@ pub(crate) fn check_header(bytes: &[u8]) -> Result<(), Fault> {
     }
 }
 
-pub(crate) fn misfit(error: wasmtime::Error) -> Fault {
+pub(crate) fn misfit(contract: &str, cause: &str) -> Fault {
     Fault::Module(format!(
-        "the component does not fit {CONTRACT}; rebuild it against this version's WIT: {error:#}"
+        "the component does not fit {contract:.100}; rebuild it against the WIT of the contract \
+         version {contract:.100}: {cause}"
     ))
 }
 
 /// Returns the contract that the component exports.
-pub(crate) fn check_interface(engine: &Engine, component: &Component) -> Result<String, Fault> {
+fn check_interface(engine: &Engine, component: &Component) -> Result<String, Fault> {
     let world = component.component_type();
     let imports: Vec<_> = world.imports(engine).take(4).map(|(name, _)| name).collect();
     if !imports.is_empty() {
@@ -50,8 +128,11 @@ pub(crate) fn check_interface(engine: &Engine, component: &Component) -> Result<
         )));
     }
     let exports = || world.exports(engine).map(|(name, _)| name);
-    if let Some(name) = exports().find(|name| name.starts_with("oncegate:policy/guest@1.")) {
-        return Ok(name.into());
+    // One that exports both must not lose the conditions of the later.
+    for version in [VERSION_2, VERSION_1] {
+        if let Some(name) = exports().find(|name| name.starts_with(version)) {
+            return Ok(name.into());
+        }
     }
     Err(Fault::Module(match exports().find(|name| name.starts_with("oncegate:policy/")) {
         Some(name) => format!(
@@ -59,8 +140,8 @@ pub(crate) fn check_interface(engine: &Engine, component: &Component) -> Result<
              {CONTRACT}; rebuild it against this version's WIT, or upgrade the gate"
         ),
         None => format!(
-            "the component is not a policy: it does not export {CONTRACT}; build it for the \
-             world `policy` (in Rust, with `oncegate_guest::export!`)"
+            "the component is not a policy: it does not export {FIRST_CONTRACT} or {CONTRACT}; \
+             build it for the world `policy` (in Rust, with `oncegate_guest::export!`)"
         ),
     }))
 }

@@ -8,7 +8,7 @@ use rustix::process::{Resource, getrlimit};
 use wasmtime::component::{Component, InstancePre, Linker};
 use wasmtime::{Cache, CacheConfig, Config, Enabled, Engine, PoolingAllocationConfig};
 
-use crate::contract::{self, PolicyIndices};
+use crate::contract::{self, Exports};
 use crate::limiter::{CORE_INSTANCES_MAX, Limiter, TABLE_ELEMENTS_MAX, TABLES_MAX};
 use crate::room::Room;
 use crate::{Fault, Limits};
@@ -38,8 +38,7 @@ struct Shared {
 pub struct Module {
     pub(crate) sandbox: Sandbox,
     pub(crate) prepared: InstancePre<Limiter>,
-    pub(crate) exports: PolicyIndices,
-    contract: String,
+    pub(crate) exports: Exports,
 }
 
 impl Sandbox {
@@ -80,10 +79,10 @@ impl Sandbox {
                 ))
             })?;
         check_resources(&component, &self.0.limits)?;
-        let contract = contract::check_interface(engine, &component)?;
-        let prepared = Linker::new(engine).instantiate_pre(&component).map_err(contract::misfit)?;
-        let exports = PolicyIndices::new(&prepared).map_err(contract::misfit)?;
-        Ok(Module { sandbox: self.clone(), prepared, exports, contract })
+        let exports = Exports::find(engine, &component)?;
+        let prepared = (Linker::new(engine).instantiate_pre(&component))
+            .map_err(|error| contract::misfit(&exports.name, &format!("{error:#}")))?;
+        Ok(Module { sandbox: self.clone(), prepared, exports })
     }
 
     pub(crate) fn limits(&self) -> &Limits {
@@ -161,6 +160,6 @@ fn on_own_threads<T: Send>(gives_way: bool, work: impl FnOnce() -> T + Send) -> 
 impl Module {
     /// The interface that it exports, with its version.
     pub fn contract(&self) -> &str {
-        &self.contract
+        &self.exports.name
     }
 }

@@ -1,19 +1,23 @@
 //! One fresh instance of a module, and the limits on it.
 
-use oncegate_core::{Caller, Manifest, Time};
+use oncegate_core::Manifest;
+use wasmtime::component::{self, ComponentExportIndex, ComponentNamedList, Lift, Lower};
 use wasmtime::{Store, Trap, WasmCoreDump};
 
-use crate::contract::{Policy, guest, misfit};
+use crate::contract::{Exports, Version, guest, misfit};
 use crate::limiter::{Limiter, OutOfMemory};
 use crate::room::Slot;
-use crate::{Evaluation, Fault, LoadError, Module, Stop, checked};
+use crate::{
+    Check, Circumstances, Evaluation, Fact, Fault, LoadError, Module, Stop, checked, checked_tasks,
+};
 
 const BRIEF_FUEL: u64 = 4_000_000;
 
 /// A module's memory and fuel for one decision. Dropping it wipes both.
 pub struct Instance<'m> {
     store: Store<Limiter>,
-    exports: Policy,
+    instance: component::Instance,
+    exports: &'m Exports,
     fuel: u64,
     /// Last, so that it is released after the store has gone back to the pool.
     _slot: Slot<'m>,
@@ -62,14 +66,25 @@ impl<'m> Instance<'m> {
                 true => fault(&error, &store),
                 false => Fault::Host(format!("the sandbox cannot make an instance: {error:#}")),
             })?;
-        let exports = module.exports.load(&mut store, &instance).map_err(misfit)?;
-        Ok(Self { store, exports, fuel, _slot })
+        Ok(Self { store, instance, exports: &module.exports, fuel, _slot })
     }
 
     fn load(mut self, config: &str) -> Result<Manifest, LoadError> {
-        let answer = self.exports.oncegate_policy_guest().call_load(&mut self.store, config);
-        match answer.map_err(|error| LoadError::Module(fault(&error, &self.store)))? {
-            Ok(manifest) => checked::manifest(manifest, config).map_err(LoadError::Module),
+        self.exports.check_types(&mut self.store, self.instance)?;
+        let load = self.exports.load;
+        let answer: Result<guest::Loaded, Vec<guest::Diagnostic>> = match self.exports.version {
+            Version::Two { .. } => self.call(load, (config,))?,
+            Version::One { .. } => {
+                let answer: Result<guest::Manifest, _> = self.call(load, (config,))?;
+                answer.map(|manifest| guest::Loaded {
+                    manifest,
+                    task_rules: Vec::new(),
+                    extras: Vec::new(),
+                })
+            }
+        };
+        match answer {
+            Ok(loaded) => Ok(checked_tasks::loaded(loaded, config)?),
             Err(errors) if errors.is_empty() => Err(LoadError::Module(Fault::Module(
                 "the module refused the configuration and gave no reason".into(),
             ))),
@@ -79,39 +94,106 @@ impl<'m> Instance<'m> {
 
     /// The module's spelling of `arguments`. The gate checks that it is canonical JSON.
     pub fn canonicalize(&mut self, rule: &[u8], arguments: &str) -> Result<String, Stop> {
-        let guest = self.exports.oncegate_policy_guest();
-        let answer = guest.call_canonicalize(&mut self.store, rule, arguments);
-        answer.map_err(|error| fault(&error, &self.store))?.map_err(checked::refusal)
+        let answer: Result<String, guest::Refusal> =
+            self.call(self.exports.canonicalize, (rule, arguments))?;
+        answer.map_err(checked::refusal)
+    }
+
+    /// [`Instance::canonicalize`], with the terms too if the module's contract gives both at once.
+    pub fn read(
+        &mut self,
+        rule: &[u8],
+        (tool, arguments): (&str, &str),
+        circumstances: Circumstances<'_>,
+    ) -> Result<(String, Option<Result<Evaluation, Stop>>), Stop> {
+        let Version::Two { decide, .. } = self.exports.version else {
+            return Ok((self.canonicalize(rule, arguments)?, None));
+        };
+        let (call, context) = (circumstances.call(tool, arguments), circumstances.context());
+        let answer: Result<guest::Decision, guest::Refusal> =
+            self.call(decide, (rule, &call, &context))?;
+        let decision = answer.map_err(checked::refusal)?;
+        Ok((decision.arguments, Some(checked_tasks::outcome(decision.outcome))))
     }
 
     /// The module's terms for a canonical call.
     pub fn evaluate(
         &mut self,
         rule: &[u8],
-        tool: &str,
-        arguments: &str,
-        caller: &Caller,
-        now: Time,
+        (tool, arguments): (&str, &str),
+        circumstances: Circumstances<'_>,
     ) -> Result<Evaluation, Stop> {
-        let call = guest::Call {
-            tool: tool.into(),
-            arguments: arguments.into(),
-            user: caller.user.clone(),
-            agent: caller.agent.clone(),
-            permissions: caller.permissions.clone(),
-            attributes: caller.attributes.clone().into_iter().collect(),
-            now_seconds: now.unix_seconds(),
+        let Version::One { evaluate } = self.exports.version else {
+            return match self.read(rule, (tool, arguments), circumstances)? {
+                (again, Some(terms)) if again == arguments => terms,
+                _ => Err(Fault::unstable().into()),
+            };
         };
-        let answer =
-            self.exports.oncegate_policy_guest().call_evaluate(&mut self.store, rule, &call);
-        let terms =
-            answer.map_err(|error| fault(&error, &self.store))?.map_err(checked::refusal)?;
-        Ok(checked::terms(terms)?)
+        let answer: Result<guest::Terms, guest::Refusal> =
+            self.call(evaluate, (rule, &circumstances.call(tool, arguments)))?;
+        Ok(checked::terms(answer.map_err(checked::refusal)?)?)
+    }
+
+    /// What the result of a canonical call vouches for.
+    pub fn vouch(
+        &mut self,
+        rule: &[u8],
+        (tool, arguments): (&str, &str),
+        circumstances: Circumstances<'_>,
+        result: &str,
+    ) -> Result<Vec<Fact>, Fault> {
+        let Version::Two { vouch, .. } = self.exports.version else { return Ok(Vec::new()) };
+        self.call(vouch, (rule, &circumstances.call(tool, arguments), result))
+    }
+
+    /// The rules in `config` that a call meets.
+    pub fn explain(
+        &mut self,
+        (config, rule): (&str, &[u8]),
+        (tool, arguments): (&str, &str),
+        circumstances: Circumstances<'_>,
+    ) -> Result<Vec<Check>, Fault> {
+        let Version::Two { explain, .. } = self.exports.version else { return Ok(Vec::new()) };
+        let (call, context) = (circumstances.call(tool, arguments), circumstances.context());
+        Ok(checked_tasks::checks(self.call(explain, (config, rule, &call, &context))?, config))
+    }
+
+    fn call<Parameters: ComponentNamedList + Lower, Answer: Lift + 'static>(
+        &mut self,
+        function: ComponentExportIndex,
+        parameters: Parameters,
+    ) -> Result<Answer, Fault> {
+        let function =
+            (self.instance.get_typed_func::<Parameters, (Answer,)>(&mut self.store, function))
+                .map_err(|error| misfit(&self.exports.name, &format!("{error:#}")))?;
+        match function.call(&mut self.store, parameters) {
+            Ok((answer,)) => Ok(answer),
+            Err(error) => Err(fault(&error, &self.store)),
+        }
     }
 
     /// The fuel burnt so far.
     pub fn fuel_used(&self) -> u64 {
         self.fuel.saturating_sub(self.store.get_fuel().unwrap_or(0))
+    }
+}
+
+impl Circumstances<'_> {
+    fn call(&self, tool: &str, arguments: &str) -> guest::Call {
+        guest::Call {
+            tool: tool.into(),
+            arguments: arguments.into(),
+            user: self.caller.user.clone(),
+            agent: self.caller.agent.clone(),
+            permissions: self.caller.permissions.clone(),
+            attributes: self.caller.attributes.clone().into_iter().collect(),
+            now_seconds: self.now.unix_seconds(),
+        }
+    }
+
+    fn context(&self) -> guest::Context {
+        let (target, task) = (self.target.map(Into::into), self.task.map(|id| id.to_string()));
+        guest::Context { target, task, extras: Vec::new() }
     }
 }
 

@@ -3,14 +3,16 @@
 //! Nothing that a guest returns leaves this crate unchecked. This crate is a part of `oncegate`.
 
 mod checked;
+mod checked_tasks;
 mod contract;
 mod engine;
 mod instance;
 mod limiter;
 mod room;
 
-use oncegate_core::{Code, Decimal, Diagnostic, Quorum, Risk};
+use oncegate_core::{Caller, Decimal, Decision, Diagnostic, Quorum, Risk, TaskId, Time};
 
+pub use checked_tasks::{Check, Conditions};
 pub use contract::CONTRACT;
 pub use engine::{Module, Sandbox};
 pub use instance::Instance;
@@ -22,8 +24,21 @@ pub struct Limits {
     pub memory_bytes: usize,
     /// For one decision. Loading gets this much again for each MiB of configuration.
     pub fuel: u64,
-    /// Of one answer to `canonicalize` or `evaluate`.
+    /// Of one answer about a call.
     pub output_bytes: usize,
+}
+
+/// All that a module is told of a call besides its arguments.
+#[derive(Clone, Copy)]
+pub struct Circumstances<'c> {
+    /// Who it is for.
+    pub caller: &'c Caller,
+    /// When it came.
+    pub now: Time,
+    /// Where it will run.
+    pub target: Option<&'c str>,
+    /// The conversation that it belongs to.
+    pub task: Option<TaskId>,
 }
 
 /// Why a module gave no usable answer. The text never quotes the call.
@@ -52,17 +67,23 @@ pub enum LoadError {
 /// Why a call got no further.
 #[derive(Debug)]
 pub enum Stop {
-    /// The module refused it.
-    Refused {
-        /// One that guests may use.
-        code: Code,
-        /// In the module's words.
-        message: String,
-        /// The argument at fault.
-        field: Option<String>,
-    },
+    /// The module refused it, with a code that guests may use.
+    Refused(Box<Decision>),
     /// The module failed.
     Fault(Fault),
+}
+
+impl Fault {
+    /// For a module whose canonical text is not its own canonical text.
+    pub fn unstable() -> Self {
+        Self::Module("the module changes its own canonical text when given it again".into())
+    }
+}
+
+impl From<Fault> for LoadError {
+    fn from(fault: Fault) -> Self {
+        Self::Module(fault)
+    }
 }
 
 impl From<Fault> for Stop {
@@ -84,6 +105,8 @@ pub struct Evaluation {
     pub quorum: Quorum,
     /// Added up, one for each counter.
     pub costs: Vec<Cost>,
+    /// None from a module of the first contract.
+    pub conditions: Conditions,
 }
 
 /// What a call costs one counter.
@@ -101,4 +124,4 @@ pub struct Cost {
     pub limit: Decimal,
 }
 
-pub use contract::guest::Owner;
+pub use contract::guest::{Fact, Need, Owner, Verdict};

@@ -54,7 +54,11 @@ async fn admit(request: &Incoming) -> Result<(Credential, Key), Problem> {
     let shown = credential.clone();
     let place = request.app.place()?;
     crate::blocking(move || (shown.confirm(&gate), place).0).await?;
-    let key = request.app.upstreams.key(credential.id, &request.id, &request.head.headers)?;
+    let key = request.app.upstreams.key(
+        (credential.id, credential.identity.task),
+        &request.id,
+        &request.head.headers,
+    )?;
     Ok((credential, key))
 }
 
@@ -73,6 +77,7 @@ async fn post(mut request: Incoming) -> Answer {
     let (shown, gate) = (credential.clone(), app.gate.clone());
     let client = Client {
         caller: credential.identity.agent().unwrap_or_default(),
+        task: credential.identity.task,
         still_holds: Arc::new(move || shown.confirm(&gate).is_ok()),
         memory: Arc::new(MessageMemory {
             app: app.clone(),

@@ -20,6 +20,7 @@ pub(crate) async fn run(app: Arc<App>) {
         }
         let app = app.clone();
         let errors = crate::blocking(move || {
+            app.upstreams.close_ended_tasks();
             let tls = app.tls.as_ref().map(|tls| tls.reload(app.gate.settings(), &app.dir));
             let checkpoint = is_due.then(|| app.gate.checkpoint().err()).flatten();
             let revocations = is_due.then(|| app.gate.finish_revocations().err()).flatten();

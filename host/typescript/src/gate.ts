@@ -1,9 +1,23 @@
 import { Denied, GateError, NothingHappened, Pending } from "./errors.js";
-import { read, write } from "./json.js";
-import type { Arguments, Call, Decision, Guarded, Intent, Options, Page, Redemption } from "./types.js";
+import { read, write, writeResult } from "./json.js";
+import type {
+  Arguments,
+  BegunTask,
+  Call,
+  Decision,
+  Guarded,
+  Intent,
+  NewTask,
+  Options,
+  Page,
+  Redemption,
+  Task,
+} from "./types.js";
 
 const POLL_MS = 500;
 const LONG_POLL_SECONDS = 25;
+/** A gate reads no more of a prompt or a result than this. */
+const READ_BYTES = 1 << 20;
 const TOO_LARGE = new Set([413, 414, 431]);
 /** Each speaks for one call, not for the guarded functions that it then passes through. */
 const claimed = new WeakSet<NothingHappened>();
@@ -76,9 +90,48 @@ export class Gate {
     return this.#operate(`${intent(id)}/reject`, { reason }, signal);
   }
 
-  /** Records what came of a call. Only `failed` returns its charge. */
-  settle(id: string, outcome: "done" | "failed", { signal }: Options = {}): Promise<Intent> {
-    return this.#operate(`${intent(id)}/settle`, { outcome }, signal);
+  /**
+   * Records what came of a call. Only `failed` returns its charge. `result` is what the tool returned, which may vouch
+   * for values in the call's task. One that cannot be sent is left out, and the answer has a `warning`.
+   */
+  async settle(id: string, outcome: "done" | "failed", { signal, result }: Options & { result?: unknown } = {}): Promise<Intent> {
+    const settle = (body: object | string) => this.#operate<Intent>(`${intent(id)}/settle`, body, signal);
+    if (result === undefined || outcome !== "done") return settle({ outcome });
+    const text = writeResult(result);
+    if (text !== undefined && new TextEncoder().encode(text).length <= READ_BYTES) {
+      try {
+        return await settle(`{"outcome":"done","result":${text}}`);
+      } catch (error) {
+        if (!(error instanceof GateError) || error.status !== 413) throw error;
+      }
+    }
+    const cause = text === undefined ? "it cannot be written as JSON" : "it is too large";
+    return { ...(await settle({ outcome })), warning: `the result vouches for nothing: ${cause}` };
+  }
+
+  /** Begins a conversation. Pass its `task_id` as the `task` of its calls. */
+  beginTask({ signal, prompt, ...rest }: NewTask): Promise<BegunTask> {
+    return this.#operate("tasks", { ...rest, prompt: promptToSend(prompt ?? "") }, signal);
+  }
+
+  /** Tells a task a later message of its user's. */
+  say(id: string, prompt: string, { signal }: Options = {}): Promise<Task> {
+    return this.#operate(`${task(id)}/say`, { prompt: promptToSend(prompt) }, signal);
+  }
+
+  /** Ends a task, which voids its open intents and its key. */
+  endTask(id: string, { signal }: Options = {}): Promise<Task> {
+    return this.#operate(`${task(id)}/end`, {}, signal);
+  }
+
+  /** One task. */
+  task(id: string, { signal }: Options = {}): Promise<Task> {
+    return this.#operate(task(id), undefined, signal);
+  }
+
+  /** The live tasks, oldest first. */
+  tasks({ signal }: Options = {}): Promise<Task[]> {
+    return this.#all("tasks?all=false", signal);
   }
 
   /** Voids one intent, or all that are open for a user or an agent, and gives their ids. */
@@ -98,17 +151,11 @@ export class Gate {
   }
 
   /** The requests that wait for a person, oldest first. */
-  async pending({ signal }: Options = {}): Promise<Intent[]> {
-    const intents: Intent[] = [];
-    for (let after = ""; ; ) {
-      const page = await this.#operate<Page>(`intents?state=pending${after}`, undefined, signal);
-      intents.push(...page.items);
-      if (!page.next) return intents;
-      after = `&after=${page.next}`;
-    }
+  pending({ signal }: Options = {}): Promise<Intent[]> {
+    return this.#all("intents?state=pending", signal);
   }
 
-  /** Runs `run` only as the gate allows it, with the canonical arguments, and settles. */
+  /** Runs `run` only as the gate allows it, with the canonical arguments, and settles with what it returns. */
   guard<Canonical, Result>(
     tool: string,
     run: (args: Canonical) => Result | Promise<Result>,
@@ -119,10 +166,12 @@ export class Gate {
       if (decision.decision === "pending") throw new Pending(decision);
       if (decision.decision !== "allow" || decision.code !== "OK" || !id || !canonical) throw new Denied(decision);
       // The call has run, and an error here would invite a second one. It stays charged.
-      const settle = (outcome: "done" | "failed") => this.settle(id, outcome).catch(console.warn);
+      const settle = (outcome: "done" | "failed", result?: unknown) => this.settle(id, outcome, { result }).catch(console.warn);
+      // A token's intent may be in a task that this caller does not know of.
+      const mayVouch = "token" in caller || Boolean(caller.task);
       try {
         const result = await run(canonical as Canonical);
-        await settle("done");
+        await settle("done", mayVouch ? result : undefined);
         return result;
       } catch (error) {
         if (error instanceof NothingHappened && !claimed.has(error)) {
@@ -132,6 +181,16 @@ export class Gate {
         throw error;
       }
     };
+  }
+
+  async #all<Item>(path: string, signal?: AbortSignal): Promise<Item[]> {
+    const items: Item[] = [];
+    for (let after = ""; ; ) {
+      const page = await this.#operate<Page<Item>>(`${path}${after}`, undefined, signal);
+      items.push(...page.items);
+      if (!page.next) return items;
+      after = `&after=${page.next}`;
+    }
   }
 
   async #spend(tool: string, args: Arguments, { wait, onPending, ...caller }: Guarded): Promise<Decision> {
@@ -167,19 +226,19 @@ export class Gate {
     }
   }
 
-  async #operate<Answer>(path: string, body: object | undefined, signal?: AbortSignal): Promise<Answer> {
+  async #operate<Answer>(path: string, body: object | string | undefined, signal?: AbortSignal): Promise<Answer> {
     const [status, answer] = await this.#send(path, body, signal);
     if (status !== 200) throw new GateError(`the server's answer (${status}) is not a gate's`);
     return answer as Answer;
   }
 
   /** Sends a request once: a repeat could be a second call. */
-  async #send(path: string, body: object | undefined, signal?: AbortSignal): Promise<[number, unknown]> {
+  async #send(path: string, body: object | string | undefined, signal?: AbortSignal): Promise<[number, unknown]> {
     const timeout = AbortSignal.timeout(this.#timeoutMs);
     const request = new Request(`${this.#url}/v1/${path}`, {
       method: body ? "POST" : "GET",
       headers: { authorization: `Bearer ${this.#key}`, "content-type": "application/json" },
-      body: write(body),
+      body: typeof body === "string" ? body : write(body),
       redirect: "error",
     });
     let response: Response, answer: unknown;
@@ -203,6 +262,9 @@ export class Gate {
 }
 
 const intent = (id: string): string => `intents/${encodeURIComponent(id)}`;
+const task = (id: string): string => `tasks/${encodeURIComponent(id)}`;
+/** A little more than a gate reads, so that it says that there was more. Half of a surrogate pair cannot be sent. */
+const promptToSend = (text: string): string => text.slice(0, READ_BYTES + 1).replace(/\p{Surrogate}/gu, "\ufffd");
 const isProblem = (response: Response): boolean => response.headers.get("content-type") === "application/problem+json";
 const isWaiting = (decision: Decision): boolean => decision.decision === "pending" && Boolean(decision.intent_id);
 const isCallersFault = (status?: number): boolean => status !== undefined && status < 500 && status !== 429;

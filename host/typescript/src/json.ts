@@ -18,3 +18,12 @@ export function write(value: unknown): string | undefined {
     return member;
   });
 }
+
+/** Nothing, for a result that is circular or is no JSON for another reason. */
+export function writeResult(result: unknown): string | undefined {
+  try {
+    return stringify(result);
+  } catch {
+    return undefined;
+  }
+}

@@ -1,11 +1,19 @@
 import type { components, operations } from "./api.js";
 
-type Body<Name extends "Authorize" | "Redeem"> = operations[Name]["requestBody"]["content"]["application/json"];
+type Body<Name extends "Authorize" | "Redeem" | "BeginTask"> = operations[Name]["requestBody"]["content"]["application/json"];
 
 /** The gate's answer. Only `decision === "allow"` from `redeem` or `authorize` lets a call run. */
 export type Decision = components["schemas"]["Decision"];
 export type Intent = components["schemas"]["Intent"];
-export type Page = components["schemas"]["IntentPage"];
+export type Task = components["schemas"]["Task"];
+/** A task with its key, which is an agent's credential for this task alone. */
+export type BegunTask = components["schemas"]["BegunTask"];
+/** `prompt` is what the user typed, and nothing else. */
+export type NewTask = Body<"BeginTask"> & Options;
+export interface Page<Item> {
+  items: Item[];
+  next?: string;
+}
 
 /** An object, or JSON text as the model wrote it. */
 export type Arguments = object | string | null;
@@ -15,7 +23,7 @@ export interface Options {
 }
 
 /** Who calls. Take it from the application's session, never from the model. */
-export type Caller = Pick<Body<"Authorize">, "user" | "agent" | "permissions" | "attributes">;
+export type Caller = Pick<Body<"Authorize">, "user" | "agent" | "permissions" | "attributes" | "task">;
 export type Call = Omit<Body<"Authorize">, "tool" | "arguments"> & Options;
 export type Redemption = Omit<Body<"Redeem">, "tool" | "arguments"> & Options;
 

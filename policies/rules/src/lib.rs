@@ -6,10 +6,14 @@
 mod config;
 mod rule;
 mod summary;
+mod vouching;
 
 use std::marker::PhantomData;
 
-use oncegate_guest::{Call, Diagnostic, Manifest, Object, Policy, Refusal, Terms};
+use oncegate_guest::{
+    Call, Check, Conditions, Context, Diagnostic, Fact, Manifest, Object, Policy, Refusal,
+    TaskRule, Terms, Value,
+};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -65,30 +69,40 @@ impl<E: Extension> Policy for Rules<E> {
         rule.fields.canonicalize(arguments)
     }
 
-    fn evaluate(
-        (rule, extension): &Self::Rule,
-        call: &Call,
-        arguments: &Object<'_>,
-    ) -> Result<Terms, Refusal> {
-        rule.evaluate(arguments, |terms| extension.evaluate(call, arguments, terms))
+    /// For a module that wraps this one and knows no task, so all that depends on one asks.
+    fn evaluate(whole: &Self::Rule, call: &Call, arguments: &Object<'_>) -> Result<Terms, Refusal> {
+        if !whole.0.task_rule.targets.is_empty() {
+            return Err(Refusal::new(
+                "TARGET_UNKNOWN",
+                "this module cannot hold a call to its `targets`",
+            ));
+        }
+        let context = Context { target: None, task: None, extras: Vec::new() };
+        let mut conditions = Conditions::default();
+        let mut terms = Self::evaluate_in(whole, (call, &context), arguments, &mut conditions)?;
+        conditions.assume_no_task(&mut terms);
+        Ok(terms)
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+    fn evaluate_in(
+        (rule, extension): &Self::Rule,
+        (call, context): (&Call, &Context),
+        arguments: &Object<'_>,
+        conditions: &mut Conditions,
+    ) -> Result<Terms, Refusal> {
+        let extend = |terms: &mut Terms| extension.evaluate(call, arguments, terms);
+        rule.evaluate(&rule::Occasion { call, context, arguments }, conditions, extend)
+    }
 
-    #[test]
-    fn only_an_ordered_field_keeps_the_order_that_was_sent() {
-        let config = "[tools.t]\naction = 'read'\nresource = 'r'\nrisk = 'low'\nwide = 'a test'\n\
-            summary = '{query.sort}'\nfields.any = 'any'\n\
-            fields.query = { type = 'object', fields = { a = 'any', sort = { type = 'any', ordered = true } } }";
-        let sent = r#"{"query":{"sort":[{"z":1.0,"y":2}],"a":{"z":1,"y":2}},"any":{"z":1,"y":2}}"#;
-        let (canonical, terms) = <Rules>::decide(config, &Call::new("t", sent)).unwrap();
-        let expected =
-            r#"{"any":{"y":2,"z":1},"query":{"a":{"y":2,"z":1},"sort":[{"z":1,"y":2}]}}"#;
-        assert_eq!(canonical, expected);
-        assert_eq!(terms.summary, r#"[{"z":1,"y":2}]"#);
-        assert_eq!(<Rules>::decide(config, &Call::new("t", expected)).unwrap().0, expected);
+    fn task_rule((rule, _): &Self::Rule) -> TaskRule {
+        rule.task_rule.clone()
+    }
+
+    fn vouch((rule, _): &Self::Rule, _: &Call, result: &Value<'_>) -> Vec<Fact> {
+        vouching::facts(&rule.task_rule.vouches, result)
+    }
+
+    fn explain(config: &str, call: &Call, checks: &mut Vec<Check>) {
+        config::explain(config, &call.tool, checks);
     }
 }

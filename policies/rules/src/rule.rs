@@ -1,7 +1,11 @@
 //! All that a decision knows about one tool.
 
-use oncegate_guest::field::{Fields, Payment};
-use oncegate_guest::{Amount, Charge, Object, Overrun, Owner, Quorum, Refusal, Risk, Terms};
+use oncegate_guest::field::{Fields, Payment, Stated};
+use oncegate_guest::money::{DECIMALS_MAX, Decimals, STEPS_LIMIT};
+use oncegate_guest::{
+    Amount, Call, Charge, Conditions, Context, Object, Overrun, Owner, Quorum, Refusal, Risk,
+    TaskRule, Terms, Verdict,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::summary::Summary;
@@ -19,6 +23,12 @@ pub struct Rule {
     pub(crate) quorum: Quorum,
     /// Each budget that the tool or one of its fields charges.
     pub(crate) budgets: Vec<BudgetRule>,
+    /// Those of them that count its calls.
+    pub(crate) counted_by: Vec<String>,
+    pub(crate) task_rule: TaskRule,
+    pub(crate) ask_after: Vec<String>,
+    /// It has no money field and no `approval`, so one yes may stand for later calls.
+    pub(crate) approval_vouches: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -26,35 +36,89 @@ pub(crate) struct BudgetRule {
     pub(crate) name: String,
     pub(crate) per: Per,
     pub(crate) overrun: Overrun,
+    /// Empty if the limit is stated.
     pub(crate) limits: Vec<Amount>,
+    pub(crate) stated_limit: Option<Stated>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Per {
     Fixed(Owner),
     Field(String),
+    Stated(Stated),
+    Task,
+}
+
+/// One canonical call.
+pub(crate) struct Occasion<'o> {
+    pub(crate) call: &'o Call,
+    pub(crate) context: &'o Context,
+    pub(crate) arguments: &'o Object<'o>,
+}
+
+/// One budget, as it stands for one call.
+struct Counter<'b> {
+    name: &'b str,
+    owner: Owner,
+    limits: Vec<Amount>,
 }
 
 impl Rule {
     pub(crate) fn evaluate(
         &self,
-        arguments: &Object<'_>,
+        occasion: &Occasion<'_>,
+        conditions: &mut Conditions,
         extend: impl FnOnce(&mut Terms) -> Result<(), Refusal>,
     ) -> Result<Terms, Refusal> {
-        let mut terms = Terms::new(self.risk, self.summary.render(arguments));
+        let mut terms = Terms::new(self.risk, self.summary.render(occasion.arguments));
         terms.quorum = self.quorum.clone();
-
-        let mut sums = Ok(());
-        for payment in self.fields.evaluate(arguments, &mut terms)? {
-            for budget in self.budgets.iter().filter(|b| payment.options.budgets.contains(&b.name))
-            {
-                let charge = budget.charge(&payment.amount, arguments);
-                terms.charges.push(charge.ok_or_else(|| budget.cannot_hold(&payment))?);
-            }
-            sums = sums.and(payment.evaluate(&mut terms));
+        let fields = self.fields.with_stated(occasion.call, conditions)?;
+        let costs = fields.evaluate_in(occasion.arguments, &mut terms, conditions)?;
+        if !self.approval_vouches {
+            conditions.keep_approval_to_this_call();
         }
-        let one_call = Amount::calls(1);
-        terms.charges.extend(self.budgets.iter().filter_map(|b| b.charge(&one_call, arguments)));
+        conditions.sets_marks.clone_from(&self.task_rule.marks);
+        conditions.asks_after.clone_from(&self.ask_after);
+
+        let counters = self.budgets.iter().map(|budget| budget.counter(occasion, conditions));
+        let counters = counters.collect::<Result<Vec<_>, _>>()?;
+        let mut sums = Ok(());
+        for payment in costs.payments {
+            for counter in counters
+                .iter()
+                .filter(|c| payment.options.budgets.iter().any(|name| name == c.name))
+            {
+                let charge = counter.charge(&payment.amount);
+                terms
+                    .charges
+                    .push(charge.ok_or_else(|| {
+                        counter.refuse(counter.cannot_hold(&payment), conditions)
+                    })?);
+            }
+            sums = sums.and_then(|()| payment.evaluate_in(&mut terms, conditions));
+        }
+        for counter in &counters {
+            let items = costs
+                .items
+                .iter()
+                .filter(|(name, _)| *name == counter.name)
+                .map(|(_, count)| count);
+            let count = items.sum::<u64>()
+                + u64::from(self.counted_by.iter().any(|name| name == counter.name));
+            if count > 0 {
+                let no_count = || {
+                    refusal(format!(
+                        "the limit of the budget `{}` is not a whole number",
+                        counter.name
+                    ))
+                };
+                let charge = counter.charge(&Amount::calls(count));
+                terms.charges.push(charge.ok_or_else(|| counter.refuse(no_count(), conditions))?);
+            }
+            if terms.charges.iter().any(|charge| charge.budget == counter.name) {
+                conditions.note("budgets", || None, Verdict::Budget(counter.name.into()));
+            }
+        }
         extend(&mut terms)?;
         // The host refuses a total that no empty budget could hold, and names that budget.
         if terms.charges.iter().any(|charge| self.can_never_hold(charge)) {
@@ -72,33 +136,88 @@ impl Rule {
 }
 
 impl BudgetRule {
-    pub(crate) fn counts_calls(&self) -> bool {
-        Amount::calls(1).limit_among(&self.limits).is_some()
+    /// Whether it can count calls or items, or else money. A stated limit may be of either.
+    pub(crate) fn can_count(&self, calls: bool) -> bool {
+        self.stated_limit.is_some() || Amount::calls(1).limit_among(&self.limits).is_some() == calls
     }
 
+    fn counter(
+        &self,
+        occasion: &Occasion<'_>,
+        conditions: &mut Conditions,
+    ) -> Result<Counter<'_>, Refusal> {
+        let Occasion { call, context, arguments } = occasion;
+        let owner = match &self.per {
+            Per::Fixed(owner) => Ok(owner.clone()),
+            // `load` saw to it that the field is required.
+            Per::Field(name) => Ok(Owner::Other(
+                arguments.get(name).map(|v| v.to_plain_text().into()).unwrap_or_default(),
+            )),
+            Per::Stated(stated) => stated.read(call, |text| match text.trim() {
+                "" => Err("it is empty".into()),
+                name => Ok(Owner::Other(name.into())),
+            }),
+            Per::Task => {
+                context.task.clone().map(Owner::Other).ok_or("the call is in no task".into())
+            }
+        };
+        let limits = match &self.stated_limit {
+            Some(stated) => stated.read(call, stated_limits),
+            None => Ok(self.limits.clone()),
+        };
+        let name = self.name.as_str();
+        match (owner, limits) {
+            (Ok(owner), Ok(limits)) => Ok(Counter { name, owner, limits }),
+            (Err(cause), _) | (_, Err(cause)) => {
+                let refusal =
+                    refusal(format!("the budget `{name}` cannot be charged, since {cause}"));
+                Err(conditions.refuse("budgets", Some(name), refusal))
+            }
+        }
+    }
+}
+
+impl Counter<'_> {
     /// `None` if the budget has no limit in this unit, or the amount is too large for its steps.
-    fn charge(&self, amount: &Amount, arguments: &Object<'_>) -> Option<Charge> {
+    fn charge(&self, amount: &Amount) -> Option<Charge> {
         let limit = amount.limit_among(&self.limits)?;
         // A field may count in finer or coarser steps than the limit is written in.
         let scale = amount.scale.max(limit.scale);
         let amount = Amount { unit: amount.unit.clone(), scale, steps: amount.steps_at(scale)? };
         let limit = limit.steps_at(scale)?;
-        let owner = match &self.per {
-            Per::Fixed(owner) => owner.clone(),
-            // `load` saw to it that the field is required.
-            Per::Field(name) => Owner::Other(
-                arguments.get(name).map(|v| v.to_plain_text().into()).unwrap_or_default(),
-            ),
-        };
-        Some(Charge { budget: self.name.clone(), owner, amount, limit })
+        Some(Charge { budget: self.name.into(), owner: self.owner.clone(), amount, limit })
     }
 
     fn cannot_hold(&self, payment: &Payment<'_>) -> Refusal {
-        let (field, unit, name) = (&payment.field, &payment.amount.unit, &self.name);
+        let (field, unit, name) = (&payment.field, &payment.amount.unit, self.name);
         let message = match payment.amount.limit_among(&self.limits) {
             None => format!("`{field}` is in {unit}, in which the budget `{name}` has no limit"),
             Some(_) => format!("`{field}` is too large for the budget `{name}`"),
         };
-        Refusal::new("VALUE_NOT_ALLOWED", message).field(field)
+        refusal(message).field(field)
     }
+
+    fn refuse(&self, refusal: Refusal, conditions: &mut Conditions) -> Refusal {
+        conditions.refuse("budgets", Some(self.name), refusal)
+    }
+}
+
+/// A whole number, an amount, or a JSON array of amounts.
+pub(crate) fn stated_limits(text: &str) -> Result<Vec<Amount>, String> {
+    if let Some(count) = text.trim().parse().ok().filter(|count| *count < STEPS_LIMIT) {
+        return Ok(vec![Amount::calls(count)]);
+    }
+    let amounts =
+        Stated::values(text)?.into_iter().map(|value| amount_as_written(&value.to_plain_text()));
+    let amounts = amounts.collect::<Option<_>>();
+    amounts.ok_or("it is neither a whole number nor an amount such as \"59.00 USD\"".into())
+}
+
+/// The amount in `text`, in any unit, with just the decimals that it needs.
+pub(crate) fn amount_as_written(text: &str) -> Option<Amount> {
+    (0..=DECIMALS_MAX).find_map(|digits| Decimals::All(digits).limit(text).ok())
+}
+
+fn refusal(message: String) -> Refusal {
+    Refusal::new("VALUE_NOT_ALLOWED", message)
 }

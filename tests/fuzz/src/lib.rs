@@ -83,11 +83,14 @@ fn arguments(text: &str) -> bool {
 fn fields(text: &str) -> bool {
     type Rules = Module<oncegate_rules::Rules>;
     static RULE: LazyLock<Vec<u8>> = LazyLock::new(|| {
-        Rules::load(include_str!("fields.toml").into()).unwrap().tools.remove(0).rule
+        Rules::load(include_str!("fields.toml").into()).unwrap().manifest.tools.remove(0).rule
     });
     let Ok(canonical) = Rules::canonicalize(RULE.clone(), text.into()) else { return false };
     assert_eq!(Rules::canonicalize(RULE.clone(), canonical.clone()).as_ref(), Ok(&canonical));
-    Rules::evaluate(RULE.clone(), Call::new("t", &canonical)).is_ok()
+    let context = oncegate_guest::Context { target: None, task: None, extras: Vec::new() };
+    let decision = Rules::decide(RULE.clone(), Call::new("t", &canonical), context).unwrap();
+    assert_eq!(decision.arguments, canonical);
+    decision.outcome.is_ok()
 }
 
 /// Nothing is allowed, even where the gate's own key signs a header and claims, on two lines.

@@ -92,3 +92,22 @@ test("silence, or an answer that is not a gate's, never runs the tool", async ()
   }
   await assert.rejects(Gate.connect(process.env.GATE_URL, "ogk_wrong").check("tool", {}), GateError);
 });
+
+test("a guarded function's return value vouches in its task", async () => {
+  const { task_id: task } = await gate.beginTask({ ...as("t"), prompt: "Write to kim@example.com \ud800" });
+  const circular = [];
+  circular.push(circular);
+  for (const result of [circular, "x".repeat(5 << 20), [{ email: "lee@example.com", id: 1e300 }]]) {
+    assert.equal(await gate.guard("contacts", () => result)({}, { task }), result);
+  }
+  const send = (name) => gate.guard("send", () => name)({ to: `${name}@example.com` }, { task });
+  assert.deepEqual([await send("kim"), await send("lee")], ["kim", "lee"]);
+  await assert.rejects(send("sam"), ({ decision }) => decision.asks[0].why === "unvouched");
+  await gate.say(task, "sam@example.com too");
+  await send("sam");
+  const { intent_id: id } = await gate.authorize("contacts", {}, { task });
+  assert.match((await gate.settle(id, "done", { result: "x".repeat(5 << 20) })).warning, /too large/);
+  assert.equal((await gate.tasks()).length, 1);
+  assert.equal((await gate.endTask(task)).state, "ended");
+  assert.equal((await gate.task(task)).facts, 0);
+});

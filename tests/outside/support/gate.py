@@ -30,6 +30,19 @@ LEAK = re.compile(
     rf"ogk_[\w-]{{43}}|eyJ[\w-]+\.eyJ[\w-]+\.[\w-]{{20}}|whsec_\w{{8}}|hvs\.\w{{8}}|PRIVATE.KEY"
     rf"|[0-9a-f]{{64}}\.[\w-]{{43}}|{PASSWORD}"
 )
+MAIL = """
+[tools.contacts]
+action = "read"
+resource = "contacts"
+risk = "low"
+vouches = { address = ["/*/email"] }
+
+[tools.send]
+action = "send"
+resource = "mail"
+risk = "medium"
+fields.to = { type = "email", ask_unless_vouched = "address" }
+"""
 LOGIN = """
 [tools.login]
 action = "write"

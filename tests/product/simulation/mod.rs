@@ -3,6 +3,7 @@
 
 mod faults;
 mod model;
+mod tasks;
 
 use std::collections::BTreeSet;
 
@@ -31,15 +32,20 @@ struct World {
 
 #[test]
 fn the_gate_answers_as_the_model_does_under_faults() {
-    let seeds = std::env::var("SIMULATION_SEEDS").unwrap_or("0..6".into());
-    let (first, end) = seeds.split_once("..").unwrap();
     let mut seen = BTreeSet::new();
-    for seed in first.parse().unwrap()..end.parse().unwrap() {
-        // The harness shows this only for a test that fails.
-        println!("seed {seed}: repeat it with SIMULATION_SEEDS={seed}..{}", seed + 1);
+    for seed in seeds() {
         World::new(seed).run(&mut seen);
     }
     assert!(seen.len() >= 15, "the runs reached only {seen:?}");
+}
+
+fn seeds() -> impl Iterator<Item = u64> {
+    let seeds = std::env::var("SIMULATION_SEEDS").unwrap_or("0..6".into());
+    let (first, end) = seeds.split_once("..").unwrap();
+    // The harness shows this only for a test that fails.
+    let announce =
+        |seed: &u64| println!("seed {seed}: repeat it with SIMULATION_SEEDS={seed}..{}", seed + 1);
+    (first.parse().unwrap()..end.parse().unwrap()).inspect(announce)
 }
 
 impl World {

@@ -30,6 +30,27 @@ pub(super) fn read(
     }
 }
 
+pub(super) fn literal(field: &Field, stops: bool, entry: Value<'_>) -> Result<Matcher, String> {
+    let mut tests = vec![whole_value(field, entry.clone(), stops)?];
+    if stops && takes_globs(&field.kind) {
+        let is_folder = entry.as_str().is_some_and(|text| text.ends_with('/'));
+        let text = canonical(field, entry)?.to_plain_text().into_owned();
+        let mut globs = vec![Pattern::escape(&text)];
+        match field.kind {
+            Kind::Url { .. } if text.contains('*') => {}
+            Kind::Url { .. } => tests.push(Test::Url(Box::new(urls::Pattern::new(&text, stops)?))),
+            Kind::Email { .. } => {
+                globs.extend(gmail_account(&fold::caseless(&text)).as_deref().map(Pattern::escape))
+            }
+            Kind::Path { .. } if is_folder => globs.push(contents(&Pattern::escape(&text))),
+            _ => {}
+        }
+        tests.extend(Reader { field, stops, is_glob: true }.globs(&globs)?);
+    }
+    // What a caller states may be about other people, so no message shows it.
+    Ok(Matcher { shown: "what the caller states".into(), is_exception: false, stops, tests })
+}
+
 fn read_glob(
     field: &Field,
     list: List,
@@ -141,7 +162,9 @@ impl Reader<'_> {
         if let Some(folder) = glob.strip_suffix("/**") {
             // The folder itself could otherwise be listed or moved.
             globs.push(folder.into());
-        } else if self.is_glob && text.ends_with('/') && !is_root {
+        } else if self.is_glob && text.ends_with('/') && !is_root
+            || self.stops && !in_any_folder && is_closed_folder(&glob, under)
+        {
             globs.push(contents(&glob));
         } else if self.stops && in_any_folder {
             // As in an ignore file, a name covers what is in it. The folders of `under` are meant
@@ -163,6 +186,22 @@ impl Reader<'_> {
         }
         Ok(tests)
     }
+}
+
+/// Whether an absolute entry is meant to cover what is in it. `/home` or `/project/*` may be listed
+/// only to keep a tool from removing or writing that very place.
+fn is_closed_folder(glob: &str, under: Option<&[String]>) -> bool {
+    let is_inside = |folder: &String| {
+        let inside =
+            glob.strip_prefix(folder.trim_end_matches('/')).and_then(|rest| rest.strip_prefix('/'));
+        folder != "/" && inside.is_some_and(|rest| !rest.is_empty() && !rest.starts_with('*'))
+    };
+    let holds_an_open_folder =
+        under.into_iter().flatten().any(|folder| paths::is_under(folder, glob));
+    !holds_an_open_folder
+        && (under.into_iter().flatten().any(is_inside)
+            || glob.contains("/.")
+            || glob.contains("/**/"))
 }
 
 fn contents(folder: &str) -> String {

@@ -79,8 +79,13 @@ impl Matcher {
         let matcher = entry::read(field, list, earlier, entry)?;
         let warning = (entry.as_str())
             .and_then(|text| doubts::doubt_about_entry(&field.kind, list, text, &matcher))
-            .or_else(|| reach::why_never(field, &matcher));
+            .or_else(|| reach::why_never(field, &matcher).filter(|_| !field.has_stated()));
         Ok((matcher, warning))
+    }
+
+    /// An entry of `list` that a caller has stated, in which no character is special.
+    pub(super) fn literal(field: &Field, list: List, entry: Value<'_>) -> Result<Self, String> {
+        entry::literal(field, list == List::NoneOf, entry)
     }
 
     /// The entry as a message shows it.

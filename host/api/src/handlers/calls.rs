@@ -1,6 +1,7 @@
 //! From a request to the call that the gate is to decide.
 
-use oncegate::{Call, Caller, Error, Redemption, Result};
+use oncegate::view::Explanation;
+use oncegate::{Call, Caller, Error, Redemption, Result, STANDING_TASK};
 
 use crate::context::Context;
 use crate::wire::{CallRequest, RedeemRequest};
@@ -13,12 +14,24 @@ pub(crate) fn redemption(_: &Context, request: RedeemRequest) -> Result<Redempti
 }
 
 pub(crate) fn call(context: &Context, request: CallRequest) -> Result<Call> {
-    let CallRequest { tool, arguments, user, agent, permissions, attributes, target, ttl, attempt } =
-        request;
+    let CallRequest {
+        tool,
+        arguments,
+        user,
+        agent,
+        permissions,
+        attributes,
+        target,
+        mut task,
+        ttl,
+        attempt,
+    } = request;
     let caller = match context.identity.agent() {
         // INVARIANT: an agent never vouches for itself. It may only repeat what its credential says.
         Some(own) => {
-            let agrees = user.is_none_or(|user| user == own.user)
+            let own_task = context.identity.task.map(|id| id.to_string());
+            let agrees = (task.is_none() || task == own_task)
+                && user.is_none_or(|user| user == own.user)
                 && agent.is_none_or(|agent| agent == own.agent)
                 && permissions.iter().flatten().all(|stated| own.permissions.contains(stated))
                 && attributes
@@ -26,15 +39,20 @@ pub(crate) fn call(context: &Context, request: CallRequest) -> Result<Call> {
                     .flatten()
                     .all(|(name, value)| own.attributes.get(name) == Some(value));
             if !agrees {
-                let message = "an agent's name, user, permissions and attributes come from its credential; leave them out";
+                let message = "an agent's name, user, permissions, attributes and task come from its credential; leave them out";
                 return Err(Error::Forbidden(message.into()));
             }
+            task = own_task;
             own
         }
         None => {
             let missing =
                 || Error::Invalid("say who calls: both `user` and `agent` are needed".into());
-            let (user, agent) = user.zip(agent).ok_or_else(missing)?;
+            // A task says who calls in it.
+            let from_task =
+                task.as_ref().filter(|task| *task != STANDING_TASK).map(|_| String::new());
+            let (user, agent) =
+                user.or(from_task.clone()).zip(agent.or(from_task)).ok_or_else(missing)?;
             let mut caller = Caller::new(user, agent);
             (caller.permissions, caller.attributes) =
                 (permissions.unwrap_or_default(), attributes.unwrap_or_default());
@@ -42,6 +60,11 @@ pub(crate) fn call(context: &Context, request: CallRequest) -> Result<Call> {
         }
     };
     let mut call = Call::new(&Caller::default(), tool, arguments.0);
-    (call.caller, call.target, call.ttl, call.attempt) = (caller, target, ttl, attempt);
+    (call.caller, call.target, call.task, call.ttl, call.attempt) =
+        (caller, target, task, ttl, attempt);
     Ok(call)
+}
+
+pub(crate) fn explain(context: &Context, _: &str, request: CallRequest) -> Result<Explanation> {
+    context.gate.explain(&call(context, request)?)
 }

@@ -1,7 +1,7 @@
 //! The operations on intents that already exist.
 
 use oncegate::view::{Intent, IntentFilter};
-use oncegate::{Decision, Error, Identity, IntentId, Result, Revocation, Role};
+use oncegate::{Decision, Error, Identity, IntentId, Outcome, Result, Revocation, Role};
 
 use super::paging::page_size;
 use crate::context::Context;
@@ -25,7 +25,12 @@ pub(crate) fn reject(context: &Context, id: &str, rejection: Rejection) -> Resul
 }
 
 pub(crate) fn settle(context: &Context, id: &str, settlement: Settlement) -> Result<Intent> {
-    context.gate.settle(intent_id(id)?, settlement.outcome)
+    match (settlement.outcome, settlement.result) {
+        (Outcome::Done, Some(result)) => {
+            context.gate.settle_with_result(intent_id(id)?, result.0.get())
+        }
+        (outcome, _) => context.gate.settle(intent_id(id)?, outcome),
+    }
 }
 
 pub(crate) fn revoke(context: &Context, id: &str, _: Nothing) -> Result<Revoked> {
@@ -68,7 +73,10 @@ pub(crate) fn list(context: &Context, _: &str, query: IntentQuery) -> Result<Pag
 pub fn visible_to(identity: &Identity) -> IntentFilter {
     let mut filter = IntentFilter::default();
     match identity.agent() {
-        Some(caller) => (filter.user, filter.agent) = (Some(caller.user), Some(caller.agent)),
+        Some(caller) => {
+            (filter.user, filter.agent, filter.task) =
+                (Some(caller.user), Some(caller.agent), identity.task)
+        }
         None if identity.has(&[Role::Operator, Role::Auditor]) => {}
         None => filter.approver = Some(identity.into()),
     }

@@ -5,3 +5,4 @@ pub(crate) mod calls;
 pub(crate) mod intents;
 pub(crate) mod log;
 mod paging;
+pub(crate) mod tasks;

@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::output::{Output, Status};
 
 /// A title, a policy and its fixtures.
-const EXAMPLES: [[&str; 3]; 2] = [
+const EXAMPLES: [[&str; 3]; 3] = [
     [
         "The refund desk: at most 50 CNY a refund and 100 a day, each approved by the user",
         include_str!("../../assets/refunds/policy.toml"),
@@ -18,6 +18,11 @@ const EXAMPLES: [[&str; 3]; 2] = [
         "The office assistant: permissions first, then risk, then a person",
         include_str!("../../assets/office/policy.toml"),
         include_str!("../../assets/office/policy.test.toml"),
+    ],
+    [
+        "The bank's assistant: the user's own payee passes, and an injected one asks",
+        include_str!("../../assets/banking/policy.toml"),
+        include_str!("../../assets/banking/injection.test.toml"),
     ],
 ];
 

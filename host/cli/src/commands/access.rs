@@ -119,6 +119,11 @@ pub(crate) fn keys(gate: &Connection, command: &KeyCommand, out: Output) -> Resu
         }
         KeyCommand::Revoke { which } => {
             let revoked = gate.send::<api::RevokeKey>(which, Nothing {})?;
+            if revoked.keys.iter().any(|key| key.identity.has(&[Role::Approver, Role::Issuer])) {
+                note(
+                    "warning: what this key has approved or issued still stands; if it has leaked, run `oncegate revoke --all`",
+                );
+            }
             out.show(&revoked, || {
                 vec![format!(
                     "revoked {} and {}",

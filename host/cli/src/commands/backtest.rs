@@ -82,6 +82,7 @@ pub(super) fn describe(prediction: &Prediction) -> Vec<String> {
         newly_allowed,
         newly_pending,
         without_token,
+        unknown,
         ..
     } = prediction;
     let mut lines = describe_declared(&prediction.declared);
@@ -98,6 +99,7 @@ pub(super) fn describe(prediction: &Prediction) -> Vec<String> {
         (*without_token > 0)
             .then(|| format!("not judged: {without_token} whose token it would not have given")),
     );
+    lines.extend((*unknown > 0).then(|| format!("unknown: {unknown} that depend on whether a value was vouched, which the log cannot say")));
     lines
 }
 

@@ -1,20 +1,25 @@
 //! The commands that decide a call.
 
-use std::path::Path;
-
 use anyhow::Result;
 use clap::{Args, Subcommand};
-use oncegate::{Code, Decision, Error, read_text};
+use oncegate::view::{Explanation, RuleMet};
+use oncegate::{Code, Decision, Error};
 use oncegate_api::wire::{Arguments, CallRequest, RedeemRequest};
 use oncegate_api::{self as api, Operation};
 
-use crate::options::{GlobalOptions, UserContext};
-use crate::output::{Output, Status};
+use crate::options::{GlobalOptions, UserContext, text_or_file};
+use crate::output::{Output, Status, describe, table};
 
 #[derive(Subcommand)]
 pub(crate) enum CallCommand {
     /// Say what `propose` would say, and write nothing
-    Check(Proposal),
+    Check {
+        #[command(flatten)]
+        proposal: Proposal,
+        /// Also list each rule that the call met, with its line in the policy
+        #[arg(long)]
+        explain: bool,
+    },
     /// Record a call: a token if it needs no person, else pending
     Propose(Proposal),
     /// Record a call that its user has just confirmed, and get its token
@@ -67,6 +72,9 @@ pub(crate) struct Proposal {
     agent: Option<String>,
     #[command(flatten)]
     context: UserContext,
+    /// The task that the call belongs to, which also says who calls
+    #[arg(long, value_name = "ID")]
+    task: Option<String>,
     /// A shorter life for the token
     #[arg(long, value_name = "SECONDS")]
     ttl: Option<u64>,
@@ -80,7 +88,13 @@ pub(crate) fn run(options: &GlobalOptions, command: &CallCommand, out: Output) -
         options.settings()?.limits.arguments_bytes
     };
     let decided = match command {
-        CallCommand::Check(proposal) => {
+        CallCommand::Check { proposal, explain: true } => {
+            return explain(
+                &options.connect()?.send::<api::Explain>("", proposal.to_request(bytes_max)?)?,
+                out,
+            );
+        }
+        CallCommand::Check { proposal, .. } => {
             send::<api::Check>(options, proposal.to_request(bytes_max)?)
         }
         CallCommand::Propose(proposal) => {
@@ -117,6 +131,30 @@ pub(crate) fn run(options: &GlobalOptions, command: &CallCommand, out: Output) -
     }
 }
 
+fn explain(Explanation { decision, rules, .. }: &Explanation, out: Output) -> Result<Status> {
+    #[derive(serde::Serialize)]
+    struct Explained<'e> {
+        #[serde(flatten)]
+        decision: &'e Decision,
+        rules: &'e [RuleMet],
+    }
+
+    let row = |met: &RuleMet| {
+        let line = met.line.map(|line| format!("  line {line}")).unwrap_or_default();
+        let rule = [Some(&met.rule), met.name.as_ref()].into_iter().flatten().cloned();
+        [
+            line,
+            met.outcome.clone(),
+            met.field.clone().unwrap_or_default(),
+            Vec::from_iter(rule).join(" "),
+        ]
+    };
+    out.show(&Explained { decision, rules }, || {
+        [describe(decision), vec![String::new()], table(rules.iter().map(row))].concat()
+    })?;
+    Ok(Status::of(decision))
+}
+
 fn send<O: Operation<Output = Decision>>(
     options: &GlobalOptions,
     input: O::Input,
@@ -126,12 +164,7 @@ fn send<O: Operation<Output = Decision>>(
 
 impl ToolCall {
     fn text(&self, bytes_max: usize) -> Result<String> {
-        let path = match self.arguments.as_str() {
-            "-" => "-",
-            other if let Some(path) = other.strip_prefix('@') => path,
-            text => return Ok(text.into()),
-        };
-        match read_text(Path::new(path), bytes_max, "`limits.arguments_bytes`") {
+        match text_or_file(&self.arguments, bytes_max, "`limits.arguments_bytes`") {
             // The gate refuses and records a call by its size alone, so the rest need not be read.
             Err(Error::TooLarge(_)) => Ok(" ".repeat(bytes_max + 1)),
             text => Ok(text?),
@@ -149,6 +182,7 @@ impl Proposal {
             permissions: Some(self.context.permissions.clone()),
             attributes: Some(self.context.attributes()?),
             target: self.call.target.clone(),
+            task: self.task.clone(),
             ttl: self.ttl,
             attempt: None,
         })

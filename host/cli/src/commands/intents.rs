@@ -3,13 +3,13 @@
 use anyhow::{Result, bail};
 use clap::{Args, Subcommand, ValueEnum};
 use oncegate::view::Intent;
-use oncegate::{Approver, IntentId, Outcome};
+use oncegate::{Approver, Error, IntentId, Outcome, RESULT_BYTES_MAX};
 use oncegate_api::{self as api, wire};
 use wire::{IntentQuery, Nothing, Owner, Rejection};
 
-use crate::options::GlobalOptions;
+use crate::options::{GlobalOptions, text_or_file};
 
-use crate::output::{Output, Status, count, details, text};
+use crate::output::{Output, Status, count, details, note, text};
 
 #[derive(Subcommand)]
 pub(crate) enum IntentCommand {
@@ -41,6 +41,9 @@ pub(crate) enum IntentCommand {
         id: IntentId,
         /// The first outcome is final
         outcome: Settlement,
+        /// With `done`, what the tool returned, which may vouch in its task: JSON, @FILE, or - for standard input
+        #[arg(long, value_name = "JSON", allow_negative_numbers = true)]
+        result: Option<String>,
     },
     /// Void one intent, or all that are open for a user or an agent
     Revoke(Revoke),
@@ -124,15 +127,23 @@ pub(crate) fn run(options: &GlobalOptions, command: &IntentCommand, out: Output)
         IntentCommand::Collect { id } => {
             out.decision(&options.connect()?.send::<api::Collect>(&id.to_string(), Nothing {})?)
         }
-        IntentCommand::Settle { id, outcome } => {
+        IntentCommand::Settle { id, outcome, result } => {
             let (outcome, charge) = match outcome {
                 Settlement::Done => (Outcome::Done, "stays"),
                 Settlement::Failed => (Outcome::Failed, "is returned"),
             };
-            let settled = options
-                .connect()?
-                .send::<api::Settle>(&id.to_string(), wire::Settlement { outcome })?;
-            out.show(&settled, || vec![format!("settled as {outcome}; its charge {charge}")])
+            let result = result.as_deref().map(read_result).transpose()?;
+            let settled = options.connect()?.settle(&id.to_string(), outcome, result.as_deref())?;
+            settled.warning.iter().for_each(|warning| note(&format!("warning: {warning}")));
+            let vouched = settled.vouched.filter(|vouched| *vouched > 0);
+            let vouched = vouched
+                .map(|vouched| format!("; it vouches for {}", count(vouched as usize, "value")));
+            out.show(&settled, || {
+                vec![format!(
+                    "settled as {outcome}; its charge {charge}{}",
+                    vouched.unwrap_or_default()
+                )]
+            })
         }
         IntentCommand::Revoke(Revoke { id, user, agent, all }) => {
             let revoked = match id {
@@ -142,10 +153,24 @@ pub(crate) fn run(options: &GlobalOptions, command: &IntentCommand, out: Output)
                     Owner { user: user.clone(), agent: agent.clone(), all: *all },
                 )?,
             };
+            if revoked.revoked.is_empty() && (user.is_some() || agent.is_some()) {
+                note(
+                    "warning: nothing was open under that name, which must be exact, also in its letter case",
+                );
+            }
             out.show(&revoked, || {
                 vec![format!("revoked {}", count(revoked.revoked.len(), "intent"))]
             })
         }
+    }
+}
+
+/// What is too large or is no text still settles, and the answer says why it vouches for nothing.
+fn read_result(argument: &str) -> oncegate::Result<String> {
+    match text_or_file(argument, RESULT_BYTES_MAX, "a result") {
+        Err(Error::TooLarge(_)) => Ok(" ".repeat(RESULT_BYTES_MAX + 1)),
+        Err(Error::Invalid(_)) => Ok(String::new()),
+        read => read,
     }
 }
 
@@ -168,9 +193,21 @@ fn describe(intent: &Intent) -> Vec<String> {
     let details = details([
         ("summary", Some(intent.summary.clone()).filter(|summary| !summary.is_empty())),
         ("caller", Some(format!("{} for {}", intent.agent, intent.user))),
+        (
+            "task",
+            intent
+                .task_id
+                .map(|id| format!("{id}  {}", intent.task_title.as_deref().unwrap_or_default())),
+        ),
         ("target", text(&intent.target)),
         ("arguments", text(&intent.arguments)),
-        ("asked because", text(&intent.reason)),
+        ("asked because", intent.reason.as_ref().map(|_| intent.reasons("the user").join("; "))),
+        (
+            "an approval",
+            intent
+                .approval_vouches
+                .then(|| "also vouches for where it goes, for the rest of its task".into()),
+        ),
         ("groups", Some(intent.quorum.groups.join(" or ")).filter(|groups| !groups.is_empty())),
         ("approved by", (!approvers.is_empty()).then_some(approved)),
         ("expires", intent.expires_at.map(|time| format!("{time:.0}"))),

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clap::Args;
 use oncegate::settings::McpFeature;
-use oncegate::{Caller, Identity, Role};
+use oncegate::{Caller, Identity, Role, TaskId};
 use oncegate_api::{self as api, Connection};
 use oncegate_server::{Scope, Server};
 
@@ -16,9 +16,12 @@ pub(crate) struct Mcp {
     /// The person on whose behalf the agent acts; by default this account's name
     #[arg(long)]
     user: Option<String>,
-    /// The agent's name
-    #[arg(long, default_value = "mcp")]
-    agent: String,
+    /// The agent's name; by default mcp
+    #[arg(long)]
+    agent: Option<String>,
+    /// The task that the calls belong to; by default the user's and agent's standing task
+    #[arg(long, value_name = "ID")]
+    task: Option<TaskId>,
     #[command(flatten)]
     context: UserContext,
     /// Let through more than tools: resources, prompts, completions, logging, roots or sampling
@@ -41,13 +44,14 @@ pub(crate) fn run(options: &GlobalOptions, proxy: &Mcp) -> Result<Status> {
     let mut upstream = proxy.server.settings(&settings)?;
     upstream.pass.extend(&proxy.pass);
     upstream.withhold_changed_tools |= proxy.withhold_changed_tools;
-    let mut caller = Caller::new(proxy.user.clone().unwrap_or_else(account), &proxy.agent)
-        .permissions(&proxy.context.permissions);
+    let mut caller = Caller::new(
+        proxy.user.clone().unwrap_or_else(account),
+        proxy.agent.as_deref().unwrap_or("mcp"),
+    )
+    .permissions(&proxy.context.permissions);
     caller.attributes = proxy.context.attributes()?;
     caller.permissions.iter().try_for_each(|permission| oncegate::check_permission(permission))?;
-    if caller.permissions.is_empty() {
-        caller.permissions.push("*:*".into());
-    }
+
     let runtime = address_space::runtime()?;
     let (gate, _announced) = match options.server {
         Some(_) => (options.connect()?, None),
@@ -70,6 +74,18 @@ pub(crate) fn run(options: &GlobalOptions, proxy: &Mcp) -> Result<Status> {
         }
     };
     gate.send::<api::GetStatus>("", api::wire::Nothing {})?;
+    if let Some(id) = proxy.task {
+        let task = gate.send::<api::GetTask>(&id.to_string(), api::wire::Nothing {})?;
+        caller.user = proxy.user.clone().unwrap_or(task.user);
+        caller.agent = proxy.agent.clone().unwrap_or(task.agent);
+        if caller.permissions.is_empty() {
+            caller.permissions = task.permissions;
+        }
+    }
+    if caller.permissions.is_empty() {
+        caller.permissions.push("*:*".into());
+    }
+    let caller = (caller, proxy.task.map(|id| id.to_string()));
     let named = proxy.target.clone().or_else(|| proxy.server.upstream.clone());
     let target = named.unwrap_or_else(|| oncegate_mcp::default_target(&gate, &upstream));
     tracing::info!(event = "proxying", server = target);

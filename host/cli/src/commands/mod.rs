@@ -9,6 +9,7 @@ pub(crate) mod mcp;
 pub(crate) mod policies;
 pub(crate) mod serve;
 pub(crate) mod state;
+pub(crate) mod tasks;
 pub(crate) mod upgrade;
 
 use oncegate_api::wire::Page;

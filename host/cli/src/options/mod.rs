@@ -94,3 +94,15 @@ impl UserContext {
         Ok(attributes)
     }
 }
+
+/// An argument that is text, @FILE, or - for standard input.
+pub(crate) fn text_or_file(
+    argument: &str,
+    bytes_max: usize,
+    limit: &str,
+) -> oncegate::Result<String> {
+    match argument.strip_prefix('@').or((argument == "-").then_some(argument)) {
+        Some(path) => oncegate::read_text(std::path::Path::new(path), bytes_max, limit),
+        None => Ok(argument.into()),
+    }
+}

@@ -1,15 +1,12 @@
 //! API keys. Each is shown once, and only its hash is stored.
 
-use oncegate_core::{ApiKey, Digest, Event, Identity};
+use oncegate_core::{ApiKey, Digest, Event, Identity, Role, Task};
 
 use crate::base::{Error, Result};
 use crate::gate::{Gate, STEP};
-use crate::keys::secret::random_text;
+use crate::keys::secret::{API_KEY_PREFIX, random_text, task_of_key};
 use crate::model::checks::check_identity;
 use crate::model::view::{NewKey, RevokedKeys};
-
-/// What every API key starts with, so that a scanner can find a leaked one.
-pub const API_KEY_PREFIX: &str = "ogk_";
 
 impl Gate {
     /// Makes an API key for `identity`, which works for `ttl_seconds` or else until it is revoked.
@@ -27,6 +24,10 @@ impl Gate {
 
     /// Whom `key` proves, unless it is unknown, revoked or expired.
     pub fn authenticate(&self, key: &str) -> Result<Option<Identity>> {
+        if let Some(id) = task_of_key(key) {
+            let task = self.shared.ledger.read(|txn| txn.task_with_key(id, &Digest::of(key)))?;
+            return Ok(task.map(identity_of));
+        }
         let entry = self.shared.ledger.read(|txn| txn.api_key(&Digest::of(key)))?;
         Ok(entry.map(|entry| entry.identity))
     }
@@ -57,4 +58,12 @@ impl Gate {
             intents: self.close_marked(marks, &self.own_record(Event::Revoke))?,
         })
     }
+}
+
+/// A task's key proves its agent, in that task alone.
+fn identity_of(Task { id, caller, .. }: Task) -> Identity {
+    let mut identity = Identity::new(caller.agent, [Role::Agent]);
+    (identity.user, identity.task) = (Some(caller.user), Some(id));
+    (identity.permissions, identity.attributes) = (caller.permissions, caller.attributes);
+    identity
 }

@@ -8,8 +8,8 @@ mod people;
 mod policies;
 mod read;
 mod signing_keys;
+mod tasks;
 mod upcoming;
 
-pub use api_keys::API_KEY_PREFIX;
 pub use passkeys::{Challenge, Site};
 pub use people::Enrolment;

@@ -59,6 +59,12 @@ impl Gate {
         }
     }
 
+    /// The active version, if live tasks need not notice a swap from it to `new`.
+    pub(crate) fn active_with_task_rules_of(&self, new: &Policy) -> Option<Digest> {
+        let active = self.active_policy().ok()?;
+        active.has_task_rules_of(new).then_some(active.version)
+    }
+
     fn swap(&self, version: Digest, change: Activation) -> Result<Swap> {
         // It must be stored, be trusted and load here before anyone depends on it.
         require_trusted(self.settings(), version, &self.stored_policy(version)?.signatures)?;
@@ -67,9 +73,10 @@ impl Gate {
         if matches!(change, Activation::To { .. }) {
             self.let_servers_compile(&new)?;
         }
-        let (actor, now) = (self.actor.clone(), self.now());
+        let (actor, now, alike) =
+            (self.actor.clone(), self.now(), self.active_with_task_rules_of(&new));
         let previous_version =
-            self.shared.ledger.commit(move |txn| txn.activate(change, actor.name(), now))?;
+            self.shared.ledger.commit(move |txn| txn.activate(change, alike, actor.name(), now))?;
         *self.shared.likely_active.lock() = version;
         let old = previous_version.and_then(|version| self.policy(version).ok());
         Ok(Swap {

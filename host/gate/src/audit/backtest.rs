@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use oncegate_core::{Code, Decision, Digest, Event, JsonText, Record, Time, Verdict};
+use oncegate_core::{
+    Code, Decision, Digest, Event, JsonText, Record, TaskFacts, Terms, Time, Verdict,
+};
 use serde::Serialize;
 
 use super::rerun::{History, Key, Rerun, Skipped, is_decision, key, rerun_all};
@@ -53,6 +55,9 @@ pub struct Prediction {
     pub skipped: Skipped,
     /// Redemptions of a token that the candidate would not have given.
     pub without_token: u64,
+    /// Calls whose answer depends on whether a value was vouched, where the log cannot say. What they
+    /// were charged counts as it was.
+    pub unknown: u64,
 }
 
 /// The calls to one tool whose answer would change from one code to another.
@@ -116,6 +121,7 @@ impl Gate {
             changes: Vec::new(),
             skipped: Skipped::default(),
             without_token: 0,
+            unknown: 0,
         };
         let (history, refused, changes) = Default::default();
         Ok(Backtest { gate: self.clone(), candidate, since, history, refused, changes, prediction })
@@ -145,6 +151,7 @@ impl Backtest {
             .zip(rerun_all(self.gate.environment(oncegate_ledger::Wait::Here), &records)?)
         {
             let code = self.predict(record, judged);
+            self.history.tasks.follow(record);
             found.extend(code.and_then(|code| self.compare(record, code)));
         }
         self.prediction.records = last.seq;
@@ -172,8 +179,16 @@ impl Backtest {
                             .map(|user| Approver::new(user).approval(record.ts)),
                     );
                 }
-                let code = match (self.history.answer(record, &terms, only_reads, &approvals), was)
-                {
+                let [unvouched, vouched] = self.task_facts(record, &terms).map(|facts| {
+                    let assessment = self.history.assess(record, (&terms, &facts), &approvals);
+                    self.history.answer(record, &assessment, only_reads)
+                });
+                if unvouched != vouched {
+                    self.prediction.unknown += 1;
+                    self.count_as_it_was(record);
+                    return None;
+                }
+                let code = match (unvouched, was) {
                     _ if is_redemption && self.history.is_spent(record) => Some(Code::Replay),
                     (Code::HumanApprovalRequired, _) if is_redemption => None,
                     (_, Some(was @ Code::Revoked))
@@ -185,6 +200,7 @@ impl Backtest {
                     (code, _) => Some(code),
                 };
                 if code == Some(Code::Ok) {
+                    self.history.tasks.set_marks(record, &terms.sets_marks);
                     self.history.spend(
                         record,
                         terms.charges.iter().map(|charge| &charge.debit),
@@ -197,15 +213,51 @@ impl Backtest {
                 if let Some(Rerun::Skipped(count)) = judged {
                     *count(&mut self.prediction.skipped) += 1;
                 }
-                if was == Some(&Code::Ok) {
-                    self.history.spend(record, &record.charges, &self.candidate);
-                }
+                self.count_as_it_was(record);
                 self.history.follow(record);
                 return None;
             }
         };
         self.prediction.without_token += u64::from(code.is_none());
         code
+    }
+
+    fn count_as_it_was(&mut self, record: &Record) {
+        if record.reason_code == Some(Code::Ok) {
+            self.history.spend(record, &record.charges, &self.candidate);
+            let rule =
+                record.tool.as_ref().and_then(|tool| self.candidate.manifest.task_rules.get(tool));
+            self.history.tasks.set_marks(record, rule.into_iter().flat_map(|rule| &rule.marks));
+        }
+    }
+
+    /// The call's task under the candidate: with each value that the log cannot speak for taken as not
+    /// vouched, and as vouched. Neither prompts nor results are stored, so it knows only the needs that
+    /// the call had then.
+    fn task_facts(&self, record: &Record, terms: &Terms) -> [TaskFacts; 2] {
+        let tasks = &self.history.tasks;
+        let unset_marks = tasks.unset_marks(record, terms);
+        let mut facts = [(); 2]
+            .map(|()| TaskFacts { vouched_by: Vec::new(), unset_marks: unset_marks.clone() });
+        if record.task_id.is_none() || terms.needs.is_empty() {
+            return facts;
+        }
+        let policy = record.policy_version.and_then(|version| self.gate.policy(version).ok());
+        let has_same_sources = policy.is_some_and(|policy| policy.has_sources_of(&self.candidate));
+        let mut recorded = Vec::from_iter(&record.personal.needs);
+        for need in &terms.needs {
+            let place = recorded
+                .iter()
+                .position(|said| (&said.field, &said.kind) == (&need.field, &need.kind));
+            let known = place.map(|place| recorded.remove(place).vouched_by).filter(|vouched_by| {
+                let by = vouched_by.and_then(|seq| tasks.voucher(record, seq));
+                has_same_sources || by.is_some_and(|event| event != Event::Settle)
+            });
+            let [unvouched, vouched] = &mut facts;
+            unvouched.vouched_by.push(known.flatten());
+            vouched.vouched_by.push(known.unwrap_or(Some(0)));
+        }
+        facts
     }
 
     fn compare(&mut self, record: &Record, would_be: Code) -> Option<Change> {

@@ -1,7 +1,7 @@
 //! Erasing personal data, which leaves the proof and the budgets as they are.
 
 use icu_normalizer::ComposingNormalizerBorrowed;
-use oncegate_core::{Debit, Decimal, Event, Identity, Intent, Record, State, Time};
+use oncegate_core::{Debit, Decimal, Event, Identity, Intent, Record, State, Task, Time};
 use oncegate_ledger::{self as ledger, Counter, Rewrite, Shelf, Txn};
 
 use super::{Entry, Source};
@@ -49,6 +49,7 @@ impl Gate {
                 let name = Name::new(name);
                 self.remove_credentials(&name)?;
                 self.erase_in_intents(&name)?;
+                self.erase_in_tasks(&name)?;
                 self.erase_in_counters(&name)?;
                 Scope::Person(name)
             }
@@ -97,6 +98,21 @@ impl Gate {
             })?;
         }
         Ok(())
+    }
+
+    fn erase_in_tasks(&self, name: &Name) -> Result<()> {
+        let mut after = None;
+        loop {
+            let page = self.shared.ledger.read(|txn| txn.tasks(after, 8 * STEP))?;
+            let Some(last) = page.last() else { return Ok(()) };
+            after = Some(last.id);
+            for Task { id, .. } in page
+                .into_iter()
+                .filter(|task| name.is(&task.caller.user) || name.is(&task.caller.agent))
+            {
+                self.step(move |txn| txn.erase_task(id, true))?;
+            }
+        }
     }
 
     fn erase_in_counters(&self, name: &Name) -> Result<()> {
@@ -159,6 +175,12 @@ impl Scope {
             Self::Before(time) => {
                 for debit in &record.charges {
                     txn.erase_owner(debit, |owner, last| last < *time && owner != EVERYONE)?;
+                }
+                if let (Event::TaskBegin | Event::TaskEnd, Some(id)) =
+                    (record.event, record.task_id)
+                {
+                    // Ending it would take away its marks.
+                    txn.erase_task(id, false)?;
                 }
                 record.intent_id.map_or(Ok(()), |id| txn.erase_intent(id))
             }

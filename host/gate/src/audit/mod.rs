@@ -12,6 +12,7 @@ mod replay;
 mod rerun;
 mod search;
 mod signed_root;
+mod tasks;
 mod tree;
 mod verify;
 

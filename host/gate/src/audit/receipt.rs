@@ -1,7 +1,7 @@
 //! One intent's records, each with the proof that it is in the signed log.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use oncegate_core::{Digest, IntentId, Record};
 use serde::{Deserialize, Serialize};
@@ -11,7 +11,7 @@ use super::tree::Tree;
 use super::{Entry, Source, Trust, each_page, signed_root};
 use crate::base::{Error, Result};
 
-/// All that the log says of one intent. It can be checked with nothing but the gate's public key.
+/// All that the log says of one intent, with the records that vouched for its values. It can be checked with nothing but the gate's public key.
 #[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Receipt {
@@ -43,6 +43,12 @@ pub fn receipt(source: &dyn Source, intent_id: IntentId) -> Result<Receipt> {
         Ok(())
     })?;
     entries.first().ok_or(Error::UnknownIntent(intent_id))?;
+    for seq in vouchers(entries.iter().filter_map(|entry| entry.parse().ok())) {
+        let first = source.entries(seq.saturating_sub(1))?.into_iter().next();
+        entries.extend(first.filter(|entry| entry.seq == seq));
+    }
+    entries.sort_by_key(|entry| entry.seq);
+    entries.dedup_by_key(|entry| entry.seq);
     // Proving once with no hashes shows which ones the next pass through the log must keep.
     let nodes = Nodes::default();
     let prove = |entry: &Entry| {
@@ -69,13 +75,16 @@ pub fn receipt(source: &dyn Source, intent_id: IntentId) -> Result<Receipt> {
 }
 
 impl Receipt {
-    /// Its records, if each is the intent's and is in the log that the key's holder signed.
+    /// Its records, if each belongs in it and is in the log that the key's holder signed.
     pub fn verify(&self, trust: &Trust) -> Result<Vec<Record>> {
         let refused = |reason: String| Error::Invalid(format!("the receipt is refused: {reason}"));
         let signed = signed_root::open(&self.checkpoint, &trust.public_key);
         let (size, root) =
             signed.ok_or_else(|| refused("its checkpoint is not signed by this key".into()))?;
         self.records.first().ok_or_else(|| refused("it holds no record".into()))?;
+        let is_own = |record: &Record| record.intent_id == Some(self.intent_id);
+        let parsed = self.records.iter().filter_map(|proved| proved.entry.parse().ok());
+        let vouchers = vouchers(parsed.filter(is_own));
         let check = |Proved { entry, proof }: &Proved| {
             let (proof, leaf) =
                 (proof.iter().map(|node| Hash(node.0)).collect(), Hash(entry.leaf_hash().0));
@@ -90,11 +99,16 @@ impl Receipt {
             let record = entry
                 .parse()
                 .ok()
-                .filter(|record| is_in_log && record.intent_id == Some(self.intent_id));
+                .filter(|record| is_in_log && (is_own(record) || vouchers.contains(&record.seq)));
             record.ok_or_else(|| refused(format!("record {} is not in the signed log", entry.seq)))
         };
         self.records.iter().map(check).collect()
     }
+}
+
+/// The records that these say have vouched for their values.
+fn vouchers(records: impl Iterator<Item = Record>) -> BTreeSet<u64> {
+    records.flat_map(|record| record.personal.needs).filter_map(|need| need.vouched_by).collect()
 }
 
 /// The tree's nodes that have been asked for, by their index.

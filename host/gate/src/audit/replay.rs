@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use oncegate_core::arguments::MASK;
 use oncegate_core::{
-    Approval, Ask, Code, Decision, Digest, Event, OwnerKey, Passkey, Record, Terms, Verdict,
+    Approval, Code, Decision, Digest, Event, Outcome, OwnerKey, Passkey, Reason, Record, TaskFacts,
+    TaskId, Terms, Verdict,
 };
 use oncegate_ledger::Wait;
 use serde::Serialize;
@@ -75,6 +76,7 @@ pub fn replay(source: &dyn Source, trust: &Trust, settings: &Settings) -> Result
                 (Some(policy), Some(judged)) => replay.decision(record, policy, judged),
                 _ => replay.operation(record),
             };
+            replay.history.tasks.follow(record);
             if let Err(difference) = checked {
                 let (seq, result) = (record.seq, &mut replay.result);
                 result.different += 1;
@@ -106,6 +108,13 @@ struct Replay<'r> {
     /// By id, with the person who enrolled each.
     passkeys: HashMap<String, (String, Passkey)>,
     has_erased_passkeys: bool,
+    /// For an open intent whose terms depend on its task, the reasons that people were shown.
+    shown: HashMap<Key, Vec<Reason>>,
+    /// The policy of the latest decision.
+    last_policy: Option<Arc<Policy>>,
+    /// The first activation since then.
+    quiet_activation: Option<u64>,
+    last_decision_seq: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -116,17 +125,20 @@ struct Open {
 }
 
 impl Open {
-    /// One that was proposed with no target may be spent on any.
+    /// One that was proposed with no target and no task may be spent on any.
     fn answers_for(&self, spend: &Record) -> bool {
-        let (Some(own), Some(anywhere)) = (self.call, call_key(spend, None)) else { return true };
-        own == anywhere || Some(own) == call_key(spend, spend.personal.target.as_deref())
+        let (Some(own), Some(anywhere)) = (self.call, call_key(spend, None, None)) else {
+            return true;
+        };
+        own == anywhere
+            || Some(own) == call_key(spend, spend.personal.target.as_deref(), spend.task_id)
     }
 }
 
 /// The start of the key of a record's call, unless the record is erased.
-fn call_key(record: &Record, target: Option<&str>) -> Option<[u8; 16]> {
+fn call_key(record: &Record, target: Option<&str>, task: Option<TaskId>) -> Option<[u8; 16]> {
     let (tool, hash) = (record.tool.as_ref()?, record.personal.args_hash?);
-    caller(record).call_key_on(target, tool, &hash).0.first_chunk().copied()
+    TaskId::scope(task, caller(record).call_key_on(target, tool, &hash)).0.first_chunk().copied()
 }
 
 impl Replay<'_> {
@@ -146,7 +158,18 @@ impl Replay<'_> {
                 record.personal.erased.is_none().then(|| own.into_iter().cloned().collect()),
             );
         }
+        self.notice_task_rules(record, policy);
+        let marks = match &judged {
+            Rerun::Terms { terms, .. } => terms.sets_marks.clone(),
+            _ => record.marks.clone(),
+        };
         let rerun = match judged {
+            _ if record.decision != Some(Verdict::Deny) && !self.history.tasks.admits(record) => {
+                Err("its task had not begun, had ended, or is another's".into())
+            }
+            _ if code == Code::Ok && marks != record.marks => {
+                Err("its marks are not the module's".into())
+            }
             _ if self.active != record.policy_version && code != Code::Unavailable => {
                 Err("its policy was not the active one".into())
             }
@@ -172,7 +195,7 @@ impl Replay<'_> {
                 self.with_terms(record, &code, *terms, only_reads)
             }
         };
-        let call = call_key(record, record.personal.target.as_deref());
+        let call = call_key(record, record.personal.target.as_deref(), record.task_id);
         if code != Code::Ok {
             if record.decision != Some(Verdict::Deny)
                 && record.event != Event::Redeem
@@ -196,9 +219,44 @@ impl Replay<'_> {
             }
             _ => Ok(()),
         };
-        self.approvals.remove(&id);
+        let is_approved = self.approvals.remove(&id).is_some();
+        self.shown.remove(&id);
         self.history.spend(record, &record.charges, policy);
+        self.history.tasks.set_marks(record, &marks);
+        if record.facts.is_some() && !is_approved {
+            return Err("it vouches for values that nobody had approved".into());
+        }
         rerun.and(once.map_err(Into::into))
+    }
+
+    /// An activation's word that it changed nothing for tasks is held against the two policies.
+    fn notice_task_rules(&mut self, record: &Record, policy: &Arc<Policy>) {
+        let last = self.last_policy.replace(policy.clone());
+        if let (Some(seq), Some(last)) = (self.quiet_activation.take(), last)
+            && self.history.tasks.rules_seq < self.last_decision_seq
+            && !last.has_task_rules_of(policy)
+        {
+            self.history.tasks.rules_seq = seq;
+        }
+        self.last_decision_seq = record.seq;
+    }
+
+    /// What vouched for a need is taken from the record, if it names an earlier one of its task.
+    fn task_facts(&self, record: &Record, terms: &Terms) -> Result<TaskFacts, String> {
+        let (tasks, recorded) = (&self.history.tasks, &record.personal.needs);
+        let mut vouched_by = Vec::new();
+        for (need, said) in terms.needs.iter().zip(recorded) {
+            if (&need.field, &need.kind) != (&said.field, &said.kind) {
+                return Err("its needs are not the module's".into());
+            }
+            if let Some(seq) = said.vouched_by
+                && tasks.voucher(record, seq).is_none()
+            {
+                return Err(format!("record {seq} does not vouch for anything in its task"));
+            }
+            vouched_by.push(said.vouched_by);
+        }
+        Ok(TaskFacts { vouched_by, unset_marks: tasks.unset_marks(record, terms) })
     }
 
     fn with_terms(
@@ -231,12 +289,29 @@ impl Replay<'_> {
             Some(None) => &record.personal.approvers,
             None => &Vec::new(),
         };
-        let answer = self.history.answer(record, &terms, only_reads, approvals);
+        let facts = self.task_facts(record, &terms)?;
+        let assessment = self.history.assess(record, (&terms, &facts), approvals);
+        let (id, mut answer) =
+            (key(record.intent_id), self.history.answer(record, &assessment, only_reads));
+        let has_unknown_marks =
+            !terms.asks_after.is_empty() && self.history.tasks.may_have_unknown_marks(record);
+        if answer == Code::Ok
+            && self.shown.get(&id).is_some_and(|shown| assessment.goes_beyond(shown))
+        {
+            answer = Code::PolicyChanged;
+        } else if !(terms.needs.is_empty() && terms.asks_after.is_empty())
+            && record.decision != Some(Verdict::Deny)
+            && !has_unknown_marks
+        {
+            self.shown.entry(id).or_insert_with(|| assessment.reasons());
+        }
         let may_be_over =
             matches!(code, Code::OverDailyCap | Code::OverBudget | Code::HumanApprovalRequired);
         let is_for_state =
             matches!(code, Code::Replay | Code::Revoked | Code::Rejected | Code::TooManyPending);
-        let stands = is_for_state || may_be_over && !knows_owners && self.has_unowned_charges;
+        let stands = is_for_state
+            || has_unknown_marks && *code == Code::HumanApprovalRequired
+            || may_be_over && !knows_owners && self.has_unowned_charges;
         self.compare(code, if stands { code } else { &answer })
     }
 
@@ -262,7 +337,7 @@ impl Replay<'_> {
             .is_none_or(|a| a.as_ref().is_some_and(Vec::is_empty));
         Err(if self.history.frozen && !tool.only_reads() {
             "the gate was frozen"
-        } else if !Ask::for_tool(tool.wide, tool.risk).is_empty() && has_no_approval {
+        } else if tool.always_asks() && has_no_approval {
             "nobody had approved it"
         } else if personal.erased.is_some() {
             return Ok(());
@@ -288,7 +363,18 @@ impl Replay<'_> {
             }
             (_, Some(_), _) => {}
             (Event::PolicyActivate | Event::PolicyRollback, ..) => {
-                self.active = record.policy_version
+                self.active = record.policy_version;
+                self.quiet_activation.get_or_insert(record.seq);
+                if record.changes_task_rules {
+                    self.history.tasks.rules_seq = record.seq;
+                }
+            }
+            (Event::Settle, ..)
+                if record.facts.is_some()
+                    && !(self.history.is_spent(record)
+                        && record.outcome == Some(Outcome::Done)) =>
+            {
+                return Err("it vouches for the result of a call that did not run".into());
             }
             (Event::Freeze, ..) => self.open.retain(|_, open| open.only_reads),
             (Event::Revoke, ..) => drop((self.open.remove(&id), self.approvals.remove(&id))),

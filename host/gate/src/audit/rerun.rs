@@ -4,12 +4,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use oncegate_core::{
-    Approval, Ask, Caller, Code, Debit, Decimal, Digest, Event, IntentId, Outcome, Record, Terms,
-    Time, Tool, Verdict, Window, assess,
+    Approval, Ask, Assessment, Caller, Code, Debit, Decimal, Digest, Event, IntentId, Outcome,
+    Record, TaskFacts, Terms, Time, Tool, Verdict, Window, assess,
 };
 use oncegate_ledger::{CounterId, Tally};
+use oncegate_sandbox::Circumstances;
 use serde::Serialize;
 
+use super::tasks::Tasks;
 use crate::base::{Error, Result};
 use crate::decision::{Arguments, EarlyExit, Environment, Evaluator};
 use crate::policy::Policy;
@@ -73,14 +75,15 @@ pub(super) fn rerun_all(
 
 fn rerun(environment: Environment<'_>, policy: &Policy, record: &Record) -> Result<Rerun> {
     use Code::{
-        Expired, IntentMismatch, IntentTampered, PolicyChanged, ToolNotAllowed, TtlTooLong,
-        Unavailable, WrongAgent,
+        Expired, IntentMismatch, IntentTampered, InvalidTask, PolicyChanged, ToolNotAllowed,
+        TtlTooLong, Unavailable, WrongAgent,
     };
     let personal = &record.personal;
     let is_before_policy = matches!(
         record.reason_code,
         Some(
             IntentTampered
+                | InvalidTask
                 | Expired
                 | WrongAgent
                 | IntentMismatch
@@ -128,14 +131,16 @@ fn ask_module(
 ) -> Result<Rerun, EarlyExit> {
     let arguments = Arguments::check(text, &environment.settings.limits)?;
     let mut evaluator = Evaluator::new(environment, policy, name, tool)?;
-    let canonical = evaluator.canonicalize(&arguments, &[])?;
+    let (caller, target) = (&caller(record), record.personal.target.as_deref());
+    let circumstances = Circumstances { caller, now: record.ts, target, task: record.task_id };
+    let canonical = evaluator.read(&arguments, circumstances)?;
     evaluator.require_stable(&arguments, &canonical)?;
     // With secret fields, the hash is under a key that an auditor does not have.
     let is_canonical = canonical.text.as_str() == text
         && (!tool.secrets.is_empty()
             || record.previous_version.is_some()
             || record.personal.args_hash == Some(Digest::of(text)));
-    let terms = Box::new(evaluator.evaluate(&canonical, &caller(record), record.ts)?);
+    let terms = Box::new(evaluator.evaluate(&canonical, circumstances)?);
     Ok(Rerun::Terms { terms, only_reads: tool.only_reads(), is_canonical })
 }
 
@@ -152,6 +157,7 @@ pub(super) fn caller(record: &Record) -> Caller {
 #[derive(Default)]
 pub(super) struct History {
     pub(super) frozen: bool,
+    pub(super) tasks: Tasks,
     tally: Tally,
     /// Each spent intent's place and count in `debits`. Once it is settled, the count is zero.
     spent: HashMap<Key, (u32, u8)>,
@@ -166,19 +172,27 @@ pub(super) fn key(id: Option<IntentId>) -> Key {
 }
 
 impl History {
-    /// The answer to a call with these terms, whose intent is open and has these approvals.
+    /// A call with these terms and facts, whose intent is open and has these approvals.
+    pub(super) fn assess<'t>(
+        &self,
+        record: &Record,
+        (terms, facts): (&'t Terms, &TaskFacts),
+        approvals: &[Approval],
+    ) -> Assessment<'t> {
+        let user = record.personal.acting_on_behalf_of.as_deref().unwrap_or_default();
+        assess(terms, facts, &self.tally.balances(&terms.charges), approvals, user)
+    }
+
+    /// The code that the ledger answers such a call with.
     pub(super) fn answer(
         &self,
         record: &Record,
-        terms: &Terms,
+        assessment: &Assessment<'_>,
         only_reads: bool,
-        approvals: &[Approval],
     ) -> Code {
-        let user = record.personal.acting_on_behalf_of.as_deref().unwrap_or_default();
         if self.frozen && !only_reads {
             return Code::ReadOnly;
         }
-        let assessment = assess(terms, &self.tally.balances(&terms.charges), approvals, user);
         if let Some(shortfall) = assessment.refused_by {
             return shortfall.code();
         }

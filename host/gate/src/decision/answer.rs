@@ -54,8 +54,10 @@ impl Gate {
         }
         let record = self.record(Event::Collect);
         let rule = {
-            let record = record.clone();
-            move |txn: &mut oncegate_ledger::Txn<'_>| txn.collect(id, caller.as_ref(), &record)
+            let (record, task) = (record.clone(), self.actor.task);
+            move |txn: &mut oncegate_ledger::Txn<'_>| {
+                txn.collect(id, caller.as_ref().map(|caller| (caller, task)), &record)
+            }
         };
         // Most collections are polls that change nothing, and those need not queue for the lock.
         let (mut ruling, has_changes) =

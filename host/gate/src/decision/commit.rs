@@ -14,14 +14,18 @@ impl Gate {
         progress: &CallProgress<'_>,
         rule: impl Fn(&mut Txn<'_>) -> ledger::Result<T> + Send + Sync + 'static,
     ) -> ledger::Result<T> {
-        let Actor { api_key, valid_until, .. } = self.actor;
+        let Actor { api_key, valid_until, task, .. } = self.actor;
         let ledger = &self.shared.ledger;
         let rule = move |txn: &mut Txn<'_>| {
             if let Some(end) = valid_until {
                 txn.require_before(end)?;
             }
-            if let Some(hash) = &api_key {
-                txn.require_api_key(hash)?;
+            match (&api_key, task) {
+                (Some(hash), Some(task)) => {
+                    txn.task_with_key(task, hash)?.ok_or(ledger::Error::CredentialLapsed)?;
+                }
+                (Some(hash), None) => txn.require_api_key(hash)?,
+                (None, _) => {}
             }
             rule(txn)
         };

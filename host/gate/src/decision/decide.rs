@@ -115,7 +115,12 @@ impl Gate {
         }
     }
 
-    fn begin<'r>(&self, request: Request<'r>, version: Digest, wait: Wait) -> CallProgress<'r> {
+    pub(super) fn begin<'r>(
+        &self,
+        request: Request<'r>,
+        version: Digest,
+        wait: Wait,
+    ) -> CallProgress<'r> {
         use DecisionRequest::{Authorize, Check, Issue, Propose, Redeem};
         let (event, tool, raw_arguments) = match request {
             Check(call) | Propose(call) => (Event::Propose, &call.tool, &call.arguments),
@@ -179,7 +184,8 @@ impl Undecided {
 
 /// Adds what is known of the call. Secrets go only to the executor that is to run the call.
 fn complete(mut decision: Decision, progress: CallProgress<'_>) -> Decision {
-    decision.risk = progress.record.risk;
+    // The ledger may have raised it.
+    decision.risk = decision.risk.or(progress.record.risk);
     decision.policy_version = progress.record.policy_version;
     decision.args_hash = progress.record.personal.args_hash;
     let runs = decision.code == Code::Ok || decision.same_attempt;

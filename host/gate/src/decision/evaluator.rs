@@ -4,12 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use oncegate_core::arguments::Masked;
-use oncegate_core::{
-    Caller, Charge, Code, Debit, Decision, Digest, JsonText, Quorum, Terms, Time, Tool,
-};
+use oncegate_core::{Charge, Code, Debit, Digest, JsonText, TaskRule, Terms, Tool};
 use oncegate_json::Value;
 use oncegate_ledger::Wait;
-use oncegate_sandbox::{Cost, Fault, Instance, Owner, Stop};
+use oncegate_sandbox::{Circumstances, Cost, Evaluation, Fault, Instance, Owner, Stop};
 
 use super::arguments::{Arguments, Canonical, parse};
 use super::early_exit::{EarlyExit, refuse};
@@ -17,6 +15,7 @@ use crate::gate::{Gate, Shared};
 use crate::keys::secret::{Secret, describe_owner};
 use crate::policy::Policy;
 use crate::settings::{Limits, Settings};
+use crate::vouching;
 
 /// All that evaluating a call needs of a gate, which an auditor can supply without one.
 #[derive(Clone, Copy)]
@@ -34,7 +33,9 @@ pub(crate) struct Evaluator<'j> {
     policy: &'j Policy,
     name: &'j str,
     tool: &'j Tool,
-    instance: Instance<'j>,
+    pub(super) instance: Instance<'j>,
+    /// The terms that came with the canonical text, from a module that gives both at once.
+    said: Option<Result<Evaluation, Stop>>,
 }
 
 impl Gate {
@@ -64,7 +65,7 @@ impl<'j> Evaluator<'j> {
             Wait::Here => policy.module.instantiate(),
             Wait::Elsewhere => policy.module.instantiate_briefly(),
         };
-        Ok(Self { environment, policy, name, tool, instance: instance? })
+        Ok(Self { environment, policy, name, tool, instance: instance?, said: None })
     }
 
     /// `more_secrets` are masked too: those of another policy that has a say in this call.
@@ -73,12 +74,44 @@ impl<'j> Evaluator<'j> {
         arguments: &Arguments<'_>,
         more_secrets: &[String],
     ) -> Result<Canonical, EarlyExit> {
-        let secrets = || self.tool.secrets.iter().chain(more_secrets);
-        let text =
-            (self.instance.canonicalize(&self.tool.rule, &arguments.text)).map_err(|stop| {
-                early_exit(stop, &Masked::new(arguments.value.clone(), secrets(), None))
-            })?;
+        let spelt = self.instance.canonicalize(&self.tool.rule, &arguments.text);
+        self.to_canonical(spelt, arguments, more_secrets)
+    }
 
+    /// [`Evaluator::canonicalize`], for a call that [`Evaluator::evaluate`] gets next, in the same
+    /// `circumstances`. The two then cross into the module once.
+    pub(crate) fn read(
+        &mut self,
+        arguments: &Arguments<'_>,
+        circumstances: Circumstances<'_>,
+    ) -> Result<Canonical, EarlyExit> {
+        if self.admit(circumstances).is_err() {
+            return self.canonicalize(arguments, &[]);
+        }
+        let spelt = match self.instance.read(
+            &self.tool.rule,
+            (self.name, &arguments.text),
+            circumstances,
+        ) {
+            Ok((text, said)) => {
+                self.said = said;
+                Ok(text)
+            }
+            Err(stop) => Err(stop),
+        };
+        self.to_canonical(spelt, arguments, &[])
+    }
+
+    fn to_canonical(
+        &self,
+        spelt: Result<String, Stop>,
+        arguments: &Arguments<'_>,
+        more_secrets: &[String],
+    ) -> Result<Canonical, EarlyExit> {
+        let secrets = || self.tool.secrets.iter().chain(more_secrets);
+        let text = spelt.map_err(|stop| {
+            early_exit(stop, &Masked::new(arguments.value.clone(), secrets(), None))
+        })?;
         let limits = &self.environment.settings.limits;
         let (canonical, value) = read_canonical(&text, limits)?;
         let masked = Masked::new(value, secrets(), Some(&canonical));
@@ -101,63 +134,101 @@ impl<'j> Evaluator<'j> {
         match self.instance.canonicalize(&self.tool.rule, canonical.text.as_str()) {
             Ok(again) if again == canonical.text.as_str() => Ok(()),
             Err(Stop::Fault(fault)) => Err(fault.into()),
-            _ => Err(Fault::Module(
-                "the module changes its own canonical text when given it again".into(),
-            )
-            .into()),
+            _ => Err(Fault::unstable().into()),
         }
     }
 
-    /// Checks the user's permission, then asks the module for its terms.
+    /// Checks the user's permission and the target, then takes the module's terms.
     pub(crate) fn evaluate(
         mut self,
         canonical: &Canonical,
-        caller: &Caller,
-        now: Time,
+        circumstances: Circumstances<'_>,
     ) -> Result<Terms, EarlyExit> {
-        let Tool { action, resource, .. } = self.tool;
-        if !self.tool.is_permitted_by(&caller.permissions) {
-            let message = format!("the user lacks the permission {action}:{resource}");
-            return Err(refuse(Code::PermissionDenied, message));
-        }
-        let said = (self.instance.evaluate(
-            &self.tool.rule,
-            self.name,
-            canonical.text.as_str(),
-            caller,
-            now,
-        ))
-        .map_err(|stop| early_exit(stop, &canonical.masked))?;
+        self.admit(circumstances)?;
+        let (call, masked) = ((self.name, canonical.text.as_str()), &canonical.masked);
+        let said = match self.said.take() {
+            Some(said) => said,
+            None => self.instance.evaluate(&self.tool.rule, call, circumstances),
+        };
+        let Evaluation { risk, summary, ask, quorum, costs, conditions } =
+            said.map_err(|stop| early_exit(stop, masked))?;
 
-        let risk = said.risk.max(self.tool.risk);
-        let module_asks = said
-            .ask
-            .map(|reason| unless_secret(reason, "the policy asks for one", &canonical.masked));
-        let passkeys_from = self.environment.settings.approval.passkeys_from;
-        let summary = unless_secret(said.summary, self.name, &canonical.masked);
-        let charges = said.costs.into_iter().map(|cost| self.charge(cost, caller, now));
+        let task_rule = self.task_rule();
+        if !conditions
+            .sets_marks
+            .iter()
+            .all(|mark| task_rule.is_some_and(|rule| rule.marks.contains(mark)))
+        {
+            return Err(
+                Fault::Module("the module set a mark that it did not declare".into()).into()
+            );
+        }
+        let reason = |words| unless_secret(words, "the policy asks for one", masked);
+        let values = conditions
+            .values
+            .into_iter()
+            .map(|(field, words)| (unless_secret(field, "", masked), reason(words)));
+        let needs = conditions.needs.into_iter().map(|mut need| {
+            let is_secret = need.spellings.iter().any(|spelling| masked.is_quoted_in(spelling));
+            need.field = unless_secret(need.field, "", masked);
+            vouching::need(self.environment.secret, circumstances.task, need, is_secret)
+        });
+        let charges = costs.into_iter().map(|cost| self.charge(cost, circumstances));
         Ok(Terms {
-            risk,
-            summary,
+            risk: risk.max(self.tool.risk),
+            declared_risk: self.tool.risk,
+            summary: unless_secret(summary, self.name, masked),
             wide: self.tool.wide,
-            module_asks,
-            quorum: Quorum {
-                passkeys: passkeys_from.is_some_and(|least| risk >= least),
-                ..said.quorum
-            },
+            module_asks: ask.map(reason),
+            values: values.collect(),
+            needs: needs.collect(),
+            result_vouches: task_rule.is_some_and(|rule| !rule.vouches.is_empty()),
+            sets_marks: conditions.sets_marks,
+            asks_after: conditions.asks_after,
+            quorum,
+            passkeys_from: self.environment.settings.approval.passkeys_from,
             charges: charges.collect::<Result<_, _>>()?,
         })
     }
 
-    fn charge(&self, cost: Cost, caller: &Caller, now: Time) -> Result<Charge, Fault> {
+    fn task_rule(&self) -> Option<&'j TaskRule> {
+        self.policy.manifest.task_rules.get(self.name)
+    }
+
+    /// The checks that the manifest alone decides.
+    fn admit(&self, circumstances: Circumstances<'_>) -> Result<(), EarlyExit> {
+        if let (Some(target), Some(rule)) = (circumstances.target, self.task_rule())
+            && !rule.admits_target(target)
+        {
+            let message =
+                format!("the policy does not allow `{}` on the target `{target}`", self.name);
+            return Err(refuse(Code::ToolNotAllowed, message));
+        }
+        let Tool { action, resource, .. } = self.tool;
+        if !self.tool.is_permitted_by(&circumstances.caller.permissions) {
+            let message = format!("the user lacks the permission {action}:{resource}");
+            return Err(refuse(Code::PermissionDenied, message));
+        }
+        Ok(())
+    }
+
+    fn charge(&self, cost: Cost, circumstances: Circumstances<'_>) -> Result<Charge, Fault> {
+        let Circumstances { caller, now, task, .. } = circumstances;
         let budget = (self.policy.manifest.budgets.get(&cost.budget)).ok_or_else(|| {
             Fault::Module("the module charged a budget that it did not declare".into())
         })?;
-        let may_be_secret = matches!(cost.owner, Owner::Other(_)) && !self.tool.secrets.is_empty();
         let (kind, name) = describe_owner(&cost.owner, caller);
+        let in_words = match cost.owner {
+            Owner::Other(_) if task.is_some_and(|task| task.to_string() == name) => {
+                Some(format!("task {name}"))
+            }
+            // It may be a secret.
+            Owner::Other(_) if !self.tool.secrets.is_empty() => None,
+            _ => Some(format!("{kind} {name:.256}").trim_end().into()),
+        };
         let owner = self.environment.secret.owner_key(&cost.owner, caller);
         Ok(Charge {
-            owner: (!may_be_secret).then(|| format!("{kind} {name:.256}").trim_end().into()),
+            owner: in_words,
             debit: Debit { budget: cost.budget, owner, amount: cost.amount, unit: cost.unit },
             limit: cost.limit,
             since: budget.window.start(now).map_err(|error| Fault::Module(error.to_string()))?,
@@ -200,11 +271,13 @@ fn read_canonical<'t>(text: &'t str, limits: &Limits) -> Result<(JsonText, Value
 fn early_exit(stop: Stop, masked: &Masked) -> EarlyExit {
     match stop {
         Stop::Fault(fault) => fault.into(),
-        Stop::Refused { code, message, field } => {
-            let message = unless_secret(message, "the policy refused the call", masked);
-            let mut decision = Decision::new(code, message);
-            decision.field = field.filter(|field| !masked.is_quoted_in(field));
-            EarlyExit::Refused(Box::new(decision))
+        Stop::Refused(mut decision) => {
+            let message = std::mem::take(&mut decision.message);
+            decision.message = unless_secret(message, "the policy refused the call", masked);
+            for detail in [&mut decision.field, &mut decision.rule, &mut decision.entry] {
+                detail.take_if(|text| masked.is_quoted_in(text));
+            }
+            EarlyExit::Refused(decision)
         }
     }
 }

@@ -7,14 +7,18 @@ mod commit;
 mod decide;
 mod early_exit;
 mod evaluator;
+mod explain;
+mod in_task;
 mod inputs;
 mod progress;
 mod propose;
 mod redeem;
 mod repeat;
 mod settle;
+mod tasks;
 
 pub(crate) use answer::{about, rejection};
 pub(crate) use arguments::Arguments;
 pub(crate) use early_exit::EarlyExit;
 pub(crate) use evaluator::{Environment, Evaluator};
+pub(crate) use tasks::task_view;

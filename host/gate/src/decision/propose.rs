@@ -1,7 +1,8 @@
 //! `check`, `propose`, `issue` and `authorize`: calls that come without a token.
 
-use oncegate_core::{Code, Event, Intent, IntentId, State, Terms};
+use oncegate_core::{Code, Event, Intent, IntentId, State, Task, TaskId, Terms};
 use oncegate_ledger::{AttemptCheck, Proposal, Ruling, Step};
+use oncegate_sandbox::Circumstances;
 
 use super::early_exit::{EarlyExit, refuse};
 use super::evaluator::Evaluator;
@@ -9,7 +10,7 @@ use super::inputs::note_target;
 use super::progress::CallProgress;
 use crate::gate::Gate;
 use crate::model::Call;
-use crate::model::checks::check_caller;
+
 use crate::policy::Policy;
 
 impl Gate {
@@ -21,12 +22,14 @@ impl Gate {
     ) -> Result<Ruling, EarlyExit> {
         let id = IntentId::new(progress.record.ts, rand::random());
         progress.record.intent_id = Some(id);
-        check_caller(&call.caller).map_err(|message| refuse(Code::InvalidArguments, message))?;
-        progress.record.set_caller(&call.caller);
+        let (caller, task) = self.caller_and_task(call, progress).await?;
         note_target(call.target.as_ref(), progress)?;
-        self.actor
-            .may_state(&call.caller)
-            .map_err(|message| refuse(Code::PermissionDenied, message))?;
+        let circumstances = Circumstances {
+            caller: &caller,
+            now: progress.record.ts,
+            target: call.target.as_deref(),
+            task: task.as_ref().map(|task| task.id),
+        };
         progress.record.personal.ttl = call.ttl;
         let ttl_seconds = self.token_life(call.ttl)?;
         let step = match progress.record.event {
@@ -38,18 +41,27 @@ impl Gate {
 
         if let Step::Authorize(executor) = &step
             && let Some(id_key) =
-                executor.attempt_id_key(&call.caller, &call.tool, call.target.as_deref())
+                executor.attempt_id_key(&caller, &call.tool, call.target.as_deref())
         {
             if let Some(&earlier) = progress.attempt_policies.last()
                 && let Some(ruling) =
-                    self.repeated_call(call, executor, (earlier, policy), progress).await?
+                    self.repeated_call(circumstances, executor, (earlier, policy), progress).await?
             {
                 return Ok(ruling);
             }
             let ruled_out = progress.attempt_policies.clone();
             progress.attempt_check = Some(AttemptCheck { id_key, ruled_out });
         }
-        let (intent, terms) = self.evaluate_call(call, (id, ttl_seconds), progress, policy)?;
+        // Only now, so that an attempt which has won is told so even after its task.
+        if let Some(over) = task.as_ref().filter(|task| !task.is_live()) {
+            return Err(refuse(
+                Code::InvalidTask,
+                format!("the task has {}; begin a new one", over.state()),
+            ));
+        }
+        let (mut intent, terms) =
+            self.evaluate_call(circumstances, (id, ttl_seconds), progress, policy)?;
+        intent.task = task.as_ref().map(Task::link);
         let (attempt_check, record) = (progress.attempt_check.clone(), progress.record.clone());
         let proposal = Proposal { intent, terms, step, attempt_check, record };
         Ok(self.apply(progress, move |txn| txn.propose(&proposal)).await?)
@@ -58,24 +70,23 @@ impl Gate {
     /// The policy's terms, and the intent that the call gets unless it already has one.
     fn evaluate_call(
         &self,
-        call: &Call,
+        circumstances: Circumstances<'_>,
         (id, ttl_seconds): (IntentId, u32),
         progress: &mut CallProgress<'_>,
         policy: &Policy,
     ) -> Result<(Intent, Terms), EarlyExit> {
-        let Call { caller, tool: name, .. } = call;
-        let now = progress.record.ts;
+        let (Circumstances { caller, now, target, task }, name) = (circumstances, progress.tool);
         let tool = progress.tool(policy)?;
         let arguments = progress.arguments(self.settings())?;
         let mut evaluator = Evaluator::new(self.environment(progress.wait), policy, name, tool)?;
-        let canonical = evaluator.canonicalize(&arguments, &[])?;
+        let canonical = evaluator.read(&arguments, circumstances)?;
         evaluator.require_stable(&arguments, &canonical)?;
         let (args_hash, has_secrets) = (canonical.hash, canonical.masked.hides_something());
-        let terms = match evaluator.evaluate(progress.reached(canonical), caller, now) {
+        let terms = match evaluator.evaluate(progress.reached(canonical), circumstances) {
             Ok(terms) => terms,
             Err(exit) => {
                 // The same call's open intents must learn that a permission is gone.
-                let own = caller.call_key_on(call.target.as_deref(), name, &args_hash);
+                let own = TaskId::scope(task, caller.call_key_on(target, name, &args_hash));
                 let mut keys = vec![own, caller.call_key(name, &args_hash)];
                 keys.dedup();
                 progress.shown = Some((keys, caller.clone()));
@@ -91,8 +102,9 @@ impl Gate {
             deadline: now,
             ttl_seconds,
             caller: caller.clone(),
-            tool: name.clone(),
-            target: call.target.clone(),
+            tool: name.into(),
+            target: target.map(Into::into),
+            task: None,
             action: tool.action,
             resource: tool.resource.clone(),
             only_reads: tool.only_reads(),
@@ -103,6 +115,8 @@ impl Gate {
             policy_version: policy.version,
             summary: terms.summary.clone(),
             ask: None,
+            asks: Vec::new(),
+            approval_vouches: false,
             quorum: terms.quorum.clone(),
             approvals: Vec::new(),
             limits: terms.charges.iter().map(|charge| charge.limit).collect(),

@@ -6,6 +6,7 @@
 use oncegate_core::arguments::differing_fields;
 use oncegate_core::{Code, Decision, Intent, State, Terms, Tool};
 use oncegate_ledger::{Ruling, Spend};
+use oncegate_sandbox::Circumstances;
 
 use super::arguments::{Arguments, Canonical};
 use super::early_exit::{EarlyExit, refuse};
@@ -49,28 +50,33 @@ impl Gate {
             let message = format!("the token is only for the target `{target}`");
             return Err(mismatch(message, Vec::new(), &intent, progress));
         }
+        if intent.task.is_some() && redemption.target != intent.target {
+            let message = "the token is for a call that names no target".into();
+            return Err(mismatch(message, Vec::new(), &intent, progress));
+        }
+        let circumstances = Circumstances {
+            caller: &intent.caller,
+            now: progress.record.ts,
+            target: redemption.target.as_deref(),
+            task: intent.task_id(),
+        };
         let arguments = progress.arguments(self.settings())?;
         let terms = if intent.policy_version == active.version {
             let mut evaluator =
                 Evaluator::new(self.environment(progress.wait), active, &intent.tool, tool)?;
-            let now = progress.record.ts;
-            let canonical = progress.reached(evaluator.canonicalize(&arguments, &[])?);
+            let canonical = progress.reached(evaluator.read(&arguments, circumstances)?);
             if canonical.hash != intent.args_hash {
                 return Err(different_arguments(&intent, progress));
             }
-            Some(evaluator.evaluate(canonical, &intent.caller, now)?)
+            Some(evaluator.evaluate(canonical, circumstances)?)
         } else {
-            self.across_a_swap(&intent, &arguments, (active, tool), progress)?
+            self.across_a_swap(&intent, (&arguments, circumstances), (active, tool), progress)?
         };
         progress.record.risk = terms.as_ref().map(|terms| terms.risk).or(progress.record.risk);
 
         let (judged_by, only_reads) = (active.version, tool.only_reads());
         let record = progress.to_record(self.settings());
-        let call_key = intent.caller.call_key_on(
-            redemption.target.as_deref(),
-            &intent.tool,
-            &intent.args_hash,
-        );
+        let call_key = intent.call_key_on(redemption.target.as_deref());
         let spend =
             Spend { id: intent.id, call_key, judged_by, only_reads, terms, executor, record };
         Ok(self.apply(progress, move |txn| txn.redeem(&spend)).await?)
@@ -94,6 +100,7 @@ impl Gate {
         });
         let (intent, is_retired) = look.await?;
         token.is_retired = is_retired;
+        progress.record.task_id = intent.as_ref().and_then(Intent::task_id);
         match &intent {
             Some(intent) if !intent.is_erased() => {
                 progress.record.personal.acting_on_behalf_of = Some(intent.caller.user.clone());
@@ -144,7 +151,7 @@ impl Gate {
     fn across_a_swap(
         &self,
         intent: &Intent,
-        arguments: &Arguments<'_>,
+        (arguments, circumstances): (&Arguments<'_>, Circumstances<'_>),
         (active, tool): (&Policy, &Tool),
         progress: &mut CallProgress<'_>,
     ) -> Result<Option<Terms>, EarlyExit> {
@@ -186,8 +193,7 @@ impl Gate {
             }
             (Err(_), Err(refusal)) => return Err(refusal),
         };
-        let time = progress.record.ts;
-        evaluator.evaluate(progress.reached(approved), &intent.caller, time).map(Some)
+        evaluator.evaluate(progress.reached(approved), circumstances).map(Some)
     }
 }
 

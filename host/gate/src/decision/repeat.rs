@@ -1,28 +1,30 @@
 //! An attempt that has already won is told so, with the arguments that were charged, whatever has
 //! expired or been swapped since.
 
-use oncegate_core::{Code, Digest, Intent, State};
+use oncegate_core::{Code, Digest, Intent, State, TaskId};
 use oncegate_ledger::{Executor, Ruling};
+use oncegate_sandbox::Circumstances;
 
 use super::arguments::Canonical;
 use super::early_exit::EarlyExit;
 use super::evaluator::Evaluator;
 use super::progress::CallProgress;
 use crate::gate::Gate;
-use crate::model::{Call, Redemption};
+use crate::model::Redemption;
 use crate::policy::Policy;
 
 impl Gate {
     /// The answer, if this attempt has spent this call under the policy `earlier`.
     pub(super) async fn repeated_call(
         &self,
-        call: &Call,
+        Circumstances { caller, target, task, .. }: Circumstances<'_>,
         executor: &Executor,
         (earlier, active): (Digest, &Policy),
         progress: &mut CallProgress<'_>,
     ) -> Result<Option<Ruling>, EarlyExit> {
         let Some(canonical) = self.spelt_by(earlier, active, progress)? else { return Ok(None) };
-        let call_key = call.caller.call_key_on(call.target.as_deref(), &call.tool, &canonical.hash);
+        let call_key =
+            TaskId::scope(task, caller.call_key_on(target, progress.tool, &canonical.hash));
         let Some(key) = executor.attempt_key(&call_key) else { return Ok(None) };
         let look =
             self.shared.ledger.read_async(progress.wait, move |txn| txn.spent_by_attempt(&key));
@@ -41,8 +43,11 @@ impl Gate {
         let State::Spent { attempt: Some(won), .. } = intent.state else { return Ok(None) };
         let Redemption { agent, tool, target, attempt, .. } = redemption;
         let executor = Executor { name: self.actor.name().into(), attempt: attempt.clone() };
-        let call_key = intent.caller.call_key_on(target.as_deref(), tool, &intent.args_hash);
-        if executor.attempt_key(&call_key) != Some(won) || *agent != intent.caller.agent {
+        let call_key = intent.call_key_on(target.as_deref());
+        if executor.attempt_key(&call_key) != Some(won)
+            || *tool != intent.tool
+            || *agent != intent.caller.agent
+        {
             return Ok(None);
         }
         let canonical = self.spelt_by(intent.policy_version, active, progress)?;

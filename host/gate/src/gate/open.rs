@@ -75,7 +75,7 @@ impl Parts {
             let actor = Actor::default();
             txn.push(&stored, Some(&source.module), &source.config, actor.name())?;
             let first = Activation::To { version: stored.version, replaces: None };
-            txn.activate(first, actor.name(), now)
+            txn.activate(first, None, actor.name(), now)
         })?;
         self.assemble(dir, ledger, temporary)
     }
@@ -125,6 +125,7 @@ pub(crate) fn open_ledger(
         collection_seconds: settings.lifetimes.collection_seconds,
         rejection_seconds: settings.lifetimes.rejection_seconds,
         retention_seconds: settings.lifetimes.retention_seconds,
+        fact_seconds: settings.lifetimes.task_seconds,
         pending_per_agent: settings.limits.pending_per_agent,
         lock_timeout: Duration::from_millis(settings.ledger.lock_timeout_ms),
         network_timeout: Duration::from_millis(settings.ledger.network_timeout_ms),

@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use hmac::{Hmac, KeyInit, Mac};
-use oncegate_core::{Caller, Digest, OwnerKey};
+use oncegate_core::{Caller, Digest, FactKey, OwnerKey, TaskId};
 use oncegate_sandbox::Owner;
 use sha2::Sha256;
 use zeroize::Zeroizing;
@@ -44,6 +44,21 @@ impl Secret {
         self.hash("fingerprint", text)
     }
 
+    /// For hashing many facts of one task, kind and form.
+    pub(crate) fn fact_hasher(
+        &self,
+        task: TaskId,
+        kind: &str,
+        form: u8,
+    ) -> impl Fn(&str) -> FactKey + use<> {
+        let start = self.0.clone().chain_update("fact\0").chain_update(task.0).chain_update([form]);
+        let start = start.chain_update((kind.len() as u64).to_be_bytes()).chain_update(kind);
+        move |value| {
+            let hash: [u8; 32] = start.clone().chain_update(value).finalize().into_bytes().into();
+            hash.first_chunk().copied().unwrap_or_default()
+        }
+    }
+
     pub(crate) fn checkpoint_seed(&self) -> Digest {
         self.hash("checkpoint key", "")
     }
@@ -78,4 +93,17 @@ pub(crate) fn describe_owner<'o>(owner: &'o Owner, caller: &'o Caller) -> (&'sta
 /// 256 bits, so that a plain hash keeps it from being guessed.
 pub(crate) fn random_text() -> String {
     BASE64_URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>())
+}
+
+/// What every API key starts with, so that a scanner can find a leaked one.
+pub const API_KEY_PREFIX: &str = "ogk_";
+
+/// A new key for a task. It ends with the task's id, so that it needs no index.
+pub(crate) fn task_key(task: TaskId) -> String {
+    format!("{API_KEY_PREFIX}{}.{task}", random_text())
+}
+
+/// The task that `key` claims to be for.
+pub(crate) fn task_of_key(key: &str) -> Option<TaskId> {
+    key.rsplit_once('.')?.1.parse().ok()
 }

@@ -1,6 +1,6 @@
 //! Who speaks to the gate, and whom an operation is about.
 
-use oncegate_core::{Approval, Caller, Digest, Identity, Intent, IntentId, Role, Time};
+use oncegate_core::{Approval, Caller, Digest, Identity, Intent, IntentId, Role, TaskId, Time};
 
 /// A person who answers a request, as the application has authenticated them.
 #[derive(Clone, Debug)]
@@ -43,6 +43,8 @@ pub struct Actor {
     pub(crate) settles_only_own: bool,
     pub(crate) api_key: Option<Digest>,
     pub(crate) valid_until: Option<Time>,
+    /// Its task, if its API key is a task's.
+    pub(crate) task: Option<TaskId>,
     /// Its identity, if that has a ceiling.
     ceiling: Option<std::sync::Arc<Identity>>,
 }
@@ -85,11 +87,19 @@ impl Actor {
         self.may_reach(intent.action.as_str(), &intent.resource)
     }
 
+    /// The most permissions that it may state, if it has such a limit.
+    pub(crate) fn most_permissions(&self) -> Option<&[String]> {
+        self.ceiling
+            .as_ref()
+            .map(|identity| &identity.permissions[..])
+            .filter(|most| !most.is_empty())
+    }
+
     pub(crate) fn has_ceiling(&self) -> bool {
         self.ceiling.is_some()
     }
 
-    fn may_speak_for(&self, agent: &str) -> Result<(), String> {
+    pub(crate) fn may_speak_for(&self, agent: &str) -> Result<(), String> {
         let agents = self.ceiling.as_ref().map_or(&[][..], |identity| &identity.agents);
         if agents.is_empty() || agents.iter().any(|allowed| allowed == agent) {
             return Ok(());
@@ -119,6 +129,7 @@ impl From<&Identity> for Actor {
     fn from(identity: &Identity) -> Self {
         Self {
             settles_only_own: !identity.has(&[Role::Operator]),
+            task: identity.task,
             ceiling: identity.has_ceiling().then(|| identity.clone().into()),
             ..Self::operator(&identity.name)
         }

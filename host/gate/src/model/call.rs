@@ -15,6 +15,8 @@ pub struct Call {
     pub arguments: String,
     /// See [`Call::target`].
     pub target: Option<String>,
+    /// See [`Call::task`].
+    pub task: Option<String>,
     /// A shorter life for the token, in seconds.
     pub ttl: Option<u64>,
     /// For `authorize`: see [`Call::attempt`].
@@ -25,7 +27,7 @@ impl Call {
     /// `caller` wants to call `tool` with `arguments`.
     pub fn new(caller: &Caller, tool: impl Into<String>, arguments: impl Into<String>) -> Self {
         let (caller, tool, arguments) = (caller.clone(), tool.into(), arguments.into());
-        Self { caller, tool, arguments, target: None, ttl: None, attempt: None }
+        Self { caller, tool, arguments, target: None, task: None, ttl: None, attempt: None }
     }
 
     /// Names where the call will run, such as one of two servers that have this tool. The approver
@@ -33,6 +35,13 @@ impl Call {
     #[must_use]
     pub fn target(self, name: impl Into<String>) -> Self {
         Self { target: Some(name.into()), ..self }
+    }
+
+    /// Names the conversation that the call belongs to: a task's id, or
+    /// [`STANDING_TASK`](crate::STANDING_TASK). What the caller leaves empty is the task's.
+    #[must_use]
+    pub fn task(self, id: impl ToString) -> Self {
+        Self { task: Some(id.to_string()), ..self }
     }
 
     /// Asks for a token that lives this many seconds.

@@ -4,8 +4,10 @@ mod actor;
 mod call;
 pub(crate) mod checks;
 mod clearance;
+mod task;
 pub mod view;
 
 pub use actor::{Actor, Approver, Revocation};
 pub use call::{Call, DecisionRequest, Redemption};
 pub use clearance::{Clearance, Permit};
+pub use task::{NewTask, RESULT_BYTES_MAX, STANDING_TASK};

@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 
 use oncegate_core::{
     self as stored, Action, ApiKey, Approval, Budget, Debit, Decimal, Digest, Identity, IntentId,
-    JsonText, Manifest, OwnerKey, Quorum, Risk, State, Time, Tool, Window,
+    JsonText, Manifest, OwnerKey, Quorum, Reason, Risk, State, TaskId, TaskRule, Time, Tool,
+    Window,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Approver;
+pub use super::task::{BegunTask, Task};
 
 /// What holds for every decision right now.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -104,7 +106,8 @@ impl Declared {
     pub(crate) fn between(old: Option<&Manifest>, new: &Manifest) -> Self {
         let nothing = Manifest::default();
         let old = old.unwrap_or(&nothing);
-        let [tools_added, tools_removed, tools_changed] = compare(&old.tools, &new.tools);
+        let [tools_added, tools_removed, tools_changed] =
+            compare(&whole_tools(old), &whole_tools(new));
         let [budgets_added, budgets_removed, budgets_changed] = compare(&old.budgets, &new.budgets);
         Self {
             tools_added,
@@ -115,6 +118,11 @@ impl Declared {
             budgets_changed,
         }
     }
+}
+
+fn whole_tools(manifest: &Manifest) -> BTreeMap<String, (&Tool, Option<&TaskRule>)> {
+    let tools = manifest.tools.iter();
+    tools.map(|(name, tool)| (name.clone(), (tool, manifest.task_rules.get(name)))).collect()
 }
 
 /// The names that were added, removed and changed.
@@ -147,6 +155,12 @@ pub struct Intent {
     /// The only place where it may run, if it names one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub target: Option<String>,
+    /// The conversation that it belongs to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task_id: Option<TaskId>,
+    /// That task's title, while the intent is open.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task_title: Option<String>,
     /// The tool's action.
     pub action: Action,
     /// The tool's resource.
@@ -158,6 +172,15 @@ pub struct Intent {
     /// Why a person was asked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// The same, and every other reason, as data.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub asks: Vec<Reason>,
+    /// An approval also vouches for the call's values, for the rest of its task.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub approval_vouches: bool,
+    /// Its task is a standing one, which keeps its marks until it is ended.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub task_is_standing: bool,
     /// Canonical, with secrets masked. For a call that was spent at once, see the audit log.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arguments: Option<JsonText>,
@@ -171,6 +194,12 @@ pub struct Intent {
     pub approvers: Vec<Approval>,
     /// What it will be, or was, charged.
     pub charges: Vec<Debit>,
+    /// In the answer to a `settle` with a result: how many values that vouched for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub vouched: Option<u32>,
+    /// Why that result vouches for less than it might.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warning: Option<String>,
 }
 
 /// Which intents to list.
@@ -185,6 +214,8 @@ pub struct IntentFilter {
     pub agent: Option<String>,
     /// Only those that this person may answer.
     pub approver: Option<Approver>,
+    /// Only this task's.
+    pub task: Option<TaskId>,
 }
 
 /// One owner's use of one budget of the active policy, in one unit.
@@ -249,6 +280,38 @@ pub struct PolicyDetails {
     pub tools: BTreeMap<String, Tool>,
     /// By name.
     pub budgets: BTreeMap<String, Budget>,
+    /// By tool, for those that mark, vouch or name targets.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub task_rules: BTreeMap<String, TaskRule>,
+}
+
+/// A decision, with each rule that its call met.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Explanation {
+    /// What `check` answers.
+    pub decision: stored::Decision,
+    /// In the order in which they were met. A refusal ends the list early.
+    pub rules: Vec<RuleMet>,
+}
+
+/// One rule that a call met.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct RuleMet {
+    /// Such as `max_per_call`.
+    pub rule: String,
+    /// The argument that it is about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub field: Option<String>,
+    /// The kind, mark or budget that it names.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// `passed`, `asks` or `refuses`.
+    pub outcome: String,
+    /// Its line in the policy, from 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<usize>,
 }
 
 /// An API key, the one time that it is shown.
@@ -317,6 +380,14 @@ impl From<stored::Person> for PersonEntry {
     }
 }
 
+impl Intent {
+    /// Each reason for which a person was asked, in words. `user` is "you" or "the user".
+    pub fn reasons(&self, user: &str) -> Vec<String> {
+        let first = self.reason.as_ref();
+        first.map(|first| stored::reasons_in_words(first, &self.asks, user)).unwrap_or_default()
+    }
+}
+
 impl IntentFilter {
     /// The requests that wait for a person.
     pub fn pending() -> Self {
@@ -333,6 +404,7 @@ impl IntentFilter {
         fits(&self.state, intent.state.as_str())
             && fits(&self.user, &intent.caller.user)
             && fits(&self.agent, &intent.caller.agent)
+            && self.task.is_none_or(|task| intent.task_id() == Some(task))
             && self.approver.as_ref().is_none_or(may_answer)
     }
 }
@@ -344,6 +416,13 @@ impl From<stored::Intent> for Intent {
             state: intent.state.as_str().into(),
             created_at: intent.id.time(),
             expires_at: intent.state.is_open().then_some(intent.deadline),
+            task_id: intent.task_id(),
+            task_is_standing: intent.task.as_ref().is_some_and(|task| task.is_standing),
+            task_title: intent.task.and_then(|task| task.title),
+            asks: intent.asks,
+            approval_vouches: intent.approval_vouches,
+            vouched: None,
+            warning: None,
             user: intent.caller.user,
             agent: intent.caller.agent,
             tool: intent.tool,

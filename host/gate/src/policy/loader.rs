@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::Arc;
 
-use oncegate_core::{Digest, Manifest, Time};
+use oncegate_core::{Digest, Manifest, TaskRule, Time};
 use oncegate_ledger::StoredPolicy;
 use oncegate_sandbox::{Fault, LoadError, Module, Sandbox};
 use parking_lot::Mutex;
@@ -45,6 +45,37 @@ impl Policy {
         StoredPolicy { version, module, config, name, pushed_at: now, signatures }
     }
 
+    /// Whether what tasks have learnt under one of the two policies holds under the other.
+    pub(crate) fn has_task_rules_of(&self, other: &Self) -> bool {
+        let (own, others) = (self.marks_and_sources(), other.marks_and_sources());
+        // Another module may read the same declarations in another way.
+        own == others && (own.is_empty() || self.module_digest == other.module_digest)
+    }
+
+    /// Whether the same results vouch under both.
+    pub(crate) fn has_sources_of(&self, other: &Self) -> bool {
+        let [own, others] = [self, other].map(|policy| {
+            let rules =
+                policy.manifest.task_rules.iter().filter(|(_, rule)| !rule.vouches.is_empty());
+            Vec::from_iter(rules.map(|(tool, rule)| (tool, &rule.vouches, &rule.targets)))
+        });
+        own == others
+    }
+
+    fn marks_and_sources(&self) -> Vec<(&String, TaskRule)> {
+        let mut rules = Vec::new();
+        for (tool, rule) in &self.manifest.task_rules {
+            let mut rule = rule.clone();
+            if rule.vouches.is_empty() {
+                rule.targets.clear();
+            }
+            if rule != TaskRule::default() {
+                rules.push((tool, rule));
+            }
+        }
+        rules
+    }
+
     /// Its digests, contract, tools and budgets, as plain data.
     pub fn details(&self) -> PolicyDetails {
         PolicyDetails {
@@ -54,6 +85,7 @@ impl Policy {
             contract: self.module.contract().into(),
             tools: self.manifest.tools.clone(),
             budgets: self.manifest.budgets.clone(),
+            task_rules: self.manifest.task_rules.clone(),
         }
     }
 }

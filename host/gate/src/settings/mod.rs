@@ -109,6 +109,8 @@ section! {
         rejection_seconds: u32 = 15 * 60,
         /// How long an ended intent is kept, and so can be settled. The audit log is never pruned.
         retention_seconds: u32 = 7 * 24 * 3600,
+        /// How long a task lives past its last use, and how long a standing task keeps a fact.
+        task_seconds: u32 = 8 * 3600,
         /// An invitation's wait for its person.
         invitation_seconds: u32 = 3 * 24 * 3600,
         /// How long a browser stays signed in. Each answer needs the passkey again.

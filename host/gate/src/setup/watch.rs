@@ -7,7 +7,7 @@ use crate::audit::Search;
 use crate::base::Result;
 use crate::gate::Gate;
 use crate::model::Actor;
-use crate::policy::PolicySource;
+use crate::policy::{PolicySource, is_outdated_built_in};
 
 const WATCHER: &str = "policy watch";
 
@@ -22,21 +22,38 @@ impl Gate {
         if noted == Some(version) {
             return Ok(false);
         }
-        let activates = active != Some(version)
-            && (noted.is_some() || gate.last_activated_by_watch()? != Some(version));
+        let is_same = |other: Option<Digest>| gate.is_same_file(other, source);
+        let activates = !is_same(active)?
+            && !is_same(noted)?
+            && (noted.is_some() || !is_same(gate.last_activated_by_watch()?)?);
+        let mut alike = None;
         if activates {
-            gate.let_servers_compile(&*gate.push_policy(source)?)?;
+            let pushed = gate.push_policy(source)?;
+            gate.let_servers_compile(&pushed)?;
+            alike = gate.active_with_task_rules_of(&pushed);
         }
         let now = gate.now();
         Ok(gate.shared.ledger.commit(move |txn| {
             // Another replica that watches the same file may have been quicker.
             let activates = activates && txn.head().active != Some(version);
             if activates {
-                txn.activate(Activation::To { version, replaces: None }, WATCHER, now)?;
+                txn.activate(Activation::To { version, replaces: None }, alike, WATCHER, now)?;
             }
             txn.set_watched(version)?;
             Ok(activates)
         })?)
+    }
+
+    /// Whether `version` came from the same text. A new built-in module is no change of the file,
+    /// since replicas of the earlier release could not run it.
+    fn is_same_file(&self, version: Option<Digest>, source: &PolicySource) -> Result<bool> {
+        let Some(version) = version else { return Ok(false) };
+        let stored = self.stored_policy(version)?;
+        let is_built_in = source.custom_module().is_none() && source.pack.is_none();
+        Ok(version == source.version()
+            || is_built_in
+                && is_outdated_built_in(stored.module)
+                && stored.config == Digest::of(&source.config))
     }
 
     /// For a ledger of the first release, which has only its log to tell.

@@ -51,7 +51,10 @@ added! {
 impl Stored for Attempt {
     type Fixed = v1::IntentId;
     type Added = AddedToAttempt;
-    const ADDED_NEEDS: Format = Format::One;
+
+    fn needs(_: &Self::Added) -> Format {
+        Format::One
+    }
 
     fn split(&self) -> Result<(v1::IntentId, AddedToAttempt)> {
         Ok((self.intent.0, AddedToAttempt { id_key: self.id_key }))
@@ -65,7 +68,10 @@ impl Stored for Attempt {
 impl Stored for AttemptId {
     type Fixed = ();
     type Added = StoredAttemptId;
-    const ADDED_NEEDS: Format = Format::One;
+
+    fn needs(_: &Self::Added) -> Format {
+        Format::One
+    }
 
     fn split(&self) -> Result<((), StoredAttemptId)> {
         let Self { policies, latest_intent } = self.clone();
@@ -80,7 +86,10 @@ impl Stored for AttemptId {
 impl Stored for ClockHistory {
     type Fixed = ();
     type Added = StoredClockHistory;
-    const ADDED_NEEDS: Format = Format::One;
+
+    fn needs(_: &Self::Added) -> Format {
+        Format::One
+    }
 
     fn split(&self) -> Result<((), StoredClockHistory)> {
         let [latest, charged_until] = [self.latest, self.charged_until].map(Time::unix_ms);
@@ -97,7 +106,10 @@ impl Stored for ClockHistory {
 impl Stored for Watched {
     type Fixed = ();
     type Added = StoredWatched;
-    const ADDED_NEEDS: Format = Format::One;
+
+    fn needs(_: &Self::Added) -> Format {
+        Format::One
+    }
 
     fn split(&self) -> Result<((), StoredWatched)> {
         Ok(((), StoredWatched { version: self.0 }))
@@ -111,7 +123,10 @@ impl Stored for Watched {
 impl Stored for Allowance {
     type Fixed = ();
     type Added = StoredAllowance;
-    const ADDED_NEEDS: Format = Format::One;
+
+    fn needs(_: &Self::Added) -> Format {
+        Format::One
+    }
 
     fn split(&self) -> Result<((), StoredAllowance)> {
         Ok(((), StoredAllowance { since: self.since.unix_ms(), used_bytes: self.used_bytes }))
@@ -125,7 +140,10 @@ impl Stored for Allowance {
 impl Stored for Upcoming {
     type Fixed = ();
     type Added = StoredUpcoming;
-    const ADDED_NEEDS: Format = Format::One;
+
+    fn needs(_: &Self::Added) -> Format {
+        Format::One
+    }
 
     fn split(&self) -> Result<((), StoredUpcoming)> {
         Ok(((), StoredUpcoming { version: self.version, compiling: self.compiling.clone() }))

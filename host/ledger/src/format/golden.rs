@@ -44,6 +44,7 @@ fn head() -> Head {
         retired_keys: vec!["old".into()],
         pruned_at: at(0),
         marks: Vec::new(),
+        task_rules_seq: 0,
     }
 }
 
@@ -65,6 +66,9 @@ pub(crate) fn intent() -> Intent {
         caller: Caller::new("zoë", "bot").permissions(["write:orders"]).attribute("tier", "gold"),
         tool: "refund".into(),
         target: None,
+        task: None,
+        asks: Vec::new(),
+        approval_vouches: false,
         action: Action::Write,
         resource: "orders".into(),
         only_reads: false,
@@ -194,9 +198,9 @@ fn the_key_spaces_keep_their_bytes() {
     let spaces = [
         Head, Open, Closed, Call, Waiting, Attempt, Counter, Policy, Content, SigningKey, ApiKey,
         Person, Cursor, Checkpoint, TreeEdge, Clock, AttemptId, Watched, Allowance, Upcoming,
-        Probe,
+        Probe, Task, Facts, Pair, Sweep,
     ];
-    assert_eq!(&spaces.map(|space| space as u8), b"hocswabpmkyurneCAWLUP");
+    assert_eq!(&spaces.map(|space| space as u8), b"hocswabpmkyurneCAWLUPtfgS");
 }
 
 #[test]
@@ -219,6 +223,52 @@ fn a_target_follows_the_bytes_of_format_1_and_needs_format_2() {
     let first = encode(&Intent { target: None, ..intent.clone() }).unwrap().0;
     assert_eq!(bytes, [&first[..], br#"{"target":"staging"}"#].concat());
     assert_eq!((decode::<Intent>(&bytes).unwrap(), format), (intent, Format::Two));
+}
+
+#[test]
+fn tasks_keep_their_text_and_need_format_2() {
+    use crate::values::{Bucket, Pair, Sweep, Voucher};
+    use oncegate_core::{Reason, Task, TaskId, TaskLink, Why};
+
+    fn is<T: Stored + PartialEq + Debug>(value: &T, text: &str, needed: Format) {
+        let (bytes, format) = encode(value).unwrap();
+        assert!(bytes.ends_with(text.as_bytes()), "{}", String::from_utf8_lossy(&bytes));
+        assert_eq!((&decode::<T>(&bytes).unwrap(), format), (value, needed));
+    }
+    let (id, used_at) = (TaskId::new(at(0), [2; 12]), Time::from_unix_ms(5));
+    let task = Task {
+        id,
+        began_with: 3,
+        caller: Caller::new("kim", "bot"),
+        title: Some("Rent".into()),
+        idle_seconds: Some(60),
+        used_at,
+        used_with: 4,
+        end: Some(Code::Expired),
+        marks: ["secret".into()].into(),
+        facts: 2,
+        key: None,
+        maker_key: None,
+    };
+    let text = concat!(
+        r#""began_with":3,"user":"kim","agent":"bot","permissions":[],"attributes":{},"#,
+        r#""title":"Rent","idle_seconds":60,"used_at":5,"used_with":4,"end":"EXPIRED","#,
+        r#""marks":["secret"],"facts":2,"key":null,"maker_key":null}"#
+    );
+    is(&task, text, Format::Two);
+    let pair = Pair { live_tasks: 1, standing: None, marks: [("secret".into(), 9)].into() };
+    is(&pair, r#"{"live_tasks":1,"standing":null,"marks":{"secret":9}}"#, Format::Two);
+    let bucket =
+        Bucket(vec![Voucher { seq: 3, at: used_at, is_result: true, keys: vec![[17; 16]] }]);
+    is(&bucket, &format!(r#"{{"vouchers":[[3,5,true,"{}"]]}}"#, "1".repeat(32)), Format::Two);
+    is(&Sweep(Some(id)), &format!(r#"{{"after":"{id}"}}"#), Format::Two);
+    is(&Head { task_rules_seq: 7, ..head() }, r#"{"task_rules_seq":7}"#, Format::Two);
+
+    let asking = Intent { asks: vec![Reason::new(Why::Risk)], ..intent() };
+    is(&asking, r#"{"asks":[["risk",[null,null,null,null]]]}"#, Format::One);
+    let task = Some(TaskLink { id, is_standing: true, title: None });
+    let text = format!(r#"{{"task":"{id}","is_standing":true,"approval_vouches":true}}"#);
+    is(&Intent { task, approval_vouches: true, ..intent() }, &text, Format::Two);
 }
 
 #[test]

@@ -2,12 +2,12 @@
 
 use oncegate_core::{
     Action, Approval, Caller, Debit, Digest, Intent, IntentId, JsonText, Outcome, OwnerKey, Quorum,
-    Risk, State,
+    Reason, Risk, State, TaskId, TaskLink,
 };
 use serde::{Deserialize, Serialize};
 
 use super::scalars::{decimal, time};
-use super::{NothingAdded, Stored, v1};
+use super::{Format, NothingAdded, Stored, v1};
 use crate::values::Listed;
 use crate::{Result, damaged};
 
@@ -41,11 +41,25 @@ same_variants!(Outcome: Done Failed);
 pub(crate) struct AddedToIntent {
     #[serde(skip_serializing_if = "Option::is_none")]
     target: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    task: Option<TaskId>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    is_standing: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    approval_vouches: bool,
+    /// Each is its kind, and then its field, kind of value, mark and budget.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    asks: Vec<(String, [Option<String>; 4])>,
 }
 
 impl Stored for Intent {
     type Fixed = v1::Intent;
     type Added = AddedToIntent;
+
+    /// An older Oncegate that drops the asks leaves an approval that covers less.
+    fn needs(added: &AddedToIntent) -> Format {
+        if added.target.is_some() || added.task.is_some() { Format::Two } else { Format::One }
+    }
 
     fn split(&self) -> Result<(v1::Intent, AddedToIntent)> {
         let Caller { user, agent, permissions, attributes, .. } = self.caller.clone();
@@ -85,7 +99,17 @@ impl Stored for Intent {
             debits: self.debits.iter().cloned().map(debit).collect(),
             limits: self.limits.iter().map(ToString::to_string).collect(),
         };
-        Ok((fixed, AddedToIntent { target: self.target.clone() }))
+        let ask = |Reason { why, field, kind, mark, budget, .. }| {
+            (why.to_string(), [field, kind, mark, budget])
+        };
+        let added = AddedToIntent {
+            target: self.target.clone(),
+            task: self.task_id(),
+            is_standing: self.task.as_ref().is_some_and(|task| task.is_standing),
+            approval_vouches: self.approval_vouches,
+            asks: self.asks.iter().cloned().map(ask).collect(),
+        };
+        Ok((fixed, added))
     }
 
     fn join(fixed: v1::Intent, added: AddedToIntent) -> Result<Self> {
@@ -102,6 +126,11 @@ impl Stored for Intent {
         let debit = |v1::Debit { budget, owner, amount, unit }| {
             Ok(Debit { budget, owner: OwnerKey(owner), amount: decimal(&amount)?, unit })
         };
+        let ask = |(why, details): (String, [_; 4])| {
+            let mut reason = Reason::new(why.parse().map_err(damaged)?);
+            [reason.field, reason.kind, reason.mark, reason.budget] = details;
+            Ok(reason)
+        };
         Ok(Self {
             id: IntentId(fixed.id),
             stored_with: Some(fixed.seq),
@@ -111,6 +140,9 @@ impl Stored for Intent {
             caller,
             tool: fixed.tool,
             target: added.target,
+            task: added.task.map(|id| TaskLink { id, is_standing: added.is_standing, title: None }),
+            asks: added.asks.into_iter().map(ask).collect::<Result<_>>()?,
+            approval_vouches: added.approval_vouches,
             action: fixed.action.into(),
             resource: fixed.resource,
             only_reads: fixed.only_reads,

@@ -15,6 +15,7 @@ mod intent;
 mod scalars;
 mod space;
 mod state;
+mod task;
 mod v1;
 
 use serde::de::DeserializeOwned;
@@ -46,7 +47,9 @@ pub(crate) trait Stored: Sized {
     type Added: Serialize + DeserializeOwned + Default + PartialEq;
     /// The format that a ledger needs to hold the added part. It may be 1 only where an older
     /// Oncegate that skips this part allows nothing that it would not have allowed before.
-    const ADDED_NEEDS: Format = Format::Two;
+    fn needs(_added: &Self::Added) -> Format {
+        Format::Two
+    }
 
     fn split(&self) -> Result<(Self::Fixed, Self::Added)>;
 
@@ -80,7 +83,7 @@ pub(crate) fn encode<T: Stored>(value: &T) -> Result<(Vec<u8>, Format)> {
         return Ok((bytes, Format::One));
     }
     serde_json::to_writer(&mut bytes, &added).map_err(damaged)?;
-    Ok((bytes, T::ADDED_NEEDS))
+    Ok((bytes, T::needs(&added)))
 }
 
 pub(crate) fn decode<T: Stored>(bytes: &[u8]) -> Result<T> {

@@ -46,6 +46,14 @@ pub(crate) enum Space {
     Upcoming = b'U',
     /// Nothing of use. It is written to learn whether commits work again.
     Probe = b'P',
+    /// Id to a task.
+    Task = b't',
+    /// A task's id and the start of its facts' keys to those facts.
+    Facts = b'f',
+    /// Agent and user to their standing task, and the marks of their calls in no task.
+    Pair = b'g',
+    /// Where pruning goes on among the tasks.
+    Sweep = b'S',
 }
 
 pub(crate) fn is_head(key: &[u8]) -> bool {

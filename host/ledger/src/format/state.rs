@@ -14,13 +14,17 @@ use crate::{Result, damaged};
 pub(crate) struct AddedToHead {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     marks: Vec<(u64, v1::Time, Vec<Digest>)>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    task_rules_seq: Option<u64>,
 }
 
 impl Stored for Head {
     type Fixed = v1::Head;
     type Added = AddedToHead;
     /// A revocation is answered only once its intents are closed, which an older Oncegate sees.
-    const ADDED_NEEDS: Format = Format::One;
+    fn needs(added: &AddedToHead) -> Format {
+        if added.task_rules_seq.is_some() { Format::Two } else { Format::One }
+    }
 
     fn split(&self) -> Result<(v1::Head, AddedToHead)> {
         let fixed = v1::Head {
@@ -34,7 +38,8 @@ impl Stored for Head {
             pruned_at: self.pruned_at.unix_ms(),
         };
         let marks = self.marks.iter().map(|mark| (mark.seq, mark.at.unix_ms(), mark.whose.clone()));
-        Ok((fixed, AddedToHead { marks: marks.collect() }))
+        let task_rules_seq = Some(self.task_rules_seq).filter(|seq| *seq > 0);
+        Ok((fixed, AddedToHead { marks: marks.collect(), task_rules_seq }))
     }
 
     fn join(fixed: v1::Head, added: AddedToHead) -> Result<Self> {
@@ -49,6 +54,7 @@ impl Stored for Head {
             previous: digests(fixed.previous),
             retired_keys: fixed.retired_keys,
             pruned_at: time(fixed.pruned_at),
+            task_rules_seq: added.task_rules_seq.unwrap_or_default(),
             marks: marks.collect(),
         })
     }

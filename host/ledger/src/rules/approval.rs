@@ -1,6 +1,6 @@
 //! A person's answer to a request, and collecting its token.
 
-use oncegate_core::{Approval, Caller, Code, Decision, Event, IntentId, Record, State};
+use oncegate_core::{Approval, Caller, Code, Decision, Event, IntentId, Record, State, TaskId};
 
 use super::{Ruling, token_life};
 use crate::{Error, Result, Txn};
@@ -74,17 +74,18 @@ impl Txn<'_> {
     }
 
     /// Says where an intent stands, and starts its token's life if it has just been approved.
-    /// With `caller`, any other caller's intent is unknown.
+    /// With `caller` and their task, any other's intent is unknown.
     pub fn collect(
         &mut self,
         id: IntentId,
-        caller: Option<&Caller>,
+        caller: Option<(&Caller, Option<TaskId>)>,
         record: &Record,
     ) -> Result<Ruling> {
         let now = record.ts;
         let mut intent = self.known_intent(id)?;
-        if let Some(caller) = caller {
-            if (&caller.user, &caller.agent) != (&intent.caller.user, &intent.caller.agent) {
+        if let Some((caller, task)) = caller {
+            let own = (&intent.caller.user, &intent.caller.agent, intent.task_id());
+            if (&caller.user, &caller.agent, task) != own {
                 return Err(Error::UnknownIntent(id));
             }
             self.note_caller(&mut intent, caller)?;

@@ -92,6 +92,7 @@ impl Store {
             collection_seconds: 60,
             rejection_seconds: 60,
             retention_seconds: 60,
+            fact_seconds: 60,
             pending_per_agent: 1,
             lock_timeout: wait,
             network_timeout: wait,

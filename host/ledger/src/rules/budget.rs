@@ -45,5 +45,7 @@ impl Txn<'_> {
 }
 
 pub(super) fn over_budget(shortfall: Shortfall<'_>, balances: &Balances<'_>) -> Decision {
-    balances.attach(Decision::new(shortfall.code(), shortfall.to_string()))
+    let mut decision = Decision::new(shortfall.code(), shortfall.to_string());
+    (decision.rule, decision.entry) = (Some("budgets".into()), Some(shortfall.budget().into()));
+    balances.attach(decision)
 }

@@ -20,12 +20,20 @@ impl Txn<'_> {
             State::Approved => intent.approvals.iter().map(|approval| approval.at).max(),
             _ => None,
         };
-        if !self.now.is_within(began.unwrap_or(intent.id.time()), intent.deadline) {
+        self.is_past((began.unwrap_or(intent.id.time()), intent.deadline), intent.stored_with)
+    }
+
+    /// The same for any life from `start` to `end`, which was set with the record `set_with`.
+    pub(super) fn is_past(
+        &mut self,
+        (start, end): (Time, Time),
+        set_with: Option<u64>,
+    ) -> Result<bool> {
+        if !self.now.is_within(start, end) {
             return Ok(true);
         }
-        let has_passed = |(peak, seq): &(Time, u64)| {
-            *peak >= intent.deadline && intent.stored_with.is_some_and(|own| own < *seq)
-        };
+        let has_passed =
+            |(peak, seq): &(Time, u64)| *peak >= end && set_with.is_some_and(|own| own < *seq);
         Ok(self.clock_history()?.peaks.iter().any(has_passed))
     }
 

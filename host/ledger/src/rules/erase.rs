@@ -1,7 +1,10 @@
 //! Taking names and arguments out of records, intents and counters. No amount changes.
 
-use oncegate_core::{Caller, Code, Debit, Digest, Entry, Intent, IntentId, Record, State, Time};
+use oncegate_core::{
+    Caller, Code, Debit, Digest, Entry, Intent, IntentId, Record, State, TaskId, Time,
+};
 
+use crate::format::Space;
 use crate::{Result, Txn};
 
 impl Txn<'_> {
@@ -33,6 +36,7 @@ impl Txn<'_> {
             args_hash: Digest([0; 32]),
             summary: String::new(),
             ask: None,
+            asks: Vec::new(),
             approvals: Vec::new(),
             ..intent
         })
@@ -65,6 +69,19 @@ impl Txn<'_> {
         let State::Rejected { reason } = &mut intent.state else { return Ok(()) };
         reason.clear();
         self.save(&mut intent)
+    }
+
+    /// Erases a task's title and, once it is over, whose it was. With `ends`, it is over now.
+    pub fn erase_task(&mut self, id: TaskId, ends: bool) -> Result<()> {
+        let Some(mut task) = self.task(id)? else { return Ok(()) };
+        if ends && task.is_live() {
+            self.close_task(&mut task, Code::Revoked)?;
+        }
+        task.title = None;
+        if !task.is_live() {
+            task.caller = Caller::default();
+        }
+        self.put(Space::Task, &id.0, &task)
     }
 
     /// Erases the owner's name from the counter of `debit`, if `chosen` accepts that name and the

@@ -146,6 +146,16 @@ impl Txn<'_> {
             self.void(&mut intent, Code::Revoked)?;
         } else if self.has_run_out(&intent)? {
             self.void(&mut intent, Code::Expired)?;
+        } else if let Some(id) = intent.task_id() {
+            let task = self.task(id)?;
+            match (
+                task.as_ref().map_or(Some(Code::Expired), |task| task.end.clone()),
+                &mut intent.task,
+            ) {
+                (Some(code), _) => self.void(&mut intent, code)?,
+                (None, Some(link)) => link.title = task.and_then(|task| task.title),
+                (None, None) => {}
+            }
         }
         Ok(intent)
     }

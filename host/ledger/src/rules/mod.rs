@@ -11,20 +11,25 @@ mod budget;
 mod checkpoints;
 mod clock;
 mod erase;
+mod facts;
 mod intents;
+mod marks;
 mod policy;
 mod propose;
 mod prune;
 mod spend;
+mod tasks;
 mod waiting;
 
 use oncegate_core::{
-    Caller, Code, Decision, Digest, Intent, IntentId, Record, State, Time, Verdict,
+    Caller, Code, Decision, Digest, Intent, IntentId, Reason, Record, State, Time, Verdict, Why,
+    reasons_in_words,
 };
 
 pub use approval::Answer;
 pub use attempts::{AttemptCheck, Executor};
 pub use brakes::Whose;
+pub use facts::{FACTS_MAX, Facts, Vouched};
 pub use intents::{IntentPage, Shelf};
 pub use policy::Activation;
 pub use propose::{Proposal, Step};
@@ -86,7 +91,13 @@ impl Txn<'_> {
     }
 
     /// Logs `decision` about `intent`, and makes it the ruling.
-    fn conclude(&mut self, record: &Record, decision: Decision, intent: Intent) -> Result<Ruling> {
+    fn conclude(
+        &mut self,
+        record: &Record,
+        mut decision: Decision,
+        intent: Intent,
+    ) -> Result<Ruling> {
+        decision.risk = record.risk;
         let mut record = record.clone();
         record.set_intent(&intent);
         record.set_decision(&decision);
@@ -117,7 +128,7 @@ impl Txn<'_> {
     /// What an intent's state says by itself.
     fn standing(&self, intent: &Intent) -> Decision {
         let mut decision = match &intent.state {
-            State::Pending => Decision::new(Code::HumanApprovalRequired, waiting_message(intent)),
+            State::Pending => waiting(intent),
             State::Approved | State::Issued { .. } if intent.meets(&intent.quorum) => {
                 let names: Vec<_> = intent.approvals.iter().map(|a| a.name.as_str()).collect();
                 Decision::new(Code::ApprovedByHuman, format!("approved by {}", names.join(", ")))
@@ -146,25 +157,50 @@ fn read_only() -> Decision {
     Decision::new(Code::ReadOnly, "an operator has frozen the gate; only tools that read may run")
 }
 
-fn waiting_message(intent: &Intent) -> String {
+fn waiting(intent: &Intent) -> Decision {
     let who = match intent.quorum.missing(&intent.approvals, &intent.caller.user) {
         1 => "one approval".into(),
         count => format!("{count} approvals"),
     };
     let groups = intent.quorum.groups.join(" or ");
     let from = if groups.is_empty() { "" } else { " from " };
-    format!(
-        "waiting for {who}{from}{groups}, because {}",
-        intent.ask.as_deref().unwrap_or_default()
-    )
+    let first = intent.ask.as_deref().unwrap_or_default();
+    let reasons = reasons_in_words(first, &intent.asks, "the user").join("; ");
+    let message = format!("waiting for {who}{from}{groups}, because {reasons}{}", advice(intent));
+    let mut decision = Decision::new(Code::HumanApprovalRequired, message);
+    decision.asks.clone_from(&intent.asks);
+    if decision.asks.is_empty() {
+        // The first release kept only the words.
+        decision.asks.push(Reason::new(Why::Module));
+    }
+    decision
+}
+
+/// What a model should do about reasons that come from a task.
+fn advice(intent: &Intent) -> String {
+    if !intent.asks.iter().any(Reason::is_from_task) {
+        return String::new();
+    }
+    let has_mark = intent.asks.iter().any(|reason| reason.why == Why::Mark);
+    let remark = match &intent.task {
+        None => {
+            " The call is in no task, so nothing is vouched and every mark counts as set.".into()
+        }
+        Some(task) if task.is_standing && has_mark => {
+            format!(" Marks stay until a person runs `oncegate task end {}`.", task.id)
+        }
+        Some(_) => String::new(),
+    };
+    format!(".{remark} Ask the user about this call, and do not try other values or spellings")
 }
 
 fn void_message(code: &Code) -> &'static str {
     match code {
         Code::Expired => "this intent has run out; propose the call again",
-        Code::Revoked => "an operator has voided this intent",
+        Code::Revoked => "an operator has voided this intent, or its task has ended",
         Code::PolicyChanged => {
-            "the active policy spells, charges or approves this call differently; propose it again"
+            "the active policy spells, charges or approves this call differently, or its task gives \
+             a new reason to ask; propose it again"
         }
         _ => "this intent was voided when its token could not be signed",
     }

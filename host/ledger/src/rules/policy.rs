@@ -60,10 +60,12 @@ impl Txn<'_> {
         self.append(record)
     }
 
-    /// Changes the active policy, and returns the one that it replaces.
+    /// Changes the active policy, and returns the one that it replaces. Live tasks keep their standing
+    /// only if that is `same_task_rules_as`.
     pub fn activate(
         &mut self,
         change: Activation,
+        same_task_rules_as: Option<Digest>,
         operator: &str,
         now: Time,
     ) -> Result<Option<Digest>> {
@@ -93,6 +95,10 @@ impl Txn<'_> {
         }
         previous.drain(..previous.len().saturating_sub(ROLLBACKS_MAX));
         self.head.active = Some(version);
+        record.changes_task_rules = replaced.is_some() && replaced != same_task_rules_as;
+        if record.changes_task_rules && self.may_have_tasks() {
+            self.head.task_rules_seq = self.next_seq()?;
+        }
         self.append(record)?;
         Ok(replaced)
     }

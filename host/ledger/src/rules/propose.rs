@@ -1,7 +1,9 @@
 //! `propose`, `issue` and `authorize`: from a judged call to an intent. `check` is a `propose`
 //! that is thrown away.
 
-use oncegate_core::{Approval, Code, Decision, Intent, Record, State, Terms, assess};
+use oncegate_core::{
+    Approval, Assessment, Code, Decision, Intent, Record, State, Task, Terms, assess,
+};
 
 use super::attempts::{AttemptCheck, Executor};
 use super::budget::over_budget;
@@ -39,8 +41,7 @@ pub enum Step {
 impl Txn<'_> {
     /// Finds or records the call's intent, and takes it as far as `proposal.step` asks.
     pub fn propose(&mut self, proposal: &Proposal) -> Result<Ruling> {
-        let Proposal { intent: new, terms, step, attempt_check, record } = proposal;
-        let now = record.ts;
+        let Proposal { intent: new, step, attempt_check, record, .. } = proposal;
         self.require_active(new.policy_version)?;
 
         if let Step::Authorize(executor) = step
@@ -52,30 +53,32 @@ impl Txn<'_> {
         if let Some(check) = attempt_check {
             self.rule_out_earlier_policies(check, Some(new.policy_version))?;
         }
+        let (mut record, mut task) = (record.clone(), None);
+        if let Some(id) = new.task_id() {
+            let Some(mut live) = self.task(id)?.filter(Task::is_live) else {
+                return self.conclude(
+                    &record,
+                    Decision::new(Code::InvalidTask, "the task is over"),
+                    new.clone(),
+                );
+            };
+            self.use_task(&mut live)?;
+            task = Some(live);
+        }
         if self.head.frozen && !new.only_reads {
-            return self.conclude(record, read_only(), new.clone());
+            return self.conclude(&record, read_only(), new.clone());
         }
         let mut intent = match step {
-            Step::Issue => {
-                let by_user = Approval {
-                    name: new.caller.user.clone(),
-                    groups: Vec::new(),
-                    at: now,
-                    passkey: false,
-                };
-                let counts = terms.quorum.admits(&by_user, &new.caller.user).is_ok();
-                Intent { approvals: Vec::from_iter(counts.then_some(by_user)), ..new.clone() }
-            }
+            Step::Issue => new.clone(),
             _ => self.earlier_intent(proposal)?.unwrap_or_else(|| new.clone()),
         };
         self.note_caller(&mut intent, &new.caller)?;
-
         let decision = if intent.state.is_open() {
-            self.advance(&mut intent, proposal)?
+            self.advance(&mut intent, task.as_mut(), proposal, &mut record)?
         } else {
             self.standing(&intent)
         };
-        self.conclude(record, decision, intent)
+        self.conclude(&record, decision, intent)
     }
 
     /// An approved one if there is one, then one that waits, then a rejection. Only `authorize`
@@ -89,19 +92,50 @@ impl Txn<'_> {
             _ => Some(3),
         };
         let mut intents = self.same_call(&new.call_key())?;
-        // What an application asked for with no target answers for the call through any proxy.
-        if new.target.is_some() && matches!(step, Step::Check | Step::Authorize(_)) {
+        // What an application asked for with no target and no task answers for the call through any proxy.
+        let is_rejected_here = intents.iter().any(|intent| !intent.state.is_open());
+        if new.target.is_some()
+            && !is_rejected_here
+            && matches!(step, Step::Check | Step::Authorize(_))
+        {
             let anywhere = new.caller.call_key(&new.tool, &new.args_hash);
             intents.extend(self.same_call(&anywhere)?);
         }
         Ok(intents.into_iter().filter(|intent| rank(intent).is_some()).min_by_key(rank))
     }
 
-    fn advance(&mut self, intent: &mut Intent, proposal: &Proposal) -> Result<Decision> {
-        let Proposal { terms, step, record, .. } = proposal;
-        let now = record.ts;
+    fn advance(
+        &mut self,
+        intent: &mut Intent,
+        task: Option<&mut Task>,
+        proposal: &Proposal,
+        record: &mut Record,
+    ) -> Result<Decision> {
+        let Proposal { intent: new, terms, step, .. } = proposal;
+        let (now, user) = (record.ts, &new.caller.user);
+        let facts = self.task_facts(task.as_deref(), terms)?;
         let balances = self.balances(&terms.charges)?;
-        let assessment = assess(terms, &balances, &intent.approvals, &intent.caller.user);
+        let mut assessment = assess(terms, &facts, &balances, &intent.approvals, user);
+        (record.risk, record.personal.needs) =
+            (Some(assessment.risk), facts.to_records(&terms.needs));
+
+        if intent.is_stored()
+            && intent.state == State::Pending
+            && assessment.goes_beyond(&intent.asks)
+        {
+            // A person may be reading the old reasons, so the new ones get a request of their own.
+            self.void(intent, Code::PolicyChanged)?;
+            *intent = new.clone();
+            assessment = assess(terms, &facts, &balances, &[], user);
+        }
+        if matches!(step, Step::Issue) {
+            let by_user =
+                Approval { name: user.clone(), groups: Vec::new(), at: now, passkey: false };
+            if assessment.quorum.admits(&by_user, user).is_ok() {
+                intent.approvals.push(by_user);
+                assessment = assess(terms, &facts, &balances, &intent.approvals, user);
+            }
+        }
         if intent.is_stored() && is_outdated(intent, terms, &assessment) {
             self.void(intent, Code::PolicyChanged)?;
             return Ok(self.standing(intent));
@@ -109,12 +143,7 @@ impl Txn<'_> {
         if let Some(shortfall) = assessment.refused_by {
             return Ok(over_budget(shortfall, &balances));
         }
-        // People are asked what the active policy wants, so that they do not agree in vain.
-        intent.quorum = terms.quorum.clone();
-        if let Some(ask) = assessment.asks.first() {
-            intent.ask = Some(ask.to_string());
-        }
-
+        note_asks(intent, terms, &assessment);
         if assessment.waits_for().is_none() {
             if let Step::Authorize(executor) = step {
                 let spender = Spender {
@@ -123,7 +152,8 @@ impl Txn<'_> {
                     attempt_id_key: proposal.attempt_check.as_ref().map(|check| check.id_key),
                     policy: proposal.intent.policy_version,
                 };
-                return self.spend(intent, balances, terms, &spender, now);
+                self.spend(intent, task, (terms, &assessment), &spender, record)?;
+                return Ok(balances.allow());
             }
             self.renew(intent, token_life(now, intent.ttl_seconds))?;
         } else if intent.state != State::Pending {
@@ -136,6 +166,19 @@ impl Txn<'_> {
         }
         self.save(intent)?;
         Ok(balances.attach(self.standing(intent)))
+    }
+}
+
+/// People are asked what the active policy wants, so that they do not agree in vain.
+fn note_asks(intent: &mut Intent, terms: &Terms, assessment: &Assessment<'_>) {
+    intent.quorum = assessment.quorum.clone();
+    if let Some(ask) = assessment.asks.first() {
+        intent.ask = Some(ask.to_string());
+    }
+    intent.asks = assessment.reasons();
+    if !intent.is_stored() {
+        intent.risk = assessment.risk;
+        intent.approval_vouches = terms.needs.iter().any(|need| !need.approval_adds.is_empty());
     }
 }
 

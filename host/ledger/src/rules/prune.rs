@@ -8,6 +8,7 @@ use crate::store::READ_BYTES;
 use crate::{Result, Txn};
 
 const EVERY_SECONDS: i64 = 60;
+const SWEPT_EACH_TIME: usize = 16;
 /// Intents lie in the order in which they began, and one may end long after its neighbours. Past
 /// this many of those, the rest wait for them.
 const SKIPPED_MAX: usize = 16;
@@ -37,6 +38,7 @@ impl Txn<'_> {
         }
         if pruned == 0 || pruned < most && bytes < READ_BYTES {
             self.head.pruned_at = self.now;
+            self.sweep_tasks(SWEPT_EACH_TIME)?;
         }
         Ok(())
     }

@@ -1,13 +1,13 @@
 //! `redeem` and `settle`, and the one place where an intent is spent.
 
 use oncegate_core::{
-    Ask, Assessment, Balances, Code, Debit, Decision, Digest, Intent, IntentId, Outcome, Record,
-    State, Terms, Time, assess,
+    Ask, Assessment, Code, Debit, Decision, Digest, Intent, IntentId, Outcome, Record, State, Task,
+    Terms, assess,
 };
 
 use super::attempts::Executor;
 use super::budget::over_budget;
-use super::{Ruling, read_only};
+use super::{Facts, Ruling, Vouched, read_only};
 
 use crate::{Error, Result, Txn};
 
@@ -43,19 +43,33 @@ impl Txn<'_> {
     pub fn redeem(&mut self, spend: &Spend) -> Result<Ruling> {
         let Spend { id, call_key, judged_by, only_reads, terms, executor, record } = spend;
         self.require_active(*judged_by)?;
-        let mut intent = self.known_intent(*id)?;
-
+        let (mut intent, mut record) = (self.known_intent(*id)?, record.clone());
         let decision = match (&intent.state, terms) {
             (State::Spent { .. }, _) => self.replay(&intent, executor.attempt_key(call_key)),
             _ if self.head.frozen && !only_reads => read_only(),
-            (State::Issued { .. }, Some(terms)) => self.redeem_issued(&mut intent, terms, spend)?,
+            (State::Issued { .. }, _)
+                if let Some(rejected) = self.rejected_on_target(&intent, call_key)? =>
+            {
+                self.standing(&rejected)
+            }
+            (State::Issued { .. }, Some(terms)) => {
+                self.redeem_issued(&mut intent, terms, spend, &mut record)?
+            }
             (State::Void(_) | State::Rejected { .. }, _) => self.standing(&intent),
             _ => {
                 self.void(&mut intent, Code::PolicyChanged)?;
                 self.standing(&intent)
             }
         };
-        self.conclude(record, decision, intent)
+        self.conclude(&record, decision, intent)
+    }
+
+    /// An intent that names no target does not undo a rejection of its call on one.
+    fn rejected_on_target(&mut self, intent: &Intent, call_key: &Digest) -> Result<Option<Intent>> {
+        if *call_key == intent.call_key() {
+            return Ok(None);
+        }
+        Ok(self.same_call(call_key)?.into_iter().find(|other| !other.state.is_open()))
     }
 
     fn redeem_issued(
@@ -63,10 +77,15 @@ impl Txn<'_> {
         intent: &mut Intent,
         terms: &Terms,
         spend: &Spend,
+        record: &mut Record,
     ) -> Result<Decision> {
-        let now = spend.record.ts;
+        // It is live, or the intent would not be open.
+        let mut task = intent.task_id().map(|id| self.task(id)).transpose()?.flatten();
+        let facts = self.task_facts(task.as_ref(), terms)?;
         let balances = self.balances(&terms.charges)?;
-        let assessment = assess(terms, &balances, &intent.approvals, &intent.caller.user);
+        let assessment = assess(terms, &facts, &balances, &intent.approvals, &intent.caller.user);
+        (record.risk, record.personal.needs) =
+            (Some(assessment.risk), facts.to_records(&terms.needs));
         if !is_outdated(intent, terms, &assessment) {
             if let Some(shortfall) = assessment.refused_by {
                 return Ok(over_budget(shortfall, &balances));
@@ -81,7 +100,11 @@ impl Txn<'_> {
                         attempt_id_key: None,
                         policy: *judged_by,
                     };
-                    return self.spend(intent, balances, terms, &spender, now);
+                    if let Some(task) = &mut task {
+                        self.use_task(task)?;
+                    }
+                    self.spend(intent, task.as_mut(), (terms, &assessment), &spender, record)?;
+                    return Ok(balances.allow());
                 }
                 // Other calls have used the room since the token was given, and may give it back.
                 Some(Ask::Overrun(shortfall)) if intent.policy_version == spend.judged_by => {
@@ -97,14 +120,19 @@ impl Txn<'_> {
     }
 
     /// Records the first outcome, and returns the charge if the call failed. `executor` is `None`
-    /// for an operator, who may settle any intent.
+    /// for an operator, who may settle any intent. The first `done` adds the `result`'s facts to the
+    /// task, if the policy that found them is still the active one.
     pub fn settle(
         &mut self,
         id: IntentId,
         outcome: Outcome,
         executor: Option<&str>,
+        result: Option<&(Digest, Facts)>,
         mut record: Record,
-    ) -> Result<Intent> {
+    ) -> Result<(Intent, Option<Vouched>)> {
+        if let Some((judged_by, _)) = result {
+            self.require_active(*judged_by)?;
+        }
         let mut intent = self.known_intent(id)?;
         record.set_intent(&intent);
         record.outcome = Some(outcome);
@@ -117,7 +145,9 @@ impl Txn<'_> {
                     "only the executor that spent an intent, or an operator, may settle it";
                 return self.decline(record, Error::Forbidden(message.into()));
             }
-            State::Spent { outcome: Some(first), .. } if *first == outcome => return Ok(intent),
+            State::Spent { outcome: Some(first), .. } if *first == outcome => {
+                return Ok((intent, None));
+            }
             State::Spent { outcome: Some(_), .. } => {
                 let message = format!("intent {id} is already settled as {state}, which is final");
                 return self.decline(record, Error::Conflict(message));
@@ -136,28 +166,40 @@ impl Txn<'_> {
                 return self.decline(record, Error::Conflict(message));
             }
         }
+        let mut vouched = None;
+        if let (Some((_, facts)), Some(id), Outcome::Done) = (result, intent.task_id(), outcome)
+            && let Some(mut task) = self.task(id)?.filter(Task::is_live)
+        {
+            vouched = Some(self.add_facts(&mut task, facts, &mut record)?);
+        }
         self.save(&mut intent)?;
         self.append(record)?;
-        Ok(intent)
+        Ok((intent, vouched))
     }
 
-    /// INVARIANT: the state, the charges and the caller's audit record share one commit.
+    /// INVARIANT: the state, the charges, the marks and `record`, which the caller adds next, share
+    /// one commit.
     pub(super) fn spend(
         &mut self,
         intent: &mut Intent,
-        balances: Balances<'_>,
-        terms: &Terms,
+        mut task: Option<&mut Task>,
+        (terms, assessment): (&Terms, &Assessment<'_>),
         spender: &Spender<'_>,
-        now: Time,
-    ) -> Result<Decision> {
-        let Spender { executor, attempt, .. } = *spender;
+        record: &mut Record,
+    ) -> Result<()> {
+        let (Spender { executor, attempt, .. }, now) = (spender, record.ts);
+        let attempt = *attempt;
         self.charge(&terms.charges, now)?;
-
+        self.set_marks((task.as_deref_mut(), &intent.caller), terms, record)?;
+        if let (Some(task), true) = (task, intent.approval_vouches && assessment.is_approved) {
+            self.vouch_for_needs(task, terms, record)?;
+        }
         if let Some(key) = attempt {
             self.note_attempt(key, spender.attempt_id_key, intent.id, spender.policy)?;
         }
-        if !intent.is_stored() {
-            // No token or approver will ever need these, and the audit record has them.
+        let awaits_result = terms.result_vouches && intent.task.is_some();
+        if !intent.is_stored() && !awaits_result {
+            // No token, result or approver will ever need these, and the audit record has them.
             (intent.arguments, intent.summary) = (None, String::new());
             intent.caller.permissions.clear();
             intent.caller.attributes.clear();
@@ -166,15 +208,15 @@ impl Txn<'_> {
             State::Spent { at: now, executor: executor.name.clone(), attempt, outcome: None };
         intent.limits.clear();
         intent.debits = terms.charges.iter().map(|charge| charge.debit.clone()).collect();
-        self.save(intent)?;
-        Ok(balances.allow())
+        self.save(intent)
     }
 }
 
-/// Whether the active policy charges something else, or needs approvals that an intent which no
-/// longer waits for any lacks.
+/// Whether the active policy charges something else, or an intent that no longer waits lacks
+/// approvals, or has a reason to ask that its approvers never saw.
 pub(super) fn is_outdated(intent: &Intent, terms: &Terms, assessment: &Assessment<'_>) -> bool {
     let charged = terms.charges.iter().map(|charge| &charge.debit);
     Debit::costs(&intent.debits) != Debit::costs(charged)
-        || intent.state != State::Pending && assessment.waits_whatever_the_budgets()
+        || intent.state != State::Pending
+            && (assessment.waits_whatever_the_budgets() || assessment.goes_beyond(&intent.asks))
 }

@@ -122,7 +122,10 @@ fn heading(visit: &Visit, mut intent: Intent) -> Value {
     });
     let has_approved =
         intent.approvers.iter().any(|approval| approval.is_by(&visit.person.identity.name));
-    json!({"left": left, "has_approved": has_approved, "intent": intent})
+    let is_own =
+        visit.person.identity.person().trim().to_lowercase() == intent.user.trim().to_lowercase();
+    let reasons = intent.reasons(if is_own { "you" } else { "the user" });
+    json!({"reasons": reasons, "left": left, "has_approved": has_approved, "intent": intent})
 }
 
 fn record(mut record: Record) -> Value {

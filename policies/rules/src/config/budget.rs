@@ -1,10 +1,12 @@
 //! `[budgets.NAME]` and `time_zone`.
 
+use oncegate_guest::field::Stated;
 use oncegate_guest::money::Decimals;
 use oncegate_guest::{Amount, Budget, Diagnostic, Overrun, Owner, Window};
 
-use super::reader::{Item, Read, amount_as_written, check_name, suggest};
-use crate::rule::{BudgetRule, Per};
+use super::reader::{Item, Read, check_name, suggest};
+use super::stated;
+use crate::rule::{BudgetRule, Per, amount_as_written, stated_limits};
 
 pub(super) struct Definition {
     /// What the host needs.
@@ -23,7 +25,12 @@ pub(super) fn read(item: &Item<'_>, time_zone: &str) -> Read<Definition> {
 
     let limit = table.required("limit", "\"100.00 EUR\"")?;
     let mut unexplained = Vec::new();
+    let stated_limit = stated::read(limit)?;
     let limits = match limit.value.get_ref().is_integer() {
+        _ if stated_limit.is_some() => {
+            stated::check_choices(limit, |text| stated_limits(text).map(drop))?;
+            Vec::new()
+        }
         true => vec![Amount::calls(limit.count()?)],
         false => limit.amounts(|item| match item.amount(&Decimals::Iso) {
             Err(error) if let Some(amount) = item.str().ok().and_then(amount_as_written) => {
@@ -40,7 +47,7 @@ pub(super) fn read(item: &Item<'_>, time_zone: &str) -> Read<Definition> {
         table.optional("overrun", |item| item.choice(&overruns))?.unwrap_or(Overrun::Deny);
     Ok(Definition {
         declared: Budget { name: name.clone(), window, overrun, limits: limits.clone() },
-        rule: BudgetRule { name, per, overrun, limits },
+        rule: BudgetRule { name, per, overrun, limits, stated_limit },
         unexplained,
     })
 }
@@ -59,13 +66,22 @@ pub(super) fn time_zone(item: &Item<'_>) -> Read<&'static str> {
 }
 
 fn per(item: &Item<'_>) -> Read<Per> {
-    if item.value.get_ref().is_table() {
-        let table = item.table()?;
-        table.only(&["field"], "`per`")?;
-        return Ok(Per::Field(table.required("field", "\"order_id\"")?.str()?.into()));
+    if let Ok(table) = item.table() {
+        table.only(&["field", "attribute"], "`per`")?;
+        return match (table.get("field"), table.get("attribute")) {
+            (None, Some(name)) => Ok(Per::Stated(Stated::Attribute(name.name()?))),
+            (_, None) => Ok(Per::Field(table.required("field", "\"order_id\"")?.str()?.into())),
+            (Some(_), Some(name)) => {
+                Err(name.key_error("`per` takes either `field` or `attribute`"))
+            }
+        };
     }
-    let owners = [("user", Owner::User), ("agent", Owner::Agent), ("everyone", Owner::Everyone)];
-    item.choice(&owners).map(Per::Fixed)
+    item.choice(&[
+        ("user", Per::Fixed(Owner::User)),
+        ("agent", Per::Fixed(Owner::Agent)),
+        ("everyone", Per::Fixed(Owner::Everyone)),
+        ("task", Per::Task),
+    ])
 }
 
 fn window(item: &Item<'_>, time_zone: &str) -> Read<Window> {

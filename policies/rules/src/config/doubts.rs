@@ -1,10 +1,11 @@
 //! Warnings for a field's options that load, but cannot do what they look like.
 
 use oncegate_guest::Diagnostic;
-use oncegate_guest::field::{Absence, Field, Kind, doubt_about_folder};
+use oncegate_guest::field::{Absence, Field, Kind, Limit, doubt_about_folder};
 
 use super::commands;
 use super::reader::{Item, Table};
+use super::stated::is_stated;
 use super::types::Expanded;
 
 /// What the tool around a field means for it.
@@ -19,6 +20,8 @@ pub(super) struct Setting {
 /// Whether some value of the field itself needs a person.
 pub(super) fn can_ask(field: &Field) -> bool {
     field.ask_unless.is_some()
+        || is_stated(field, Limit::AskUnless)
+        || is_stated(field, Limit::AskAbove)
         || field.if_absent == Absence::Ask
         || match &field.kind {
             Kind::Money(money) => money.ask_above.is_some(),
@@ -90,7 +93,10 @@ fn undecided_absence(field: &Field, table: &Table<'_>, setting: Setting) -> Opti
     let is_guarded = |part: &Field| {
         let is_capped = matches!(&part.kind, Kind::Money(money)
             if money.max_per_call.is_some() || !money.budgets.is_empty());
-        is_capped || part.if_absent == Absence::Refuse || can_ask(part) && !setting.always_asks
+        is_capped
+            || is_stated(part, Limit::MaxPerCall)
+            || part.if_absent == Absence::Refuse
+            || can_ask(part) && !setting.always_asks
     };
     let name = table.owner.key;
     field.any(is_guarded).then(|| {

@@ -1,12 +1,13 @@
 //! Field definitions.
 
 use oncegate_guest::Diagnostic;
-use oncegate_guest::field::{Absence, Choices, Field, Fields, Kind, List, Matcher};
+use oncegate_guest::field::{Absence, Choices, Field, Fields, Kind, Limit, List, Matcher};
 
 use super::doubts::{self, Setting};
 use super::options::{folder, host, pattern, range, scheme};
 use super::reader::{Item, Read, Table, suggest};
-use super::types::{Expanded, JSON_KINDS, check_type_name, expand};
+use super::stated::{self, StatedLimits};
+use super::types::{Expanded, JSON_KINDS, LINKS, VOUCHED, check_type_name, expand};
 use super::{Definitions, money};
 use crate::rule::BudgetRule;
 
@@ -26,6 +27,8 @@ pub(super) struct FieldReader<'d, 't> {
     pub(super) first_wide: Option<Item<'t>>,
     /// Some value needs a person.
     pub(super) can_ask: bool,
+    /// Each place that names a kind which a value must be vouched as.
+    pub(super) needed: Vec<Item<'t>>,
     pub(super) warnings: Vec<Diagnostic>,
     /// Each `currency_field` that no object has claimed yet, with the units that its amount has
     /// besides those of ISO 4217.
@@ -51,6 +54,7 @@ impl<'d, 't> FieldReader<'d, 't> {
             explained_limits: Vec::new(),
             first_wide: None,
             can_ask: false,
+            needed: Vec::new(),
             warnings: Vec::new(),
             currency_references: Vec::new(),
             expanding: Vec::new(),
@@ -67,7 +71,7 @@ impl<'d, 't> FieldReader<'d, 't> {
         Err(suggest(error, name, items.iter().map(|item| item.key)))
     }
 
-    /// Notes that the budget which `item` names is charged calls, or else money.
+    /// Notes that the budget which `item` names is charged calls or items, or else money.
     pub(super) fn charge(&mut self, item: &Item<'t>, calls: bool) -> Read<String> {
         let (name, budgets) = (item.str()?, &self.definitions.budgets);
         match budgets.get(name) {
@@ -77,7 +81,7 @@ impl<'d, 't> FieldReader<'d, 't> {
                 return Err(suggest(error, name, budgets.keys().copied()));
             }
             Some(None) => {}
-            Some(Some(budget)) if budget.rule.counts_calls() == calls => {
+            Some(Some(budget)) if budget.rule.can_count(calls) => {
                 self.charges.push((budget.rule.clone(), item.clone()));
             }
             Some(Some(_)) if calls => {
@@ -127,19 +131,21 @@ impl<'d, 't> FieldReader<'d, 't> {
 
     fn field_with_units(&mut self, item: &Item<'t>, other_units: Vec<String>) -> Read<Field> {
         let outer = (self.expanding.len(), self.depth, self.inside_secret);
+        let earlier_wide = self.first_wide.clone();
         self.depth += 1;
         if self.depth > DEPTH_MAX {
             return Err(item.key_error(format!("fields are nested more than {DEPTH_MAX} deep")));
         }
         let is_in_named_type = !self.expanding.is_empty();
-        let expanded = expand(item, &self.definitions.types, &mut self.expanding)?;
+        let mut expanded = expand(item, &self.definitions.types, &mut self.expanding)?;
+        let stated = StatedLimits::take(&mut expanded, &mut self.warnings)?;
         let Expanded { type_name, options: table } = &expanded;
         let flag = |key| table.optional(key, Item::bool);
         let secret = flag("secret")?.unwrap_or(false);
         self.inside_secret |= secret;
 
         let mut field = match *type_name {
-            "money" => self.money(table)?,
+            "money" => self.money(table, stated.has(Limit::MaxPerCall))?,
             _ => Field::new(self.kind(type_name, table)?),
         };
         field.secret = secret;
@@ -151,6 +157,13 @@ impl<'d, 't> FieldReader<'d, 't> {
         if *type_name == "path" {
             field.path_pattern = table.optional("pattern", pattern)?;
         }
+        if *type_name == "list" {
+            let budgets =
+                table.optional("budgets", |item| item.list(|name| self.charge(name, true)))?;
+            field.item_budgets = budgets.unwrap_or_default();
+        }
+        stated.give_to(&mut field)?;
+        self.vouching(&mut field, table)?;
         // In this order, so that an entry which an earlier list refuses is found.
         field.none_of = self.list(&field, table, "none_of", List::NoneOf)?.unwrap_or_default();
         field.one_of = self.list(&field, table, "one_of", List::OneOf)?;
@@ -161,12 +174,46 @@ impl<'d, 't> FieldReader<'d, 't> {
             self.warnings.extend(doubts::about_own_keys(&field, item, self.setting));
         }
         self.can_ask |= doubts::can_ask(&field);
-        if matches!(field.kind, Kind::Any | Kind::Url { hosts: None, .. }) {
+        if table.get(VOUCHED).is_some() {
+            // The items of a list were read before it was known that they must be vouched.
+            self.first_wide = earlier_wide;
+        } else if stated::is_wide(&field) {
             self.first_wide.get_or_insert_with(|| item.clone());
         }
         self.expanding.truncate(outer.0);
         (self.depth, self.inside_secret) = (outer.1, outer.2);
         Ok(field)
+    }
+
+    /// On a list, both keys are about its items.
+    fn vouching(&mut self, field: &mut Field, table: &Table<'t>) -> Read<()> {
+        if let Kind::List { items, .. } = &mut field.kind {
+            return self.vouching(items, table);
+        }
+        let is_text = matches!(field.kind, Kind::Text { .. } | Kind::Token { .. });
+        let is_named = is_text
+            || matches!(
+                field.kind,
+                Kind::Email { .. }
+                    | Kind::Url { .. }
+                    | Kind::Path { .. }
+                    | Kind::Integer(_)
+                    | Kind::Number(_)
+                    | Kind::Date
+                    | Kind::Timestamp
+            );
+        for (key, fits, kind) in
+            [(VOUCHED, is_named, &mut field.vouched_as), (LINKS, is_text, &mut field.links_as)]
+        {
+            let Some(item) = table.get(key) else { continue };
+            if !fits {
+                let error = item.key_error(format!("`{key}` does not fit the items of this list"));
+                return Err(error.help("put it on a field inside them"));
+            }
+            *kind = Some(item.name()?);
+            self.needed.push(item.clone());
+        }
+        Ok(())
     }
 
     fn list(
@@ -192,13 +239,14 @@ impl<'d, 't> FieldReader<'d, 't> {
         Ok(Some(matchers))
     }
 
-    fn money(&mut self, table: &Table<'t>) -> Read<Field> {
+    fn money(&mut self, table: &Table<'t>, has_stated_cap: bool) -> Read<Field> {
         let names = table.optional("budgets", |item| item.list(|name| self.charge(name, false)))?;
         if let Some(budgets) = table.get("budgets").filter(|_| self.inside_secret) {
             let message = "a secret amount cannot be charged, since charges are stored";
             return Err(budgets.key_error(message));
         }
-        let money = money::read(table, names.unwrap_or_default(), self.definitions)?;
+        let money =
+            money::read(table, names.unwrap_or_default(), has_stated_cap, self.definitions)?;
         self.warnings.extend(money.warnings);
         self.explained_limits.extend(money.explained_limits);
         if let Some(reference) = table.get("currency_field") {

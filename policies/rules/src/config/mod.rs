@@ -3,10 +3,13 @@
 mod budget;
 mod commands;
 mod doubts;
+mod explain;
 mod field;
 mod money;
 mod options;
 mod reader;
+mod stated;
+mod tasks;
 mod tool;
 mod types;
 
@@ -18,6 +21,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use crate::Extension;
+pub(crate) use explain::explain;
 use reader::{Item, Read, Table};
 
 /// What tools refer to by name, and what reading them has shown.
@@ -29,6 +33,7 @@ struct Definitions<'t> {
     explained_limits: BTreeSet<money::BudgetUnit>,
     /// An extension may do what the TOML does not show.
     has_custom: bool,
+    names: tasks::Names<'t>,
     warnings: Vec<Diagnostic>,
 }
 
@@ -61,6 +66,7 @@ fn read<E: Extension>(root: &Table<'_>, errors: &mut Vec<Diagnostic>) -> Read<Ma
         charged: extension.budgets().into_iter().map(Into::into).collect(),
         explained_limits: BTreeSet::new(),
         has_custom: root.get("custom").is_some(),
+        names: Default::default(),
         warnings: Vec::new(),
     };
     errors.extend(types.iter().filter_map(|item| field::check_type(item, &definitions).err()));
@@ -76,6 +82,7 @@ fn read<E: Extension>(root: &Table<'_>, errors: &mut Vec<Diagnostic>) -> Read<Ma
     }
 
     let mut warnings = definitions.warnings;
+    warnings.extend(definitions.names.doubts());
     for item in budgets.iter().filter(|item| !definitions.charged.contains(item.key)) {
         let help = format!("add `budgets = [\"{}\"]` to a money field or a tool", item.key);
         warnings

@@ -28,6 +28,7 @@ pub(super) struct MoneyField {
 pub(super) fn read(
     table: &Table<'_>,
     budgets: Vec<String>,
+    has_stated_cap: bool,
     definitions: &Definitions<'_>,
 ) -> Read<MoneyField> {
     let decimals = table.optional("decimals", decimals)?.unwrap_or_default();
@@ -42,7 +43,12 @@ pub(super) fn read(
     let budgets =
         money.budgets.iter().filter_map(|name| definitions.budgets.get(&**name)?.as_ref());
     let budgets = Vec::from_iter(budgets.map(|budget| &budget.rule));
-    let caps = Vec::from_iter(money.max_per_call.iter().chain(budgets.iter().map(|b| &b.limits)));
+    let caps = Vec::from_iter(
+        money
+            .max_per_call
+            .iter()
+            .chain(budgets.iter().filter(|b| b.stated_limit.is_none()).map(|b| &b.limits)),
+    );
     let units = units(&money, &caps, &decimals);
 
     let mut explained_limits = Vec::new();
@@ -57,6 +63,10 @@ pub(super) fn read(
     }
 
     let mut warnings = doubts_about_limits(table, &money, &caps);
+    if money.max_per_call.is_none() && money.budgets.is_empty() && !has_stated_cap {
+        let warning = table.owner.key_error(format!("the amount `{}` has no cap", table.owner.key));
+        warnings.push(warning.help("add `max_per_call` or `budgets`"));
+    }
     if let Some(notation) = table.get("as").filter(|_| money.notation == Notation::Minor) {
         warnings.extend(doubts_about_minor_units(notation, &units, &decimals));
     }
@@ -115,10 +125,6 @@ fn units(money: &Money, caps: &[&Vec<Amount>], decimals: &Decimals) -> Vec<Strin
 fn doubts_about_limits(table: &Table<'_>, money: &Money, caps: &[&Vec<Amount>]) -> Vec<Diagnostic> {
     let (owner, name) = (&table.owner, table.owner.key);
     let mut warnings = Vec::new();
-    if money.max_per_call.is_none() && money.budgets.is_empty() {
-        let warning = owner.key_error(format!("the amount `{name}` has no cap"));
-        warnings.push(warning.help("add `max_per_call` or `budgets`"));
-    }
     if let Currency::Fixed(code) = &money.currency {
         let lacks_code = |limits: &Vec<Amount>| limits.iter().all(|limit| limit.unit != *code);
         if caps.iter().copied().any(lacks_code) {

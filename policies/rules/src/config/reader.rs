@@ -3,10 +3,12 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use oncegate_guest::money::{DECIMALS_MAX, Decimals, STEPS_LIMIT};
+use oncegate_guest::money::{Decimals, STEPS_LIMIT};
 use oncegate_guest::{Amount, Decimal, Diagnostic, Object, Value, closest};
 use toml::Spanned;
 use toml::de::DeValue;
+
+use crate::rule::amount_as_written;
 
 pub(super) type Read<T> = Result<T, Diagnostic>;
 
@@ -183,11 +185,6 @@ impl<'t> Table<'t> {
     pub(super) fn section(&self, key: &str) -> Read<Vec<Item<'t>>> {
         Ok(self.optional(key, Item::table)?.map(|table| table.entries).unwrap_or_default())
     }
-}
-
-/// The amount in `text`, in any unit, with just the decimals that it needs.
-pub(super) fn amount_as_written(text: &str) -> Option<Amount> {
-    (0..=DECIMALS_MAX).find_map(|digits| Decimals::All(digits).limit(text).ok())
 }
 
 pub(super) fn check_name(name: &str) -> Read<String> {

@@ -1,17 +1,22 @@
 //! `[tools.NAME]`.
 
-use oncegate_guest::field::{Field, Fields, Kind};
-use oncegate_guest::{Action, Overrun, Quorum, Risk, Tool};
+use oncegate_guest::field::{Field, Fields, Kind, Limit};
+use oncegate_guest::{Action, Diagnostic, Overrun, Quorum, Risk, Tool};
 use serde::Serialize;
 
 use super::Definitions;
 use super::doubts::Setting;
 use super::field::FieldReader;
 use super::reader::{Item, Read, Table, check_name, suggest};
+use super::stated::is_stated;
 use crate::rule::{BudgetRule, Per, Rule};
 use crate::summary::Summary;
 
-const KEYS: [&str; 10] = [
+const KEYS: [&str; 14] = [
+    "vouches",
+    "marks",
+    "ask_after",
+    "targets",
     "action",
     "resource",
     "risk",
@@ -53,13 +58,30 @@ pub(super) fn read<'t>(
     let setting = Setting { always_asks, executes: action == Action::Execute };
     let mut reader = FieldReader::new(definitions, setting);
     let fields = reader.tool_fields(&table.section("fields")?)?;
-    table.optional("budgets", |item| item.list(|name| reader.charge(name, true)))?;
-    let FieldReader { charges, explained_limits, first_wide, can_ask, mut warnings, .. } = reader;
+    let counted_by =
+        table.optional("budgets", |item| item.list(|name| reader.charge(name, true)))?;
+    let FieldReader {
+        charges, explained_limits, first_wide, can_ask, needed, mut warnings, ..
+    } = reader;
+    let (task_rule, ask_after) = definitions.names.read_tool(&table, &resource)?;
+    let can_ask = can_ask || !needed.is_empty() || !ask_after.is_empty();
+    if needed.is_empty() && !always_asks && !matches!(action, Action::Read | Action::Delete) {
+        definitions.names.free_writers.push((item.clone(), resource.clone()));
+    }
+    definitions.names.needed.extend(needed);
+    if let Some(vouches) =
+        table.get("vouches").filter(|_| fields.iter().any(|(_, field)| field.holds_secret()))
+    {
+        let warning = vouches.key_error("a call that holds a secret vouches for nothing");
+        warnings
+            .push(warning.help("its result could repeat the secret, which the gate does not keep"));
+    }
     definitions.explained_limits.extend(explained_limits);
 
     let mut budgets: Vec<BudgetRule> = Vec::new();
     for (budget, reference) in charges {
         check_owner_field(&budget, &reference, &fields, &name)?;
+        warnings.extend(agent_picks_counter(&budget, &reference, &fields));
         if definitions.charged.insert(budget.name.clone())
             || budgets.iter().all(|other| other.name != budget.name)
         {
@@ -99,6 +121,8 @@ pub(super) fn read<'t>(
     fields.walk(&mut |pointer, field| secrets.extend(field.secret.then(|| pointer.to_owned())));
     let ignore = table.optional("ignore", |item| item.list(|name| ignored(name, &fields)))?;
     let keeps_order = fields.iter().any(|(_, field)| field.any(|part| part.ordered));
+    let has_money =
+        fields.iter().any(|(_, field)| field.any(|part| matches!(part.kind, Kind::Money(_))));
     let rule = Rule {
         fields,
         ignore: ignore.unwrap_or_default(),
@@ -107,6 +131,10 @@ pub(super) fn read<'t>(
         summary: summary.unwrap_or_else(|| Summary::plain(&name)),
         quorum: table.optional("approval", quorum)?.unwrap_or_default(),
         budgets,
+        counted_by: counted_by.unwrap_or_default(),
+        task_rule,
+        ask_after,
+        approval_vouches: !has_money && table.get("approval").is_none(),
     };
     let definition_digest = table.optional("definition_digest", Item::name)?;
     let tool = Tool::new(&name, action, &resource, risk, &(rule, extension))?;
@@ -166,6 +194,27 @@ fn check_owner_field(
         }) => Err(error("is not a single value")),
         Some(_) => Ok(()),
     }
+}
+
+/// With a new value in the field, the agent would get the stated limit all over again.
+fn agent_picks_counter(
+    budget: &BudgetRule,
+    reference: &Item<'_>,
+    fields: &Fields,
+) -> Option<Diagnostic> {
+    let (Per::Field(name), Some(_)) = (&budget.per, &budget.stated_limit) else { return None };
+    if is_stated(fields.get(name)?, Limit::OneOf) {
+        return None;
+    }
+    let message = format!(
+        "the limit of `{}` comes from an attribute, and the agent chooses its counter by `{name}`",
+        budget.name
+    );
+    Some(
+        reference
+            .error(message)
+            .help(format!("bind the field, with `one_of = {{ attribute = \"{name}\" }}`")),
+    )
 }
 
 fn quorum(item: &Item<'_>) -> Read<Quorum> {

@@ -10,7 +10,9 @@ const LIST_KEYS: [&str; 3] = ["one_of", "none_of", "ask_unless"];
 pub(super) const JSON_KINDS: &[&str] = &["string", "number", "boolean", "list", "object"];
 /// It is younger than the first release, so a policy that has a type of this name keeps its own.
 const EITHER: &str = "either";
-const RANGE_KEYS: &[&str] = &["min", "max", "ask_above"];
+pub(super) const VOUCHED: &str = "ask_unless_vouched";
+pub(super) const LINKS: &str = "links";
+const RANGE_KEYS: &[&str] = &["min", "max", "ask_above", VOUCHED];
 /// Each built-in type with its own options.
 const TYPES: [(&str, &[&str]); 19] = [
     (
@@ -18,17 +20,17 @@ const TYPES: [(&str, &[&str]); 19] = [
         &["currency", "currency_field", "as", "decimals", "max_per_call", "ask_above", "budgets"],
     ),
     ("currency", &[]),
-    ("token", &["pattern"]),
-    ("text", &["max_length"]),
+    ("token", &["pattern", VOUCHED, LINKS]),
+    ("text", &["max_length", VOUCHED, LINKS]),
     ("integer", RANGE_KEYS),
     ("number", RANGE_KEYS),
     ("boolean", &[]),
-    ("date", &[]),
-    ("timestamp", &[]),
-    ("email", &["domains"]),
-    ("url", &["hosts", "schemes"]),
-    ("path", &["under", "base", "pattern"]),
-    ("list", &["items", "max_items"]),
+    ("date", &[VOUCHED]),
+    ("timestamp", &[VOUCHED]),
+    ("email", &["domains", VOUCHED]),
+    ("url", &["hosts", "schemes", VOUCHED]),
+    ("path", &["under", "base", "pattern", VOUCHED]),
+    ("list", &["items", "max_items", "budgets", VOUCHED, LINKS]),
     ("object", &["fields"]),
     (EITHER, JSON_KINDS),
     ("command", &["ordered"]),

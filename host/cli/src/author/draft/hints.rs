@@ -186,7 +186,7 @@ pub(super) fn advice(name: &str, shape: &Shape) -> Option<&'static str> {
 }
 
 /// The first of `words` that stands whole in `snake_case`.
-fn mentions(snake_case: &str, words: &'static str) -> Option<&'static str> {
+pub(super) fn mentions(snake_case: &str, words: &'static str) -> Option<&'static str> {
     let padded = format!("_{snake_case}_");
     words.split_whitespace().find(|word| padded.contains(&format!("_{word}_")))
 }

@@ -6,6 +6,7 @@ mod quote;
 mod render;
 mod schema;
 mod shape;
+mod vouching;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;

@@ -3,12 +3,12 @@
 
 use std::collections::BTreeMap;
 
-use oncegate::{Risk, visible};
+use oncegate::{Action, Risk, visible};
 
 use super::limits::{enum_as_pattern, limits};
 use super::quote::quoted;
 use super::shape::{Kind, Member, Shape};
-use super::{Definition, hints, schema};
+use super::{Definition, hints, schema, vouching};
 
 pub(super) const HEADER: &str = "\
 # A draft, to be read and tightened. Names and annotations are only hints, so a tool that may
@@ -24,7 +24,9 @@ pub(super) fn hosted_tool(kind: &str, out: &mut String) {
 
 pub(super) fn tool(tool: &Definition<'_>, trusts_annotations: bool, out: &mut String) {
     let shape = tool.schema.map(schema::read).unwrap_or_default();
-    let mut fields = FieldWriter { tool, text: String::new(), wide: Vec::new() };
+    let mut guess = hints::tool(tool, trusts_annotations);
+    let only_reads = guess.action == Action::Read;
+    let mut fields = FieldWriter { tool, only_reads, text: String::new(), wide: Vec::new() };
     let mut notes = shape.notes.clone();
     match &shape.kind {
         Kind::Object(members, closed) => {
@@ -42,7 +44,6 @@ pub(super) fn tool(tool: &Definition<'_>, trusts_annotations: bool, out: &mut St
         }
     }
 
-    let mut guess = hints::tool(tool, trusts_annotations);
     out.push('\n');
     comment(tool.description, out);
     out.push_str(&format!("[tools.{}]\n", key(tool.name)));
@@ -60,6 +61,9 @@ pub(super) fn tool(tool: &Definition<'_>, trusts_annotations: bool, out: &mut St
     lines.extend(oncegate_mcp::definition_digest(tool.whole).map(|d| ("definition_digest", d)));
     out.extend(lines.iter().map(|(key, value)| format!("{key} = {}\n", quoted(value))));
     unenforced(&notes, out);
+    if only_reads {
+        vouching::about_result(tool).iter().for_each(|line| comment(line, out));
+    }
     if !fields.text.is_empty() {
         out.push_str(&format!("\n[tools.{}.fields]\n{}", key(tool.name), fields.text));
     }
@@ -67,6 +71,7 @@ pub(super) fn tool(tool: &Definition<'_>, trusts_annotations: bool, out: &mut St
 
 struct FieldWriter<'w> {
     tool: &'w Definition<'w>,
+    only_reads: bool,
     text: String,
     wide: Vec<String>,
 }
@@ -99,6 +104,9 @@ impl FieldWriter<'_> {
             self.wide.push(format!("{name:.60} takes anything"));
         } else if let Some(advice) = hints::advice(name, shape) {
             comment(advice, &mut self.text);
+        }
+        if let Some(advice) = vouching::about_field(name, shape).filter(|_| !self.only_reads) {
+            comment(&advice, &mut self.text);
         }
         unenforced(&shape.notes, &mut self.text);
 

@@ -126,23 +126,33 @@ fn cells(record: &Record) -> [String; COLUMNS.len()] {
 }
 
 pub(super) fn story(records: &[Record], checkpoint: &str) -> Vec<String> {
-    let mut lines = Vec::from_iter(
-        records.first().and_then(|first| Some(format!("intent {}", first.intent_id?))),
-    );
+    let mut lines =
+        Vec::from_iter(records.last().and_then(|last| Some(format!("intent {}", last.intent_id?))));
     for record in records {
         let mut record = record.clone();
-        record.intent_id = None;
+        record
+            .intent_id
+            .take_if(|id| records.last().is_some_and(|last| last.intent_id == Some(*id)));
         lines.push(describe(&record));
         let charges = record
             .charges
             .iter()
             .map(|debit| format!("{} {} on {}", debit.amount, debit.unit, debit.budget));
         let policy = record.policy_version.map(|version| format!("policy {version:.12}"));
+        let needs = record.personal.needs.iter().filter_map(|need| {
+            Some(format!("`{}` vouched by record {}", need.field, need.vouched_by?))
+        });
         let signed = record.personal.assertion.as_ref().map(|_| "signed with a passkey".into());
         lines.push(format!(
             "{:7}{}",
             "",
-            policy.into_iter().chain(charges).chain(signed).collect::<Vec<_>>().join(", ")
+            policy
+                .into_iter()
+                .chain(charges)
+                .chain(needs)
+                .chain(signed)
+                .collect::<Vec<_>>()
+                .join(", ")
         ));
     }
     let size = checkpoint.lines().nth(1).unwrap_or_default();
@@ -162,6 +172,7 @@ fn describe(record: &Record) -> String {
         personal.actor.as_ref().map(|actor| format!("by {actor}")),
         personal.acting_on_behalf_of.as_ref().map(|user| format!("for {user}")),
         record.intent_id.map(|id| format!("intent {id}")),
+        record.task_id.filter(|_| record.tool.is_none()).map(|id| format!("task {id}")),
         record
             .policy_version
             .filter(|_| record.tool.is_none())

@@ -1,0 +1,139 @@
+//! What a policy asks the host to hold against a call's task, and the rules that the call met.
+
+use std::ops::Range;
+
+use crate::contract::{self, ValueAsk};
+use crate::{Need, Refusal, Risk, Source, Terms, Verdict};
+
+/// The contract allows this many values, and as many needs.
+const CONDITIONS_MAX: usize = 1024;
+const CHECKS_MAX: usize = 1024;
+
+/// What one tool has to do with tasks and targets.
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+#[non_exhaustive]
+pub struct TaskRule {
+    /// The only marks that its calls may set.
+    pub marks: Vec<String>,
+    /// What its result vouches for.
+    pub vouches: Vec<Source>,
+    /// If there are any, the only targets that it may name, and those on which it vouches.
+    pub targets: Vec<String>,
+}
+
+/// The part of a call's terms that depends on its task, or is reported as data.
+#[derive(Debug, Default)]
+pub struct Conditions {
+    /// The marks that the call sets when it is spent.
+    pub sets_marks: Vec<String>,
+    /// The marks after which it needs a person.
+    pub asks_after: Vec<String>,
+    needs: Vec<Need>,
+    values: Vec<ValueAsk>,
+    /// The rule and the entry that refused the call.
+    cause: (Option<String>, Option<String>),
+    /// Kept only for an explanation.
+    checks: Option<Vec<Check>>,
+}
+
+/// One rule that a call met.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Check {
+    /// Such as `max_per_call`.
+    pub rule: String,
+    /// The argument that it is about.
+    pub field: Option<String>,
+    /// What came of it.
+    pub verdict: Verdict,
+    /// Where it stands in the configuration.
+    pub bytes: Option<Range<usize>>,
+}
+
+impl Check {
+    /// One with no place in the configuration yet.
+    pub fn new(rule: &str, field: Option<String>, verdict: Verdict) -> Self {
+        Self { rule: rule.into(), field, verdict, bytes: None }
+    }
+}
+
+impl Conditions {
+    /// Makes the call need a person unless its task vouches for a value. `rule` wants that.
+    pub fn need(&mut self, terms: &mut Terms, rule: &str, need: Need) {
+        if self.needs.len() == CONDITIONS_MAX {
+            let message = format!("the call has more than {CONDITIONS_MAX} values to vouch for");
+            return self.ask(terms, rule, need.field, message);
+        }
+        self.note(rule, || Some(need.field.clone()), Verdict::Need(need.kind.clone()));
+        self.needs.push(need);
+    }
+
+    /// Makes the call need a person for the value of `field`, whatever its task knows.
+    pub fn ask(&mut self, terms: &mut Terms, rule: &str, field: String, message: String) {
+        terms.ask(&message);
+        if self.values.len() < CONDITIONS_MAX
+            && self.values.last().is_none_or(|last| last.field != field)
+        {
+            self.note(rule, || Some(field.clone()), Verdict::Asks);
+            self.values.push(ValueAsk { field, message });
+        }
+    }
+
+    /// Names the cause of `refusal`, and gives that back.
+    pub fn refuse(&mut self, rule: &str, entry: Option<&str>, refusal: Refusal) -> Refusal {
+        self.note(rule, || refusal.field.clone(), Verdict::Refuses);
+        self.cause = (Some(rule.into()), entry.map(Into::into));
+        refusal
+    }
+
+    /// Notes a rule that the call met, if anyone has asked for an explanation.
+    pub fn note(&mut self, rule: &str, field: impl FnOnce() -> Option<String>, verdict: Verdict) {
+        if let Some(checks) = &mut self.checks
+            && (checks.len() < CHECKS_MAX || verdict == Verdict::Refuses)
+        {
+            checks.push(Check::new(rule, field(), verdict));
+        }
+    }
+
+    /// Keeps a person's approval of this call from vouching for its values.
+    pub fn keep_approval_to_this_call(&mut self) {
+        self.needs.iter_mut().for_each(|need| need.vouched_by_approval = false);
+    }
+
+    /// Puts into `terms` what these conditions come to where there is no task to look at.
+    pub fn assume_no_task(self, terms: &mut Terms) {
+        if let Some(need) = self.needs.first() {
+            terms.ask(format!("nothing vouches for `{}`", need.field));
+        }
+        if let Some(mark) = self.asks_after.first() {
+            terms.ask(format!("the mark `{mark}` may be set"));
+        }
+    }
+
+    pub(crate) fn explaining() -> Self {
+        Self { checks: Some(Vec::new()), ..Self::default() }
+    }
+
+    pub(crate) fn into_checks(self) -> Vec<Check> {
+        self.checks.unwrap_or_default()
+    }
+
+    pub(crate) fn into_outcome(
+        mut self,
+        evaluated: Result<Terms, Refusal>,
+    ) -> Result<(Terms, contract::Conditions), contract::Objection> {
+        let (rule, entry) = self.cause;
+        let mut terms =
+            evaluated.map_err(|refusal| contract::Objection { refusal, rule, entry })?;
+        // An extension may take back what the fields asked for, as it could before they had data.
+        if terms.ask.is_none() && terms.risk < Risk::High {
+            self.values.clear();
+        }
+        terms.ask.take_if(|reason| self.values.iter().any(|value| value.message == *reason));
+        let Self { values, needs, sets_marks, asks_after, .. } = self;
+        Ok((
+            terms,
+            contract::Conditions { values, needs, sets_marks, asks_after, extras: Vec::new() },
+        ))
+    }
+}

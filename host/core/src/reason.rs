@@ -1,0 +1,91 @@
+//! Why a call asks for a person: as data, and in the words that are made from it.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::words;
+
+/// A message names this many unvouched values, and counts the rest.
+const SPELT_OUT_MAX: usize = 8;
+
+words! {
+    /// A kind of reason to ask a person.
+    #[non_exhaustive]
+    Why {
+        /// The tool's declared risk is high or critical.
+        Risk = "risk",
+        /// The tool can do what others are denied.
+        Wide = "wide",
+        /// A value is past a threshold, or not on a list.
+        Value = "value",
+        /// Nothing in the task vouches for a value.
+        Unvouched = "unvouched",
+        /// The task has a mark after which this tool asks.
+        Mark = "mark",
+        /// The call does not fit a budget that asks.
+        Overrun = "overrun",
+        /// The policy module has a reason of its own.
+        Module = "module",
+    }
+}
+
+/// One reason for which a call needs a person.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Reason {
+    /// Its kind.
+    pub why: Why,
+    /// For `value` and `unvouched`, the argument.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub field: Option<String>,
+    /// For `unvouched`, the kind of value, such as `account`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kind: Option<String>,
+    /// For `mark`, its name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mark: Option<String>,
+    /// For `overrun`, the budget's name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub budget: Option<String>,
+}
+
+impl Reason {
+    /// One with no details.
+    pub fn new(why: Why) -> Self {
+        Self { why, field: None, kind: None, mark: None, budget: None }
+    }
+
+    /// Whether it follows from what the call's task knows.
+    pub fn is_from_task(&self) -> bool {
+        matches!(self.why, Why::Unvouched | Why::Mark)
+    }
+
+    /// Completes "a person is needed because ...", if it is from the task. `user` is "you" or
+    /// "the user".
+    pub(crate) fn in_words(&self, user: &str) -> Option<String> {
+        match (self.why, &self.field, &self.kind, &self.mark) {
+            (Why::Unvouched, Some(field), Some(kind), _) => Some(format!(
+                "{user} did not name this {kind} (`{field}`), and no trusted tool returned it"
+            )),
+            (Why::Mark, _, _, Some(mark)) => {
+                Some(format!("the agent may have seen something that is marked `{mark}`"))
+            }
+            _ => None,
+        }
+    }
+}
+
+/// A request's reasons for a person to read. `first` is the first one's own wording.
+pub fn reasons_in_words(first: &str, reasons: &[Reason], user: &str) -> Vec<String> {
+    let of = |why| reasons.iter().filter(move |reason| reason.why == why);
+    let mut lines = Vec::new();
+    if !reasons.first().is_some_and(Reason::is_from_task) {
+        lines.push(first.into());
+    }
+    lines.extend(of(Why::Unvouched).take(SPELT_OUT_MAX).filter_map(|reason| reason.in_words(user)));
+    if let Some(more @ 1..) = of(Why::Unvouched).count().checked_sub(SPELT_OUT_MAX) {
+        lines.push(format!("the same goes for {more} more"));
+    }
+    lines.extend(of(Why::Mark).filter_map(|reason| reason.in_words(user)));
+    lines
+}

@@ -1,0 +1,111 @@
+//! `check --explain`. The decision is `check`'s own, and the module says which rules it met.
+
+use oncegate_core::{Code, Decision, Reason, Verdict, Why};
+use oncegate_ledger::Wait;
+use oncegate_sandbox::{self as sandbox, Check, Circumstances};
+
+use super::early_exit::EarlyExit;
+use super::evaluator::Evaluator;
+use crate::base::{Error, Result};
+use crate::gate::Gate;
+use crate::model::view::{Explanation, RuleMet};
+use crate::model::{Call, DecisionRequest};
+use crate::policy::Policy;
+
+const PASSED: &str = "passed";
+const ASKS: &str = "asks";
+const REFUSES: &str = "refuses";
+
+impl Gate {
+    /// [`Gate::check`], with each rule that the call met and its line in the policy. There are none
+    /// for a call that is refused before the module sees it, or from a module of the first contract.
+    pub fn explain(&self, call: &Call) -> Result<Explanation> {
+        let decision = self.check(call);
+        let Some(version) = decision.policy_version else {
+            return Ok(Explanation { decision, rules: Vec::new() });
+        };
+        let (policy, source) =
+            (self.policy(version)?, self.stored_source(&self.stored_policy(version)?)?);
+        let rules = match self.rules_met(call, &decision, &policy, &source.config) {
+            Ok(rules) => rules,
+            Err(EarlyExit::Ledger(error)) => return Err(Error::from(error)),
+            Err(_) => Vec::new(),
+        };
+        Ok(Explanation { decision, rules })
+    }
+
+    fn rules_met(
+        &self,
+        call: &Call,
+        decision: &Decision,
+        policy: &Policy,
+        config: &str,
+    ) -> Result<Vec<RuleMet>, EarlyExit> {
+        let mut progress = self.begin(DecisionRequest::Check(call), policy.version, Wait::Here);
+        let (caller, task) = pollster::block_on(self.caller_and_task(call, &mut progress))?;
+        let (tool, arguments) = (progress.tool(policy)?, progress.arguments(self.settings())?);
+        let (target, task) = (call.target.as_deref(), task.map(|task| task.id));
+        let circumstances = Circumstances { caller: &caller, now: self.now(), target, task };
+        let mut evaluator = Evaluator::new(self.environment(Wait::Here), policy, &call.tool, tool)?;
+        let checks = evaluator.instance.explain(
+            (config, &tool.rule),
+            (&call.tool, &arguments.text),
+            circumstances,
+        )?;
+
+        let task_rule = policy.manifest.task_rules.get(&call.tool);
+        let known = Known {
+            decision,
+            is_permitted: tool.is_permitted_by(&caller.permissions),
+            is_on_target: target
+                .zip(task_rule)
+                .is_none_or(|(target, rule)| rule.admits_target(target)),
+        };
+        Ok(checks.into_iter().filter_map(|check| known.complete(check)).collect())
+    }
+}
+
+/// What the host knows of the rules that a module only names.
+struct Known<'k> {
+    decision: &'k Decision,
+    is_permitted: bool,
+    is_on_target: bool,
+}
+
+impl Known<'_> {
+    /// `None` for a rule that the decision says nothing of.
+    fn complete(&self, Check { rule, field, verdict, line }: Check) -> Option<RuleMet> {
+        let refuses_unless = |holds| if holds { PASSED } else { REFUSES };
+        let (outcome, name) = match verdict {
+            sandbox::Verdict::Passed => (PASSED, None),
+            sandbox::Verdict::Asks => (ASKS, None),
+            sandbox::Verdict::Refuses => (REFUSES, None),
+            sandbox::Verdict::Permission => (refuses_unless(self.is_permitted), None),
+            sandbox::Verdict::Target => (refuses_unless(self.is_on_target), None),
+            sandbox::Verdict::Need(kind) => {
+                let is_it = |ask: &Reason| ask.field == field && ask.kind.as_ref() == Some(&kind);
+                (self.asks(Why::Unvouched, is_it)?, Some(kind))
+            }
+            sandbox::Verdict::Mark(mark) => {
+                (self.asks(Why::Mark, |ask| ask.mark.as_ref() == Some(&mark))?, Some(mark))
+            }
+            sandbox::Verdict::Budget(budget) if self.is_over(&budget) => (REFUSES, Some(budget)),
+            sandbox::Verdict::Budget(budget) => {
+                (self.asks(Why::Overrun, |ask| ask.budget.as_ref() == Some(&budget))?, Some(budget))
+            }
+        };
+        Some(RuleMet { rule, field, name, outcome: outcome.into(), line })
+    }
+
+    fn asks(&self, why: Why, is_it: impl Fn(&Reason) -> bool) -> Option<&'static str> {
+        let Decision { verdict, code, asks, .. } = self.decision;
+        let lists_every_reason = *verdict == Verdict::Pending || *code == Code::ApprovedByPolicy;
+        let asks = asks.iter().any(|ask| ask.why == why && is_it(ask));
+        lists_every_reason.then_some(if asks { ASKS } else { PASSED })
+    }
+
+    fn is_over(&self, budget: &str) -> bool {
+        matches!(self.decision.code, Code::OverBudget | Code::OverDailyCap)
+            && self.decision.entry.as_deref() == Some(budget)
+    }
+}
