@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::contract::{self, ValueAsk};
-use crate::{Need, Refusal, Risk, Source, Terms, Verdict};
+use crate::{GrantOffer, Need, Quorum, Refusal, Risk, Source, Sum, Terms, Verdict};
 
 /// The contract allows this many values, and as many needs.
 const CONDITIONS_MAX: usize = 1024;
@@ -21,6 +21,16 @@ pub struct TaskRule {
     pub targets: Vec<String>,
 }
 
+/// What one tool has to do with the people who approve it.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct ApprovalRule {
+    /// Who must usually agree, so that the gate can warn if too few people could.
+    pub quorum: Option<Quorum>,
+    /// What a person may grant. Each call must then state its [`Conditions::sums`].
+    pub grant: Option<GrantOffer>,
+}
+
 /// The part of a call's terms that depends on its task, or is reported as data.
 #[derive(Debug, Default)]
 pub struct Conditions {
@@ -28,6 +38,8 @@ pub struct Conditions {
     pub sets_marks: Vec<String>,
     /// The marks after which it needs a person.
     pub asks_after: Vec<String>,
+    /// For a tool that offers a grant, the money that the call carries.
+    pub sums: Vec<Sum>,
     needs: Vec<Need>,
     values: Vec<ValueAsk>,
     /// The rule and the entry that refused the call.
@@ -130,10 +142,17 @@ impl Conditions {
             self.values.clear();
         }
         terms.ask.take_if(|reason| self.values.iter().any(|value| value.message == *reason));
-        let Self { values, needs, sets_marks, asks_after, .. } = self;
+        let Self { values, needs, sets_marks, asks_after, sums, .. } = self;
         Ok((
             terms,
-            contract::Conditions { values, needs, sets_marks, asks_after, extras: Vec::new() },
+            contract::Conditions {
+                values,
+                needs,
+                sets_marks,
+                asks_after,
+                sums,
+                extras: Vec::new(),
+            },
         ))
     }
 }

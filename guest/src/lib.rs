@@ -14,10 +14,11 @@ pub mod money;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub use conditions::{Check, Conditions, TaskRule};
+pub use conditions::{ApprovalRule, Check, Conditions, TaskRule};
 pub use contract::{
-    Action, Amount, Budget, Call, Charge, Context, Diagnostic, Extra, Fact, Manifest, Need,
-    Overrun, Owner, Quorum, Refusal, Risk, Source, Terms, Tool, Verdict, Window,
+    Action, Amount, Budget, Call, Charge, Context, Diagnostic, Extra, Fact, GrantOffer, Label,
+    Manifest, Need, Overrun, Owner, Quorum, Refusal, Risk, Source, Sum, Terms, Tool, Verdict,
+    Window,
 };
 pub use decimal::Decimal;
 #[doc(hidden)]
@@ -61,6 +62,16 @@ pub trait Policy {
     /// The marks that the tool may set, what its result vouches for, and its targets.
     fn task_rule(_rule: &Self::Rule) -> TaskRule {
         TaskRule::default()
+    }
+
+    /// The tool's usual quorum, and the grant that it offers.
+    fn approval_rule(_rule: &Self::Rule) -> ApprovalRule {
+        ApprovalRule::default()
+    }
+
+    /// How to show canonical `arguments`, whose secrets are masked, to an approver.
+    fn describe(_rule: &Self::Rule, _arguments: &Object<'_>) -> Vec<Label> {
+        Vec::new()
     }
 
     /// The facts in a call's result. Their kinds must be in [`Policy::task_rule`].

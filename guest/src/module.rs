@@ -4,8 +4,8 @@ use std::marker::PhantomData;
 
 use crate::contract::{self, Guest};
 use crate::{
-    Call, Check, Conditions, Context, Diagnostic, Fact, Object, Policy, Refusal, TaskRule, Terms,
-    Value, Verdict,
+    ApprovalRule, Call, Check, Conditions, Context, Diagnostic, Fact, Label, Object, Policy,
+    Refusal, TaskRule, Terms, Value, Verdict,
 };
 
 /// The host's own limit is a setting below this one, which only protects the stack.
@@ -32,9 +32,19 @@ pub struct Module<P>(PhantomData<P>);
 impl<P: Policy> Guest for Module<P> {
     fn load(config: String) -> Result<contract::Loaded, Vec<Diagnostic>> {
         keep_panic_message();
-        let (manifest, mut task_rules) = (P::load(&config)?, Vec::new());
+        let (manifest, mut task_rules, mut approval_rules) =
+            (P::load(&config)?, Vec::new(), Vec::new());
         for tool in &manifest.tools {
-            let rule = P::task_rule(&decode::<P>(&tool.rule));
+            let whole = decode::<P>(&tool.rule);
+            let ApprovalRule { quorum, grant } = P::approval_rule(&whole);
+            if quorum.is_some() || grant.is_some() {
+                approval_rules.push(contract::ApprovalRule {
+                    tool: tool.name.clone(),
+                    quorum,
+                    grant,
+                });
+            }
+            let rule = P::task_rule(&whole);
             if rule != TaskRule::default() {
                 let TaskRule { marks, vouches, targets } = rule;
                 task_rules.push(contract::TaskRule {
@@ -45,7 +55,7 @@ impl<P: Policy> Guest for Module<P> {
                 });
             }
         }
-        Ok(contract::Loaded { manifest, task_rules, extras: Vec::new() })
+        Ok(contract::Loaded { manifest, task_rules, approval_rules, extras: Vec::new() })
     }
 
     fn canonicalize(rule: Vec<u8>, arguments: String) -> Result<String, Refusal> {
@@ -85,6 +95,12 @@ impl<P: Policy> Guest for Module<P> {
             contract::Check { rule, field, verdict, bytes }
         });
         converted.collect()
+    }
+
+    fn describe(rule: Vec<u8>, arguments: String) -> Vec<Label> {
+        let rule = decode::<P>(&rule);
+        let arguments = parse_arguments::<P>(&rule, &arguments);
+        arguments.map(|arguments| P::describe(&rule, &arguments)).unwrap_or_default()
     }
 }
 

@@ -20,7 +20,7 @@ export const guest = {
     const rule = new TextEncoder().encode(JSON.stringify(readConfig(config)));
     const tool = { name: "post", action: "send", resource: "chat", risk: "medium", wide: false, secrets: [], rule };
     const budget = { name: "posts", window: { tag: "rolling", val: 3600 }, overrun: "deny", limits: [] };
-    return { manifest: { tools: [tool], budgets: [budget], warnings: [] }, taskRules: [], extras: [] };
+    return { manifest: { tools: [tool], budgets: [budget], warnings: [] }, taskRules: [], approvalRules: [], extras: [] };
   },
 
   // `JSON.parse` rounds large numbers, so it is safe here only because both fields are strings.
@@ -51,7 +51,7 @@ export const guest = {
     // The host looks each of these up in the call's task.
     const links = message.split(/\s+/).filter((piece) => /:\/\/|www\./i.test(piece));
     const need = (link) => ({ kind: "url", field: "message", spellings: [link], hasDomain: false, vouchedByApproval: true });
-    const conditions = { values: [], needs: links.map(need), setsMarks: [], asksAfter: [], extras: [] };
+    const conditions = { values: [], needs: links.map(need), setsMarks: [], asksAfter: [], sums: [], extras: [] };
     return { arguments: canonical, outcome: { tag: "ok", val: [terms, conditions] } };
   },
 
@@ -59,4 +59,6 @@ export const guest = {
   vouch: () => [],
 
   explain: () => [{ rule: "postsAnHour", verdict: { tag: "budget", val: "posts" } }],
+
+  describe: () => [{ field: "channel", isDestination: true }],
 };

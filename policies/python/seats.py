@@ -30,7 +30,8 @@ class Guest(exports.Guest):
         )
         limits = [wit.Amount("seats", 0, allowance)]
         budget = wit.Budget("seats", wit.Window_Week("UTC"), wit.Overrun.DENY, limits)
-        return wit.Loaded(wit.Manifest([tool], [budget], []), task_rules=[], extras=[])
+        manifest = wit.Manifest([tool], [budget], [])
+        return wit.Loaded(manifest, task_rules=[], approval_rules=[], extras=[])
 
     def canonicalize(self, rule: bytes, arguments: str) -> str:
         call = json.loads(arguments)
@@ -56,7 +57,9 @@ class Guest(exports.Guest):
         )
         front_row = wit.ValueAsk("row", "the front row is kept for guests")
         values = [front_row] if booking["row"] == "A" else []
-        conditions = wit.Conditions(values, needs=[], sets_marks=[], asks_after=[], extras=[])
+        conditions = wit.Conditions(
+            values, needs=[], sets_marks=[], asks_after=[], sums=[], extras=[]
+        )
         return wit.Decision(arguments, Ok((terms, conditions)))
 
     def vouch(self, rule: bytes, call: wit.Call, output: str) -> list[wit.Fact]:
@@ -67,3 +70,6 @@ class Guest(exports.Guest):
         self, config: str, rule: bytes, call: wit.Call, context: wit.Context
     ) -> list[wit.Check]:
         return [wit.Check("seats_a_week", None, wit.Verdict_Budget("seats"), None)]
+
+    def describe(self, rule: bytes, arguments: str) -> list[wit.Label]:
+        return [wit.Label(name, is_destination=False, money=None) for name in ["row", "count"]]

@@ -15,12 +15,14 @@ from pathlib import Path
 from statistics import median, quantiles
 
 from bystander import measure as measure_bystander
+from playwright.sync_api import sync_playwright
 from rows import row
 from wrk import ARGUMENTS, HERE, Loaded, Opa, resident_mb, start_to_first_decision, uncached_module
 
 from support import packages
 from support.databases import Cable, Postgres, Redis
-from support.gate import ALICE, BINARY, ROOMY, TARGET, Gate, free_port, refund
+from support.desk import Desk, launch
+from support.gate import ALICE, BINARY, PAY, ROOMY, TARGET, Gate, free_port, pay, refund
 from support.load import callers, drill, http_drill
 from support.programs import listening
 from support.wire import RECORDER, Wire
@@ -265,13 +267,32 @@ def bystander():
     measure_bystander(FOLDER, OPTIONS.small)
 
 
+def inbox():
+    loads, measure = {}, "performance.getEntriesByType('navigation')[0].loadEventEnd"
+    with sync_playwright() as playwright:
+        browser, pages = launch(playwright), {}
+        for count in [10, 1000]:
+            GATES.append(Gate(tempfile.mkdtemp(dir=FOLDER)))
+            desk = Desk(GATES[-1], browser)
+            desk.start(PAY, "[limits]\npending_per_agent = 1000")
+            pages[count] = desk.enrol("bob", viewport={"width": 360, "height": 740}).page
+            for number in range(count):
+                desk.propose(pay(1 + number % 99, f"payee{number}"))
+        for count, page in list(pages.items()) * 3 * ROUNDS:
+            page.reload()
+            page.wait_for_timeout(200)
+            loads.setdefault(count, []).append(page.evaluate(measure))
+    row("The inbox in Chromium, 10 waiting", loads[10], " ms")
+    row("The same, 1,000 waiting", loads[1000], " ms", loads[10], "10 waiting", "at most 3")
+
+
 def stop_gates():
     for gate in GATES:
         for server in gate.servers:
             server.stop()
 
 
-PARTS = [http, start, swap, library, python, audit, freeze, mcp, ledgers, bystander]
+PARTS = [http, start, swap, library, python, audit, freeze, mcp, ledgers, bystander, inbox]
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", help=", ".join(part.__name__ for part in PARTS))
 parser.add_argument("--peer", type=Path, default=HERE, help="a folder with another policy for OPA")

@@ -1,6 +1,10 @@
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 from support import packages
+from support.certificates import Authority
+from support.databases import Postgres
+from support.desk import Desk, launch
 from support.gate import Gate
 from support.receiver import Receiver
 
@@ -40,3 +44,29 @@ def npm_project(tmp_path_factory):
     folder = tmp_path_factory.mktemp("npm")
     packages.install_tarball(folder)
     return folder
+
+
+@pytest.fixture(scope="module")
+def tls(tmp_path_factory):
+    return Authority(tmp_path_factory.mktemp("tls")).issue("localhost")
+
+
+@pytest.fixture(scope="module")
+def browser(tls):
+    with sync_playwright() as playwright:
+        expect.set_options(timeout=20_000)
+        yield launch(playwright, tls[0])
+
+
+@pytest.fixture(scope="module")
+def desks_database():
+    with Postgres() as database:
+        yield database
+
+
+@pytest.fixture(params=["direct", "https-postgres"])
+def desk(request, desks_database, gate, browser, tls):
+    company = [tls, desks_database] if request.param != "direct" else []
+    with Desk(gate, browser, *company) as desk:
+        yield desk
+    assert [person.faults for person in desk.people if person.faults] == []

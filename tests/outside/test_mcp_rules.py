@@ -262,3 +262,13 @@ def test_over_http_headers_must_agree_with_the_body(proxy):
     assert proxy.reached() == []
     assert server.post("/mcp/r", key, call, headers=headers).status == 200
     assert proxy.gate.audit("--tool", "look")[0]["acting_on_behalf_of"] == "alice"
+
+
+def test_declining_the_link_withdraws_the_request(proxy):
+    wire, call = proxy.start(), {"name": "pay", "arguments": {"amount": 5}, "_meta": MODERN}
+    state = wire.request("tools/call", **call)["requestState"]
+    for action, waiting in [("cancel", 1), ("decline", 0)]:
+        back = {"requestState": state, "inputResponses": {"approval": {"action": action}}}
+        assert wire.request("tools/call", **call, **back)["isError"]
+        assert len(proxy.gate.json("pending")) == waiting
+    assert proxy.reached() == []

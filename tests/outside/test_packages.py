@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support.gate import MAIL, REFUNDS, ROOT, TARGET
+from support.gate import MAIL, PAY, REFUNDS, ROOT, TARGET
 from support.packages import MEASURE, SHARING
 
 SCRIPTS = Path(__file__).with_name("packages")
@@ -31,7 +31,7 @@ def test_the_python_package_passes_the_refund_desk(gate, wheel, source):
 
 
 def test_the_npm_package_passes_the_refund_desk_and_its_own_tests(gate, npm_project):
-    key = gate.init(REFUNDS + MEASURE + MAIL).key("app", "issuer,executor,approver,operator")
+    key = gate.init(REFUNDS + MEASURE + MAIL + PAY).key("app", "issuer,executor,approver,operator")
     env = gate.env | {"GATE_URL": gate.serve().url, "GATE_KEY": key}
     checks = shutil.copy(SCRIPTS / "client_checks.js", npm_project)
     subprocess.run(["node", "--test", checks], env=env, check=True, timeout=120)

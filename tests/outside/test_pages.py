@@ -2,15 +2,15 @@
 
 import base64
 import json
-import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from support.gate import ALICE, BINARY, LOGIN, MAIL, PASSWORD, REFUNDS, eventually, refund
-from support.people import QUIET, Person
+from support.gate import ALICE, BINARY, LOGIN, MAIL, PASSWORD, REFUNDS, accepts, eventually, refund
+from support.people import Person
 from support.receiver import webhook
 from support.wire import RECORDER, Wire
 
@@ -23,46 +23,6 @@ summary = "Send {text}"
 fields = { text = "text", id = { type = "integer", optional = true } }
 """
 FINANCE = 'approval = { count = 2, groups = ["finance"], user_counts = false }\nsummary'
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        expect.set_options(timeout=20_000)
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
-
-
-class Desk:
-    def __init__(self, gate, browser):
-        self.gate, self.browser, self.people = gate, browser, []
-
-    def start(self, policy=REFUNDS, settings=""):
-        self.gate.init(policy, settings)
-        self.agent, self.app = self.gate.agent_key(), self.gate.app_key()
-        self.server = self.gate.serve()
-
-    def enrol(self, name, *flags):
-        invitation = self.gate.json("person", "invite", name, *flags)["url"]
-        self.people.append(Person(self.browser).enrol(invitation))
-        return self.people[-1]
-
-    def propose(self, call):
-        return self.server.post("/v1/propose", self.agent, call).json
-
-    def collect(self, request):
-        return self.server.post(f"/v1/intents/{request['intent_id']}/collect", self.agent).json
-
-    def authorize(self, call):
-        return self.server.post("/v1/authorize", self.app, call | ALICE)["code"]
-
-
-@pytest.fixture
-def desk(gate, browser):
-    desk = Desk(gate, browser)
-    yield desk
-    for person in desk.people:
-        person.page.context.close()
-        assert person.faults == []
 
 
 def test_the_first_runs_link_enrols_once_and_one_click_approves(gate, browser):
@@ -81,7 +41,6 @@ def test_the_first_runs_link_enrols_once_and_one_click_approves(gate, browser):
     assert gate.json("audit", "replay")["assertions"] == 1
 
     late = Person(browser).open(server.greeting["invitation"])
-    late.get_by_role("button", name="Create passkey").click()
     expect(late.get_by_role("alert")).to_contain_text("has been used")
 
 
@@ -155,7 +114,7 @@ def test_every_argument_is_shown_in_full_as_text_and_is_what_runs(desk):
     request = desk.propose(note)
     shown = hostile.replace("\u202e", "\\u{202e}").replace("\u200b", "\\u{200b}")
     page = bob.open(request["approval_url"])
-    assert page.locator(".arguments .value").all_inner_texts() == ["9007199254740993", shown]
+    assert page.locator(".arguments .value").all_inner_texts() == [shown, "9007199254740993"]
     page.set_viewport_size({"width": 340, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") == 340
     login = desk.propose({"tool": "login", "arguments": {"name": "alice", "password": PASSWORD}})
@@ -263,6 +222,7 @@ def test_operators_see_mismatches_budgets_and_the_switch_and_approvers_do_not(de
     assert bob.post("switch", {"frozen": False})[0] == 403
 
 
+@pytest.mark.parametrize("desk", ["direct"], indirect=True)
 def test_replay_catches_an_assertion_that_the_passkey_did_not_make(desk):
     desk.start()
     desk.enrol("bob").approve(desk.propose(refund(18)))
@@ -275,15 +235,19 @@ def test_replay_catches_an_assertion_that_the_passkey_did_not_make(desk):
     assert "signature is wrong" in json.dumps(desk.gate.json("audit", "replay", status=1))
 
 
-def test_a_proxy_on_a_laptop_serves_the_page_itself(gate, browser):
+def test_links_on_a_laptop_outlive_the_proxy_that_gave_them(gate, browser):
     gate.init(NOTE.replace("tools.note", "tools.pay"))
     command = [BINARY, "mcp", "--", *RECORDER]
     wires = [Wire(command, cwd=gate.folder, env=gate.env).initialize() for _ in range(2)]
     bob = Person(browser).enrol(gate.json("person", "invite", "bob")["url"])
-    for number, wire in enumerate(wires):
-        bob.approve(wire.call("pay", text=str(number))["_meta"]["oncegate/decision"])
-        assert not wire.call("pay", text=str(number))["isError"]
-        wire.close()
+    links = [wires[0].call("pay", text=text)["_meta"]["oncegate/decision"] for text in "abc"]
+    for text, request in zip("abc", links, strict=True):
+        if not wires:
+            wires.append(Wire(command, cwd=gate.folder, env=gate.env).initialize())
+        eventually(lambda: accepts(urlsplit(bob.origin).port))
+        bob.approve(request)
+        assert not wires[-1].call("pay", text=text)["isError"]
+        wires.pop(0).close()
 
 
 def test_a_request_says_in_plain_words_why_its_task_asks(desk):

@@ -39,11 +39,14 @@ def test_it_offers_exactly_the_words_that_the_loader_lists(gate, schema):
 
     types = listed(TOOL + 'fields.f = "zzz"')
     probes = [f'{TOOL}fields.f = {{ type = "{name}", zzz = 1 }}' for name in types]
-    probes += [f"{table}zzz = 1" for table in ["", TOOL, BUDGET, TOOL + "approval."]]
+    probes += [
+        f"{table}zzz = 1" for table in ["", TOOL, BUDGET, TOOL + "approval.", TOOL + "grant."]
+    ]
     probes += [TOOL.replace(word, "zzz") for word in ["read", "low"]]
     probes += [BUDGET.replace(word, "zzz") for word in ["user", "day"]]
     probes += [BUDGET + 'overrun = "zzz"', BUDGET.replace('"user"', "{ zzz = 1 }")]
     probes += [TOOL + 'fields.f = { type = "money", currency = "EUR", as = "zzz" }']
+    probes += [TOOL + 'fields.f = { type = "integer", max = { zzz = 1 } }']
     assert words(schema) == types.union(*map(listed, probes))
 
 

@@ -15,7 +15,7 @@ from decimal import Decimal
 import pytest
 from pydantic import BaseModel, SecretStr
 
-from support.gate import ALICE, MAIL, REFUNDS, ROOT, UNATTENDED, free_port, refund
+from support.gate import ALICE, MAIL, PAY, REFUNDS, ROOT, UNATTENDED, free_port, pay, refund
 from support.packages import MEASURE
 
 BOOK = """
@@ -264,3 +264,27 @@ def test_a_guarded_functions_return_value_vouches_in_its_task(oncegate, gate, wa
     assert [record["outcome"] for record in gate.audit() if "outcome" in record] == ["done"] * 8
     desk.end_task(task)
     assert desk.task(task)["state"] == "ended" and desk.tasks() == []
+
+
+@pytest.mark.parametrize("way", ["embedded", "remote"])
+def test_one_answer_covers_many_calls_later_calls_or_an_edit(oncegate, gate, way):
+    desk, bob = oncegate.Gate.init(gate.dir, gate.write("p.toml", PAY)), {"approver": "bob"}
+    if way == "remote":
+        desk, bob = (
+            oncegate.Gate.connect(gate.serve().url, gate.key("bob", "executor,approver")),
+            {},
+        )
+
+    def ask(to, dollars=9):
+        return desk.authorize("pay", pay(dollars, to)["arguments"], **ALICE)
+
+    a, b, c, d, e = (ask(to).intent_id for to in "abcde")
+    assert desk.approve_all([a], **bob)[0]["decision"]["code"] == "APPROVED_BY_HUMAN"
+    assert "is approved" in desk.reject_all([a, b], "No", **bob)[0]["error"]
+    assert desk.approve(c, grant=True, **bob).grant_id == ask("c", 1).grant_id == c
+    assert desk.grants()[0]["calls_left"] == 4
+    desk.revoke_grant(c)
+    assert desk.approve(d, edit=pay(1, "d")["arguments"], **bob)
+    assert ask("d").replacement["arguments"]["amount"] == 100 and ask("d", 1)
+    desk.withdraw(e)
+    assert desk.intent(e)["state"] == "revoked"

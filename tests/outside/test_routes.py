@@ -12,13 +12,18 @@ BY_ROLE = {
     "POST /v1/issue": "issuer",
     "POST /v1/authorize": "executor",
     "POST /v1/redeem": "executor",
-    "POST /v1/intents/{id}/collect": "agent issuer",
+    "POST /v1/intents/{id}/collect": "agent issuer executor",
     "POST /v1/intents/{id}/approve": "approver",
     "POST /v1/intents/{id}/reject": "approver",
     "POST /v1/intents/{id}/settle": "executor operator",
     "POST /v1/intents/{id}/revoke": "operator",
     "GET /v1/intents": "agent approver operator auditor",
-    "GET /v1/intents/{id}": "agent approver operator auditor",
+    "GET /v1/intents/{id}": "agent issuer executor approver operator auditor",
+    "POST /v1/intents/{id}/withdraw": "agent issuer executor",
+    "POST /v1/approve": "approver",
+    "POST /v1/reject": "approver",
+    "GET /v1/grants": "approver operator auditor",
+    "POST /v1/grants/{id}/revoke": "approver operator",
     "POST /v1/explain": "operator",
     "POST /v1/tasks": "issuer executor",
     "POST /v1/tasks/{id}/say": "issuer executor",
@@ -55,9 +60,10 @@ BY_ROLE = {
     "DELETE /mcp/{id}": "agent",
 }
 PUBLIC = "/healthz /readyz /metrics /openapi.json /.well-known/jwks.json /enrol"
-ASSETS = "/assets/page.css /assets/page.js /assets/icon.svg"
-PAGES = "/ /requests/{id} /audit /gate"
-ACTIONS = "/ui/challenge /ui/answer /ui/enrol /ui/sign-in /ui/sign-out /ui/switch"
+ASSETS = "/assets/page.css /assets/page.js /assets/live.js /assets/passkeys.js /assets/icon.svg"
+PAGES = "/ /requests/{id} /answers /audit /gate"
+ACTIONS = "/ui/challenge /ui/answer /ui/edit /ui/revoke-grant /ui/enrol"
+ACTIONS += " /ui/sign-in /ui/sign-out /ui/switch"
 # No key of any role changes these answers: the pages take only a passkey's session.
 FOR_ALL = {
     f"{method} {path}": status

@@ -38,7 +38,7 @@ fn sql(desk: &Desk) -> rusqlite::Connection {
     rusqlite::Connection::open(desk.dir.path().join("ledger.sqlite")).unwrap()
 }
 
-fn store(desk: &Desk, record: Record) {
+pub(crate) fn store(desk: &Desk, record: Record) {
     let Entry { seq, record, personal, hash } = Entry::new(record).unwrap();
     let row = rusqlite::params![seq.cast_signed(), record, personal, hash.0];
     sql(desk).execute("INSERT OR REPLACE INTO audit VALUES (?, ?, ?, ?)", row).unwrap();

@@ -333,3 +333,40 @@ impl Desk {
         self.gate.settle_with_result(permit.intent_id(), result).unwrap()
     }
 }
+
+/// A payment that always asks, and offers a grant.
+pub(crate) const PAY: &str = "
+[tools.pay]
+action = 'send'
+resource = 'money'
+risk = 'high'
+grant = { same = ['to'], for = '1h', calls = 5 }
+fields.to = 'token'
+fields.amount = { type = 'money', currency = 'EUR', max_per_call = '500 EUR' }
+fields.note = { type = 'text', optional = true }
+";
+
+pub(crate) fn pay(to: &str, amount: usize) -> Call {
+    call("pay", &format!(r#"{{"to":"{to}","amount":{amount}}}"#))
+}
+
+pub(crate) fn granting(seconds: Option<u32>, calls: Option<u32>) -> oncegate::Consent {
+    oncegate::Consent::default().grant(oncegate::GrantRequest::new(seconds, calls))
+}
+
+impl Desk {
+    /// Has bob approve `call` with the most that its policy offers.
+    pub(crate) fn granted(&self, call: &Call) -> oncegate::IntentId {
+        let answer = self.gate.approve_with(
+            self.pending(call),
+            &Approver::new("bob"),
+            &granting(None, None),
+        );
+        answer.unwrap().grant_id.unwrap()
+    }
+
+    /// What a call would get, as `asks` gives it.
+    pub(crate) fn would(&self, call: &Call) -> String {
+        asks(&self.gate.check(call))
+    }
+}

@@ -52,7 +52,9 @@ fn looks_like_link(text: &str) -> bool {
         let is_dot = *dot == '.' || *dot == '。' && first.is_ascii_alphabetic();
         before.is_alphanumeric() && is_dot && first.is_alphabetic() && second.is_alphabetic()
     };
-    text.starts_with("//") || text.starts_with(r"/\") || text.starts_with(r"\\") && text.contains(char::is_alphanumeric)
+    text.starts_with("//")
+        || text.starts_with(r"/\")
+        || text.starts_with(r"\\") && text.contains(char::is_alphanumeric)
         || text.contains(r"(/\")
         || ["://", "http:", "https:"].iter().any(|start| lower.contains(start))
         || has_four_dotted_numbers(text)

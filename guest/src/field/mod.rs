@@ -3,6 +3,7 @@
 //! [`Fields::canonicalize`] settles spelling and shape. [`Fields::evaluate`] then applies limits.
 //! No message quotes a value, since a password may have been sent under the wrong name.
 
+mod amounts;
 mod bounds;
 mod canonical;
 mod either;
@@ -20,6 +21,7 @@ mod stated;
 
 use serde::{Deserialize, Serialize};
 
+pub use amounts::MoneyValue;
 pub use bounds::Costs;
 pub use either::Choices;
 pub use lists::{List, Matcher, doubt_about_folder};

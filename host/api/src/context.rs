@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use oncegate::{Actor, Decision, Gate, Identity, IntentId, Verdict};
+use oncegate::{Actor, Approver, Decision, Gate, Identity, IntentId, Verdict};
 
 /// Who asks, and the gate that is asked in their name.
 #[derive(Clone)]
@@ -12,12 +12,23 @@ pub struct Context {
     pub(crate) identity: Arc<Identity>,
     /// Where the approval pages are, if anywhere.
     pub(crate) origin: Option<Arc<str>>,
+    /// The person whom a local operator answers as.
+    pub(crate) answers_as: Option<Arc<Approver>>,
 }
 
 impl Context {
     /// `actor` is `identity`, with whatever its credential adds.
     pub fn new(gate: &Gate, identity: Arc<Identity>, actor: Actor, origin: Option<&str>) -> Self {
-        Self { gate: gate.acting_as(actor), identity, origin: origin.map(Into::into) }
+        Self {
+            gate: gate.acting_as(actor),
+            identity,
+            origin: origin.map(Into::into),
+            answers_as: None,
+        }
+    }
+
+    pub(crate) fn approver(&self) -> Approver {
+        self.answers_as.as_deref().cloned().unwrap_or_else(|| (&*self.identity).into())
     }
 
     /// Tells a pending decision where a person can answer it.

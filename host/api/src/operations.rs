@@ -8,7 +8,7 @@ use oncegate::{
 };
 
 use crate::context::Context;
-use crate::handlers::{admin, calls, intents, log, tasks};
+use crate::handlers::{admin, answers, calls, intents, log, tasks};
 use crate::route::{CallOperation, Kind, Operation, Route, Visitor, decision_status};
 use crate::wire::*;
 
@@ -118,7 +118,7 @@ impl Operation for Collect {
         name: "Collect",
         method: Method::POST,
         path: "/v1/intents/{id}/collect",
-        roles: &[Agent, Issuer],
+        roles: &[Agent, Issuer, Executor],
         summary: "Gives an intent's state and, once it is approved, its token",
         kind: Kind::Decision { pending: StatusCode::ACCEPTED },
     };
@@ -136,9 +136,19 @@ impl Operation for Collect {
 
 operations! {
     /// Adds the caller's approval
-    Approve: POST "/v1/intents/{id}/approve", [Approver], intents::approve, Nothing => Decision;
+    Approve: POST "/v1/intents/{id}/approve", [Approver], answers::approve, Approval => Decision;
     /// Ends a request, with a reason for the agent
-    Reject: POST "/v1/intents/{id}/reject", [Approver], intents::reject, Rejection => Decision;
+    Reject: POST "/v1/intents/{id}/reject", [Approver], answers::reject, Rejection => Decision;
+    /// Adds the caller's approval to each of several requests
+    ApproveAll: POST "/v1/approve", [Approver], answers::approve_all, Approvals => Vec<view::Answered>;
+    /// Ends each of several requests
+    RejectAll: POST "/v1/reject", [Approver], answers::reject_all, Rejections => Vec<view::Answered>;
+    /// Takes back an open intent that the caller asked for
+    Withdraw: POST "/v1/intents/{id}/withdraw", [Agent, Issuer, Executor], intents::withdraw, Nothing => Revoked;
+    /// Lists the live grants, oldest first; an approver sees those that they gave
+    ListGrants: GET "/v1/grants", [Approver, Operator, Auditor], answers::grants, GrantQuery => Page<view::Grant>;
+    /// Ends a grant; an approver may end those that they gave
+    RevokeGrant as Brake: POST "/v1/grants/{id}/revoke", [Approver, Operator], answers::revoke_grant, Nothing => view::Grant;
     /// Records what came of a call; only `failed` returns its charge
     Settle: POST "/v1/intents/{id}/settle", [Executor, Operator], intents::settle, Settlement => view::Intent;
     /// Says what `check` would say, with each rule that the call met and its line in the policy
@@ -160,7 +170,7 @@ operations! {
     /// Lists the intents that the caller may see, oldest first
     ListIntents: GET "/v1/intents", [Agent, Approver, Operator, Auditor], intents::list, IntentQuery => Page<view::Intent>;
     /// Shows one intent that the caller may see
-    GetIntent: GET "/v1/intents/{id}", [Agent, Approver, Operator, Auditor], intents::get, Nothing => view::Intent;
+    GetIntent: GET "/v1/intents/{id}", [Agent, Issuer, Executor, Approver, Operator, Auditor], intents::get, Nothing => view::Intent;
 
     /// Refuses every tool that does more than read, and voids their open intents
     Freeze as Brake: POST "/v1/freeze", [Operator], admin::freeze, Nothing => view::Status;
@@ -206,7 +216,7 @@ operations! {
     ListPeople: GET "/v1/people", [Operator, Auditor], admin::people, Nothing => Vec<view::PersonEntry>;
     /// Invites a person by a one-time link
     Invite: POST "/v1/people", [Operator], admin::invite, Identity => view::Invitation;
-    /// Removes the person with this name, and their passkeys
+    /// Removes the person with this name, with their passkeys, keys, grants and unspent approvals
     RemovePerson: POST "/v1/people/{id}/remove", [Operator], admin::remove_person, Nothing => view::PersonEntry;
     /// Replaces the key that signs tokens; live tokens stay good
     RotateSigningKey: POST "/v1/signing-keys", [Operator], admin::rotate, Rotation => view::SigningKey;

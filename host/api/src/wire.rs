@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use oncegate::{Digest, Identity, IntentId, Outcome, Report, TaskId, Time, view};
+use oncegate::{Digest, GrantRequest, Identity, IntentId, Outcome, Report, TaskId, Time, view};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -66,6 +66,42 @@ inputs! {
         pub target: Option<String>,
         /// An id for this try. A repeat of an allowed one says `same_attempt`.
         pub attempt: Option<String>,
+    }
+
+    /// A person's yes.
+    #[derive(Default)]
+    pub struct Approval {
+        /// Approve later calls like it too. `{}` is the most that the policy offers.
+        #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "grant")]
+        pub grant: Option<GrantRequest>,
+        /// Reject the request, and approve the call with all of these arguments instead.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub with: Option<Arguments>,
+        /// The budgets that the person has been shown that the call may overrun.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub overruns: Vec<String>,
+    }
+
+    /// A person's yes to several requests.
+    pub struct Approvals {
+        /// From 1 to 1000 intents.
+        pub ids: Vec<IntentId>,
+    }
+
+    /// A person's no to several requests.
+    pub struct Rejections {
+        /// From 1 to 1000 intents.
+        pub ids: Vec<IntentId>,
+        /// What to tell the agent.
+        #[serde(default)]
+        pub reason: String,
+    }
+
+    /// Which grants.
+    #[derive(Default)]
+    pub struct GrantQuery {
+        /// The `next` of the page before.
+        pub after: Option<IntentId>,
     }
 
     /// A person's no.
@@ -224,6 +260,19 @@ fn whole<'de, D: Deserializer<'de>, T: DeserializeOwned>(source: D) -> Result<Op
         float.map_or(number, |float| (float as u64).into())
     });
     number.map(T::deserialize).transpose().map_err(serde::de::Error::custom)
+}
+
+fn grant<'de, D: Deserializer<'de>>(source: D) -> Result<Option<GrantRequest>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Sent {
+        #[serde(default, deserialize_with = "whole")]
+        seconds: Option<u32>,
+        #[serde(default, deserialize_with = "whole")]
+        calls: Option<u32>,
+    }
+    Ok(Option::deserialize(source)?
+        .map(|Sent { seconds, calls }| GrantRequest::new(seconds, calls)))
 }
 
 /// A part of a list.

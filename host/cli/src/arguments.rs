@@ -5,9 +5,12 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::author::AuthorCommand;
 use crate::commands::access::{KeyCommand, PersonCommand, SigningKeyCommand};
+use crate::commands::answers::AnswerCommand;
 use crate::commands::audit::AuditCommand;
 use crate::commands::calls::CallCommand;
+use crate::commands::grants::GrantCommand;
 use crate::commands::intents::IntentCommand;
+use crate::commands::pending::Pending;
 use crate::commands::policies::PolicyCommand;
 use crate::commands::state::{Init, LedgerCommand, StateCommand};
 use crate::commands::{
@@ -53,6 +56,10 @@ pub(crate) enum Command {
     Mcp(Mcp),
     #[command(flatten)]
     Call(CallCommand),
+    /// List the requests that wait for a person
+    Pending(Pending),
+    #[command(flatten)]
+    Answer(AnswerCommand),
     #[command(flatten)]
     Intent(IntentCommand),
     #[command(flatten)]
@@ -60,6 +67,9 @@ pub(crate) enum Command {
     /// Begin, end and look at tasks: the conversations that calls belong to
     #[command(subcommand)]
     Task(TaskCommand),
+    /// List and end grants: approvals that cover later calls too
+    #[command(subcommand)]
+    Grant(GrantCommand),
     /// Write, test, ship and roll back policies
     #[command(subcommand)]
     Policy(Policy),

@@ -1,5 +1,6 @@
 //! The `oncegate` command. It parses, calls the library and prints; it decides nothing.
 
+mod address_space;
 mod arguments;
 mod author;
 mod commands;
@@ -15,6 +16,7 @@ use output::{Output, Status};
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
+    address_space::fit_allocators();
     let cli = match Cli::read() {
         Ok(cli) => cli,
         Err(usage) => {
@@ -35,7 +37,8 @@ fn main() -> ExitCode {
 fn run(cli: &Cli, out: Output) -> anyhow::Result<Status> {
     use arguments::Policy;
     use commands::{
-        access, audit, backtest, calls, intents, mcp, policies, serve, state, tasks, upgrade,
+        access, answers, audit, backtest, calls, grants, intents, mcp, pending, policies, serve,
+        state, tasks, upgrade,
     };
     let options = &cli.options;
     match &cli.command {
@@ -44,6 +47,9 @@ fn run(cli: &Cli, out: Output) -> anyhow::Result<Status> {
         Command::Serve(arguments) => serve::run(options, arguments, out),
         Command::Mcp(arguments) => mcp::run(options, arguments),
         Command::Call(command) => calls::run(options, command, out),
+        Command::Pending(arguments) => pending::run(options, arguments, out),
+        Command::Answer(command) => answers::run(options, command, out),
+        Command::Grant(command) => grants::run(&options.connect()?, command, out),
         Command::Intent(command) => intents::run(options, command, out),
         Command::State(command) => state::run(&options.connect()?, command, out),
         Command::Task(command) => tasks::run(options, command, out),

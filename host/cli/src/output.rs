@@ -123,6 +123,8 @@ pub(crate) fn describe(decision: &Decision) -> Vec<String> {
     let details = details([
         ("risk", text(&decision.risk)),
         ("intent", text(&decision.intent_id)),
+        ("grant", text(&decision.grant_id)),
+        ("replaced by", decision.replacement.as_ref().map(|edit| edit.intent_id.to_string())),
         ("arguments", text(&decision.arguments)),
         ("remaining", remaining),
         ("expires", decision.expires_at.map(|time| format!("{time:.0}"))),

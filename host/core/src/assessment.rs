@@ -3,7 +3,8 @@
 use std::fmt;
 
 use crate::{
-    Approval, Balances, Need, Overrun, Quorum, Reason, Risk, Shortfall, TaskFacts, Terms, Why,
+    Approval, Balances, Grant, GrantOffer, IntentId, Need, Overrun, Quorum, Reason, Risk,
+    Shortfall, TaskFacts, Terms, Why,
 };
 
 /// One reason to ask a person.
@@ -27,6 +28,20 @@ pub enum Ask<'t> {
     Overrun(Shortfall<'t>),
 }
 
+/// What people have agreed to that may bear on one call.
+#[derive(Clone, Copy)]
+pub struct Agreed<'a> {
+    /// The call's user.
+    pub user: &'a str,
+    /// The call's own approvals.
+    pub approvals: &'a [Approval],
+    /// The budgets that its approvers were shown that it would overrun. `None` for an approval that
+    /// is given at this very moment.
+    pub overruns: Option<&'a [String]>,
+    /// Grants that have not ended.
+    pub grants: &'a [Grant],
+}
+
 /// What stands between a call and its allow.
 #[derive(Debug)]
 pub struct Assessment<'t> {
@@ -40,15 +55,18 @@ pub struct Assessment<'t> {
     pub quorum: Quorum,
     /// Whether they already have.
     pub is_approved: bool,
+    /// A budget that it overruns, though its approvers were not shown that.
+    pub unseen_overrun: Option<Shortfall<'t>>,
+    /// The grant that answers for every ask, where the call has too few approvals of its own.
+    pub grant_id: Option<IntentId>,
 }
 
-/// Holds a call for `user` against its task's facts, its budgets and the approvals that it has.
+/// Holds a call against its task's facts, its budgets and what people have agreed to.
 pub fn assess<'t>(
     terms: &'t Terms,
     facts: &TaskFacts,
     balances: &Balances<'t>,
-    approvals: &[Approval],
-    user: &str,
+    Agreed { user, approvals, overruns, grants }: Agreed<'_>,
 ) -> Assessment<'t> {
     let mut asks = Vec::from_iter(terms.values.iter().map(|(field, why)| Ask::Value(field, why)));
     asks.extend(terms.module_asks.as_deref().map(Ask::Module));
@@ -71,15 +89,42 @@ pub fn assess<'t>(
     } else if terms.risk >= Risk::High && own_reasons == 0 {
         asks.push(Ask::RaisedRisk(terms.risk));
     }
-    asks.extend(balances.shortfall(Overrun::Ask).map(Ask::Overrun));
+    let over = balances.shortfalls(Overrun::Ask);
+    asks.extend(over.iter().copied().map(Ask::Overrun));
+    let was_shown = |over: &Shortfall<'_>| {
+        overruns.is_none_or(|shown| shown.iter().any(|budget| budget == over.budget()))
+    };
+    let unseen_overrun = over.into_iter().find(|over| !was_shown(over));
 
     let passkeys = terms.passkeys_from.is_some_and(|least| risk >= least);
     let quorum = Quorum { passkeys, ..terms.quorum.clone() };
     let is_approved = quorum.missing(approvals, user) == 0;
-    Assessment { refused_by: balances.shortfall(Overrun::Deny), asks, risk, quorum, is_approved }
+
+    let mut grant_id = None;
+    if let Some(scope) = &terms.scope
+        && !is_approved
+        && !asks.is_empty()
+        && risk < Risk::Critical
+        && asks.iter().all(|ask| ask.is_answered_by(&scope.offer))
+    {
+        let covers =
+            |grant: &&Grant| grant.reaches(scope) && quorum.missing(&grant.approvals, user) == 0;
+        grant_id = grants.iter().find(covers).map(|grant| grant.id);
+    }
+    let refused_by = balances.shortfalls(Overrun::Deny).first().copied();
+    Assessment { refused_by, asks, risk, quorum, is_approved, unseen_overrun, grant_id }
 }
 
 impl Ask<'_> {
+    fn is_answered_by(&self, offer: &GrantOffer) -> bool {
+        match self {
+            Self::Risk(_) | Self::Wide => true,
+            Self::Value(field, _) => offer.keeps(field),
+            Self::Unvouched(need) => offer.keeps(&need.field),
+            Self::Module(_) | Self::RaisedRisk(_) | Self::Mark(_) | Self::Overrun(_) => false,
+        }
+    }
+
     /// The same, as data.
     pub fn reason(&self) -> Reason {
         let text = |text: &str| Some(text.to_owned());
@@ -104,7 +149,11 @@ impl Ask<'_> {
 impl<'t> Assessment<'t> {
     /// The first reason for which the call cannot go on until a person agrees.
     pub fn waits_for(&self) -> Option<Ask<'t>> {
-        if self.is_approved { None } else { self.asks.first().copied() }
+        match (self.grant_id, self.is_approved) {
+            (Some(_), _) => None,
+            (None, true) => self.unseen_overrun.map(Ask::Overrun),
+            (None, false) => self.asks.first().copied(),
+        }
     }
 
     /// Whether it would need a person even if every budget had room.
@@ -117,6 +166,15 @@ impl<'t> Assessment<'t> {
         let mut reasons = Vec::from_iter(self.asks.iter().map(Ask::reason));
         reasons.dedup();
         reasons
+    }
+
+    /// The budgets that it overruns.
+    pub fn overruns(&self) -> Vec<String> {
+        self.asks
+            .iter()
+            .filter(|ask| matches!(ask, Ask::Overrun(_)))
+            .filter_map(|ask| ask.reason().budget)
+            .collect()
     }
 
     /// Whether the task gives a reason to ask that is not among those that people were `shown`.

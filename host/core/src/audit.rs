@@ -4,8 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Action, Approval, Assertion, Caller, Code, Debit, Decision, Digest, Identity, Intent, IntentId,
-    JsonText, NeedRecord, Outcome, Passkey, Risk, TaskId, Time, Verdict, words,
+    Action, Approval, Assertion, Caller, Code, Debit, Decision, Digest, GrantTerms, Identity,
+    Intent, IntentId, JsonText, NeedRecord, Outcome, Passkey, Risk, SignedAnswer, TaskId, Time,
+    Verdict, words,
 };
 
 words! {
@@ -62,6 +63,10 @@ words! {
         TaskSay = "task_say",
         /// A task was ended.
         TaskEnd = "task_end",
+        /// A passkey signed an answer, which the records after it carry out.
+        Sign = "sign",
+        /// A grant was taken back.
+        GrantRevoke = "grant_revoke",
     }
 }
 
@@ -117,6 +122,24 @@ pub struct Record {
     /// For an activation: it changed what tools mark or vouch for.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub changes_task_rules: bool,
+    /// The grant under which a call passed, or that was given or taken back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grant_id: Option<IntentId>,
+    /// For an approval, the grant that this person gave with it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grant: Option<GrantTerms>,
+    /// The budgets that people were shown that the call would overrun.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub overruns: Vec<String>,
+    /// The request of which this call is an edit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replaces: Option<IntentId>,
+    /// For a rejection, the edit that took the request's place.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replaced_by: Option<IntentId>,
+    /// For an answer, the `sign` record that holds its signature.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signed_with: Option<u64>,
     /// What was settled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outcome: Option<Outcome>,
@@ -202,6 +225,12 @@ pub struct Personal {
     /// The signature with which a person answered.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub assertion: Option<Assertion>,
+    /// For a `sign` record, what that signature agrees to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signed: Option<SignedAnswer>,
+    /// Hashes of the users, agents, tools or givers whose grants this record ends.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ends_grants: Vec<Digest>,
     /// The passkey that was enrolled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub passkey: Option<Passkey>,
@@ -231,6 +260,12 @@ impl Record {
             marks: Vec::new(),
             facts: None,
             changes_task_rules: false,
+            grant_id: None,
+            grant: None,
+            overruns: Vec::new(),
+            replaces: None,
+            replaced_by: None,
+            signed_with: None,
             tool: None,
             action: None,
             resource: None,
@@ -277,6 +312,7 @@ impl Record {
     pub fn set_intent(&mut self, intent: &Intent) {
         self.intent_id = Some(intent.id);
         self.task_id = self.task_id.or(intent.task_id());
+        self.replaces = intent.request.replaces;
         self.tool.get_or_insert_with(|| intent.tool.clone());
         self.action.get_or_insert(intent.action);
         self.resource.get_or_insert_with(|| intent.resource.clone());
@@ -294,6 +330,7 @@ impl Record {
     pub fn set_decision(&mut self, decision: &Decision) {
         self.decision = Some(decision.verdict);
         self.reason_code = Some(decision.code.clone());
+        self.grant_id = decision.grant_id;
         self.personal.fields = decision.field.iter().chain(&decision.fields).cloned().collect();
     }
 }

@@ -27,11 +27,12 @@ impl<'c> Balances<'c> {
         Ok(Self(balances))
     }
 
-    /// A charge that does not fit a budget with this `overrun`; a day's first.
-    pub(crate) fn shortfall(&self, overrun: Overrun) -> Option<Shortfall<'c>> {
+    /// The charges that do not fit budgets with this `overrun`; those of a day first.
+    pub(crate) fn shortfalls(&self, overrun: Overrun) -> Vec<Shortfall<'c>> {
         let over = self.0.iter().filter(|(c, left)| c.overrun == overrun && c.debit.amount > *left);
-        let &(charge, left) = over.min_by_key(|(charge, _)| !is_daily(charge))?;
-        Some(Shortfall { charge, left })
+        let mut shortfalls = Vec::from_iter(over.map(|&(charge, left)| Shortfall { charge, left }));
+        shortfalls.sort_by_key(|shortfall| !is_daily(shortfall.charge));
+        shortfalls
     }
 
     /// Adds what is left of each budget to `decision`.

@@ -41,6 +41,8 @@ codes! {
     ApprovedByPolicy = "APPROVED_BY_POLICY",
     /// The people who had to agree have agreed.
     ApprovedByHuman = "APPROVED_BY_HUMAN",
+    /// People have approved a call like this one, and later calls with it.
+    ApprovedByGrant = "APPROVED_BY_GRANT",
     /// The call waits for a person.
     HumanApprovalRequired = "HUMAN_APPROVAL_REQUIRED",
     /// The token is not one that this gate signed.

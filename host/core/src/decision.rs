@@ -3,7 +3,9 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Code, Debit, Decimal, Digest, IntentId, JsonText, Reason, Risk, Time, words};
+use crate::{
+    Code, Debit, Decimal, Digest, IntentId, JsonText, Reason, Replacement, Risk, Time, words,
+};
 
 words! {
     /// The answer in one word.
@@ -52,6 +54,12 @@ pub struct Decision {
     /// The intent, by which the audit log knows the call.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub intent_id: Option<IntentId>,
+    /// The grant under which the call passes, or the one that an approval has just given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grant_id: Option<IntentId>,
+    /// For a call that a person has edited, the one to make instead.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replacement: Option<Replacement>,
     /// Good for one redemption of this exact call.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub token: Option<String>,
@@ -103,7 +111,9 @@ impl Decision {
     /// A decision with nothing but its reason. The code implies the verdict.
     pub fn new(code: Code, message: impl Into<String>) -> Self {
         let verdict = match code {
-            Code::Ok | Code::ApprovedByPolicy | Code::ApprovedByHuman => Verdict::Allow,
+            Code::Ok | Code::ApprovedByPolicy | Code::ApprovedByHuman | Code::ApprovedByGrant => {
+                Verdict::Allow
+            }
             Code::HumanApprovalRequired => Verdict::Pending,
             _ => Verdict::Deny,
         };
@@ -119,6 +129,8 @@ impl Decision {
             same_attempt: false,
             risk: None,
             intent_id: None,
+            grant_id: None,
+            replacement: None,
             token: None,
             expires_at: None,
             approval_url: None,

@@ -1,6 +1,6 @@
 use crate::{
     Action, Approval, Caller, Code, Debit, Decimal, Digest, IntentId, JsonText, Quorum, Reason,
-    Risk, TaskId, TaskLink, Time, words,
+    Request, Risk, TaskId, TaskLink, Time, words,
 };
 
 words! {
@@ -116,6 +116,8 @@ pub struct Intent {
     pub quorum: Quorum,
     /// Who has, each person once.
     pub approvals: Vec<Approval>,
+    /// The rest of what asking people has left.
+    pub request: Request,
     /// What it will be charged or, once spent, what it was.
     pub debits: Vec<Debit>,
     /// While it is open, the limit that the policy set for each debit.
@@ -139,7 +141,9 @@ impl Intent {
             .chain([&self.summary])
             .chain(&self.ask);
         let arguments = self.arguments.as_ref().map_or(0, |text| text.as_str().len());
-        512 + 128 * self.asks.len() + arguments + texts.map(String::len).sum::<usize>()
+        let edited =
+            self.request.replacement.as_ref().map_or(0, |edit| edit.arguments.as_str().len());
+        512 + 128 * self.asks.len() + arguments + edited + texts.map(String::len).sum::<usize>()
     }
 
     /// Whether all that it said of anyone has been erased. No call has a user without a name.
@@ -160,6 +164,11 @@ impl Intent {
     /// The id of its task.
     pub fn task_id(&self) -> Option<TaskId> {
         self.task.as_ref().map(|task| task.id)
+    }
+
+    /// The budgets that its approvers were shown that it would overrun.
+    pub fn shown_overruns(&self) -> Vec<String> {
+        self.asks.iter().filter_map(|reason| reason.budget.clone()).collect()
     }
 
     /// Whether the approvals so far satisfy `quorum`.

@@ -12,10 +12,12 @@ mod caller;
 mod code;
 mod decision;
 mod entry;
+mod grant;
 mod id;
 mod intent;
 mod policy;
 mod reason;
+mod request;
 mod schema;
 mod task;
 mod time;
@@ -23,13 +25,14 @@ mod time;
 pub use access::{ApiKey, Assertion, HeldPasskey, Identity, Passkey, Person, Role};
 pub use approval::{Approval, Quorum};
 pub use arguments::JsonText;
-pub use assessment::{Ask, Assessment, assess};
+pub use assessment::{Agreed, Ask, Assessment, assess};
 pub use audit::{Event, Personal, Record};
 pub use balances::{Balances, Shortfall};
 pub use caller::Caller;
 pub use code::Code;
 pub use decision::{Decision, Remaining, Verdict};
 pub use entry::Entry;
+pub use grant::{ApprovalRule, Grant, GrantOffer, GrantRequest, GrantScope, GrantTerms, MoneySum};
 pub use id::{Digest, IntentId, OwnerKey, ParseIdError, TaskId};
 pub use intent::{Intent, Outcome, State};
 pub use policy::{
@@ -37,6 +40,7 @@ pub use policy::{
     Window,
 };
 pub use reason::{Reason, Why, reasons_in_words};
+pub use request::{Extras, Replacement, Request, SignedAnswer};
 pub use rust_decimal::Decimal;
 pub use task::{FactKey, Need, NeedRecord, Task, TaskFacts, TaskLink, TaskRule};
 pub use time::Time;

@@ -8,7 +8,7 @@ use jiff::ToSpan;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Decimal, Need, OwnerKey, Quorum, TaskRule, Time, words};
+use crate::{ApprovalRule, Decimal, GrantScope, Need, OwnerKey, Quorum, TaskRule, Time, words};
 
 /// The unit of a budget that counts calls.
 pub const CALLS_UNIT: &str = "calls";
@@ -64,6 +64,9 @@ pub struct Manifest {
     /// By tool, for those that have to do with tasks or targets.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub task_rules: BTreeMap<String, TaskRule>,
+    /// By tool, for those that have a quorum of their own or offer a grant.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub approval_rules: BTreeMap<String, ApprovalRule>,
     /// For the author.
     #[serde(skip)]
     pub warnings: Vec<Diagnostic>,
@@ -216,6 +219,8 @@ pub struct Terms {
     pub quorum: Quorum,
     /// From this risk on, they must sign with passkeys.
     pub passkeys_from: Option<Risk>,
+    /// The call as a grant sees it, if its tool offers one.
+    pub scope: Option<GrantScope>,
     /// One for each counter.
     pub charges: Vec<Charge>,
 }

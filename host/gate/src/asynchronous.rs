@@ -2,7 +2,7 @@ use oncegate_core::{Decision, IntentId, Outcome, TaskId};
 
 use crate::base::Result;
 use crate::gate::Gate;
-use crate::model::{Approver, Call, Clearance, NewTask, Redemption, Revocation, view};
+use crate::model::{Approver, Call, Clearance, Consent, NewTask, Redemption, Revocation, view};
 
 /// A [`Gate`] for async code, on any runtime. Its work runs on a pool of threads, so it never
 /// blocks the executor.
@@ -39,6 +39,9 @@ impl AsyncGate {
         redeem(redemption: Redemption => &redemption) -> Clearance;
         approve(id: IntentId => id, approver: Approver => &approver) -> Result<Decision>;
         reject(id: IntentId => id, approver: Approver => &approver, reason: String => &reason) -> Result<Decision>;
+        approve_with(id: IntentId => id, approver: Approver => &approver, consent: Consent => &consent) -> Result<Decision>;
+        approve_all(ids: Vec<IntentId> => &ids, approver: Approver => &approver) -> Result<Vec<view::Answered>>;
+        withdraw(id: IntentId => id) -> Result<()>;
         collect(id: IntentId => id) -> Result<Decision>;
         settle(id: IntentId => id, outcome: Outcome => outcome) -> Result<view::Intent>;
         settle_with_result(id: IntentId => id, result: String => &result) -> Result<view::Intent>;

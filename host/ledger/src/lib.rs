@@ -22,8 +22,8 @@ use oncegate_core::{Digest, IntentId, TaskId, Time};
 
 pub use counter::Counter;
 pub use rules::{
-    Activation, Answer, AttemptCheck, Executor, FACTS_MAX, Facts, IntentPage, Proposal, Refusal,
-    Ruling, Shelf, Spend, Step, Vouched, Whose,
+    Activation, Answer, AttemptCheck, Continuity, Edit, Executor, FACTS_MAX, Facts, IntentPage,
+    Outlook, Proposal, Refusal, Ruling, Shelf, Spend, Step, Vouched, Whose, grant_keys,
 };
 pub use tally::{CounterId, Tally};
 pub use txn::Txn;
@@ -81,6 +81,9 @@ pub enum Error {
     /// No such task.
     #[error("no task has the id {0}")]
     UnknownTask(TaskId),
+    /// No such grant, it has ended, or it is not the caller's.
+    #[error("no live grant has the id {0}")]
+    UnknownGrant(IntentId),
     /// The caller may not do this to this intent.
     #[error("{0}")]
     Forbidden(String),

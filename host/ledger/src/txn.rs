@@ -85,8 +85,8 @@ impl<'t> Txn<'t> {
         self.format = self.format.max(Format::Two);
     }
 
-    /// A ledger in format 1 has none, so it is spared looking for them.
-    pub(crate) fn may_have_tasks(&self) -> bool {
+    /// A ledger in format 1 has no task and no grant, so it is spared looking for them.
+    pub(crate) fn has_format_2(&self) -> bool {
         self.format >= Format::Two
     }
 

@@ -155,3 +155,7 @@ pub(crate) struct Voucher {
 /// The last task that pruning has looked at.
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Sweep(pub(crate) Option<TaskId>);
+
+/// Each key whose grants have been ended, with the audit record that did it; the oldest first.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct GrantEnds(pub(crate) Vec<(Digest, u64)>);

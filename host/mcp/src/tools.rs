@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use oncegate::{Code, Decision, Error, IntentId, Outcome, STANDING_TASK, Tool, Verdict};
-use oncegate_api::wire::{Arguments, CallRequest};
-use oncegate_api::{Authorize, Check};
+use oncegate_api::wire::{Arguments, CallRequest, Nothing};
+use oncegate_api::{Authorize, Check, Withdraw};
 use serde_json::json;
 
 use crate::headers;
@@ -150,12 +150,14 @@ impl Exchange {
             ..CallRequest::default()
         };
         let has_come_back = self.params.text("requestState").starts_with(AWAITING_APPROVAL);
-        let declined = self
-            .params
-            .part("inputResponses")
-            .part("approval")
-            .get::<String>("action")
-            .is_some_and(|a| a != "accept");
+        let action = self.params.part("inputResponses").part("approval").get::<String>("action");
+        let declined = action.as_ref().is_some_and(|action| action != "accept");
+        if action.as_deref() == Some("decline") && self.withdraw(&call).await {
+            return Ok(Err(tool_error(
+                "The user declined this call, so its request is withdrawn. Do not try it again.",
+                None,
+            )));
+        }
         if has_come_back && !declined {
             await_answer(&self.session, &self.origin, &call, HOLD).await?;
         }
@@ -184,6 +186,17 @@ impl Exchange {
             may_ask,
             intent_id: decision.intent_id,
         }))
+    }
+
+    /// Whether this very call had an open request, and no longer has.
+    async fn withdraw(&self, call: &CallRequest) -> bool {
+        let decision = self.session.decide::<Check>(call, &*self.origin.memory).await;
+        match decision.ok().and_then(|decision| decision.intent_id) {
+            Some(id) => {
+                self.session.ask_gate::<Withdraw>(&id.to_string(), Nothing {}).await.is_ok()
+            }
+            None => false,
+        }
     }
 
     fn ask_person(&self, decision: &Decision, call: CallRequest) -> Reply {
@@ -330,6 +343,9 @@ fn explain(decision: &Decision) -> String {
         ),
         (Code::InvalidArguments | Code::UnschemedField, ..) => {
             "Correct the arguments and try again."
+        }
+        (Code::Rejected, ..) if decision.replacement.is_some() => {
+            "The edited call is the one that may run."
         }
         (Code::ValueNotAllowed, ..) => "This value will never pass; another may.",
         (Code::Unavailable | Code::TooManyPending | Code::PolicyChanged, ..) => {

@@ -53,6 +53,13 @@ class Call(TypedDict, total=False):
     attempt: str | None
 
 
+class Grant(TypedDict, total=False):
+    """How far a grant reaches. What is left out is the most that the policy offers."""
+
+    seconds: int
+    calls: int
+
+
 class Gate:
     """A gate in this process or behind a URL. It is safe to share between threads.
 
@@ -120,10 +127,28 @@ class Gate:
         return decision
 
     def approve(
-        self, intent_id: str, *, approver: str | None = None, groups: Collection[str] = ()
+        self,
+        intent_id: str,
+        *,
+        approver: str | None = None,
+        groups: Collection[str] = (),
+        grant: bool | Grant = False,
+        edit: Arguments = None,
+        overruns: Collection[str] = (),
     ) -> Decision:
-        """Adds one person's approval. Name them if the gate is embedded; a server knows its key."""
-        return self._connection.answer(intent_id, approver, _names(groups), None)
+        """Adds one person's approval. Name them if the gate is embedded; a server knows its key.
+
+        `grant` approves later calls like it too. `edit` rejects the request and approves the call
+        with all of these arguments instead. `overruns` are the budgets that the person has seen
+        it overrun.
+        """
+        body = {
+            "grant": None if grant is False else {} if grant is True else grant,
+            "with": None if edit is None else _text(edit),
+            "overruns": _names(overruns),
+        }
+        given = {name: value for name, value in body.items() if value not in (None, [])}
+        return Decision(self._answer("approve", intent_id, approver, groups, given))
 
     def reject(
         self,
@@ -134,7 +159,42 @@ class Gate:
         groups: Collection[str] = (),
     ) -> Decision:
         """Ends a request. The agent is told `reason`."""
-        return self._connection.answer(intent_id, approver, _names(groups), reason)
+        return Decision(self._answer("reject", intent_id, approver, groups, {"reason": reason}))
+
+    def approve_all(
+        self, ids: Collection[str], *, approver: str | None = None, groups: Collection[str] = ()
+    ) -> list[dict[str, Any]]:
+        """Approves several requests. Each item has an `intent_id`, and a `decision` or `error`."""
+        body = {"ids": _names(ids)}
+        return list(json.loads(self._answer("approve_all", "", approver, groups, body)))
+
+    def reject_all(
+        self,
+        ids: Collection[str],
+        reason: str = "",
+        *,
+        approver: str | None = None,
+        groups: Collection[str] = (),
+    ) -> list[dict[str, Any]]:
+        """Ends several requests, and answers as `approve_all` does."""
+        body = {"ids": _names(ids), "reason": reason}
+        return list(json.loads(self._answer("reject_all", "", approver, groups, body)))
+
+    def intent(self, intent_id: str) -> dict[str, Any]:
+        """One intent, as the HTTP API shows it."""
+        return dict(self._send("intent", intent_id))
+
+    def withdraw(self, intent_id: str) -> None:
+        """Takes back an open intent that this caller asked for."""
+        self._send("withdraw", intent_id)
+
+    def grants(self) -> list[dict[str, Any]]:
+        """The live grants, oldest first."""
+        return self._all("grants")
+
+    def revoke_grant(self, grant_id: str) -> None:
+        """Ends a grant."""
+        self._send("revoke_grant", grant_id)
 
     def settle(
         self, intent_id: str, outcome: Literal["done", "failed"], *, result: object = None
@@ -252,6 +312,12 @@ class Gate:
         caller = (user, agent, held, dict(attributes) if attributes else None, task_id)
         return self._connection.submit(operation, (tool, _text(args), target), caller, ttl, attempt)
 
+    def _answer(
+        self, operation: str, id: str, approver: str | None, groups: Collection[str], body: object
+    ) -> str:
+        connection = self._connection.answering_as(approver, _names(groups))
+        return connection.send(operation, id, json.dumps(body))
+
     def _all(self, operation: str, **query: str) -> list[dict[str, Any]]:
         pages = [self._send(operation, "", **query)]
         while after := pages[-1].get("next"):
@@ -335,6 +401,12 @@ class AsyncGate:
     redeem = _in_thread(Gate.redeem)
     approve = _in_thread(Gate.approve)
     reject = _in_thread(Gate.reject)
+    approve_all = _in_thread(Gate.approve_all)
+    reject_all = _in_thread(Gate.reject_all)
+    intent = _in_thread(Gate.intent)
+    withdraw = _in_thread(Gate.withdraw)
+    grants = _in_thread(Gate.grants)
+    revoke_grant = _in_thread(Gate.revoke_grant)
     settle = _in_thread(Gate.settle)
     begin_task = _in_thread(Gate.begin_task)
     say = _in_thread(Gate.say)

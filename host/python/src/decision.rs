@@ -7,7 +7,7 @@ use pyo3::types::IntoPyDict;
 use crate::raise;
 
 /// Each is `None` where it does not apply.
-const OPTIONAL: &str = "field rule entry risk intent_id token expires_at approval_url args_hash policy_version arguments arguments_text";
+const OPTIONAL: &str = "field rule entry risk intent_id grant_id replacement token expires_at approval_url args_hash policy_version arguments arguments_text";
 
 /// The gate's answer. It is true only for an allow.
 #[pyclass(frozen, module = "oncegate")]

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use oncegate::{Approver, Code, Error, Gate, Identity, PolicySource, Role, Settings};
-use oncegate_api::wire::{Arguments, CallRequest, Nothing, RedeemRequest, Rejection};
+use oncegate_api::wire::{Arguments, CallRequest, Nothing, RedeemRequest};
 use oncegate_api::{self as api, Operation};
 use pyo3::prelude::*;
 
@@ -30,7 +30,6 @@ mod _native {
 #[pyclass(frozen)]
 struct Connection {
     way: api::Connection,
-    embedded: Option<Gate>,
 }
 
 /// A tool, its arguments and its target.
@@ -68,7 +67,7 @@ impl Connection {
     fn connect(url: &str, key: &str, timeout: f64) -> PyResult<Self> {
         let patience = Duration::try_from_secs_f64(timeout).map_err(raise)?;
         let way = api::Connection::remote(url, key, patience).map_err(raise)?;
-        Ok(Self { way, embedded: None })
+        Ok(Self { way })
     }
 
     fn submit(
@@ -124,31 +123,9 @@ impl Connection {
         self.decide::<api::Collect>(py, id, Nothing {})
     }
 
-    /// Approves or, with a reason, rejects.
-    fn answer(
-        &self,
-        py: Python<'_>,
-        id: &str,
-        approver: Option<String>,
-        groups: Vec<String>,
-        reason: Option<String>,
-    ) -> PyResult<Decision> {
+    fn answering_as(&self, approver: Option<String>, groups: Vec<String>) -> PyResult<Self> {
         let approver = approver.map(|name| Approver::new(name).groups(groups));
-        let intent = || id.parse().map_err(|_| Error::NotFound("no intent has that id".into()));
-        let misfit = |message: &str| Err(Error::Invalid(message.into()));
-        let answer = py.detach(|| match (&self.embedded, approver, reason) {
-            (Some(gate), Some(approver), None) => gate.approve(intent()?, &approver),
-            (Some(gate), Some(approver), Some(reason)) => {
-                gate.reject(intent()?, &approver, &reason)
-            }
-            (Some(_), None, _) => misfit("say who answers, with `approver=`"),
-            (None, Some(_), _) => {
-                misfit("a server knows an approver by their key; leave out `approver=`")
-            }
-            (None, None, None) => self.way.send::<api::Approve>(id, Nothing {}),
-            (None, None, Some(reason)) => self.way.send::<api::Reject>(id, Rejection { reason }),
-        });
-        answer.map(Decision).map_err(raise)
+        Ok(Self { way: self.way.answering_as(approver, "`approver=`").map_err(raise)? })
     }
 
     /// Returns why the result vouches for less than it might, if it does.
@@ -163,7 +140,7 @@ impl Connection {
         Ok(py.detach(|| self.way.settle(id, outcome, result)).map_err(raise)?.warning)
     }
 
-    /// The operations that decide nothing, as JSON.
+    /// The other operations, as JSON.
     fn send(&self, py: Python<'_>, operation: &str, id: &str, input: &str) -> PyResult<String> {
         py.detach(|| match operation {
             "begin_task" => self.send_json::<api::BeginTask>(id, input),
@@ -171,6 +148,14 @@ impl Connection {
             "end_task" => self.send_json::<api::EndTask>(id, input),
             "task" => self.send_json::<api::GetTask>(id, input),
             "tasks" => self.send_json::<api::ListTasks>(id, input),
+            "approve" => self.send_json::<api::Approve>(id, input),
+            "reject" => self.send_json::<api::Reject>(id, input),
+            "approve_all" => self.send_json::<api::ApproveAll>(id, input),
+            "reject_all" => self.send_json::<api::RejectAll>(id, input),
+            "intent" => self.send_json::<api::GetIntent>(id, input),
+            "withdraw" => self.send_json::<api::Withdraw>(id, input),
+            "grants" => self.send_json::<api::ListGrants>(id, input),
+            "revoke_grant" => self.send_json::<api::RevokeGrant>(id, input),
             "revoke" => self.send_json::<api::Revoke>(id, input),
             "revoke_all" => self.send_json::<api::RevokeAll>(id, input),
             "freeze" => self.send_json::<api::Freeze>(id, input),
@@ -186,7 +171,7 @@ impl Connection {
         let identity = Identity::new("python", [Role::Operator]);
         let origin =
             gate.settings().server.public_url.as_deref().map(|url| url.trim_end_matches('/'));
-        Self { way: api::Connection::local(&gate, identity, origin), embedded: Some(gate) }
+        Self { way: api::Connection::local(&gate, identity, origin) }
     }
 
     fn decide<O: Operation<Output = oncegate::Decision>>(

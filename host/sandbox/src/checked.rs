@@ -103,18 +103,23 @@ pub(crate) fn terms(terms: guest::Terms) -> Result<Evaluation, Fault> {
         }
         require(costs.len() <= COUNTERS_MAX, "charges to more than 64 counters")?;
     }
-    let guest::Quorum { count, groups, user_counts } = terms.quorum;
-    require(count > 0, "a quorum of nobody")?;
-    require(groups.len() <= GROUPS_MAX, "more than 256 groups")?;
-    let groups = groups.into_iter().map(name).collect::<Result<_, _>>()?;
     Ok(Evaluation {
         risk: risk(terms.risk),
         summary: cut(terms.summary),
         ask: terms.ask.map(cut),
-        quorum: Quorum { count, groups, user_counts, passkeys: false },
+        quorum: quorum(terms.quorum)?,
         costs,
         conditions: Default::default(),
     })
+}
+
+pub(crate) fn quorum(
+    guest::Quorum { count, groups, user_counts }: guest::Quorum,
+) -> Result<Quorum, Fault> {
+    require(count > 0, "a quorum of nobody")?;
+    require(groups.len() <= GROUPS_MAX, "more than 256 groups")?;
+    let groups = groups.into_iter().map(name).collect::<Result<_, _>>()?;
+    Ok(Quorum { count, groups, user_counts, passkeys: false })
 }
 
 fn risk(risk: guest::Risk) -> Risk {
@@ -139,7 +144,7 @@ fn window(window: guest::Window) -> Result<Window, Fault> {
     Ok(window)
 }
 
-fn decimal(steps: u64, scale: u8) -> Result<Decimal, Fault> {
+pub(crate) fn decimal(steps: u64, scale: u8) -> Result<Decimal, Fault> {
     require(
         steps < STEPS_LIMIT && scale <= SCALE_MAX,
         "an amount beyond 2^53 steps or 12 decimals",

@@ -1,10 +1,10 @@
 //! The same checks as in `checked`, for what version 2 of the contract adds.
 
-use oncegate_core::{Manifest, Risk, TaskRule};
+use oncegate_core::{Manifest, MoneySum, Risk, TaskRule};
 
 use crate::checked::{self, cut, name, require};
 use crate::contract::guest;
-use crate::{Evaluation, Fault, Need, Stop, Verdict};
+use crate::{Evaluation, Fault, Need, Stop, Verdict, checked_approvals};
 
 const CONDITIONS_MAX: usize = 1024;
 const SPELLINGS_MAX: usize = 16;
@@ -21,6 +21,8 @@ pub struct Conditions {
     pub sets_marks: Vec<String>,
     /// The marks after which a person is needed.
     pub asks_after: Vec<String>,
+    /// The money that a grant compares.
+    pub sums: Vec<MoneySum>,
 }
 
 /// One rule that a call met.
@@ -48,6 +50,9 @@ pub(crate) fn loaded(loaded: guest::Loaded, config: &str) -> Result<Manifest, Fa
         require(manifest.tools.contains_key(&tool), "a task rule for a tool that it lacks")?;
         require(manifest.task_rules.insert(tool, rule).is_none(), "two task rules for one tool")?;
     }
+    for rule in loaded.approval_rules {
+        checked_approvals::add_rule(&mut manifest, rule)?;
+    }
     Ok(manifest)
 }
 
@@ -55,9 +60,10 @@ pub(crate) fn outcome(
     outcome: Result<(guest::Terms, guest::Conditions), guest::Objection>,
 ) -> Result<Evaluation, Stop> {
     let (terms, conditions) = outcome.map_err(objection)?;
-    let guest::Conditions { values, mut needs, sets_marks, asks_after, extras: added } = conditions;
+    let guest::Conditions { values, mut needs, sets_marks, asks_after, sums, extras: added } =
+        conditions;
     extras(&added)?;
-    let lengths = [values.len(), needs.len(), sets_marks.len(), asks_after.len()];
+    let lengths = [values.len(), needs.len(), sets_marks.len(), asks_after.len(), sums.len()];
     require(
         lengths.iter().all(|length| *length <= CONDITIONS_MAX),
         "over 1024 conditions of a kind",
@@ -74,6 +80,7 @@ pub(crate) fn outcome(
         needs,
         sets_marks: names(sets_marks)?,
         asks_after: names(asks_after)?,
+        sums: sums.into_iter().map(checked_approvals::sum).collect::<Result<_, _>>()?,
     };
     let mut evaluation = checked::terms(terms)?;
     if !conditions.values.is_empty() {

@@ -31,8 +31,15 @@ pub(crate) struct Exports {
 
 #[derive(Clone, Copy)]
 pub(crate) enum Version {
-    One { evaluate: ComponentExportIndex },
-    Two { decide: ComponentExportIndex, vouch: ComponentExportIndex, explain: ComponentExportIndex },
+    One {
+        evaluate: ComponentExportIndex,
+    },
+    Two {
+        decide: ComponentExportIndex,
+        vouch: ComponentExportIndex,
+        explain: ComponentExportIndex,
+        describe: ComponentExportIndex,
+    },
 }
 
 type Rule<'r> = &'r [u8];
@@ -42,6 +49,7 @@ type Evaluate<'a> = TypedFunc<(Rule<'a>, &'a guest::Call), Answer<guest::Terms>>
 type Decide<'a> =
     TypedFunc<(Rule<'a>, &'a guest::Call, &'a guest::Context), Answer<guest::Decision>>;
 type Vouch<'a> = TypedFunc<(Rule<'a>, &'a guest::Call, &'a str), (Vec<guest::Fact>,)>;
+type Describe<'a> = TypedFunc<(Rule<'a>, &'a str), (Vec<guest::Label>,)>;
 type Explain<'a> =
     TypedFunc<(&'a str, Rule<'a>, &'a guest::Call, &'a guest::Context), (Vec<guest::Check>,)>;
 
@@ -59,6 +67,7 @@ impl Exports {
                 decide: function("decide")?,
                 vouch: function("vouch")?,
                 explain: function("explain")?,
+                describe: function("describe")?,
             },
         };
         let (load, canonicalize) = (function("load")?, function("canonicalize")?);
@@ -77,7 +86,8 @@ impl Exports {
                 Version::One { evaluate } => {
                     let _: Evaluate<'_> = instance.get_typed_func(&mut *store, evaluate)?;
                 }
-                Version::Two { decide, vouch, explain } => {
+                Version::Two { decide, vouch, explain, describe } => {
+                    let _: Describe<'_> = instance.get_typed_func(&mut *store, describe)?;
                     let _: Decide<'_> = instance.get_typed_func(&mut *store, decide)?;
                     let _: Vouch<'_> = instance.get_typed_func(&mut *store, vouch)?;
                     let _: Explain<'_> = instance.get_typed_func(&mut *store, explain)?;

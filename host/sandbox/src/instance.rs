@@ -8,7 +8,8 @@ use crate::contract::{Exports, Version, guest, misfit};
 use crate::limiter::{Limiter, OutOfMemory};
 use crate::room::Slot;
 use crate::{
-    Check, Circumstances, Evaluation, Fact, Fault, LoadError, Module, Stop, checked, checked_tasks,
+    Check, Circumstances, Evaluation, Fact, Fault, Label, LoadError, Module, Stop, checked,
+    checked_approvals, checked_tasks,
 };
 
 const BRIEF_FUEL: u64 = 4_000_000;
@@ -79,6 +80,7 @@ impl<'m> Instance<'m> {
                 answer.map(|manifest| guest::Loaded {
                     manifest,
                     task_rules: Vec::new(),
+                    approval_rules: Vec::new(),
                     extras: Vec::new(),
                 })
             }
@@ -156,6 +158,12 @@ impl<'m> Instance<'m> {
         let Version::Two { explain, .. } = self.exports.version else { return Ok(Vec::new()) };
         let (call, context) = (circumstances.call(tool, arguments), circumstances.context());
         Ok(checked_tasks::checks(self.call(explain, (config, rule, &call, &context))?, config))
+    }
+
+    /// How to show canonical `arguments` to an approver.
+    pub fn describe(&mut self, rule: &[u8], arguments: &str) -> Result<Vec<Label>, Fault> {
+        let Version::Two { describe, .. } = self.exports.version else { return Ok(Vec::new()) };
+        checked_approvals::labels(self.call(describe, (rule, arguments))?)
     }
 
     fn call<Parameters: ComponentNamedList + Lower, Answer: Lift + 'static>(

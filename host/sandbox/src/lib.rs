@@ -3,6 +3,7 @@
 //! Nothing that a guest returns leaves this crate unchecked. This crate is a part of `oncegate`.
 
 mod checked;
+mod checked_approvals;
 mod checked_tasks;
 mod contract;
 mod engine;
@@ -12,6 +13,7 @@ mod room;
 
 use oncegate_core::{Caller, Decimal, Decision, Diagnostic, Quorum, Risk, TaskId, Time};
 
+pub use checked_approvals::Label;
 pub use checked_tasks::{Check, Conditions};
 pub use contract::CONTRACT;
 pub use engine::{Module, Sandbox};

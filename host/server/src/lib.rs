@@ -105,12 +105,11 @@ impl Server {
             site,
             stopping: CancellationToken::new(),
         });
-        let webhooks =
-            settings.webhooks.iter().map(|(name, hook)| webhooks::Sender::new(&app, name, hook));
+
         Ok(Self {
             listener,
             router: router(&app, scope),
-            webhooks: webhooks.collect::<Result<_>>()?,
+            webhooks: webhooks::Sender::all(&app)?,
             watch: if is_whole { watch::PolicyWatch::start(gate, dir)? } else { None },
             app,
         })
@@ -148,7 +147,7 @@ fn router(app: &Arc<App>, scope: Scope) -> axum::Router {
         probes::mount(&mut routes);
         hosted::mount(&mut routes);
     }
-    routes.finish()
+    routes.finish(pages::not_found)
 }
 
 /// Passkeys work on `localhost` but never on an IP address.

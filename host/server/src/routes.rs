@@ -64,12 +64,17 @@ impl<'a> Routes<'a> {
         Self { app, router: Router::new() }
     }
 
-    /// Whatever has not been added is refused.
-    pub(crate) fn finish(self) -> Router {
+    /// Whatever has not been added is refused, and a browser is told so with `page`.
+    pub(crate) fn finish(self, page: fn() -> Answer) -> Router {
         let refuse = |status, detail| {
             async move |request: Request| {
+                let accepted =
+                    request.headers().get(header::ACCEPT).and_then(|value| value.to_str().ok());
+                let is_browser = request.method() == Method::GET
+                    && accepted.is_some_and(|types| types.starts_with("text/html"));
                 drop(Unread(request.into_body()));
-                problem_response(&Problem::new(status, detail))
+                let answer = if is_browser { page() } else { Err(Problem::new(status, detail)) };
+                answer.unwrap_or_else(|problem| problem_response(&problem))
             }
         };
         let no_route = refuse(StatusCode::NOT_FOUND, "there is no such route; see /openapi.json");

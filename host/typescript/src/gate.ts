@@ -1,10 +1,13 @@
 import { Denied, GateError, NothingHappened, Pending } from "./errors.js";
 import { read, write, writeResult } from "./json.js";
 import type {
+  Answered,
   Arguments,
   BegunTask,
   Call,
+  Consent,
   Decision,
+  Grant,
   Guarded,
   Intent,
   NewTask,
@@ -80,9 +83,39 @@ export class Gate {
     }
   }
 
-  /** Adds the approval of the key's holder. */
-  approve(id: string, { signal }: Options = {}): Promise<Decision> {
-    return this.#operate(`${intent(id)}/approve`, {}, signal);
+  /** Adds the approval of the key's holder. After an edit, the answer is about the edited call. */
+  approve(id: string, { signal, edit, ...consent }: Consent = {}): Promise<Decision> {
+    return this.#operate(`${intent(id)}/approve`, { ...consent, with: edit }, signal);
+  }
+
+  /** Approves several requests. Each item has a `decision` or an `error`. */
+  approveAll(ids: string[], { signal }: Options = {}): Promise<Answered[]> {
+    return this.#operate("approve", { ids }, signal);
+  }
+
+  /** Ends several requests. */
+  rejectAll(ids: string[], reason = "", { signal }: Options = {}): Promise<Answered[]> {
+    return this.#operate("reject", { ids, reason }, signal);
+  }
+
+  /** One intent. */
+  intent(id: string, { signal }: Options = {}): Promise<Intent> {
+    return this.#operate(intent(id), undefined, signal);
+  }
+
+  /** Takes back an open intent that this key asked for. */
+  async withdraw(id: string, { signal }: Options = {}): Promise<void> {
+    await this.#operate(`${intent(id)}/withdraw`, {}, signal);
+  }
+
+  /** The live grants, oldest first. */
+  grants({ signal }: Options = {}): Promise<Grant[]> {
+    return this.#all("grants?", signal);
+  }
+
+  /** Ends a grant. */
+  revokeGrant(id: string, { signal }: Options = {}): Promise<Grant> {
+    return this.#operate(`grants/${encodeURIComponent(id)}/revoke`, {}, signal);
   }
 
   /** Ends a request. The agent is told `reason`. */
@@ -198,7 +231,7 @@ export class Gate {
     let decision = await this.authorize(tool, args, caller);
     if (decision.decision === "pending") onPending?.(decision);
     while (wait && decision.decision === "pending") {
-      // An executor may not collect, and `check` writes nothing. It names only an intent that waits.
+      // `check` writes nothing, and also notices a grant that covers the call. It names only an intent that waits.
       do await pause(caller.signal);
       while (isWaiting(await this.check(tool, args, caller)));
       const awaited = decision.intent_id;

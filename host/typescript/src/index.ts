@@ -3,4 +3,4 @@
 export { LosslessNumber } from "lossless-json";
 export { Denied, GateError, NothingHappened, NotRun, Pending } from "./errors.js";
 export { Gate } from "./gate.js";
-export type { BegunTask, Caller, Decision, Guarded, Intent, NewTask, Options, Task } from "./types.js";
+export type { Answered, BegunTask, Caller, Consent, Decision, Grant, Guarded, Intent, NewTask, Options, Task } from "./types.js";

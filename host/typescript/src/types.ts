@@ -5,6 +5,8 @@ type Body<Name extends "Authorize" | "Redeem" | "BeginTask"> = operations[Name][
 /** The gate's answer. Only `decision === "allow"` from `redeem` or `authorize` lets a call run. */
 export type Decision = components["schemas"]["Decision"];
 export type Intent = components["schemas"]["Intent"];
+export type Answered = components["schemas"]["Answered"];
+export type Grant = components["schemas"]["Grant"];
 export type Task = components["schemas"]["Task"];
 /** A task with its key, which is an agent's credential for this task alone. */
 export type BegunTask = components["schemas"]["BegunTask"];
@@ -20,6 +22,16 @@ export type Arguments = object | string | null;
 
 export interface Options {
   signal?: AbortSignal;
+}
+
+/** What an approver agrees to besides the call as it was asked. */
+export interface Consent extends Options {
+  /** Later calls like it too. `{}` is the most that the policy offers. */
+  grant?: { seconds?: number; calls?: number };
+  /** Rejects the request, and approves the call with all of these arguments instead. */
+  edit?: object | string;
+  /** The budgets that the person has been shown that the call may overrun. */
+  overruns?: string[];
 }
 
 /** Who calls. Take it from the application's session, never from the model. */

@@ -4,6 +4,7 @@
 //! and export `Rules<YourType>`.
 
 mod config;
+mod labels;
 mod rule;
 mod summary;
 mod vouching;
@@ -11,8 +12,8 @@ mod vouching;
 use std::marker::PhantomData;
 
 use oncegate_guest::{
-    Call, Check, Conditions, Context, Diagnostic, Fact, Manifest, Object, Policy, Refusal,
-    TaskRule, Terms, Value,
+    ApprovalRule, Call, Check, Conditions, Context, Diagnostic, Fact, Label, Manifest, Object,
+    Policy, Quorum, Refusal, TaskRule, Terms, Value,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -96,6 +97,17 @@ impl<E: Extension> Policy for Rules<E> {
 
     fn task_rule((rule, _): &Self::Rule) -> TaskRule {
         rule.task_rule.clone()
+    }
+
+    fn approval_rule((rule, _): &Self::Rule) -> ApprovalRule {
+        let mut approval = ApprovalRule::default();
+        approval.quorum = Some(rule.quorum.clone()).filter(|quorum| *quorum != Quorum::default());
+        approval.grant.clone_from(&rule.grant);
+        approval
+    }
+
+    fn describe((rule, _): &Self::Rule, arguments: &Object<'_>) -> Vec<Label> {
+        labels::labels(rule, arguments)
     }
 
     fn vouch((rule, _): &Self::Rule, _: &Call, result: &Value<'_>) -> Vec<Fact> {

@@ -3,8 +3,8 @@
 use oncegate_guest::field::{Fields, Payment, Stated};
 use oncegate_guest::money::{DECIMALS_MAX, Decimals, STEPS_LIMIT};
 use oncegate_guest::{
-    Amount, Call, Charge, Conditions, Context, Object, Overrun, Owner, Quorum, Refusal, Risk,
-    TaskRule, Terms, Verdict,
+    Amount, Call, Charge, Conditions, Context, GrantOffer, Object, Overrun, Owner, Quorum, Refusal,
+    Risk, TaskRule, Terms, Verdict,
 };
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +14,8 @@ use crate::summary::Summary;
 #[derive(Serialize, Deserialize)]
 pub struct Rule {
     pub(crate) fields: Fields,
+    /// For each of those, its place among them as they are written.
+    pub(crate) written_order: Vec<usize>,
     /// Arguments that are dropped before anything else.
     pub(crate) ignore: Vec<String>,
     /// Some field is `ordered`.
@@ -21,6 +23,7 @@ pub struct Rule {
     pub(crate) risk: Risk,
     pub(crate) summary: Summary,
     pub(crate) quorum: Quorum,
+    pub(crate) grant: Option<GrantOffer>,
     /// Each budget that the tool or one of its fields charges.
     pub(crate) budgets: Vec<BudgetRule>,
     /// Those of them that count its calls.
@@ -70,7 +73,8 @@ impl Rule {
         conditions: &mut Conditions,
         extend: impl FnOnce(&mut Terms) -> Result<(), Refusal>,
     ) -> Result<Terms, Refusal> {
-        let mut terms = Terms::new(self.risk, self.summary.render(occasion.arguments));
+        let mut terms =
+            Terms::new(self.risk, self.summary.render(&self.fields, occasion.arguments));
         terms.quorum = self.quorum.clone();
         let fields = self.fields.with_stated(occasion.call, conditions)?;
         let costs = fields.evaluate_in(occasion.arguments, &mut terms, conditions)?;
@@ -79,6 +83,9 @@ impl Rule {
         }
         conditions.sets_marks.clone_from(&self.task_rule.marks);
         conditions.asks_after.clone_from(&self.ask_after);
+        if self.grant.is_some() {
+            conditions.sums = self.fields.sums(occasion.arguments);
+        }
 
         let counters = self.budgets.iter().map(|budget| budget.counter(occasion, conditions));
         let counters = counters.collect::<Result<Vec<_>, _>>()?;

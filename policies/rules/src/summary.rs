@@ -1,7 +1,7 @@
 //! A tool's `summary`: a heading with `{field}` placeholders.
 
-use oncegate_guest::field::{Field, Fields, Kind};
-use oncegate_guest::{Diagnostic, Object, Value, closest};
+use oncegate_guest::field::{Field, Fields, Kind, Notation};
+use oncegate_guest::{Amount, Diagnostic, Object, Value, closest};
 use serde::{Deserialize, Serialize};
 
 /// A heading is short; approvers see each argument in full beneath it.
@@ -16,6 +16,8 @@ enum Part {
     Text(String),
     /// A field's name, and those of the members inside it.
     Value(Vec<String>),
+    /// The same, for money that is written in minor units.
+    MinorUnits(Vec<String>),
     Secret,
 }
 
@@ -49,17 +51,26 @@ impl Summary {
         self.0.iter().any(|part| matches!(part, Part::Secret))
     }
 
-    pub(crate) fn render(&self, arguments: &Object<'_>) -> String {
+    pub(crate) fn render(&self, fields: &Fields, arguments: &Object<'_>) -> String {
         let mut summary = String::with_capacity(96);
+        let mut units = Vec::new();
         for part in &self.0 {
             match part {
                 Part::Text(text) => summary.push_str(text),
                 Part::Secret => summary.push_str("[secret]"),
-                Part::Value(path) => match find(arguments, path) {
+                Part::MinorUnits(path) if let Some(amount) = amount_at(fields, arguments, path) => {
+                    summary.push_str(&amount.to_string());
+                    units.push(amount.unit);
+                }
+                Part::Value(path) | Part::MinorUnits(path) => match find(arguments, path) {
                     Some(value) => push_cut(&mut summary, &value.to_plain_text(), VALUE_CHARS_MAX),
                     None => summary.push_str("(none)"),
                 },
             }
+        }
+        // The author has most likely named the currency too.
+        for unit in units {
+            summary = summary.replace(&format!(" {unit} {unit}"), &format!(" {unit}"));
         }
         let mut cut = String::new();
         push_cut(&mut cut, &summary, SUMMARY_CHARS_MAX);
@@ -72,11 +83,15 @@ fn placeholder(name: &str, mut fields: &Fields) -> Result<Part, Diagnostic> {
         Some(_) => vec![name],
         None => name.split('.').collect(),
     };
-    let mut secret = false;
+    let (mut secret, mut is_minor) = (false, false);
     for (index, step) in path.iter().enumerate() {
         let is_last = index + 1 == path.len();
         match fields.get(step) {
-            Some(field) if is_last => secret |= field.holds_secret(),
+            Some(field) if is_last => {
+                secret |= field.holds_secret();
+                is_minor =
+                    matches!(&field.kind, Kind::Money(money) if money.notation == Notation::Minor);
+            }
             Some(field @ Field { kind: Kind::Object(inner), .. }) => {
                 secret |= field.secret;
                 fields = inner;
@@ -91,7 +106,17 @@ fn placeholder(name: &str, mut fields: &Fields) -> Result<Part, Diagnostic> {
             }
         }
     }
-    Ok(if secret { Part::Secret } else { Part::Value(path.into_iter().map(Into::into).collect()) })
+    let path = path.into_iter().map(Into::into).collect();
+    Ok(match (secret, is_minor) {
+        (true, _) => Part::Secret,
+        (false, true) => Part::MinorUnits(path),
+        (false, false) => Part::Value(path),
+    })
+}
+
+fn amount_at(fields: &Fields, arguments: &Object<'_>, path: &[String]) -> Option<Amount> {
+    let place = path.join(".");
+    fields.money_values(arguments).into_iter().find(|value| value.field == place)?.amount
 }
 
 fn find<'v, 'a>(arguments: &'v Object<'a>, path: &[String]) -> Option<&'v Value<'a>> {

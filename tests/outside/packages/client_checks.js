@@ -111,3 +111,20 @@ test("a guarded function's return value vouches in its task", async () => {
   assert.equal((await gate.endTask(task)).state, "ended");
   assert.equal((await gate.task(task)).facts, 0);
 });
+
+test("one answer covers many calls, later calls or an edit", async () => {
+  const payment = (to, amount) => ({ to: `${to}@example.com`, amount });
+  const ask = (to, amount = 900) => gate.authorize("pay", payment(to, amount), as("p"));
+  const ids = [];
+  for (const to of "abcde") ids.push((await ask(to)).intent_id);
+  assert.equal((await gate.approveAll([ids[0]]))[0].decision.code, "APPROVED_BY_HUMAN");
+  assert.match((await gate.rejectAll([ids[0], ids[1]], "No"))[0].error, /is approved/);
+  await gate.approve(ids[2], { grant: { calls: 2 } });
+  assert.equal((await ask("c", 1)).grant_id, ids[2]);
+  assert.equal((await gate.grants())[0].calls_left, 1);
+  await gate.revokeGrant(ids[2]);
+  await gate.approve(ids[3], { edit: payment("d", 18) });
+  assert.deepEqual((await ask("d")).replacement.arguments, payment("d", 18));
+  await gate.withdraw(ids[4]);
+  assert.equal((await gate.intent(ids[4])).state, "revoked");
+});

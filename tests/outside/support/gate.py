@@ -43,6 +43,17 @@ resource = "mail"
 risk = "medium"
 fields.to = { type = "email", ask_unless_vouched = "address" }
 """
+PAY = """
+[tools.pay]
+action = "send"
+resource = "money"
+risk = "high"
+summary = "Pay {amount} USD to {to}"
+grant = { same = ["to"], for = "1h", calls = 5 }
+fields.note = { type = "text", optional = true }
+fields.amount = { type = "money", currency = "USD", as = "minor", max_per_call = "500 USD" }
+fields.to = "email"
+"""
 LOGIN = """
 [tools.login]
 action = "write"
@@ -61,6 +72,11 @@ def environment(**more):
 def refund(amount, order="0018", **more):
     arguments = {"order_id": order, "amount": amount, "currency": "CNY"}
     return {"tool": "create_refund", "arguments": arguments, **more}
+
+
+def pay(dollars, to="kim", **more):
+    arguments = {"to": f"{to}@example.com", "amount": dollars * 100, **more}
+    return {"tool": "pay", "arguments": arguments}
 
 
 def free_port():

@@ -17,6 +17,10 @@ SIGN = """async ({ fresh, rp_id }) => (await navigator.credentials.get({
   publicKey: PublicKeyCredential.parseRequestOptionsFromJSON(
     { challenge: fresh.challenge, rpId: rp_id, userVerification: "required" }),
 })).toJSON()"""
+POST = """async ([url, body]) => {
+  const response = await fetch(url, { method: "POST", body });
+  return [response.status, await response.json()];
+}"""
 
 
 class Person:
@@ -38,7 +42,7 @@ class Person:
         return self.page
 
     def enrol(self, invitation):
-        self.origin = "http://" + urlsplit(invitation).netloc
+        self.origin = "{}://{}".format(*urlsplit(invitation))
         self.open(invitation).get_by_role("button", name="Create passkey").click()
         expect(self.page.get_by_role("heading")).to_have_text("Inbox")
         return self
@@ -52,13 +56,14 @@ class Person:
         return {"Cookie": f"{cookie['name']}={cookie['value']}", "Origin": self.origin}
 
     def post(self, action, body):
-        url, origin = f"{self.origin}/ui/{action}", {"Origin": self.origin}
-        response = self.page.request.post(url, data=json.dumps(body), headers=origin)
-        return response.status, response.json()
+        return tuple(self.page.evaluate(POST, [f"/ui/{action}", json.dumps(body)]))
 
     def sign(self, request):
         """What the page would post to approve `request`."""
         asked = {"to": "approve", "id": request["intent_id"], "args_hash": request["args_hash"]}
+        return self.sign_for(asked)
+
+    def sign_for(self, asked):
         challenge = self.post("challenge", asked)[1]
         credential = self.page.evaluate(SIGN, challenge)
         assertion = {

@@ -63,7 +63,9 @@ fn relay(gate: TcpStream, database: TcpStream, armed: &Armed) {
     let (armed, is_muted) = (armed.clone(), Arc::new(AtomicBool::new(false)));
     let mute = is_muted.clone();
     carry(&gate, &database, move |bytes| {
-        let is_commit = has(bytes, b"COMMIT\0") || has(bytes, b"EVALSHA");
+        // Redis also reads with scripts, but none of those touches the version.
+        let is_commit = has(bytes, b"COMMIT\0")
+            || (has(bytes, b"EVALSHA") && has(bytes, b"{oncegate}:version"));
         let fault = armed.lock().unwrap().take_if(|_| is_commit);
         mute.fetch_or(fault.is_some(), Ordering::SeqCst);
         (fault != Some(Fault::CommitFails)).then_some(true)

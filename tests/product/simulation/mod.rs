@@ -2,6 +2,7 @@
 //! model does. `SIMULATION_SEEDS=0..2000` is a million operations.
 
 mod faults;
+mod grants;
 mod model;
 mod tasks;
 

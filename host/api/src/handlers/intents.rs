@@ -5,23 +5,44 @@ use oncegate::{Decision, Error, Identity, IntentId, Outcome, Result, Revocation,
 
 use super::paging::page_size;
 use crate::context::Context;
-use crate::wire::{IntentQuery, Nothing, Owner, Page, Rejection, Revoked, Settlement};
+use crate::wire::{IntentQuery, Nothing, Owner, Page, Revoked, Settlement};
 
 const STATES: &str = "pending approved issued spent done failed rejected expired revoked void";
 
 pub(crate) fn collect(context: &Context, id: &str) -> Result<Decision> {
     Ok(context.with_link(match context.identity.agent() {
         Some(caller) => context.gate.collect_for(intent_id(id)?, &caller)?,
+        // An executor spends with `authorize`, so it needs no token.
+        None if context.identity.has(&[Role::Executor])
+            && !context.identity.has(&[Role::Issuer]) =>
+        {
+            context.gate.standing(own_intent(context, id)?)?
+        }
         None => context.gate.collect(intent_id(id)?)?,
     }))
 }
 
-pub(crate) fn approve(context: &Context, id: &str, _: Nothing) -> Result<Decision> {
-    Ok(context.with_link(context.gate.approve(intent_id(id)?, &(&*context.identity).into())?))
+pub(crate) fn withdraw(context: &Context, id: &str, _: Nothing) -> Result<Revoked> {
+    let id = own_intent(context, id)?;
+    context.gate.withdraw(id).map(|()| Revoked { revoked: vec![id] })
 }
 
-pub(crate) fn reject(context: &Context, id: &str, rejection: Rejection) -> Result<Decision> {
-    context.gate.reject(intent_id(id)?, &(&*context.identity).into(), &rejection.reason)
+/// An operator counts as having asked for any.
+fn own_intent(context: &Context, id: &str) -> Result<IntentId> {
+    let identity = &context.identity;
+    let mut filter = visible_to(identity);
+    if !identity.has(&[Role::Agent, Role::Operator]) {
+        (filter.approver, filter.filed_by) = (None, Some(identity.name.clone()));
+    }
+    Ok(context.gate.intent_among(&filter, intent_id(id)?)?.intent_id)
+}
+
+/// Other people's spending is not for agents and executors to see.
+fn add_forecasts(context: &Context, intents: &mut [Intent]) -> Result<()> {
+    match context.identity.has(&[Role::Approver, Role::Operator, Role::Auditor]) {
+        true => context.gate.add_forecasts(intents),
+        false => Ok(()),
+    }
 }
 
 pub(crate) fn settle(context: &Context, id: &str, settlement: Settlement) -> Result<Intent> {
@@ -48,7 +69,8 @@ pub(crate) fn revoke_all(context: &Context, _: &str, owner: Owner) -> Result<Rev
 }
 
 pub(crate) fn get(context: &Context, id: &str, _: Nothing) -> Result<Intent> {
-    context.gate.intent_among(&visible_to(&context.identity), intent_id(id)?)
+    let mut intent = context.gate.intent_among(&visible_to(&context.identity), intent_id(id)?)?;
+    add_forecasts(context, std::slice::from_mut(&mut intent)).map(|()| intent)
 }
 
 pub(crate) fn list(context: &Context, _: &str, query: IntentQuery) -> Result<Page<Intent>> {
@@ -65,11 +87,16 @@ pub(crate) fn list(context: &Context, _: &str, query: IntentQuery) -> Result<Pag
             _ => {}
         }
     }
-    let (items, next) = context.gate.intent_page(&filter, query.after, page_size(query.limit))?;
+    let (mut items, next) =
+        context.gate.intent_page(&filter, query.after, page_size(query.limit))?;
+    if filter.state.as_deref() == Some("pending") {
+        add_forecasts(context, &mut items)?;
+    }
     Ok(Page { items, next: next.map(|id| id.to_string()) })
 }
 
-/// An agent sees its own intents, and an approver those in which they have a say.
+/// An agent sees its own intents, an executor or an issuer the requests that it filed, and an approver
+/// those in which they have a say.
 pub fn visible_to(identity: &Identity) -> IntentFilter {
     let mut filter = IntentFilter::default();
     match identity.agent() {
@@ -78,7 +105,12 @@ pub fn visible_to(identity: &Identity) -> IntentFilter {
                 (Some(caller.user), Some(caller.agent), identity.task)
         }
         None if identity.has(&[Role::Operator, Role::Auditor]) => {}
-        None => filter.approver = Some(identity.into()),
+        None => {
+            filter.approver = identity.has(&[Role::Approver]).then(|| identity.into());
+            let has_filed =
+                identity.has(&[Role::Executor, Role::Issuer]) || filter.approver.is_none();
+            filter.filed_by = has_filed.then(|| identity.name.clone());
+        }
     }
     filter
 }

@@ -60,10 +60,13 @@ pub(crate) enum PersonCommand {
         /// A group that they are in
         #[arg(long = "group", value_name = "GROUP")]
         groups: Vec<String>,
+        /// Keep the groups and roles that they have now, besides those that are given
+        #[arg(long, visible_alias = "keep-groups")]
+        keep: bool,
     },
     /// List the people who have been invited
     List,
-    /// Remove a person, with their passkeys
+    /// Remove a person, with their passkeys, own keys, grants and unspent approvals
     Remove {
         /// Their name
         name: String,
@@ -137,10 +140,27 @@ pub(crate) fn keys(gate: &Connection, command: &KeyCommand, out: Output) -> Resu
 
 pub(crate) fn people(gate: &Connection, command: &PersonCommand, out: Output) -> Result<Status> {
     match command {
-        PersonCommand::Invite { name, roles, groups } => {
+        PersonCommand::Invite { name, roles, groups, keep } => {
             let mut identity = Identity::new(name, roles.clone());
             identity.groups.clone_from(groups);
+            if *keep {
+                add_what_they_have(gate, &mut identity)?;
+            }
             let invitation = gate.send::<api::Invite>("", identity)?;
+            let dropped = Vec::from_iter(
+                invitation
+                    .dropped_groups
+                    .iter()
+                    .map(|group| format!("the group {group}"))
+                    .chain(invitation.dropped_roles.iter().map(|role| format!("the role {role}"))),
+            );
+            if !dropped.is_empty() {
+                note(&format!(
+                    "warning: {name} no longer has {}; invite them again with those, and next time add --keep",
+                    dropped.join(", ")
+                ));
+                super::state::warn_of_short_quorums(gate);
+            }
             out.show(&invitation, || {
                 note(&format!("this link works once, until {:.0}:", invitation.expires_at));
                 vec![invitation.url.clone().unwrap_or_else(|| {
@@ -163,6 +183,7 @@ pub(crate) fn people(gate: &Connection, command: &PersonCommand, out: Output) ->
         }
         PersonCommand::Remove { name } => {
             let removed = gate.send::<api::RemovePerson>(name, Nothing {})?;
+            super::state::warn_of_short_quorums(gate);
             out.show(&removed, || vec![format!("removed {}", removed.identity.name)])
         }
     }
@@ -186,6 +207,19 @@ pub(crate) fn signing_keys(
                 vec![format!("retired {key_id}")]
             }),
     }
+}
+
+fn add_what_they_have(gate: &Connection, identity: &mut Identity) -> Result<()> {
+    let name = identity.name.trim().to_lowercase();
+    let people = gate.send::<api::ListPeople>("", Nothing {})?;
+    if let Some(known) =
+        people.into_iter().find(|person| person.identity.name.trim().to_lowercase() == name)
+    {
+        identity.roles.extend(known.identity.roles);
+        identity.groups.retain(|group| !known.identity.groups.contains(group));
+        identity.groups.extend(known.identity.groups);
+    }
+    Ok(())
 }
 
 /// An option that the key's roles do nothing with must not look like a limit.

@@ -1,44 +1,38 @@
 //! The commands about intents that already exist.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clap::{Args, Subcommand, ValueEnum};
-use oncegate::view::Intent;
-use oncegate::{Approver, Error, IntentId, Outcome, RESULT_BYTES_MAX};
+use oncegate::view::{Forecast, Intent};
+use oncegate::{Error, GrantOffer, Outcome, Overrun, RESULT_BYTES_MAX};
 use oncegate_api::{self as api, wire};
-use wire::{IntentQuery, Nothing, Owner, Rejection};
+use wire::{Nothing, Owner};
 
+use super::ids::Id;
 use crate::options::{GlobalOptions, text_or_file};
 
 use crate::output::{Output, Status, count, details, note, text};
 
 #[derive(Subcommand)]
 pub(crate) enum IntentCommand {
-    /// List the requests that wait for a person
-    Pending,
     /// Show one intent
     Show {
-        /// The intent's id
-        id: IntentId,
+        /// The intent's id, or the start of it
+        id: Id,
     },
-    /// Add one person's approval
-    Approve(Answer),
-    /// End a request
-    Reject {
-        #[command(flatten)]
-        answer: Answer,
-        /// What to tell the agent
-        #[arg(long, default_value = "")]
-        reason: String,
+    /// Take back an open intent that you asked for
+    Withdraw {
+        /// The intent's id, or the start of it
+        id: Id,
     },
     /// Get an intent's state and, once it is approved, its token
     Collect {
-        /// The intent's id
-        id: IntentId,
+        /// The intent's id, or the start of it
+        id: Id,
     },
     /// Record what came of a call; only `failed` returns its charge
     Settle {
-        /// The intent's id
-        id: IntentId,
+        /// The intent's id, or the start of it
+        id: Id,
         /// The first outcome is final
         outcome: Settlement,
         /// With `done`, what the tool returned, which may vouch in its task: JSON, @FILE, or - for standard input
@@ -47,18 +41,6 @@ pub(crate) enum IntentCommand {
     },
     /// Void one intent, or all that are open for a user or an agent
     Revoke(Revoke),
-}
-
-#[derive(Args)]
-pub(crate) struct Answer {
-    /// The intent's id
-    id: IntentId,
-    /// The person who answers; with --server, the key says who
-    #[arg(long = "as", value_name = "NAME")]
-    name: Option<String>,
-    /// A group that they are in
-    #[arg(long = "group", value_name = "GROUP", requires = "name")]
-    groups: Vec<String>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -72,8 +54,8 @@ pub(crate) enum Settlement {
 #[derive(Args)]
 #[group(required = true, multiple = false)]
 pub(crate) struct Revoke {
-    /// The intent's id
-    id: Option<IntentId>,
+    /// The intent's id, or the start of it
+    id: Option<Id>,
     /// All of this user's
     #[arg(long)]
     user: Option<String>,
@@ -86,46 +68,19 @@ pub(crate) struct Revoke {
 }
 
 pub(crate) fn run(options: &GlobalOptions, command: &IntentCommand, out: Output) -> Result<Status> {
-    // A recorded answer is a success, whatever it makes of the intent.
-    let recorded = |decision| out.decision(&decision).map(|_| Status::Success);
+    let gate = options.connect()?;
+    let find = |id: &Id| id.intent(&gate).map(|id| id.to_string());
     match command {
-        IntentCommand::Pending => {
-            let gate = options.connect()?;
-            let intents = super::all_pages(|after| {
-                let (state, after) = (Some("pending".into()), after.and_then(|id| id.parse().ok()));
-                gate.send::<api::ListIntents>(
-                    "",
-                    IntentQuery { state, after, ..IntentQuery::default() },
-                )
-            })?;
-            out.show(&intents, || {
-                let waiting = format!("{} waiting", count(intents.len(), "request"));
-                intents
-                    .iter()
-                    .flat_map(|i| [describe(i), vec![String::new()]].concat())
-                    .chain([waiting])
-                    .collect()
-            })
-        }
         IntentCommand::Show { id } => {
-            let intent = options.connect()?.send::<api::GetIntent>(&id.to_string(), Nothing {})?;
+            let intent = gate.send::<api::GetIntent>(&find(id)?, Nothing {})?;
             out.show(&intent, || describe(&intent))
         }
-        IntentCommand::Approve(answer) => recorded(match answer.local_approver(options)? {
-            Some(approver) => options.open()?.approve(answer.id, &approver)?,
-            None => options.connect()?.send::<api::Approve>(&answer.id.to_string(), Nothing {})?,
-        }),
-        IntentCommand::Reject { answer, reason } => {
-            recorded(match answer.local_approver(options)? {
-                Some(approver) => options.open()?.reject(answer.id, &approver, reason)?,
-                None => options.connect()?.send::<api::Reject>(
-                    &answer.id.to_string(),
-                    Rejection { reason: reason.clone() },
-                )?,
-            })
+        IntentCommand::Withdraw { id } => {
+            let withdrawn = gate.send::<api::Withdraw>(&find(id)?, Nothing {})?;
+            out.show(&withdrawn, || vec!["withdrawn".into()])
         }
         IntentCommand::Collect { id } => {
-            out.decision(&options.connect()?.send::<api::Collect>(&id.to_string(), Nothing {})?)
+            out.decision(&gate.send::<api::Collect>(&find(id)?, Nothing {})?)
         }
         IntentCommand::Settle { id, outcome, result } => {
             let (outcome, charge) = match outcome {
@@ -133,7 +88,7 @@ pub(crate) fn run(options: &GlobalOptions, command: &IntentCommand, out: Output)
                 Settlement::Failed => (Outcome::Failed, "is returned"),
             };
             let result = result.as_deref().map(read_result).transpose()?;
-            let settled = options.connect()?.settle(&id.to_string(), outcome, result.as_deref())?;
+            let settled = gate.settle(&find(id)?, outcome, result.as_deref())?;
             settled.warning.iter().for_each(|warning| note(&format!("warning: {warning}")));
             let vouched = settled.vouched.filter(|vouched| *vouched > 0);
             let vouched = vouched
@@ -147,8 +102,8 @@ pub(crate) fn run(options: &GlobalOptions, command: &IntentCommand, out: Output)
         }
         IntentCommand::Revoke(Revoke { id, user, agent, all }) => {
             let revoked = match id {
-                Some(id) => options.connect()?.send::<api::Revoke>(&id.to_string(), Nothing {})?,
-                None => options.connect()?.send::<api::RevokeAll>(
+                Some(id) => gate.send::<api::Revoke>(&find(id)?, Nothing {})?,
+                None => gate.send::<api::RevokeAll>(
                     "",
                     Owner { user: user.clone(), agent: agent.clone(), all: *all },
                 )?,
@@ -174,19 +129,51 @@ fn read_result(argument: &str) -> oncegate::Result<String> {
     }
 }
 
-impl Answer {
-    /// `None` for a server, which knows an approver by their key.
-    fn local_approver(&self, options: &GlobalOptions) -> Result<Option<Approver>> {
-        match (&self.name, &options.server) {
-            (Some(name), None) => Ok(Some(Approver::new(name).groups(&self.groups))),
-            (None, Some(_)) => Ok(None),
-            (Some(_), Some(_)) => bail!("a server knows an approver by their key; leave out --as"),
-            (None, None) => bail!("say who answers, with --as NAME"),
-        }
-    }
+fn forecast(Forecast { budget, unit, promised, before, after, overrun, .. }: &Forecast) -> String {
+    let others = if promised.is_zero() {
+        String::new()
+    } else {
+        format!(", counting {promised} that is approved and has not run")
+    };
+    let fate = match (after.is_sign_negative(), overrun) {
+        (false, _) => "",
+        (true, Overrun::Ask) => ": OVER ITS LIMIT",
+        (true, Overrun::Deny) => ": OVER ITS LIMIT, which refuses calls",
+    };
+    format!("{budget} goes from {before} to {after} {unit}{others}{fate}")
 }
 
-fn describe(intent: &Intent) -> Vec<String> {
+fn offer(intent: &Intent) -> Option<String> {
+    let GrantOffer { same, most, .. } = intent.grant_offer.as_ref()?;
+    let same = if same.is_empty() {
+        "any arguments".into()
+    } else {
+        format!("the same {} and any other arguments", same.join(", "))
+    };
+    let money = if intent.grant_is_unlimited {
+        "ANY AMOUNT where this call gives none"
+    } else {
+        "no more money"
+    };
+    Some(format!(
+        "may cover {} within {} s, with {same}, and {money}",
+        count(most.calls as usize, "later call"),
+        most.seconds
+    ))
+}
+
+pub(super) fn describe(intent: &Intent) -> Vec<String> {
+    let joined = |parts: Vec<String>| Some(parts.join("; ")).filter(|text| !text.is_empty());
+    let earlier = intent.earlier.iter().map(|earlier| {
+        let fate = if earlier.state == "rejected" { "was rejected" } else { "already ran" };
+        format!("the same call {fate}, as {} of {:.0}", earlier.intent_id, earlier.created_at)
+    });
+    let rejected = intent.rejected.as_ref().map(|rejected| {
+        let why = rejected
+            .replaced_by
+            .map_or_else(|| rejected.reason.clone(), |id| format!("edited, and replaced by {id}"));
+        format!("{}  {why}", rejected.by.as_deref().unwrap_or_default())
+    });
     let approvers: Vec<_> =
         intent.approvers.iter().map(|approval| approval.name.as_str()).collect();
     let approved = format!("{} ({} needed)", approvers.join(", "), intent.quorum.count);
@@ -208,6 +195,12 @@ fn describe(intent: &Intent) -> Vec<String> {
                 .approval_vouches
                 .then(|| "also vouches for where it goes, for the rest of its task".into()),
         ),
+        ("budgets", joined(intent.forecast.iter().map(forecast).collect())),
+        ("warning", joined(earlier.collect())),
+        ("a grant", offer(intent)),
+        ("under grant", text(&intent.grant_id)),
+        ("an edit of", text(&intent.replaces)),
+        ("rejected by", rejected),
         ("groups", Some(intent.quorum.groups.join(" or ")).filter(|groups| !groups.is_empty())),
         ("approved by", (!approvers.is_empty()).then_some(approved)),
         ("expires", intent.expires_at.map(|time| format!("{time:.0}"))),

@@ -5,9 +5,9 @@ use clap::Args;
 use oncegate::settings::McpFeature;
 use oncegate::{Caller, Identity, Role, TaskId};
 use oncegate_api::{self as api, Connection};
-use oncegate_server::{Scope, Server};
 
-use super::serve::{Announced, address_space, log, stop_signal};
+use super::serve::{log, stop_signal};
+use crate::address_space;
 use crate::options::{GlobalOptions, McpServer, UserContext, account};
 use crate::output::Status;
 
@@ -38,7 +38,6 @@ pub(crate) struct Mcp {
 }
 
 pub(crate) fn run(options: &GlobalOptions, proxy: &Mcp) -> Result<Status> {
-    address_space::fit_allocators();
     let settings = options.settings()?;
     let _log = log::start(&settings.server.log_level)?;
     let mut upstream = proxy.server.settings(&settings)?;
@@ -53,24 +52,17 @@ pub(crate) fn run(options: &GlobalOptions, proxy: &Mcp) -> Result<Status> {
     caller.permissions.iter().try_for_each(|permission| oncegate::check_permission(permission))?;
 
     let runtime = address_space::runtime()?;
-    let (gate, _announced) = match options.server {
-        Some(_) => (options.connect()?, None),
+    let gate = match options.server {
+        Some(_) => options.connect()?,
         None => {
             let gate = options.open()?;
-            // Any free port, since several proxies may share one gate. A passkey works on all.
-            let pages = Server::bind(&gate, &options.dir, "127.0.0.1:0", Scope::Pages)?;
-            let (origin, executor) =
-                (pages.origin().to_owned(), Identity::new("mcp", [Role::Executor]));
+            let origin = super::local_pages::start(&gate, &options.dir, runtime.handle())?;
             tracing::info!(
                 event = "listening",
                 pages = origin,
                 invite = "oncegate person invite NAME"
             );
-            runtime.spawn(pages.run(std::future::pending()));
-            (
-                Connection::local(&gate, executor, Some(&origin)),
-                Some(Announced::new(&options.dir, &origin)),
-            )
+            Connection::local(&gate, Identity::new("mcp", [Role::Executor]), Some(&origin))
         }
     };
     gate.send::<api::GetStatus>("", api::wire::Nothing {})?;

@@ -1,11 +1,16 @@
 //! The commands that work on a gate, in a directory or behind a URL.
 
 pub(crate) mod access;
+pub(crate) mod answers;
 pub(crate) mod audit;
 pub(crate) mod backtest;
 pub(crate) mod calls;
+pub(crate) mod grants;
+mod ids;
 pub(crate) mod intents;
+mod local_pages;
 pub(crate) mod mcp;
+pub(crate) mod pending;
 pub(crate) mod policies;
 pub(crate) mod serve;
 pub(crate) mod state;

@@ -57,6 +57,9 @@ pub(crate) fn run(options: &GlobalOptions, command: &PolicyCommand, out: Output)
             };
             let pushed = gate.send::<api::PushPolicy>("", upload)?;
             note(&pushed.warnings.to_string());
+            if pushed.swap.is_some() {
+                super::state::warn_of_short_quorums(&gate);
+            }
             let version = pushed.policy_version;
             out.show(&pushed, || match &pushed.swap {
                 Some(swap) => describe(swap),
@@ -69,6 +72,7 @@ pub(crate) fn run(options: &GlobalOptions, command: &PolicyCommand, out: Output)
         PolicyCommand::Activate { version, replaces } => {
             let swap =
                 gate.send::<api::Activate>(version, Activation { replaces: replaces.clone() })?;
+            super::state::warn_of_short_quorums(&gate);
             out.show(&swap, || describe(&swap))
         }
         PolicyCommand::Rollback => {

@@ -120,6 +120,17 @@ fn describe(status: &view::Status) -> Vec<String> {
     lines
 }
 
+/// After a change to a policy or to people, which has succeeded whether or not this does.
+pub(super) fn warn_of_short_quorums(gate: &Connection) {
+    for short in gate
+        .send::<api::GetStatus>("", Nothing {})
+        .into_iter()
+        .flat_map(|status| status.short_quorums)
+    {
+        note(&format!("warning: {short}"));
+    }
+}
+
 /// What an operator should look at.
 pub(super) fn warnings(status: &view::Status) -> Vec<String> {
     let mut warnings = Vec::new();
@@ -130,6 +141,7 @@ pub(super) fn warnings(status: &view::Status) -> Vec<String> {
     for view::FutureCharge { budget, owner, amount, unit, until, .. } in &status.future_charges {
         warnings.push(format!("{amount} {unit} charged to the budget `{budget}` of {owner} is dated in the future, up to {until:.0}, and counts until then; a clock was or is wrong"));
     }
+    warnings.extend(status.short_quorums.iter().map(ToString::to_string));
     warnings
 }
 

@@ -45,6 +45,8 @@ pub(crate) struct GlobalOptions {
 
 /// Where a running server says that its pages are.
 pub(crate) const ORIGIN_FILE: &str = "server.url";
+/// Where proxies serve the pages, whenever one of them runs.
+pub(crate) const PAGES_FILE: &str = "pages.url";
 
 /// Whoever can open the directory is an operator, known to the log by their account's name.
 pub(crate) fn account() -> String {
@@ -93,7 +95,12 @@ impl GlobalOptions {
             }
             (None, _) => {
                 let gate = self.open()?;
-                let running = || std::fs::read_to_string(self.dir.join(ORIGIN_FILE)).ok();
+                let read = |file| {
+                    std::fs::read_to_string(self.dir.join(file))
+                        .ok()
+                        .filter(|origin| !origin.is_empty())
+                };
+                let running = || read(ORIGIN_FILE).or_else(|| read(PAGES_FILE));
                 let origin = gate.settings().server.public_url.clone().or_else(running);
                 let origin = origin.as_deref().map(|origin| origin.trim_end_matches('/'));
                 Ok(Connection::local(&gate, Identity::new(account(), [Role::Operator]), origin))

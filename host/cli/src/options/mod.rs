@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context as _, Result};
 use clap::Args;
-pub(crate) use global::{GlobalOptions, ORIGIN_FILE, account};
+pub(crate) use global::{GlobalOptions, ORIGIN_FILE, PAGES_FILE, account};
 use oncegate::settings::{Limits, Upstream};
 use oncegate::{PolicySource, Settings, Time};
 

@@ -2,11 +2,14 @@
 
 mod api_keys;
 mod brakes;
+mod grants;
 mod intents;
 mod passkeys;
 mod people;
 mod policies;
+mod quorums;
 mod read;
+mod removal;
 mod signing_keys;
 mod tasks;
 mod upcoming;

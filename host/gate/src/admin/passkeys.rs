@@ -1,15 +1,19 @@
 //! Passkeys' signatures: challenges, and answers that a person has signed.
 
-use oncegate_core::{Approval, Assertion, Decision, Digest, Passkey, Person, Role, Time};
+use oncegate_core::{
+    Approval, Assertion, Decision, Digest, Event, GrantRequest, Passkey, Person, Role,
+    SignedAnswer, Time,
+};
 use oncegate_ledger::{self as ledger, Answer, Txn};
 use serde::Serialize;
 
 use crate::base::{Error, Result};
-use crate::decision::{about, rejection};
+use crate::decision::{about, check_overruns, each_answered, rejection};
 use crate::gate::Gate;
 use crate::keys::secret::random_text;
 use crate::keys::webauthn::{self, Purpose};
 use crate::model::Approver;
+use crate::model::view::Answered;
 
 const CHALLENGE_SECONDS: i64 = 300;
 
@@ -66,26 +70,80 @@ impl Gate {
         site: &Site,
     ) -> Result<Decision> {
         let (id, args_hash, answer) = match purpose {
-            Purpose::Approve(id, args_hash) => (id, args_hash, Answer::Approve),
+            Purpose::Approve(id, args_hash) => (id, args_hash, Answer::PLAIN_YES),
             Purpose::Reject(id, args_hash, reason) => (id, args_hash, rejection(reason)?),
             _ => return Err(Error::Invalid("this signature is not for an answer".into())),
         };
         if self.intent(id)?.args_hash != args_hash {
-            return Err(Error::Conflict("this is not the call that the page showed".into()));
+            return Err(Error::Conflict(NOT_SHOWN.into()));
         }
         let signed = self.verify(handle, assertion, purpose, site)?;
         let mut record = self.record(answer.event());
         record.personal.assertion = Some(assertion.clone());
         let ruling = self.shared.ledger.commit(move |txn| {
-            let identity = signed.spend(txn)?.identity;
-            if !identity.has(&[Role::Approver]) {
-                return Err(oncegate_ledger::Error::Forbidden("you are not an approver".into()));
-            }
-            let person =
-                Approval { passkey: true, ..Approver::from(&identity).approval(record.ts) };
+            let person = approval_of(Some(signed.spend(txn)?), record.ts)?;
             txn.answer(id, &person, &answer, record.clone().by(&person.name))
         })?;
         Ok(about(&ruling.intent, ruling.decision))
+    }
+
+    /// Carries out an answer whose [`Purpose::Answer`] a passkey has signed. `edited` are the arguments
+    /// whose hash it names, if it names one. The requests must all be for one user, so that the record
+    /// of the signature can be erased with theirs.
+    pub fn answer_all_signed(
+        &self,
+        handle: Digest,
+        (answer, edited): (&SignedAnswer, Option<&str>),
+        assertion: &Assertion,
+        site: &Site,
+    ) -> Result<Vec<Answered>> {
+        let (each, user) = (answer_to_each(answer, edited)?, self.user_of(answer)?);
+        let signed = self.verify(handle, assertion, Purpose::Answer(answer), site)?;
+        let mut record = self.record(Event::Sign);
+        let personal = &mut record.personal;
+        (personal.assertion, personal.signed, personal.acting_on_behalf_of) =
+            (Some(assertion.clone()), Some(answer.clone()), Some(user));
+        let (signer, seq) = self.shared.ledger.commit(move |txn| {
+            let (person, seq) =
+                (approval_of(Some(signed.spend(txn)?), record.ts)?, txn.next_seq()?);
+            txn.append(record.clone().by(&person.name)).map(|()| (person, seq))
+        })?;
+        let each = std::sync::Arc::new(each);
+        each_answered(&Vec::from_iter(answer.requests.keys().copied()), |id| {
+            let mut record = self.record(each.event()).by(&signer.name);
+            record.signed_with = Some(seq);
+            // They may have been removed, or have lost a group, since they signed.
+            let person = move |txn: &Txn<'_>, at| approval_of(txn.person(&handle)?, at);
+            let Some(arguments) = edited else {
+                let each = each.clone();
+                let ruling = self.shared.ledger.commit(move |txn| {
+                    txn.answer(id, &person(txn, record.ts)?, &each, record.clone())
+                })?;
+                return Ok(about(&ruling.intent, ruling.decision));
+            };
+            self.edit(id, &signer, arguments, |edit| {
+                if answer.edit != Some(edit.intent.args_hash) {
+                    return Err(ledger::Error::Conflict(NOT_SHOWN.into()));
+                }
+                let record = record.clone();
+                self.shared
+                    .ledger
+                    .commit(move |txn| txn.edit(&edit, &person(txn, record.ts)?, &record))
+            })
+        })
+    }
+
+    fn user_of(&self, answer: &SignedAnswer) -> Result<String> {
+        let mut users = std::collections::BTreeSet::new();
+        for (id, args_hash) in &answer.requests {
+            let intent = self.intent(*id)?;
+            if intent.args_hash != *args_hash {
+                return Err(Error::Conflict(NOT_SHOWN.into()));
+            }
+            users.insert(intent.user);
+        }
+        let only = users.pop_first().filter(|_| users.is_empty());
+        only.ok_or_else(|| Error::Invalid("one signature answers the requests of one user".into()))
     }
 
     pub(super) fn verify(
@@ -119,6 +177,33 @@ impl Gate {
     }
 }
 
+/// What each request is answered with.
+fn answer_to_each(answer: &SignedAnswer, edited: Option<&str>) -> Result<Answer> {
+    let SignedAnswer { requests, rejection: reason, overruns, grant, edit, .. } = answer;
+    check_overruns(overruns)?;
+    let kinds = [reason.is_some(), edit.is_some(), grant.is_some() || !overruns.is_empty()];
+    let is_for_one = grant.is_some() || edit.is_some();
+    if kinds.iter().filter(|is_it| **is_it).count() > 1
+        || is_for_one && requests.len() != 1
+        || edit.is_some() != edited.is_some()
+    {
+        return Err(Error::Invalid(
+            "an answer rejects, approves, or approves one request with a grant or an edit".into(),
+        ));
+    }
+    let grant = grant.map(|terms| GrantRequest::new(Some(terms.seconds), Some(terms.calls)));
+    reason.as_deref().map_or(Ok(Answer::Approve { grant, overruns: overruns.clone() }), rejection)
+}
+
+fn approval_of(person: Option<Person>, at: Time) -> ledger::Result<Approval> {
+    let identity =
+        person.map(|person| person.identity).filter(|identity| identity.has(&[Role::Approver]));
+    let identity =
+        identity.ok_or_else(|| ledger::Error::Forbidden("you are not an approver".into()))?;
+    Ok(Approval { passkey: true, ..Approver::from(&identity).approval(at) })
+}
+
+const NOT_SHOWN: &str = "this is not the call that the page showed";
 const UNKNOWN_PASSKEY: &str = "this passkey is not one that is enrolled here for you";
 
 impl Signed {

@@ -43,16 +43,16 @@ impl Gate {
         let (key, identity) = (Person::key(&identity.name), identity.clone());
         let (code, hash) = new_secret(key);
         let expires_at = record.ts.plus_seconds(self.settings().lifetimes.invitation_seconds);
-        self.shared.ledger.commit(move |txn| {
-            let (identity, invitation) = (identity.clone(), Some((hash, expires_at)));
-            txn.save_person(&Person {
-                identity,
-                invitation,
-                ..txn.person(&key)?.unwrap_or_default()
-            })?;
-            txn.append(record.clone())
+        let (dropped_groups, dropped_roles) = self.shared.ledger.commit(move |txn| {
+            let mut person = txn.person(&key)?.unwrap_or_default();
+            let mut before = std::mem::replace(&mut person.identity, identity.clone());
+            person.invitation = Some((hash, expires_at));
+            txn.save_person(&person)?;
+            txn.append(record.clone())?;
+            before.groups.retain(|group| !identity.groups.contains(group));
+            Ok((before.groups, before.roles.difference(&identity.roles).copied().collect()))
         })?;
-        Ok(Invitation { code, expires_at, url: None })
+        Ok(Invitation { code, expires_at, url: None, dropped_groups, dropped_roles })
     }
 
     /// Everyone who has been invited.
@@ -61,19 +61,6 @@ impl Gate {
         let mut people: Vec<_> = people.into_iter().map(PersonEntry::from).collect();
         people.sort_by(|a, b| a.identity.name.cmp(&b.identity.name));
         Ok(people)
-    }
-
-    /// Removes a person, with their passkeys and sessions. The answers that they gave stand.
-    pub fn remove_person(&self, name: &str) -> Result<PersonEntry> {
-        let (key, record) = (Person::key(name), self.own_record(Event::PersonRemove));
-        let removed = self.shared.ledger.commit(move |txn| {
-            let Some(person) = txn.person(&key)? else { return Ok(None) };
-            let mut record = record.clone();
-            record.set_identity(&person.identity);
-            txn.remove_person(&key);
-            txn.append(record).map(|()| Some(person.into()))
-        })?;
-        removed.ok_or_else(|| Error::NotFound(format!("nobody is named {name:.256}")))
     }
 
     /// Whom an open invitation is for.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use oncegate_core::Digest;
-use oncegate_ledger::Activation;
+use oncegate_ledger::{Activation, Continuity};
 
 use crate::base::{Error, Result};
 use crate::gate::Gate;
@@ -59,10 +59,9 @@ impl Gate {
         }
     }
 
-    /// The active version, if live tasks need not notice a swap from it to `new`.
-    pub(crate) fn active_with_task_rules_of(&self, new: &Policy) -> Option<Digest> {
-        let active = self.active_policy().ok()?;
-        active.has_task_rules_of(new).then_some(active.version)
+    /// What holds on across a swap from the active policy to `new`.
+    pub(crate) fn continuity_with(&self, new: &Policy) -> Continuity {
+        self.active_policy().map(|active| active.continuity_with(new)).unwrap_or_default()
     }
 
     fn swap(&self, version: Digest, change: Activation) -> Result<Swap> {
@@ -73,10 +72,11 @@ impl Gate {
         if matches!(change, Activation::To { .. }) {
             self.let_servers_compile(&new)?;
         }
-        let (actor, now, alike) =
-            (self.actor.clone(), self.now(), self.active_with_task_rules_of(&new));
-        let previous_version =
-            self.shared.ledger.commit(move |txn| txn.activate(change, alike, actor.name(), now))?;
+        let (actor, now, continuity) = (self.actor.clone(), self.now(), self.continuity_with(&new));
+        let previous_version = self
+            .shared
+            .ledger
+            .commit(move |txn| txn.activate(change, &continuity, actor.name(), now))?;
         *self.shared.likely_active.lock() = version;
         let old = previous_version.and_then(|version| self.policy(version).ok());
         Ok(Swap {

@@ -5,9 +5,7 @@ use oncegate_ledger::Counter;
 
 use crate::base::{Error, Result};
 use crate::gate::Gate;
-use crate::model::view::{
-    Balance, Forecast, FutureCharge, Intent, IntentFilter, PolicyEntry, Status,
-};
+use crate::model::view::{Balance, FutureCharge, Intent, IntentFilter, PolicyEntry, Status};
 use crate::policy::is_outdated_built_in;
 
 const FUTURE_CHARGES_MAX: usize = 20;
@@ -26,6 +24,7 @@ impl Gate {
             Ok((txn.policy(status.policy_version)?, counters))
         })?;
         status.outdated_module = policy.is_some_and(|policy| is_outdated_built_in(policy.module));
+        status.short_quorums = self.short_quorums()?;
         for (_, counter) in counters {
             let (amount, until) = (counter.spent_since(now), counter.last_charged());
             let owner = counter.owner.unwrap_or_else(|| counter.owner_key.to_string());
@@ -52,6 +51,7 @@ impl Gate {
             audit_records: next_seq - 1,
             outdated_module: false,
             future_charges: Vec::new(),
+            short_quorums: Vec::new(),
         })
     }
 
@@ -88,36 +88,6 @@ impl Gate {
             .filter(|intent| filter.accepts(intent))
             .map(Intent::from)
             .ok_or(Error::UnknownIntent(id))
-    }
-
-    /// What an open intent would do to each of its budgets if it ran now.
-    pub fn forecast(&self, id: IntentId) -> Result<Vec<Forecast>> {
-        let (policy, now) = (self.active_policy()?, self.now());
-        Ok(self.shared.ledger.read(|txn| {
-            let intent = txn.intent(id)?.filter(|intent| intent.state.is_open());
-            let Some(intent) = intent else { return Ok(Vec::new()) };
-            let mut forecasts = Vec::new();
-            for (debit, recorded) in intent.debits.into_iter().zip(intent.limits) {
-                let Some(budget) = policy.manifest.budgets.get(&debit.budget) else { continue };
-                let since = budget.window.start(now).unwrap_or_default();
-                let swapped = budget
-                    .limits
-                    .get(&debit.unit)
-                    .filter(|_| intent.policy_version != policy.version);
-                let limit = swapped.copied().unwrap_or(recorded);
-                let before = limit.saturating_sub(txn.spent(&debit, since)?);
-                let (after, window) = (before.saturating_sub(debit.amount), budget.window.clone());
-                forecasts.push(Forecast {
-                    budget: debit.budget,
-                    unit: debit.unit,
-                    window,
-                    limit,
-                    before,
-                    after,
-                });
-            }
-            Ok(forecasts)
-        })?)
     }
 
     /// Lets the process `holder` follow the log for `reader` for so many `seconds`, and notes that

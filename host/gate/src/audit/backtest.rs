@@ -55,8 +55,8 @@ pub struct Prediction {
     pub skipped: Skipped,
     /// Redemptions of a token that the candidate would not have given.
     pub without_token: u64,
-    /// Calls whose answer depends on whether a value was vouched, where the log cannot say. What they
-    /// were charged counts as it was.
+    /// Calls whose answer depends on a vouched value or a grant of which the log says too little. What
+    /// they were charged counts as it was.
     pub unknown: u64,
 }
 
@@ -152,6 +152,8 @@ impl Backtest {
         {
             let code = self.predict(record, judged);
             self.history.tasks.follow(record);
+            // A grant that the candidate would not have offered covers nothing.
+            _ = self.history.consents.follow(record, Some(&record.personal.approvers));
             found.extend(code.and_then(|code| self.compare(record, code)));
         }
         self.prediction.records = last.seq;
@@ -180,10 +182,16 @@ impl Backtest {
                     );
                 }
                 let [unvouched, vouched] = self.task_facts(record, &terms).map(|facts| {
-                    let assessment = self.history.assess(record, (&terms, &facts), &approvals);
+                    let overruns = self.history.consents.shown_overruns(record);
+                    let assessment =
+                        self.history.assess(record, (&terms, &facts), (&approvals, overruns));
+                    self.history.consents.note_request(record, &terms, &assessment);
                     self.history.answer(record, &assessment, only_reads)
                 });
-                if unvouched != vouched {
+                let may_be_granted = unvouched == Code::HumanApprovalRequired
+                    && terms.scope.is_some()
+                    && self.history.consents.claims_unknown(record);
+                if unvouched != vouched || may_be_granted {
                     self.prediction.unknown += 1;
                     self.count_as_it_was(record);
                     return None;

@@ -171,6 +171,9 @@ impl Scope {
 
     /// Erases what the intent and the counters of a covered record repeat of it.
     fn erase_around(&self, record: &Record, txn: &mut Txn<'_>) -> ledger::Result<()> {
+        if let (Some(id), Some(_)) = (record.intent_id, record.decision) {
+            txn.forget_grant(id)?;
+        }
         match self {
             Self::Before(time) => {
                 for debit in &record.charges {
@@ -222,6 +225,7 @@ impl Name {
 
     fn has_helped(&self, intent: &Intent) -> bool {
         intent.approvals.iter().any(|approval| self.is(&approval.name))
+            || intent.request.filed_by.as_ref().is_some_and(|name| self.is(name))
             || matches!(&intent.state, State::Spent { executor, .. } if self.is(executor))
     }
 

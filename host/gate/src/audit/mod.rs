@@ -5,12 +5,14 @@
 
 mod backtest;
 mod checkpoint;
+mod consents;
 mod erase;
 mod export;
 mod receipt;
 mod replay;
 mod rerun;
 mod search;
+mod signatures;
 mod signed_root;
 mod tasks;
 mod tree;

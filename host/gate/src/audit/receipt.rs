@@ -11,7 +11,8 @@ use super::tree::Tree;
 use super::{Entry, Source, Trust, each_page, signed_root};
 use crate::base::{Error, Result};
 
-/// All that the log says of one intent, with the records that vouched for its values. It can be checked with nothing but the gate's public key.
+/// All that the log says of one intent, with the records that vouched for its values or signed its
+/// answers, and those of its grant and its edit. It can be checked with nothing but the gate's public key.
 #[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Receipt {
@@ -35,15 +36,17 @@ pub struct Proved {
 
 /// The receipt for `intent_id`, under the source's latest checkpoint. It is not verified yet.
 pub fn receipt(source: &dyn Source, intent_id: IntentId) -> Result<Receipt> {
-    let (mut size, mut checkpoint, mut entries) = (0, String::new(), Vec::new());
+    let (mut size, mut checkpoint) = (0, String::new());
     signed_root::each(source, |claimed, note| (size, checkpoint) = (claimed, note))?;
-    let mention = format!(r#""intent_id":"{intent_id}""#);
-    each_page(source, size, |page| {
-        entries.extend(page.into_iter().filter(|entry| entry.record.contains(&mention)));
-        Ok(())
-    })?;
+    let mut entries = entries_of(source, size, &[intent_id].into())?;
     entries.first().ok_or(Error::UnknownIntent(intent_id))?;
-    for seq in vouchers(entries.iter().filter_map(|entry| entry.parse().ok())) {
+    let parsed =
+        |entries: &[Entry]| Vec::from_iter(entries.iter().filter_map(|entry| entry.parse().ok()));
+    let intents = related_intents(intent_id, &parsed(&entries));
+    if intents.len() > 1 {
+        entries = entries_of(source, size, &intents)?;
+    }
+    for seq in cited(&intents, &parsed(&entries)) {
         let first = source.entries(seq.saturating_sub(1))?.into_iter().next();
         entries.extend(first.filter(|entry| entry.seq == seq));
     }
@@ -82,9 +85,10 @@ impl Receipt {
         let (size, root) =
             signed.ok_or_else(|| refused("its checkpoint is not signed by this key".into()))?;
         self.records.first().ok_or_else(|| refused("it holds no record".into()))?;
-        let is_own = |record: &Record| record.intent_id == Some(self.intent_id);
-        let parsed = self.records.iter().filter_map(|proved| proved.entry.parse().ok());
-        let vouchers = vouchers(parsed.filter(is_own));
+        let parsed =
+            Vec::from_iter(self.records.iter().filter_map(|proved| proved.entry.parse().ok()));
+        let intents = related_intents(self.intent_id, &parsed);
+        let cited = cited(&intents, &parsed);
         let check = |Proved { entry, proof }: &Proved| {
             let (proof, leaf) =
                 (proof.iter().map(|node| Hash(node.0)).collect(), Hash(entry.leaf_hash().0));
@@ -96,19 +100,56 @@ impl Receipt {
                 leaf,
             )
             .is_ok();
-            let record = entry
-                .parse()
-                .ok()
-                .filter(|record| is_in_log && (is_own(record) || vouchers.contains(&record.seq)));
+            let record = entry.parse().ok().filter(|record| {
+                is_in_log && (is_about(record, &intents) || cited.contains(&record.seq))
+            });
             record.ok_or_else(|| refused(format!("record {} is not in the signed log", entry.seq)))
         };
         self.records.iter().map(check).collect()
     }
 }
 
-/// The records that these say have vouched for their values.
-fn vouchers(records: impl Iterator<Item = Record>) -> BTreeSet<u64> {
-    records.flat_map(|record| record.personal.needs).filter_map(|need| need.vouched_by).collect()
+fn entries_of(source: &dyn Source, size: u64, intents: &BTreeSet<IntentId>) -> Result<Vec<Entry>> {
+    let (mentions, mut entries) =
+        (Vec::from_iter(intents.iter().map(|id| format!(r#""intent_id":"{id}""#))), Vec::new());
+    each_page(source, size, |page| {
+        entries.extend(
+            page.into_iter()
+                .filter(|entry| mentions.iter().any(|mention| entry.record.contains(mention))),
+        );
+        Ok(())
+    })?;
+    Ok(entries)
+}
+
+fn is_about(record: &Record, intents: &BTreeSet<IntentId>) -> bool {
+    record.intent_id.is_some_and(|id| intents.contains(&id))
+}
+
+/// `own`, with the request that gave its grant, the one that it replaces and the one that replaces it.
+fn related_intents(own: IntentId, records: &[Record]) -> BTreeSet<IntentId> {
+    let records = records.iter().filter(|record| record.intent_id == Some(own));
+    records
+        .flat_map(|record| [record.grant_id, record.replaces, record.replaced_by])
+        .flatten()
+        .chain([own])
+        .collect()
+}
+
+/// The records that vouched for the values of these intents, or signed their answers.
+fn cited(intents: &BTreeSet<IntentId>, records: &[Record]) -> BTreeSet<u64> {
+    let mut cited = BTreeSet::new();
+    for record in records.iter().filter(|record| is_about(record, intents)) {
+        cited.extend(
+            record
+                .personal
+                .needs
+                .iter()
+                .filter_map(|need| need.vouched_by)
+                .chain(record.signed_with),
+        );
+    }
+    cited
 }
 
 /// The tree's nodes that have been asked for, by their index.

@@ -8,19 +8,19 @@ use std::sync::Arc;
 
 use oncegate_core::arguments::MASK;
 use oncegate_core::{
-    Approval, Code, Decision, Digest, Event, Outcome, OwnerKey, Passkey, Reason, Record, TaskFacts,
-    TaskId, Terms, Verdict,
+    Approval, Code, Decision, Digest, Event, Outcome, OwnerKey, Reason, Record, TaskFacts, TaskId,
+    Terms, Verdict,
 };
 use oncegate_ledger::Wait;
 use serde::Serialize;
 
 use super::rerun::{History, Key, Rerun, Skipped, caller, is_decision, key, rerun_all};
+use super::signatures::Signatures;
 use super::{Fault, Source, Trust, Verified, parse, verify};
 use crate::base::Result;
 use crate::decision::Environment;
+use crate::keys::note;
 use crate::keys::secret::Secret;
-use crate::keys::webauthn::Purpose;
-use crate::keys::{note, webauthn};
 use crate::policy::{Checker, Policy};
 use crate::settings::Settings;
 
@@ -59,7 +59,7 @@ pub fn replay(source: &dyn Source, trust: &Trust, settings: &Settings) -> Result
         wait: Wait::Here,
     };
     let mut replay = Replay {
-        issuer: note::key_name(&trust.public_key).unwrap_or_default(),
+        signatures: Signatures::new(note::key_name(&trust.public_key).unwrap_or_default()),
         ..Replay::default()
     };
     let verified = verify::walk(source, trust, |page| {
@@ -76,8 +76,7 @@ pub fn replay(source: &dyn Source, trust: &Trust, settings: &Settings) -> Result
                 (Some(policy), Some(judged)) => replay.decision(record, policy, judged),
                 _ => replay.operation(record),
             };
-            replay.history.tasks.follow(record);
-            if let Err(difference) = checked {
+            if let Err(difference) = checked.and(replay.follow(record)) {
                 let (seq, result) = (record.seq, &mut replay.result);
                 result.different += 1;
                 result
@@ -88,6 +87,8 @@ pub fn replay(source: &dyn Source, trust: &Trust, settings: &Settings) -> Result
         }
         Ok(())
     })?;
+    replay.result.assertions = replay.signatures.verified;
+    replay.result.skipped.erased += replay.signatures.unverified;
     Ok(Replayed { ok: verified.ok && replay.result.different == 0, verified, ..replay.result })
 }
 
@@ -95,7 +96,7 @@ type Checked = Result<(), String>;
 
 #[derive(Default)]
 struct Replay<'r> {
-    issuer: &'r str,
+    signatures: Signatures<'r>,
     result: Replayed,
     history: History,
     active: Option<Digest>,
@@ -105,9 +106,6 @@ struct Replay<'r> {
     /// From this run's key for an owner to the gate's, which only a charge reveals.
     owners: HashMap<OwnerKey, OwnerKey>,
     has_unowned_charges: bool,
-    /// By id, with the person who enrolled each.
-    passkeys: HashMap<String, (String, Passkey)>,
-    has_erased_passkeys: bool,
     /// For an open intent whose terms depend on its task, the reasons that people were shown.
     shown: HashMap<Key, Vec<Reason>>,
     /// The policy of the latest decision.
@@ -142,6 +140,13 @@ fn call_key(record: &Record, target: Option<&str>, task: Option<TaskId>) -> Opti
 }
 
 impl Replay<'_> {
+    /// Takes in what any record leaves for those after it.
+    fn follow(&mut self, record: &Record) -> Checked {
+        self.history.tasks.follow(record);
+        let approvals = self.approvals.get(&key(record.intent_id)).and_then(Option::as_deref);
+        self.history.consents.follow(record, approvals)
+    }
+
     fn decision(&mut self, record: &Record, policy: &Arc<Policy>, judged: Rerun) -> Checked {
         let (id, code) =
             (key(record.intent_id), record.reason_code.clone().unwrap_or(Code::Unavailable));
@@ -166,6 +171,13 @@ impl Replay<'_> {
         let rerun = match judged {
             _ if record.decision != Some(Verdict::Deny) && !self.history.tasks.admits(record) => {
                 Err("its task had not begun, had ended, or is another's".into())
+            }
+            _ if record.grant_id.is_some()
+                && record.decision == Some(Verdict::Allow)
+                && !self.history.consents.claims_live(record) =>
+            {
+                Err("its grant was never given for this tool, had ended, or had no call left"
+                    .into())
             }
             _ if code == Code::Ok && marks != record.marks => {
                 Err("its marks are not the module's".into())
@@ -192,7 +204,7 @@ impl Replay<'_> {
                 Err("its arguments are not canonical, or are not what its hash is of".into())
             }
             Rerun::Terms { terms, only_reads, .. } => {
-                self.with_terms(record, &code, *terms, only_reads)
+                self.with_terms((record, policy), &code, *terms, only_reads)
             }
         };
         let call = call_key(record, record.personal.target.as_deref(), record.task_id);
@@ -261,7 +273,7 @@ impl Replay<'_> {
 
     fn with_terms(
         &mut self,
-        record: &Record,
+        (record, policy): (&Record, &Policy),
         code: &Code,
         mut terms: Terms,
         only_reads: bool,
@@ -290,7 +302,16 @@ impl Replay<'_> {
             None => &Vec::new(),
         };
         let facts = self.task_facts(record, &terms)?;
-        let assessment = self.history.assess(record, (&terms, &facts), approvals);
+        let overruns = match record.decision {
+            // The first release, which runs only the first contract, let an approval cover any overrun.
+            Some(Verdict::Allow) if policy.module.contract() != oncegate_sandbox::CONTRACT => None,
+            Some(Verdict::Allow) => self.history.consents.shown_overruns(record),
+            _ => Some(&[][..]),
+        };
+        let assessment = self.history.assess(record, (&terms, &facts), (approvals, overruns));
+        if record.decision != Some(Verdict::Deny) {
+            self.history.consents.note_request(record, &terms, &assessment);
+        }
         let (id, mut answer) =
             (key(record.intent_id), self.history.answer(record, &assessment, only_reads));
         let has_unknown_marks =
@@ -310,6 +331,8 @@ impl Replay<'_> {
         let is_for_state =
             matches!(code, Code::Replay | Code::Revoked | Code::Rejected | Code::TooManyPending);
         let stands = is_for_state
+            || answer == Code::HumanApprovalRequired
+                && self.history.consents.claims_unknown(record)
             || has_unknown_marks && *code == Code::HumanApprovalRequired
             || may_be_over && !knows_owners && self.has_unowned_charges;
         self.compare(code, if stands { code } else { &answer })
@@ -337,7 +360,10 @@ impl Replay<'_> {
             .is_none_or(|a| a.as_ref().is_some_and(Vec::is_empty));
         Err(if self.history.frozen && !tool.only_reads() {
             "the gate was frozen"
-        } else if tool.always_asks() && has_no_approval {
+        } else if tool.always_asks()
+            && has_no_approval
+            && !self.history.consents.claims_unknown(record)
+        {
             "nobody had approved it"
         } else if personal.erased.is_some() {
             return Ok(());
@@ -378,12 +404,15 @@ impl Replay<'_> {
             }
             (Event::Freeze, ..) => self.open.retain(|_, open| open.only_reads),
             (Event::Revoke, ..) => drop((self.open.remove(&id), self.approvals.remove(&id))),
-            (Event::PasskeyAdd, ..) => match personal.passkey.clone().zip(personal.actor.clone()) {
-                Some((passkey, name)) => {
-                    drop(self.passkeys.insert(passkey.id.clone(), (name, passkey)))
-                }
-                None => self.has_erased_passkeys = true,
-            },
+            (Event::PasskeyAdd, ..) => self.signatures.enrol(record),
+            (Event::Sign, ..) => return self.signatures.sign(record),
+            (Event::PersonRemove, ..)
+                if let Some(Some(approvals)) = self.approvals.get_mut(&id) =>
+            {
+                approvals.retain(|approval| {
+                    personal.identity.as_ref().is_none_or(|removed| !approval.is_by(&removed.name))
+                });
+            }
             _ => {}
         }
         Ok(())
@@ -401,36 +430,10 @@ impl Replay<'_> {
         let own = personal.approvers.iter().find(|approval| approval.is_by(name));
         let earlier = self.approvals.get(&id).cloned().unwrap_or(Some(Vec::new()));
         let is_new = |own: &Approval| earlier.is_some_and(|earlier| !earlier.contains(own));
-        match (&personal.assertion, record.intent_id.zip(personal.args_hash)) {
-            (Some(assertion), Some((intent, hash))) => {
-                match self.passkeys.get(&assertion.passkey_id) {
-                    Some((holder, passkey)) if holder.to_lowercase() == name.to_lowercase() => {
-                        let purpose = match record.event {
-                            Event::Approve => Purpose::Approve(intent, hash),
-                            _ => Purpose::Reject(
-                                intent,
-                                hash,
-                                personal.note.as_deref().unwrap_or_default(),
-                            ),
-                        };
-                        webauthn::verify(
-                            passkey,
-                            assertion,
-                            &purpose.challenge(self.issuer, &assertion.nonce),
-                            None,
-                        )?;
-                        self.result.assertions += 1;
-                    }
-                    None if self.has_erased_passkeys => self.result.skipped.erased += 1,
-                    _ => return Err("its passkey was never enrolled for that person".into()),
-                }
-            }
-            _ if record.event == Event::Approve
-                && own.is_some_and(|own| own.passkey && is_new(own)) =>
-            {
-                return Err("it claims a passkey, and holds no signature".into());
-            }
-            _ => {}
+        let claims_passkey =
+            record.event == Event::Approve && own.is_some_and(|own| own.passkey && is_new(own));
+        if !self.signatures.has_signed(name, record)? && claims_passkey {
+            return Err("it claims a passkey, and holds no signature".into());
         }
         if let (Event::Approve, Some(own), Some(approvals)) =
             (record.event, own, self.approvals.entry(id).or_insert(Some(Vec::new())))

@@ -4,13 +4,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use oncegate_core::{
-    Approval, Ask, Assessment, Caller, Code, Debit, Decimal, Digest, Event, IntentId, Outcome,
-    Record, TaskFacts, Terms, Time, Tool, Verdict, Window, assess,
+    Agreed, Approval, Ask, Assessment, Caller, Code, Debit, Decimal, Digest, Event, IntentId,
+    Outcome, Record, TaskFacts, Terms, Time, Tool, Verdict, Window, assess,
 };
 use oncegate_ledger::{CounterId, Tally};
 use oncegate_sandbox::Circumstances;
 use serde::Serialize;
 
+use super::consents::Consents;
 use super::tasks::Tasks;
 use crate::base::{Error, Result};
 use crate::decision::{Arguments, EarlyExit, Environment, Evaluator};
@@ -158,6 +159,7 @@ pub(super) fn caller(record: &Record) -> Caller {
 pub(super) struct History {
     pub(super) frozen: bool,
     pub(super) tasks: Tasks,
+    pub(super) consents: Consents,
     tally: Tally,
     /// Each spent intent's place and count in `debits`. Once it is settled, the count is zero.
     spent: HashMap<Key, (u32, u8)>,
@@ -172,15 +174,16 @@ pub(super) fn key(id: Option<IntentId>) -> Key {
 }
 
 impl History {
-    /// A call with these terms and facts, whose intent is open and has these approvals.
+    /// A call with these terms and facts, whose intent is open and has these approvals of these overruns.
     pub(super) fn assess<'t>(
         &self,
         record: &Record,
         (terms, facts): (&'t Terms, &TaskFacts),
-        approvals: &[Approval],
+        (approvals, overruns): (&[Approval], Option<&[String]>),
     ) -> Assessment<'t> {
         let user = record.personal.acting_on_behalf_of.as_deref().unwrap_or_default();
-        assess(terms, facts, &self.tally.balances(&terms.charges), approvals, user)
+        let agreed = Agreed { user, approvals, overruns, grants: self.consents.claimed(record) };
+        assess(terms, facts, &self.tally.balances(&terms.charges), agreed)
     }
 
     /// The code that the ledger answers such a call with.
@@ -200,6 +203,7 @@ impl History {
             (Event::Redeem, Some(Ask::Overrun(shortfall))) => shortfall.code(),
             (_, Some(_)) => Code::HumanApprovalRequired,
             (Event::Redeem | Event::Authorize, None) => Code::Ok,
+            (_, None) if assessment.grant_id.is_some() => Code::ApprovedByGrant,
             (_, None) if assessment.is_approved => Code::ApprovedByHuman,
             (_, None) => Code::ApprovedByPolicy,
         }

@@ -77,7 +77,7 @@ impl From<oncegate_ledger::Error> for Error {
             Ledger::Incompatible(message) => Self::Invalid(message),
             Ledger::CredentialLapsed => Self::CredentialLapsed,
             Ledger::UnknownIntent(id) => Self::UnknownIntent(id),
-            Ledger::UnknownTask(_) => Self::NotFound(error.to_string()),
+            Ledger::UnknownTask(_) | Ledger::UnknownGrant(_) => Self::NotFound(error.to_string()),
             Ledger::Forbidden(message) => Self::Forbidden(message),
             Ledger::Conflict(message) => Self::Conflict(message),
         }

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use oncegate_core::arguments::Masked;
-use oncegate_core::{Charge, Code, Debit, Digest, JsonText, TaskRule, Terms, Tool};
+use oncegate_core::arguments::{DEPTH_MAX, Masked};
+use oncegate_core::{
+    Charge, Code, Debit, Digest, GrantScope, JsonText, MoneySum, TaskId, TaskRule, Terms, Tool,
+};
 use oncegate_json::Value;
 use oncegate_ledger::Wait;
 use oncegate_sandbox::{Circumstances, Cost, Evaluation, Fault, Instance, Owner, Stop};
@@ -187,8 +189,32 @@ impl<'j> Evaluator<'j> {
             asks_after: conditions.asks_after,
             quorum,
             passkeys_from: self.environment.settings.approval.passkeys_from,
+            scope: self.grant_scope(canonical, circumstances, conditions.sums),
             charges: charges.collect::<Result<_, _>>()?,
         })
+    }
+
+    /// `None` unless the tool offers a grant.
+    fn grant_scope(
+        &self,
+        canonical: &Canonical,
+        circumstances: Circumstances<'_>,
+        sums: Vec<MoneySum>,
+    ) -> Option<GrantScope> {
+        let offer = self.policy.manifest.approval_rules.get(self.name)?.grant.clone()?;
+        let arguments = oncegate_json::parse_in_order(canonical.text.as_str(), DEPTH_MAX).ok()?;
+        // No JSON text is empty, so an absent value is like no other.
+        let kept = Vec::from_iter(
+            offer
+                .same
+                .iter()
+                .map(|name| arguments.get(name).map(Value::to_text).unwrap_or_default()),
+        );
+        let values = Digest::of_parts(&Vec::from_iter(kept.iter().map(String::as_bytes)));
+        let under_rule = Digest::of_parts(&[&self.policy.rule_digest(self.name)?.0, &values.0]);
+        let Circumstances { caller, target, task, .. } = circumstances;
+        let scope = TaskId::scope(task, caller.call_key_on(target, self.name, &under_rule));
+        Some(GrantScope { key: self.environment.secret.grant_key(scope), offer, sums })
     }
 
     fn task_rule(&self) -> Option<&'j TaskRule> {

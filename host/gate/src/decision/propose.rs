@@ -68,7 +68,7 @@ impl Gate {
     }
 
     /// The policy's terms, and the intent that the call gets unless it already has one.
-    fn evaluate_call(
+    pub(super) fn evaluate_call(
         &self,
         circumstances: Circumstances<'_>,
         (id, ttl_seconds): (IntentId, u32),
@@ -119,6 +119,7 @@ impl Gate {
             approval_vouches: false,
             quorum: terms.quorum.clone(),
             approvals: Vec::new(),
+            request: Default::default(),
             limits: terms.charges.iter().map(|charge| charge.limit).collect(),
             debits: terms.charges.iter().map(|charge| charge.debit.clone()).collect(),
         };

@@ -75,7 +75,7 @@ impl Parts {
             let actor = Actor::default();
             txn.push(&stored, Some(&source.module), &source.config, actor.name())?;
             let first = Activation::To { version: stored.version, replaces: None };
-            txn.activate(first, None, actor.name(), now)
+            txn.activate(first, &Default::default(), actor.name(), now)
         })?;
         self.assemble(dir, ledger, temporary)
     }

@@ -35,6 +35,11 @@ impl Secret {
         self.hash("arguments", canonical)
     }
 
+    /// The values that a grant keeps the same may be secret.
+    pub(crate) fn grant_key(&self, scope: Digest) -> Digest {
+        self.hash("grant", &scope.to_string())
+    }
+
     /// Shows that a challenge's nonce is the gate's own.
     pub(crate) fn nonce_tag(&self, nonce: &str) -> Digest {
         self.hash("nonce", nonce)

@@ -6,7 +6,7 @@
 use aws_lc_rs::signature::{self, ParsedPublicKey, VerificationAlgorithm};
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-use oncegate_core::{Assertion, Digest, IntentId, Passkey};
+use oncegate_core::{Assertion, Digest, IntentId, Passkey, SignedAnswer};
 use serde::Deserialize;
 
 const USER_PRESENT_AND_VERIFIED: u8 = 0b101;
@@ -28,12 +28,15 @@ pub enum Purpose<'p> {
     Approve(IntentId, Digest),
     /// To reject it, for this reason.
     Reject(IntentId, Digest, &'p str),
+    /// To answer several intents, or to agree to more than a call.
+    Answer(&'p SignedAnswer),
 }
 
 impl Purpose<'_> {
     /// In base64url. `issuer` keeps two gates on one host name apart.
     pub(crate) fn challenge(self, issuer: &str, nonce: &str) -> String {
         let (word, call, reason) = match self {
+            Self::Answer(answer) => return answer_challenge(answer, issuer, nonce),
             Self::Enrol => ("enrol", None, ""),
             Self::SignIn => ("sign-in", None, ""),
             Self::Approve(id, hash) => ("approve", Some((id, hash)), ""),
@@ -44,6 +47,21 @@ impl Purpose<'_> {
         let parts = ["oncegate passkey 1", issuer, word, &id, &hash, reason, nonce];
         BASE64_URL_SAFE_NO_PAD.encode(Digest::of_parts(&parts.map(str::as_bytes)).0)
     }
+}
+
+fn answer_challenge(answer: &SignedAnswer, issuer: &str, nonce: &str) -> String {
+    let SignedAnswer { requests, rejection, overruns, grant, edit, .. } = answer;
+    let requests =
+        Vec::from_iter(requests.iter().map(|(id, hash)| format!("{id}:{hash}"))).join(",");
+    let (word, reason) =
+        rejection.as_ref().map_or(("approve", ""), |reason| ("reject", reason.trim()));
+    let grant = grant.map(|terms| format!("{},{}", terms.seconds, terms.calls)).unwrap_or_default();
+    let edit = edit.map(|hash| hash.to_string()).unwrap_or_default();
+    let mut parts =
+        vec!["oncegate passkey 2", issuer, word, &requests, reason, &grant, &edit, nonce];
+    parts.extend(overruns.iter().map(String::as_str));
+    BASE64_URL_SAFE_NO_PAD
+        .encode(Digest::of_parts(&Vec::from_iter(parts.into_iter().map(str::as_bytes))).0)
 }
 
 #[derive(Deserialize)]

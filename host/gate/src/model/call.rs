@@ -1,6 +1,6 @@
 //! The calls that applications hand to the gate.
 
-use oncegate_core::Caller;
+use oncegate_core::{Caller, Intent};
 
 /// A tool call to check, propose, issue or authorize.
 #[derive(Clone)]
@@ -28,6 +28,12 @@ impl Call {
     pub fn new(caller: &Caller, tool: impl Into<String>, arguments: impl Into<String>) -> Self {
         let (caller, tool, arguments) = (caller.clone(), tool.into(), arguments.into());
         Self { caller, tool, arguments, target: None, task: None, ttl: None, attempt: None }
+    }
+
+    /// The call of `intent`, with these arguments.
+    pub(crate) fn like(intent: &Intent, arguments: &str) -> Self {
+        let (target, task) = (intent.target.clone(), intent.task_id().map(|id| id.to_string()));
+        Self { target, task, ..Self::new(&intent.caller, &intent.tool, arguments) }
     }
 
     /// Names where the call will run, such as one of two servers that have this tool. The approver

@@ -1,6 +1,7 @@
 //! What callers hand in and get back.
 
 mod actor;
+mod approval;
 mod call;
 pub(crate) mod checks;
 mod clearance;
@@ -8,6 +9,7 @@ mod task;
 pub mod view;
 
 pub use actor::{Actor, Approver, Revocation};
+pub use approval::Consent;
 pub use call::{Call, DecisionRequest, Redemption};
 pub use clearance::{Clearance, Permit};
 pub use task::{NewTask, RESULT_BYTES_MAX, STANDING_TASK};

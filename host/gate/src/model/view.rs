@@ -3,15 +3,17 @@
 use std::collections::BTreeMap;
 
 use oncegate_core::{
-    self as stored, Action, ApiKey, Approval, Budget, Debit, Decimal, Digest, Identity, IntentId,
-    JsonText, Manifest, OwnerKey, Quorum, Reason, Risk, State, TaskId, TaskRule, Time, Tool,
-    Window,
+    self as stored, Action, ApiKey, Approval, ApprovalRule, Budget, Debit, Decimal, Digest,
+    GrantOffer, Identity, IntentId, JsonText, Manifest, OwnerKey, Quorum, Reason, Risk, Role,
+    State, TaskId, TaskRule, Time, Tool, Window,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Approver;
+pub use super::approval::{Answered, Earlier, Forecast, Grant, Rejected, ShortQuorum};
 pub use super::task::{BegunTask, Task};
+pub use oncegate_sandbox::Label;
 
 /// What holds for every decision right now.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -35,6 +37,9 @@ pub struct Status {
     /// until their date has passed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub future_charges: Vec<FutureCharge>,
+    /// Tools whose requests would wait in vain, up to 20.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub short_quorums: Vec<ShortQuorum>,
 }
 
 /// What one counter holds that is dated in the future.
@@ -120,9 +125,13 @@ impl Declared {
     }
 }
 
-fn whole_tools(manifest: &Manifest) -> BTreeMap<String, (&Tool, Option<&TaskRule>)> {
+fn whole_tools(manifest: &Manifest) -> BTreeMap<String, impl PartialEq> {
     let tools = manifest.tools.iter();
-    tools.map(|(name, tool)| (name.clone(), (tool, manifest.task_rules.get(name)))).collect()
+    tools
+        .map(|(name, tool)| {
+            (name.clone(), (tool, manifest.task_rules.get(name), manifest.approval_rules.get(name)))
+        })
+        .collect()
 }
 
 /// The names that were added, removed and changed.
@@ -194,6 +203,27 @@ pub struct Intent {
     pub approvers: Vec<Approval>,
     /// What it will be, or was, charged.
     pub charges: Vec<Debit>,
+    /// While it waits, the most that its approvers may grant with it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grant_offer: Option<GrantOffer>,
+    /// Such a grant would not limit an amount, since this call leaves it out.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub grant_is_unlimited: bool,
+    /// The grant under which it passed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grant_id: Option<IntentId>,
+    /// The request of which it is an edit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replaces: Option<IntentId>,
+    /// If it was rejected, by whom and why.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rejected: Option<Rejected>,
+    /// For approvers: what it would do to each of its budgets.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub forecast: Vec<Forecast>,
+    /// For approvers: the same call, where it ran or was rejected lately.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier: Vec<Earlier>,
     /// In the answer to a `settle` with a result: how many values that vouched for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub vouched: Option<u32>,
@@ -216,6 +246,10 @@ pub struct IntentFilter {
     pub approver: Option<Approver>,
     /// Only this task's.
     pub task: Option<TaskId>,
+    /// Only those that this executor or issuer filed, or else that `approver` may answer.
+    pub filed_by: Option<String>,
+    /// Only those that hold this text, in any letter case, in a name, a heading or their arguments.
+    pub text: Option<String>,
 }
 
 /// One owner's use of one budget of the active policy, in one unit.
@@ -246,24 +280,6 @@ pub struct Balance {
     pub cursor: String,
 }
 
-/// What one call would do to one budget.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Forecast {
-    /// The budget's name.
-    pub budget: String,
-    /// Of the three amounts.
-    pub unit: String,
-    /// Which charges count.
-    pub window: Window,
-    /// For this call.
-    pub limit: Decimal,
-    /// What is left now.
-    pub before: Decimal,
-    /// What would be left; below zero if it does not fit.
-    pub after: Decimal,
-}
-
 /// What a policy is made of, and what it declares.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
@@ -283,6 +299,9 @@ pub struct PolicyDetails {
     /// By tool, for those that mark, vouch or name targets.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub task_rules: BTreeMap<String, TaskRule>,
+    /// By tool, for those that have a quorum of their own or offer a grant.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub approval_rules: BTreeMap<String, ApprovalRule>,
 }
 
 /// A decision, with each rule that its call met.
@@ -356,6 +375,12 @@ pub struct Invitation {
     /// The link, where the server's address is known.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
+    /// The groups that the person was in, and that this invitation has taken them out of.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dropped_groups: Vec<String>,
+    /// The same for their roles.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dropped_roles: Vec<Role>,
 }
 
 /// Someone who signs in with a passkey.
@@ -405,14 +430,51 @@ impl IntentFilter {
             && fits(&self.user, &intent.caller.user)
             && fits(&self.agent, &intent.caller.agent)
             && self.task.is_none_or(|task| intent.task_id() == Some(task))
-            && self.approver.as_ref().is_none_or(may_answer)
+            && match (&self.approver, &self.filed_by) {
+                (None, None) => true,
+                (approver, filer) => {
+                    approver.as_ref().is_some_and(may_answer)
+                        || filer.is_some() && *filer == intent.request.filed_by
+                }
+            }
+            && self.text.as_ref().is_none_or(|text| mentions(intent, &text.to_lowercase()))
     }
+}
+
+fn mentions(intent: &stored::Intent, lower_case: &str) -> bool {
+    let title = intent.task.as_ref().and_then(|task| task.title.as_deref());
+    let (id, caller) = (intent.id.to_string(), &intent.caller);
+    let always =
+        [&id, &intent.tool, &caller.user, &caller.agent, &intent.summary].map(String::as_str);
+    let others = [title, intent.target.as_deref(), intent.arguments.as_ref().map(JsonText::as_str)];
+    always
+        .into_iter()
+        .chain(others.into_iter().flatten())
+        .any(|text| text.to_lowercase().contains(lower_case))
 }
 
 impl From<stored::Intent> for Intent {
     fn from(intent: stored::Intent) -> Self {
+        let request = &intent.request;
+        let rejected = match &intent.state {
+            State::Rejected { reason } => Some(Rejected {
+                by: request.rejected_by.clone(),
+                reason: reason.clone(),
+                replaced_by: request.replacement.as_ref().map(|edit| edit.intent_id),
+            }),
+            _ => None,
+        };
+        let scope = request.scope.as_ref().filter(|_| intent.state == State::Pending);
         Self {
             intent_id: intent.id,
+            grant_offer: scope.map(|scope| scope.offer.clone()),
+            grant_is_unlimited: scope
+                .is_some_and(|scope| scope.sums.iter().any(|sum| sum.amount.is_none())),
+            grant_id: request.grant_id,
+            replaces: request.replaces,
+            rejected,
+            forecast: Vec::new(),
+            earlier: Vec::new(),
             state: intent.state.as_str().into(),
             created_at: intent.id.time(),
             expires_at: intent.state.is_open().then_some(intent.deadline),

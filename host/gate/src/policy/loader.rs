@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use oncegate_core::{Digest, Manifest, TaskRule, Time};
-use oncegate_ledger::StoredPolicy;
+use oncegate_ledger::{Continuity, StoredPolicy};
 use oncegate_sandbox::{Fault, LoadError, Module, Sandbox};
 use parking_lot::Mutex;
 
@@ -43,6 +43,28 @@ impl Policy {
         let (version, module, config) = (self.version, self.module_digest, self.config_digest);
         let signatures = source.pack.iter().map(|pack| pack.note.clone()).collect();
         StoredPolicy { version, module, config, name, pushed_at: now, signatures }
+    }
+
+    /// What holds on when `new` takes this one's place.
+    pub(crate) fn continuity_with(&self, new: &Self) -> Continuity {
+        let granting = self.manifest.approval_rules.iter().filter(|(_, rule)| rule.grant.is_some());
+        let changed = granting
+            .map(|(tool, _)| tool)
+            .filter(|tool| self.rule_digest(tool) != new.rule_digest(tool));
+        Continuity {
+            from: Some(self.version),
+            has_same_task_rules: self.has_task_rules_of(new),
+            changed_tools: changed.cloned().collect(),
+        }
+    }
+
+    /// Of all that the policy says about one tool.
+    pub(crate) fn rule_digest(&self, name: &str) -> Option<Digest> {
+        let Manifest { tools, task_rules, approval_rules, .. } = &self.manifest;
+        let tool = tools.get(name)?;
+        let declared =
+            serde_json::to_vec(&(tool, task_rules.get(name), approval_rules.get(name))).ok()?;
+        Some(Digest::of_parts(&[&self.module_digest.0, &declared, &tool.rule]))
     }
 
     /// Whether what tasks have learnt under one of the two policies holds under the other.
@@ -86,6 +108,7 @@ impl Policy {
             tools: self.manifest.tools.clone(),
             budgets: self.manifest.budgets.clone(),
             task_rules: self.manifest.task_rules.clone(),
+            approval_rules: self.manifest.approval_rules.clone(),
         }
     }
 }

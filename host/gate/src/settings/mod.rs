@@ -9,7 +9,9 @@ use oncegate_core::Risk;
 use oncegate_core::arguments::DEPTH_MAX;
 use serde::Deserialize;
 
-pub use service::{Identity, McpFeature, Server, Upstream, Webhook, WebhookEvent, Workload};
+pub use service::{
+    Identity, McpFeature, Server, Upstream, Webhook, WebhookEvent, WebhookFormat, Workload,
+};
 
 use crate::base::files::read_text;
 use crate::base::{Error, Result};
@@ -188,6 +190,8 @@ section! {
     Approval {
         /// From this risk upward, only a passkey approves. `low` covers every tool.
         passkeys_from: Option<Risk> = None,
+        /// Announce new requests on the desktop of the account that serves the pages.
+        desktop_notice: bool = false,
     }
 }
 

@@ -97,7 +97,7 @@ section! {
 }
 
 section! {
-    /// One receiver of Standard Webhooks.
+    /// One receiver of webhooks.
     Webhook {
         /// Where to post.
         url: Sensitive = Sensitive::default(),
@@ -105,7 +105,20 @@ section! {
         secret: Sensitive = Sensitive::default(),
         /// What to send.
         events: Vec<WebhookEvent> = vec![WebhookEvent::IntentMismatch],
+        /// How to write it.
+        format: WebhookFormat = WebhookFormat::Standard,
     }
+}
+
+/// How a webhook's messages are written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum WebhookFormat {
+    /// Standard Webhooks: signed JSON, one message for each event.
+    Standard,
+    /// Text for Slack, Mattermost or Discord, one message for each burst.
+    Slack,
 }
 
 /// What a webhook can report.
@@ -119,6 +132,8 @@ pub enum WebhookEvent {
     Pending,
     /// The audit log has a new signed checkpoint.
     Checkpoint,
+    /// A person has approved or rejected a request.
+    Answered,
 }
 
 section! {

@@ -26,18 +26,23 @@ impl Gate {
         let activates = !is_same(active)?
             && !is_same(noted)?
             && (noted.is_some() || !is_same(gate.last_activated_by_watch()?)?);
-        let mut alike = None;
+        let mut continuity = Default::default();
         if activates {
             let pushed = gate.push_policy(source)?;
             gate.let_servers_compile(&pushed)?;
-            alike = gate.active_with_task_rules_of(&pushed);
+            continuity = gate.continuity_with(&pushed);
         }
         let now = gate.now();
         Ok(gate.shared.ledger.commit(move |txn| {
             // Another replica that watches the same file may have been quicker.
             let activates = activates && txn.head().active != Some(version);
             if activates {
-                txn.activate(Activation::To { version, replaces: None }, alike, WATCHER, now)?;
+                txn.activate(
+                    Activation::To { version, replaces: None },
+                    &continuity,
+                    WATCHER,
+                    now,
+                )?;
             }
             txn.set_watched(version)?;
             Ok(activates)

@@ -24,6 +24,13 @@ fn holds<T: Stored + PartialEq + Debug>(name: &str, value: &T) {
     assert_eq!(&decode::<T>(&hex::decode(golden).unwrap()).unwrap(), value, "{name}");
 }
 
+#[track_caller]
+fn is<T: Stored + PartialEq + Debug>(value: &T, text: &str, needed: Format) {
+    let (bytes, format) = encode(value).unwrap();
+    assert!(bytes.ends_with(text.as_bytes()), "{}", String::from_utf8_lossy(&bytes));
+    assert_eq!((&decode::<T>(&bytes).unwrap(), format), (value, needed));
+}
+
 /// Each is another, so that two fields which change places are noticed.
 fn at(seconds: i64) -> Time {
     Time::from_unix_ms(1_767_607_200_123).plus_seconds(seconds)
@@ -81,6 +88,7 @@ pub(crate) fn intent() -> Intent {
         ask: Some("why".into()),
         quorum: Quorum { count: 2, groups: vec!["hr".into()], user_counts: true, passkeys: false },
         approvals: vec![approval],
+        request: Default::default(),
         debits: vec![debit],
         limits: vec!["100.00".parse().unwrap()],
     }
@@ -174,9 +182,7 @@ fn all_other_values_keep_their_bytes() {
 #[test]
 fn advisory_values_keep_their_text_and_leave_the_format_alone() {
     fn is<T: Stored + PartialEq + Debug>(value: &T, text: &str) {
-        let (bytes, format) = encode(value).unwrap();
-        assert!(bytes.ends_with(text.as_bytes()), "{}", String::from_utf8_lossy(&bytes));
-        assert_eq!((&decode::<T>(&bytes).unwrap(), format), (value, Format::One));
+        self::is(value, text, Format::One);
     }
     let (id, hash) = (intent().id, digest(1));
     is(&Attempt { intent: id, id_key: Some(hash) }, &format!(r#"{{"id_key":"{hash}"}}"#));
@@ -196,11 +202,38 @@ fn advisory_values_keep_their_text_and_leave_the_format_alone() {
 fn the_key_spaces_keep_their_bytes() {
     use Space::*;
     let spaces = [
-        Head, Open, Closed, Call, Waiting, Attempt, Counter, Policy, Content, SigningKey, ApiKey,
-        Person, Cursor, Checkpoint, TreeEdge, Clock, AttemptId, Watched, Allowance, Upcoming,
-        Probe, Task, Facts, Pair, Sweep,
+        Head,
+        Open,
+        Closed,
+        Call,
+        Waiting,
+        Attempt,
+        Counter,
+        Policy,
+        Content,
+        SigningKey,
+        ApiKey,
+        Person,
+        Cursor,
+        Checkpoint,
+        TreeEdge,
+        Clock,
+        AttemptId,
+        Watched,
+        Allowance,
+        Upcoming,
+        Probe,
+        Task,
+        Facts,
+        Pair,
+        Sweep,
+        Grant,
+        GrantsOfScope,
+        GrantEnds,
+        Promised,
+        Answered,
     ];
-    assert_eq!(&spaces.map(|space| space as u8), b"hocswabpmkyurneCAWLUPtfgS");
+    assert_eq!(&spaces.map(|space| space as u8), b"hocswabpmkyurneCAWLUPtfgSGiEqR");
 }
 
 #[test]
@@ -226,15 +259,75 @@ fn a_target_follows_the_bytes_of_format_1_and_needs_format_2() {
 }
 
 #[test]
+fn grants_and_answers_keep_their_text() {
+    use oncegate_core::{
+        Extras, Grant, GrantOffer, GrantScope, GrantTerms, MoneySum, Replacement, Request,
+    };
+    let (id, key, terms) = (intent().id, digest(1), GrantTerms::new(60, 5));
+    let sums = vec![MoneySum { field: "/0".into(), unit: "EUR".into(), amount: Some(18.into()) }];
+    let scope = GrantScope { key, offer: GrantOffer::new(vec!["to".into()], terms), sums };
+    let scope_text =
+        format!(r#"{{"key":"{key}","same":["to"],"most":[60,5],"sums":[["/0","EUR","18"]]}}"#);
+    let offer = Request { scope: Some(scope.clone()), ..Request::default() };
+    is(
+        &Intent { request: offer, ..intent() },
+        &format!(r#"{{"request":{{"scope":{scope_text}}}}}"#),
+        Format::Two,
+    );
+    let answered = Request {
+        filed_by: Some("app".into()),
+        scope: None,
+        extras: vec![Extras {
+            name: "bob".into(),
+            grant: Some(terms),
+            overruns: vec!["day".into()],
+        }],
+        grant_id: Some(id),
+        rejected_by: Some("kim".into()),
+        replaces: Some(id),
+        replacement: Some(Replacement::new(id, JsonText::from_stored("{}"))),
+    };
+    let text = concat!(
+        r#"{"filed_by":"app","extras":[["bob",[60,5],["day"]]],"grant_id":"ID","rejected_by":"kim","#,
+        r#""replaces":"ID","replacement":["ID","{}"]}}"#
+    );
+    is(
+        &Intent { request: answered, ..intent() },
+        &text.replace("ID", &id.to_string()),
+        Format::One,
+    );
+    let grant = Grant {
+        id,
+        scope,
+        user: "kim".into(),
+        agent: "bot".into(),
+        tool: "pay".into(),
+        target: None,
+        task: None,
+        summary: "Pay".into(),
+        approvals: intent().approvals,
+        terms,
+        began_at: Time::from_unix_ms(5),
+        began_with: 3,
+        used: 2,
+    };
+    let text = concat!(
+        r#""user":"kim","agent":"bot","tool":"pay","target":null,"task":null,"summary":"Pay","#,
+        r#""approvals":[["bob",["ops"],1767607201123,true]],"terms":[60,5],"began_at":5,"began_with":3,"used":2}"#
+    );
+    is(&grant, &format!(r#"{{"id":"{id}","scope":{scope_text},{text}"#), Format::Two);
+    is(
+        &crate::values::GrantEnds(vec![(key, 9)]),
+        &format!(r#"{{"ends":[["{key}",9]]}}"#),
+        Format::Two,
+    );
+}
+
+#[test]
 fn tasks_keep_their_text_and_need_format_2() {
     use crate::values::{Bucket, Pair, Sweep, Voucher};
     use oncegate_core::{Reason, Task, TaskId, TaskLink, Why};
 
-    fn is<T: Stored + PartialEq + Debug>(value: &T, text: &str, needed: Format) {
-        let (bytes, format) = encode(value).unwrap();
-        assert!(bytes.ends_with(text.as_bytes()), "{}", String::from_utf8_lossy(&bytes));
-        assert_eq!((&decode::<T>(&bytes).unwrap(), format), (value, needed));
-    }
     let (id, used_at) = (TaskId::new(at(0), [2; 12]), Time::from_unix_ms(5));
     let task = Task {
         id,

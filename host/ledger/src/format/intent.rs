@@ -6,6 +6,7 @@ use oncegate_core::{
 };
 use serde::{Deserialize, Serialize};
 
+use super::grant::StoredRequest;
 use super::scalars::{decimal, time};
 use super::{Format, NothingAdded, Stored, v1};
 use crate::values::Listed;
@@ -50,6 +51,8 @@ pub(crate) struct AddedToIntent {
     /// Each is its kind, and then its field, kind of value, mark and budget.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     asks: Vec<(String, [Option<String>; 4])>,
+    #[serde(skip_serializing_if = "StoredRequest::is_empty")]
+    request: StoredRequest,
 }
 
 impl Stored for Intent {
@@ -58,7 +61,11 @@ impl Stored for Intent {
 
     /// An older Oncegate that drops the asks leaves an approval that covers less.
     fn needs(added: &AddedToIntent) -> Format {
-        if added.target.is_some() || added.task.is_some() { Format::Two } else { Format::One }
+        if added.target.is_some() || added.task.is_some() || added.request.offers_a_grant() {
+            Format::Two
+        } else {
+            Format::One
+        }
     }
 
     fn split(&self) -> Result<(v1::Intent, AddedToIntent)> {
@@ -108,6 +115,7 @@ impl Stored for Intent {
             is_standing: self.task.as_ref().is_some_and(|task| task.is_standing),
             approval_vouches: self.approval_vouches,
             asks: self.asks.iter().cloned().map(ask).collect(),
+            request: StoredRequest::split(self.request.clone()),
         };
         Ok((fixed, added))
     }
@@ -143,6 +151,7 @@ impl Stored for Intent {
             task: added.task.map(|id| TaskLink { id, is_standing: added.is_standing, title: None }),
             asks: added.asks.into_iter().map(ask).collect::<Result<_>>()?,
             approval_vouches: added.approval_vouches,
+            request: added.request.join()?,
             action: fixed.action.into(),
             resource: fixed.resource,
             only_reads: fixed.only_reads,

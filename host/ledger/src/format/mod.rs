@@ -11,6 +11,7 @@ mod access;
 mod advisory;
 #[cfg(test)]
 pub(crate) mod golden;
+mod grant;
 mod intent;
 mod scalars;
 mod space;

@@ -54,6 +54,16 @@ pub(crate) enum Space {
     Pair = b'g',
     /// Where pruning goes on among the tasks.
     Sweep = b'S',
+    /// Id to a grant.
+    Grant = b'G',
+    /// A grant's scope to the grants that have it.
+    GrantsOfScope = b'i',
+    /// The one list of whose grants have been ended, and when.
+    GrantEnds = b'E',
+    /// A counter's id to the intents that people have approved against it.
+    Promised = b'q',
+    /// A call's key, whatever its task, to its latest intents that a person has answered.
+    Answered = b'R',
 }
 
 pub(crate) fn is_head(key: &[u8]) -> bool {

@@ -1,6 +1,6 @@
 //! Revoke and freeze. Each is one small commit that every spend checks, however many intents it voids.
 
-use oncegate_core::{Caller, Code, Digest, Event, Intent, IntentId, Record, Time};
+use oncegate_core::{Caller, Code, Digest, Event, Intent, IntentId, Person, Record, State, Time};
 
 use crate::format::Space;
 use crate::{Error, Mark, Result, Txn};
@@ -15,6 +15,8 @@ pub enum Whose<'w> {
     Agent(&'w str),
     /// This agent's for this user.
     Both(&'w Caller),
+    /// Those that this person has approved, unless they still wait for others.
+    Approver(&'w str),
 }
 
 impl Whose<'_> {
@@ -25,6 +27,7 @@ impl Whose<'_> {
             Self::User(user) => (*user, ""),
             Self::Agent(agent) => ("", *agent),
             Self::Both(caller) => (&*caller.user, &*caller.agent),
+            Self::Approver(name) => return Person::key(name),
         };
         Digest::of_parts(&[user.as_bytes(), agent.as_bytes()])
     }
@@ -40,15 +43,20 @@ impl Mark {
             Whose::Agent(&caller.agent),
             Whose::Both(caller),
         ];
+        let approvers = intent
+            .approvals
+            .iter()
+            .filter(|_| intent.state != State::Pending)
+            .map(|approval| Whose::Approver(&approval.name));
         intent.state.is_open()
             && intent.stored_with.is_some_and(|seq| seq < self.seq)
             && intent.deadline > self.at
-            && names.iter().any(|name| self.whose.contains(&name.key()))
+            && names.into_iter().chain(approvers).any(|name| self.whose.contains(&name.key()))
     }
 }
 
 impl Txn<'_> {
-    /// Voids one open intent.
+    /// Voids one open intent, and ends the grant that was given with it.
     pub fn revoke(&mut self, id: IntentId, mut record: Record) -> Result<()> {
         let mut intent = self.known_intent(id)?;
         record.set_intent(&intent);
@@ -58,15 +66,21 @@ impl Txn<'_> {
             return self.decline(record, Error::Conflict(message));
         }
         self.void(&mut intent, Code::Revoked)?;
-        self.append(record)
+        self.append(record.clone())?;
+        if self.has_format_2() && self.grant(id)?.is_some() {
+            record.event = Event::GrantRevoke;
+            self.revoke_grant(id, None, record)?;
+        }
+        Ok(())
     }
 
-    /// Voids every open intent of those with these [`Whose::key`]s. The caller then closes them with
+    /// Voids every open intent and grant of those with these [`Whose::key`]s. The caller then closes them with
     /// [`Txn::close_marked`], and ends with [`Txn::remove_marks`].
-    pub fn mark(&mut self, whose: &[Digest], record: Record) -> Result<Mark> {
+    pub fn mark(&mut self, whose: &[Digest], mut record: Record) -> Result<Mark> {
         // As for a freeze, so that no intent which is stored later has this number.
         let mark = Mark { seq: self.next_seq()?, at: self.now, whose: whose.into() };
         self.head.marks.push(mark.clone());
+        self.end_grants(whose, &mut record)?;
         self.append(record)?;
         Ok(mark)
     }
@@ -93,7 +107,7 @@ impl Txn<'_> {
         self.head.marks.retain(|mark| !marks.contains(mark));
     }
 
-    /// Sets the read-only switch. A freeze voids the open intents from before its record.
+    /// Sets the read-only switch. A freeze voids the open intents and the grants from before its record.
     pub fn set_frozen(&mut self, frozen: bool, operator: &str, now: Time) -> Result<()> {
         self.head.frozen = frozen;
         if frozen {

@@ -4,6 +4,7 @@ use oncegate_core::{
     Caller, Code, Debit, Digest, Entry, Intent, IntentId, Record, State, TaskId, Time,
 };
 
+use super::approval::remove_approvals;
 use crate::format::Space;
 use crate::{Result, Txn};
 
@@ -38,6 +39,7 @@ impl Txn<'_> {
             ask: None,
             asks: Vec::new(),
             approvals: Vec::new(),
+            request: Default::default(),
             ..intent
         })
     }
@@ -54,7 +56,8 @@ impl Txn<'_> {
         if !intent.state.is_open() && intent.ask.is_none() {
             self.unlist(&intent)?;
         }
-        intent.approvals.retain(|approval| !is_them(&approval.name));
+        remove_approvals(&mut intent, |approval| is_them(&approval.name));
+        intent.request.filed_by.take_if(|name| is_them(name));
         if let State::Spent { executor, .. } = &mut intent.state
             && is_them(executor)
         {
@@ -63,11 +66,12 @@ impl Txn<'_> {
         self.save(&mut intent)
     }
 
-    /// Erases the words with which an intent was rejected. It stays rejected.
+    /// Erases who rejected an intent, and in what words. It stays rejected.
     pub fn erase_reason(&mut self, id: IntentId) -> Result<()> {
         let Some(mut intent) = self.intent(id)? else { return Ok(()) };
         let State::Rejected { reason } = &mut intent.state else { return Ok(()) };
         reason.clear();
+        intent.request.rejected_by = None;
         self.save(&mut intent)
     }
 

@@ -131,6 +131,7 @@ impl Txn<'_> {
     pub(super) fn unlist(&mut self, intent: &Intent) -> Result<()> {
         let call_key = intent.call_key();
         self.list(Space::Call, &call_key, intent, false)?;
+        self.forget_answered(intent)?;
         self.set_waiting(intent, false)
     }
 
@@ -164,6 +165,31 @@ impl Txn<'_> {
         let mut lines: Vec<Listed> = self.get(index, &key.0)?.unwrap_or_default();
         lines.retain(|line| self.now < line.deadline);
         Ok(lines)
+    }
+
+    /// Adds `line` to an index that keeps the latest `most`, and returns those that it pushes out.
+    pub(super) fn add_line(
+        &mut self,
+        index: Space,
+        key: &Digest,
+        line: Listed,
+        most: usize,
+    ) -> Result<Vec<Listed>> {
+        let mut lines = self.listed(index, key)?;
+        lines.retain(|other| other.id != line.id);
+        lines.push(line);
+        let pushed_out = lines.drain(..lines.len().saturating_sub(most)).collect();
+        self.put(index, &key.0, &lines).map(|()| pushed_out)
+    }
+
+    pub(super) fn remove_line(&mut self, index: Space, key: &Digest, id: IntentId) -> Result<()> {
+        let Some(mut lines) = self.get::<Vec<Listed>>(index, &key.0)? else { return Ok(()) };
+        lines.retain(|line| line.id != id && self.now < line.deadline);
+        if lines.is_empty() {
+            self.delete(index, &key.0);
+            return Ok(());
+        }
+        self.put(index, &key.0, &lines)
     }
 
     pub(super) fn list(

@@ -10,10 +10,13 @@ mod brakes;
 mod budget;
 mod checkpoints;
 mod clock;
+mod edit;
 mod erase;
 mod facts;
+mod grants;
 mod intents;
 mod marks;
+mod outlook;
 mod policy;
 mod propose;
 mod prune;
@@ -29,9 +32,12 @@ use oncegate_core::{
 pub use approval::Answer;
 pub use attempts::{AttemptCheck, Executor};
 pub use brakes::Whose;
+pub use edit::Edit;
 pub use facts::{FACTS_MAX, Facts, Vouched};
+pub use grants::grant_keys;
 pub use intents::{IntentPage, Shelf};
-pub use policy::Activation;
+pub use outlook::Outlook;
+pub use policy::{Activation, Continuity};
 pub use propose::{Proposal, Step};
 pub use spend::Spend;
 
@@ -133,11 +139,22 @@ impl Txn<'_> {
                 let names: Vec<_> = intent.approvals.iter().map(|a| a.name.as_str()).collect();
                 Decision::new(Code::ApprovedByHuman, format!("approved by {}", names.join(", ")))
             }
+            State::Approved | State::Issued { .. } if intent.request.grant_id.is_some() => {
+                let mut decision = Decision::new(
+                    Code::ApprovedByGrant,
+                    "a person has approved calls like this one",
+                );
+                decision.grant_id = intent.request.grant_id;
+                decision
+            }
             State::Approved | State::Issued { .. } => {
                 Decision::new(Code::ApprovedByPolicy, "the policy needs no person for this call")
             }
             State::Spent { .. } => {
                 Decision::new(Code::Replay, "this intent has already been spent")
+            }
+            State::Rejected { .. } if let Some(replacement) = &intent.request.replacement => {
+                edit::replaced(replacement)
             }
             State::Rejected { reason } => {
                 let reason = if reason.is_empty() { "no reason was given" } else { reason };
@@ -197,10 +214,12 @@ fn advice(intent: &Intent) -> String {
 fn void_message(code: &Code) -> &'static str {
     match code {
         Code::Expired => "this intent has run out; propose the call again",
-        Code::Revoked => "an operator has voided this intent, or its task has ended",
+        Code::Revoked => {
+            "an operator has voided this intent, it was withdrawn, or its task has ended"
+        }
         Code::PolicyChanged => {
-            "the active policy spells, charges or approves this call differently, or its task gives \
-             a new reason to ask; propose it again"
+            "the active policy spells, charges or approves this call differently, its task gives a \
+             new reason to ask, or its grant has ended; propose it again"
         }
         _ => "this intent was voided when its token could not be signed",
     }

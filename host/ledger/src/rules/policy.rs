@@ -2,6 +2,8 @@
 
 use oncegate_core::{Digest, Event, Record, Time};
 
+use super::Whose;
+use super::grants::tool_key;
 use crate::format::Space;
 use crate::values::Watched;
 use crate::{Error, Result, StoredPolicy, Txn, Upcoming, damaged};
@@ -20,6 +22,17 @@ pub enum Activation {
     },
     /// Back to this version, which the caller has read from [`Txn::rollback_target`].
     Back(Digest),
+}
+
+/// What holds on across a change of the active policy.
+#[derive(Clone, Debug, Default)]
+pub struct Continuity {
+    /// The policy that the new one was compared with. After any other, nothing holds on.
+    pub from: Option<Digest>,
+    /// Whether live tasks keep their standing.
+    pub has_same_task_rules: bool,
+    /// The tools that offered a grant, and whose rules change.
+    pub changed_tools: Vec<String>,
 }
 
 impl Txn<'_> {
@@ -60,12 +73,11 @@ impl Txn<'_> {
         self.append(record)
     }
 
-    /// Changes the active policy, and returns the one that it replaces. Live tasks keep their standing
-    /// only if that is `same_task_rules_as`.
+    /// Changes the active policy, and returns the one that it replaces.
     pub fn activate(
         &mut self,
         change: Activation,
-        same_task_rules_as: Option<Digest>,
+        continuity: &Continuity,
         operator: &str,
         now: Time,
     ) -> Result<Option<Digest>> {
@@ -95,8 +107,15 @@ impl Txn<'_> {
         }
         previous.drain(..previous.len().saturating_sub(ROLLBACKS_MAX));
         self.head.active = Some(version);
-        record.changes_task_rules = replaced.is_some() && replaced != same_task_rules_as;
-        if record.changes_task_rules && self.may_have_tasks() {
+        let is_compared = replaced == continuity.from;
+        let ended = match is_compared {
+            true => continuity.changed_tools.iter().map(|tool| tool_key(tool)).collect(),
+            false => vec![Whose::All.key()],
+        };
+        self.end_grants(&ended, &mut record)?;
+        record.changes_task_rules =
+            replaced.is_some() && !(is_compared && continuity.has_same_task_rules);
+        if record.changes_task_rules && self.has_format_2() {
             self.head.task_rules_seq = self.next_seq()?;
         }
         self.append(record)?;

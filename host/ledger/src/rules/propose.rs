@@ -2,12 +2,12 @@
 //! that is thrown away.
 
 use oncegate_core::{
-    Approval, Assessment, Code, Decision, Intent, Record, State, Task, Terms, assess,
+    Agreed, Approval, Assessment, Code, Decision, Intent, Record, State, Task, Terms, assess,
 };
 
 use super::attempts::{AttemptCheck, Executor};
 use super::budget::over_budget;
-use super::spend::{Spender, is_outdated};
+use super::spend::{Spender, allow, is_outdated};
 use super::{Ruling, read_only, token_life};
 
 use crate::{Result, Txn};
@@ -115,25 +115,31 @@ impl Txn<'_> {
         let (now, user) = (record.ts, &new.caller.user);
         let facts = self.task_facts(task.as_deref(), terms)?;
         let balances = self.balances(&terms.charges)?;
-        let mut assessment = assess(terms, &facts, &balances, &intent.approvals, user);
+        let grants = self.grants_for(terms)?;
+        let assess_intent = |intent: &Intent| {
+            let shown = intent.shown_overruns();
+            let overruns = intent.is_stored().then_some(&shown[..]);
+            assess(
+                terms,
+                &facts,
+                &balances,
+                Agreed { user, approvals: &intent.approvals, overruns, grants: &grants },
+            )
+        };
+        let mut assessment = assess_intent(intent);
         (record.risk, record.personal.needs) =
             (Some(assessment.risk), facts.to_records(&terms.needs));
-
-        if intent.is_stored()
-            && intent.state == State::Pending
-            && assessment.goes_beyond(&intent.asks)
-        {
-            // A person may be reading the old reasons, so the new ones get a request of their own.
+        if intent.is_stored() && needs_new_request(intent, terms, &assessment) {
             self.void(intent, Code::PolicyChanged)?;
             *intent = new.clone();
-            assessment = assess(terms, &facts, &balances, &[], user);
+            assessment = assess_intent(intent);
         }
         if matches!(step, Step::Issue) {
             let by_user =
                 Approval { name: user.clone(), groups: Vec::new(), at: now, passkey: false };
             if assessment.quorum.admits(&by_user, user).is_ok() {
                 intent.approvals.push(by_user);
-                assessment = assess(terms, &facts, &balances, &intent.approvals, user);
+                assessment = assess_intent(intent);
             }
         }
         if intent.is_stored() && is_outdated(intent, terms, &assessment) {
@@ -143,7 +149,11 @@ impl Txn<'_> {
         if let Some(shortfall) = assessment.refused_by {
             return Ok(over_budget(shortfall, &balances));
         }
+        if !intent.is_stored() {
+            record.overruns = assessment.overruns();
+        }
         note_asks(intent, terms, &assessment);
+        intent.request.grant_id = assessment.grant_id;
         if assessment.waits_for().is_none() {
             if let Step::Authorize(executor) = step {
                 let spender = Spender {
@@ -153,7 +163,10 @@ impl Txn<'_> {
                     policy: proposal.intent.policy_version,
                 };
                 self.spend(intent, task, (terms, &assessment), &spender, record)?;
-                return Ok(balances.allow());
+                return Ok(allow(balances, intent));
+            }
+            if matches!(step, Step::Issue) && intent.ask.is_some() {
+                self.note_answered(intent)?;
             }
             self.renew(intent, token_life(now, intent.ttl_seconds))?;
         } else if intent.state != State::Pending {
@@ -164,19 +177,38 @@ impl Txn<'_> {
             }
             intent.deadline = now.plus_seconds(self.options.approval_seconds);
         }
+        if intent.state == State::Pending
+            && intent.request.filed_by.is_none()
+            && matches!(step, Step::Authorize(_) | Step::Issue)
+        {
+            intent.request.filed_by.clone_from(&record.personal.via);
+        }
         self.save(intent)?;
         Ok(balances.attach(self.standing(intent)))
     }
 }
 
+/// A person may be reading the old reasons, so new ones get a request of their own. So does an overrun
+/// that an approval does not cover.
+fn needs_new_request(intent: &Intent, terms: &Terms, assessment: &Assessment<'_>) -> bool {
+    let overruns = assessment.unseen_overrun.is_some() && assessment.refused_by.is_none();
+    match intent.state {
+        State::Pending => overruns || assessment.goes_beyond(&intent.asks),
+        _ => overruns && !is_outdated(intent, terms, assessment),
+    }
+}
+
 /// People are asked what the active policy wants, so that they do not agree in vain.
-fn note_asks(intent: &mut Intent, terms: &Terms, assessment: &Assessment<'_>) {
+pub(super) fn note_asks(intent: &mut Intent, terms: &Terms, assessment: &Assessment<'_>) {
     intent.quorum = assessment.quorum.clone();
     if let Some(ask) = assessment.asks.first() {
         intent.ask = Some(ask.to_string());
     }
-    intent.asks = assessment.reasons();
+    if intent.state == State::Pending {
+        intent.asks = assessment.reasons();
+    }
     if !intent.is_stored() {
+        intent.request.scope = terms.scope.clone().filter(|_| assessment.waits_for().is_some());
         intent.risk = assessment.risk;
         intent.approval_vouches = terms.needs.iter().any(|need| !need.approval_adds.is_empty());
     }

@@ -1,8 +1,8 @@
 //! `redeem` and `settle`, and the one place where an intent is spent.
 
 use oncegate_core::{
-    Ask, Assessment, Code, Debit, Decision, Digest, Intent, IntentId, Outcome, Record, State, Task,
-    Terms, assess,
+    Agreed, Ask, Assessment, Balances, Code, Debit, Decision, Digest, Intent, IntentId, Outcome,
+    Record, State, Task, Terms, assess,
 };
 
 use super::attempts::Executor;
@@ -83,7 +83,14 @@ impl Txn<'_> {
         let mut task = intent.task_id().map(|id| self.task(id)).transpose()?.flatten();
         let facts = self.task_facts(task.as_ref(), terms)?;
         let balances = self.balances(&terms.charges)?;
-        let assessment = assess(terms, &facts, &balances, &intent.approvals, &intent.caller.user);
+        let (shown, grants) = (intent.shown_overruns(), self.grants_for(terms)?);
+        let agreed = Agreed {
+            user: &intent.caller.user,
+            approvals: &intent.approvals,
+            overruns: Some(&shown),
+            grants: &grants,
+        };
+        let assessment = assess(terms, &facts, &balances, agreed);
         (record.risk, record.personal.needs) =
             (Some(assessment.risk), facts.to_records(&terms.needs));
         if !is_outdated(intent, terms, &assessment) {
@@ -104,7 +111,7 @@ impl Txn<'_> {
                         self.use_task(task)?;
                     }
                     self.spend(intent, task.as_mut(), (terms, &assessment), &spender, record)?;
-                    return Ok(balances.allow());
+                    return Ok(allow(balances, intent));
                 }
                 // Other calls have used the room since the token was given, and may give it back.
                 Some(Ask::Overrun(shortfall)) if intent.policy_version == spend.judged_by => {
@@ -177,8 +184,8 @@ impl Txn<'_> {
         Ok((intent, vouched))
     }
 
-    /// INVARIANT: the state, the charges, the marks and `record`, which the caller adds next, share
-    /// one commit.
+    /// INVARIANT: the state, the charges, the marks, a grant's count and `record`, which the caller
+    /// adds next, share one commit.
     pub(super) fn spend(
         &mut self,
         intent: &mut Intent,
@@ -190,6 +197,10 @@ impl Txn<'_> {
         let (Spender { executor, attempt, .. }, now) = (spender, record.ts);
         let attempt = *attempt;
         self.charge(&terms.charges, now)?;
+        intent.request.grant_id = assessment.grant_id;
+        if let Some(id) = assessment.grant_id {
+            self.use_grant(id)?;
+        }
         self.set_marks((task.as_deref_mut(), &intent.caller), terms, record)?;
         if let (Some(task), true) = (task, intent.approval_vouches && assessment.is_approved) {
             self.vouch_for_needs(task, terms, record)?;
@@ -210,6 +221,13 @@ impl Txn<'_> {
         intent.debits = terms.charges.iter().map(|charge| charge.debit.clone()).collect();
         self.save(intent)
     }
+}
+
+/// The answer to a call that has just been spent.
+pub(super) fn allow(balances: Balances<'_>, intent: &Intent) -> Decision {
+    let mut decision = balances.allow();
+    decision.grant_id = intent.request.grant_id;
+    decision
 }
 
 /// Whether the active policy charges something else, or an intent that no longer waits lacks

@@ -2,12 +2,16 @@
 
 use axum::http::{HeaderValue, Method, StatusCode, header};
 use oncegate::view::PersonEntry;
-use oncegate::{Assertion, Digest, Enrolment, Error, Gate, IntentId, Purpose, Role, Site};
+use oncegate::{
+    Approver, Assertion, Digest, Enrolment, Error, Gate, IntentId, Purpose, Role, SignedAnswer,
+    Site, Verdict,
+};
 use oncegate_api::Problem;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::{arguments, render};
 use crate::admission::Reads;
 use crate::body;
 use crate::routes::{Answer, Incoming, Routes};
@@ -28,6 +32,7 @@ enum Asked {
     SignIn {},
     Approve { id: IntentId, args_hash: Digest },
     Reject { id: IntentId, args_hash: Digest, reason: String },
+    Answer { answer: SignedAnswer },
 }
 
 #[derive(Deserialize)]
@@ -35,8 +40,24 @@ enum Asked {
 struct Signed {
     asked: Asked,
     assertion: Assertion,
+    /// For an edit, its canonical arguments.
+    arguments: Option<String>,
     /// Whom the passkey says that it is for.
     handle: Option<Digest>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Edited {
+    id: IntentId,
+    /// The JSON text of each argument that has changed.
+    changes: std::collections::BTreeMap<String, String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Chosen {
+    id: IntentId,
 }
 
 #[derive(Deserialize)]
@@ -48,6 +69,17 @@ struct Switch {
 pub(super) fn mount(routes: &mut Routes<'_>) {
     routes.add(Method::POST, "/ui/challenge", |request| act(request, challenge));
     routes.add(Method::POST, "/ui/answer", |request| act(request, answer));
+    routes.add(Method::POST, "/ui/edit", |request| act(request, preview));
+    routes.add(Method::POST, "/ui/revoke-grant", |request| {
+        act(request, |action, Chosen { id }| {
+            let identity = action.person(Role::Approver)?.identity;
+            action
+                .gate
+                .acting_as((&identity).into())
+                .revoke_grant(id, Some(&Approver::from(&identity)))
+                .map(|_| json!({}))
+        })
+    });
     routes.add(Method::POST, "/ui/enrol", |request| {
         act(request, |action, enrolment: Enrolment| {
             action.session = action.gate.enrol(&enrolment, &action.site)?;
@@ -135,7 +167,9 @@ fn challenge(action: &mut Action, asked: Asked) -> oncegate::Result<Value> {
     let person = match &asked {
         Asked::Enrol { invitation } => Some(action.gate.invited(invitation)?),
         Asked::SignIn {} => None,
-        Asked::Approve { .. } | Asked::Reject { .. } => Some(action.person(Role::Approver)?),
+        Asked::Approve { .. } | Asked::Reject { .. } | Asked::Answer { .. } => {
+            Some(action.person(Role::Approver)?)
+        }
     };
     let challenge = action.gate.challenge(asked.purpose());
     Ok(
@@ -145,6 +179,12 @@ fn challenge(action: &mut Action, asked: Asked) -> oncegate::Result<Value> {
 
 fn answer(action: &mut Action, signed: Signed) -> oncegate::Result<Value> {
     let handle = action.person(Role::Approver)?.handle;
+    if let Asked::Answer { answer } = &signed.asked {
+        let asked = (answer, signed.arguments.as_deref());
+        let answers =
+            action.gate.answer_all_signed(handle, asked, &signed.assertion, &action.site)?;
+        return Ok(json!({"answers": answers}));
+    }
     let decision = action.gate.answer_signed(
         handle,
         signed.asked.purpose(),
@@ -152,6 +192,41 @@ fn answer(action: &mut Action, signed: Signed) -> oncegate::Result<Value> {
         &action.site,
     )?;
     Ok(json!({"code": decision.code}))
+}
+
+/// What an edit would run as, for the person to read before they sign it.
+fn preview(action: &mut Action, Edited { id, changes }: Edited) -> oncegate::Result<Value> {
+    let (gate, identity) = (&action.gate, action.person(Role::Approver)?.identity);
+    let intent = gate.intent_among(&oncegate_api::visible_to(&identity), id)?;
+    let parse = |text| oncegate_json::parse_in_order(text, gate.settings().limits.arguments_depth);
+    let Some(Ok(oncegate_json::Value::Object(mut members))) =
+        intent.arguments.as_ref().map(|text| parse(text.as_str()))
+    else {
+        return Err(Error::Conflict("the arguments are no longer kept with this request".into()));
+    };
+    for (name, text) in &changes {
+        let value = parse(text)
+            .map_err(|error| Error::Invalid(format!("`{name:.64}` must be JSON: {error}")))?;
+        *members
+            .get_mut(name)
+            .ok_or_else(|| Error::Invalid(format!("the call has no `{name:.64}`")))? = value;
+    }
+    let decision = gate.preview_edit(
+        id,
+        &Approver::from(&identity),
+        &oncegate_json::Value::Object(members).to_text(),
+    )?;
+    let (Some(text), Some(version), false) =
+        (&decision.arguments, decision.policy_version, decision.verdict == Verdict::Deny)
+    else {
+        return Err(Error::Invalid(format!("the policy refuses this edit: {}", decision.message)));
+    };
+    let waits = (decision.verdict == Verdict::Pending).then_some(&decision.message);
+    let html = render::part(
+        "edited.html",
+        &json!({"arguments": arguments::rows(gate, (version, &intent.tool), text), "waits": waits}),
+    )?;
+    Ok(json!({"html": html, "arguments": text.as_str(), "args_hash": decision.args_hash}))
 }
 
 impl Action {
@@ -165,6 +240,7 @@ impl Asked {
         match self {
             Self::Enrol { .. } => Purpose::Enrol,
             Self::SignIn {} => Purpose::SignIn,
+            Self::Answer { answer } => Purpose::Answer(answer),
             Self::Approve { id, args_hash } => Purpose::Approve(*id, *args_hash),
             Self::Reject { id, args_hash, reason } => Purpose::Reject(*id, *args_hash, reason),
         }

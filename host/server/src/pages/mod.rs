@@ -1,8 +1,11 @@
 //! The pages on which people approve, and operators and auditors look. They are rendered here; the
-//! one script only talks to passkeys and keeps a page fresh.
+//! scripts only talk to passkeys, take keys and keep a page fresh.
 
 mod actions;
+mod arguments;
+mod inbox;
 mod render;
+mod request;
 mod views;
 
 use axum::http::{Method, StatusCode, header};
@@ -15,7 +18,13 @@ use serde_json::{Value, json};
 use crate::admission::Reads;
 use crate::routes::{Answer, Incoming, Routes};
 
-const ASSETS: [[&str; 3]; 3] = [
+const ASSETS: [[&str; 3]; 5] = [
+    [
+        "/assets/passkeys.js",
+        "text/javascript; charset=utf-8",
+        include_str!("../../assets/passkeys.js"),
+    ],
+    ["/assets/live.js", "text/javascript; charset=utf-8", include_str!("../../assets/live.js")],
     ["/assets/page.css", "text/css; charset=utf-8", include_str!("../../assets/page.css")],
     ["/assets/page.js", "text/javascript; charset=utf-8", include_str!("../../assets/page.js")],
     ["/assets/icon.svg", "image/svg+xml", include_str!("../../assets/icon.svg")],
@@ -42,9 +51,10 @@ pub(crate) fn mount(routes: &mut Routes<'_>) {
             std::future::ready(Ok(([(header::CONTENT_TYPE, media_type)], text).into_response()))
         });
     }
-    let pages: [(_, _, View); 3] = [
-        ("/", ANYONE, views::inbox),
-        ("/requests/{id}", ANYONE, views::request),
+    let pages: [(_, _, View); 4] = [
+        ("/", ANYONE, inbox::inbox),
+        ("/requests/{id}", ANYONE, request::request),
+        ("/answers", ANYONE, views::answers),
         ("/audit", OVERSEERS, views::audit),
     ];
     for (path, roles, view) in pages {
@@ -55,6 +65,27 @@ pub(crate) fn mount(routes: &mut Routes<'_>) {
             .map_or_else(|| render::page(StatusCode::OK, "enrol.html", &json!({})), Ok)
     });
     actions::mount(routes);
+}
+
+pub(crate) fn not_found() -> Answer {
+    let problem = Problem::new(StatusCode::NOT_FOUND, "there is no page at this address");
+    render::page(StatusCode::NOT_FOUND, "problem.html", &json!({"page": problem}))
+}
+
+impl Visit {
+    /// The query's values that are not empty.
+    fn form(&self) -> std::collections::BTreeMap<String, String> {
+        let pairs = url::form_urlencoded::parse(self.query.as_bytes())
+            .map(|(name, value)| (name.into(), value.trim().to_owned()));
+        pairs.filter(|(_, value)| !value.is_empty()).collect()
+    }
+
+    /// The same query, with `name` set to `value`.
+    fn query_with(&self, name: &str, value: impl ToString) -> String {
+        let mut form = self.form();
+        form.insert(name.into(), value.to_string());
+        url::form_urlencoded::Serializer::new(String::new()).extend_pairs(form).finish()
+    }
 }
 
 async fn show(request: Incoming, roles: &'static [Role], view: View) -> Answer {
@@ -89,7 +120,9 @@ fn own_name(request: &Incoming) -> Option<Response> {
     let (app, uri) = (&request.app, &request.head.uri);
     let is_at_address =
         request.header(header::HOST).is_some_and(|host| app.url.ends_with(&format!("//{host}")));
-    let moves = is_at_address && app.site.rp_id == "localhost";
+    // On another port is a proxy, which may well send this address as the host.
+    let is_own_port = app.site.origin.rsplit(':').next() == app.url.rsplit(':').next();
+    let moves = is_at_address && is_own_port && app.site.rp_id == "localhost";
     moves.then(|| Redirect::temporary(&format!("{}{uri}", app.site.origin)).into_response())
 }
 

@@ -7,18 +7,15 @@ use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse};
 use minijinja::value::Serde;
 use minijinja::{AutoEscape, Environment};
-use oncegate::{JsonText, visible};
+use oncegate::visible;
 use oncegate_api::Problem;
-use oncegate_json::Value as Json;
-use serde_json::{Value, json};
+
+use serde_json::Value;
 
 use crate::routes::Answer;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
-/// Past this, the arguments are shown as their one text.
-const ROWS_MAX: usize = 500;
-
 macro_rules! templates {
     ($($name:literal)*) => { [$(($name, include_str!(concat!("../../assets/", $name))),)*] };
 }
@@ -34,8 +31,10 @@ static TEMPLATES: LazyLock<Result<Environment<'static>, minijinja::Error>> = Laz
             None => minijinja::escape_formatter(out, state, value),
         }
     });
-    templates.add_filter("pieces", |text: String| minijinja::Value::from(Serde(pieces(&text))));
-    let all = templates!("frame.html" "parts.html" "inbox.html" "request.html" "audit.html" "gate.html" "sign-in.html" "enrol.html" "problem.html");
+    templates.add_filter("pieces", |text: String, is_prose: bool| {
+        minijinja::Value::from(Serde(pieces(&text, is_prose)))
+    });
+    let all = templates!("frame.html" "parts.html" "inbox.html" "request.html" "audit.html" "answers.html" "edited.html" "gate.html" "sign-in.html" "enrol.html" "problem.html");
     all.into_iter()
         .try_for_each(|(name, text)| templates.add_template(name, text))
         .map(|()| templates)
@@ -59,53 +58,56 @@ pub(super) fn page(status: StatusCode, template: &str, context: &Value) -> Answe
     Ok((status, headers, Html(html.map_err(|error| failed(&error))?)).into_response())
 }
 
-/// Runs of plain text, and between them each hidden character, with `true`.
-fn pieces(text: &str) -> Vec<(String, bool)> {
-    let mut pieces: Vec<(String, bool)> = Vec::new();
-    for c in text.chars() {
-        let is_hidden = visible(c.encode_utf8(&mut [0; 4])).len() != c.len_utf8();
-        match pieces.last_mut() {
-            Some((run, false)) if !is_hidden => run.push(c),
-            _ => pieces.push((c.into(), is_hidden)),
+/// A part of a page, for its script to put in place.
+pub(super) fn part(template: &str, context: &Value) -> oncegate::Result<String> {
+    let templates = TEMPLATES.as_ref().map_err(crate::unavailable)?;
+    templates
+        .get_template(template)
+        .and_then(|t| t.render(Serde(context)))
+        .map_err(crate::unavailable)
+}
+
+/// Runs of plain text, and between them each hidden character with its kind: `hidden`, or in
+/// `is_prose` one that ordinary writing has, which is `line`, `space` or `joiner`.
+fn pieces(text: &str, is_prose: bool) -> Vec<(String, &'static str)> {
+    let mut pieces: Vec<(String, &str)> = Vec::new();
+    let (mut characters, mut before) = (text.chars().peekable(), None);
+    while let Some(c) = characters.next() {
+        let kind = match ordinary_kind(before, c, characters.peek().copied()).filter(|_| is_prose) {
+            Some(kind) => kind,
+            None if is_hidden(c) => "hidden",
+            None => "plain",
+        };
+        match (pieces.last_mut(), kind) {
+            (Some((run, "plain")), "plain") => run.push(c),
+            (_, "plain" | "hidden") => pieces.push((c.into(), kind)),
+            _ if c == '\r' => {}
+            _ => pieces.push((u32::from(c).to_string(), kind)),
         }
+        // One selector may stand between an emoji and its joiner.
+        before = if c == '\u{fe0f}' && kind == "joiner" && characters.peek() == Some(&'\u{200d}') {
+            before
+        } else {
+            Some(c)
+        };
     }
     pieces
 }
 
-/// One row for each value in the arguments, in full.
-pub(super) fn rows(arguments: Option<&JsonText>) -> Vec<Value> {
-    let (mut rows, text) = (Vec::new(), arguments.map_or("{}", JsonText::as_str));
-    let is_listed = oncegate_json::parse_in_order(text, usize::MAX)
-        .is_ok_and(|value| flatten(&value, "", &mut rows));
-    if is_listed { rows } else { vec![json!({"path": "(all)", "kind": "JSON", "text": text})] }
+fn ordinary_kind(before: Option<char>, c: char, after: Option<char>) -> Option<&'static str> {
+    // Latin letters never join, so a joiner beside one only hides something.
+    let may_join =
+        |other: Option<char>| other.is_some_and(|other| other > '\u{5ff}' && !is_hidden(other));
+    match c {
+        '\n' => Some("line"),
+        '\r' if after == Some('\n') => Some("line"),
+        '\t' | '\u{a0}' | '\u{202f}' | '\u{3000}' => Some("space"),
+        '\u{200c}' | '\u{200d}' if may_join(before) && may_join(after) => Some("joiner"),
+        '\u{fe0e}' | '\u{fe0f}' if may_join(before) => Some("joiner"),
+        _ => None,
+    }
 }
 
-fn flatten(value: &Json<'_>, path: &str, rows: &mut Vec<Value>) -> bool {
-    match value {
-        Json::Object(members) if path.is_empty() || members.iter().next().is_some() => {
-            members.iter().all(|(key, value)| {
-                // A key with a dot must not pass for a nested field.
-                let is_plain =
-                    !key.is_empty() && key.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
-                let key = if is_plain { key.into() } else { Value::from(key).to_string() };
-                flatten(
-                    value,
-                    &format!("{path}{}{key}", if path.is_empty() { "" } else { "." }),
-                    rows,
-                )
-            })
-        }
-        Json::List(items) if !items.is_empty() => {
-            items.iter().enumerate().all(|(i, item)| flatten(item, &format!("{path}[{i}]"), rows))
-        }
-        _ => {
-            let kind = if value.as_str().is_some() {
-                "text"
-            } else {
-                value.kind().rsplit(' ').next().unwrap_or_default()
-            };
-            rows.push(json!({"path": path, "kind": kind, "text": value.to_plain_text()}));
-            rows.len() <= ROWS_MAX && path.len() < 4096
-        }
-    }
+pub(super) fn is_hidden(c: char) -> bool {
+    visible(c.encode_utf8(&mut [0; 4])).len() != c.len_utf8()
 }

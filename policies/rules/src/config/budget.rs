@@ -99,12 +99,17 @@ fn window(item: &Item<'_>, time_zone: &str) -> Read<Window> {
                 error.help(format!("{help}; a rolling window is written like \"1h\""))
             });
     }
+    seconds(text).map(Window::Rolling).ok_or_else(|| {
+        item.error(format!("`{text}` is not a rolling window"))
+            .help("write a whole number above zero and s, m (minutes), h or d, such as \"24h\"")
+    })
+}
+
+/// A length of time above zero, such as `15m`.
+pub(super) fn seconds(text: &str) -> Option<u32> {
     let units = [('s', 1), ('m', 60), ('h', 3600), ('d', 86_400)];
     let seconds = units.into_iter().find_map(|(suffix, seconds)| {
         text.strip_suffix(suffix)?.trim_end().parse::<u32>().ok()?.checked_mul(seconds)
     });
-    seconds.filter(|seconds| *seconds > 0).map(Window::Rolling).ok_or_else(|| {
-        item.error(format!("`{text}` is not a rolling window"))
-            .help("write a whole number above zero and s, m (minutes), h or d, such as \"24h\"")
-    })
+    seconds.filter(|seconds| *seconds > 0)
 }

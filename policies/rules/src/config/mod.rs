@@ -5,6 +5,7 @@ mod commands;
 mod doubts;
 mod explain;
 mod field;
+mod grant;
 mod money;
 mod options;
 mod reader;

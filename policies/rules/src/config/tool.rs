@@ -4,15 +4,16 @@ use oncegate_guest::field::{Field, Fields, Kind, Limit};
 use oncegate_guest::{Action, Diagnostic, Overrun, Quorum, Risk, Tool};
 use serde::Serialize;
 
-use super::Definitions;
 use super::doubts::Setting;
 use super::field::FieldReader;
 use super::reader::{Item, Read, Table, check_name, suggest};
 use super::stated::is_stated;
+use super::{Definitions, grant};
 use crate::rule::{BudgetRule, Per, Rule};
 use crate::summary::Summary;
 
-const KEYS: [&str; 14] = [
+const KEYS: [&str; 15] = [
+    "grant",
     "vouches",
     "marks",
     "ask_after",
@@ -57,7 +58,8 @@ pub(super) fn read<'t>(
     let always_asks = table.get("wide").is_some() || matches!(risk, Risk::High | Risk::Critical);
     let setting = Setting { always_asks, executes: action == Action::Execute };
     let mut reader = FieldReader::new(definitions, setting);
-    let fields = reader.tool_fields(&table.section("fields")?)?;
+    let written = table.section("fields")?;
+    let fields = reader.tool_fields(&written)?;
     let counted_by =
         table.optional("budgets", |item| item.list(|name| reader.charge(name, true)))?;
     let FieldReader {
@@ -108,9 +110,11 @@ pub(super) fn read<'t>(
         || always_asks
         || definitions.has_custom
         || budgets.iter().any(|budget| budget.overrun == Overrun::Ask);
-    if let Some(approval) = table.get("approval").filter(|_| !can_ask) {
-        let warning = approval
-            .key_error(format!("no call to `{name}` needs a person, so `approval` never applies"));
+    for idle in ["approval", "grant"].iter().filter_map(|key| table.get(key)).filter(|_| !can_ask) {
+        let warning = idle.key_error(format!(
+            "no call to `{name}` needs a person, so `{}` never applies",
+            idle.key
+        ));
         warnings.push(
             warning.help("set `risk = \"high\"`, or give a field `ask_above` or `ask_unless`"),
         );
@@ -124,6 +128,8 @@ pub(super) fn read<'t>(
     let has_money =
         fields.iter().any(|(_, field)| field.any(|part| matches!(part.kind, Kind::Money(_))));
     let rule = Rule {
+        grant: table.optional("grant", |item| grant::read(item, &fields, risk))?,
+        written_order: written_order(&written),
         fields,
         ignore: ignore.unwrap_or_default(),
         keeps_order,
@@ -139,6 +145,16 @@ pub(super) fn read<'t>(
     let definition_digest = table.optional("definition_digest", Item::name)?;
     let tool = Tool::new(&name, action, &resource, risk, &(rule, extension))?;
     Ok(Tool { wide, secrets, definition_digest, ..tool })
+}
+
+/// For the fields in the order of their names, each one's rank in the file.
+fn written_order(fields: &[Item<'_>]) -> Vec<usize> {
+    let mut in_file = Vec::from_iter(fields);
+    in_file.sort_by_key(|field| field.key_span.start);
+    let by_name = std::collections::BTreeMap::from_iter(
+        in_file.iter().enumerate().map(|(rank, field)| (field.key, rank)),
+    );
+    by_name.into_values().collect()
 }
 
 fn ignored(item: &Item<'_>, fields: &Fields) -> Read<String> {

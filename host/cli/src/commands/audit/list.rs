@@ -125,14 +125,11 @@ fn cells(record: &Record) -> [String; COLUMNS.len()] {
     })
 }
 
-pub(super) fn story(records: &[Record], checkpoint: &str) -> Vec<String> {
-    let mut lines =
-        Vec::from_iter(records.last().and_then(|last| Some(format!("intent {}", last.intent_id?))));
+pub(super) fn story(intent: IntentId, records: &[Record], checkpoint: &str) -> Vec<String> {
+    let mut lines = vec![format!("intent {intent}")];
     for record in records {
         let mut record = record.clone();
-        record
-            .intent_id
-            .take_if(|id| records.last().is_some_and(|last| last.intent_id == Some(*id)));
+        record.intent_id.take_if(|id| *id == intent);
         lines.push(describe(&record));
         let charges = record
             .charges
@@ -151,6 +148,11 @@ pub(super) fn story(records: &[Record], checkpoint: &str) -> Vec<String> {
                 .chain(charges)
                 .chain(needs)
                 .chain(signed)
+                .chain(record.signed_with.map(|seq| format!("signed in record {seq}")))
+                .chain(record.grant.map(|terms| format!(
+                    "grants {} calls within {} s",
+                    terms.calls, terms.seconds
+                )))
                 .collect::<Vec<_>>()
                 .join(", ")
         ));
@@ -172,6 +174,9 @@ fn describe(record: &Record) -> String {
         personal.actor.as_ref().map(|actor| format!("by {actor}")),
         personal.acting_on_behalf_of.as_ref().map(|user| format!("for {user}")),
         record.intent_id.map(|id| format!("intent {id}")),
+        record.grant_id.map(|id| format!("grant {id}")),
+        record.replaces.map(|id| format!("an edit of {id}")),
+        record.replaced_by.map(|id| format!("replaced by {id}")),
         record.task_id.filter(|_| record.tool.is_none()).map(|id| format!("task {id}")),
         record
             .policy_version

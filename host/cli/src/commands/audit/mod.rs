@@ -7,11 +7,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 use oncegate::audit::{self, Export, Receipt, Skipped, Source, Trust, Verified};
-use oncegate::{IntentId, Time, read_text};
+use oncegate::{Time, read_text};
 use oncegate_api::wire::{ErasureRequest, Nothing};
 use oncegate_api::{self as api, Connection};
 use serde_json::json;
 
+use super::ids::Id;
 use crate::options::{GlobalOptions, time};
 use crate::output::{Output, Status, note};
 
@@ -114,11 +115,16 @@ pub(crate) fn run(options: &GlobalOptions, command: &AuditCommand, out: Output) 
             )
         }
         AuditCommand::Receipt { intent, evidence } => {
-            let (receipt, trust) = match intent.parse::<IntentId>() {
-                Ok(id) => evidence
-                    .open(options, true)
-                    .and_then(|(source, trust)| Ok((audit::receipt(&*source, id)?, trust)))?,
-                Err(_) => {
+            let (receipt, trust) = match intent.parse::<Id>() {
+                Ok(id) if !Path::new(intent).exists() => {
+                    let id = match id.whole() {
+                        Some(id) => id,
+                        None => id.intent(&options.connect()?)?,
+                    };
+                    let (source, trust) = evidence.open(options, true)?;
+                    (audit::receipt(&*source, id)?, trust)
+                }
+                _ => {
                     let text = read_text(Path::new(intent), FILE_BYTES_MAX, "a receipt")?;
                     (
                         serde_json::from_str::<Receipt>(&text).context("this is not a receipt")?,
@@ -127,7 +133,7 @@ pub(crate) fn run(options: &GlobalOptions, command: &AuditCommand, out: Output) 
                 }
             };
             let records = receipt.verify(&trust)?;
-            out.show(&receipt, || list::story(&records, &receipt.checkpoint))
+            out.show(&receipt, || list::story(receipt.intent_id, &records, &receipt.checkpoint))
         }
         AuditCommand::Erase { user, before, rewrite_files } => {
             let erased = options.connect()?.send::<api::Erase>(

@@ -1,6 +1,5 @@
 //! `serve`, and what it shows on its first run.
 
-pub(super) mod address_space;
 pub(super) mod log;
 
 use std::io;
@@ -13,6 +12,7 @@ use oncegate_server::{Scope, Server};
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::address_space;
 use crate::options::{GlobalOptions, ORIGIN_FILE, account};
 use crate::output::{Output, Status, table};
 
@@ -26,7 +26,6 @@ pub(crate) struct Serve {
 }
 
 pub(crate) fn run(options: &GlobalOptions, serve: &Serve, out: Output) -> Result<Status> {
-    address_space::fit_allocators();
     options.require_local()?;
     let settings = options.settings()?;
     let _log = log::start(&settings.server.log_level)?;
@@ -125,10 +124,10 @@ pub(super) fn stop_signal() -> io::Result<impl Future<Output = ()> + use<>> {
 }
 
 /// Lets other commands print links to this server, for as long as it lives.
-pub(super) struct Announced(PathBuf, String);
+struct Announced(PathBuf, String);
 
 impl Announced {
-    pub(super) fn new(dir: &Path, origin: &str) -> Self {
+    fn new(dir: &Path, origin: &str) -> Self {
         // A replica's directory may be read-only; its settings then name the origin.
         _ = std::fs::write(dir.join(ORIGIN_FILE), origin);
         Self(dir.join(ORIGIN_FILE), origin.into())

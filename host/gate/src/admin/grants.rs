@@ -1,0 +1,35 @@
+//! Listing grants, and taking them back.
+
+use oncegate_core::{Event, IntentId};
+
+use crate::base::Result;
+use crate::gate::Gate;
+use crate::model::Approver;
+use crate::model::view::Grant;
+
+const PAGE_MAX: usize = 100;
+
+impl Gate {
+    /// The live grants among the next few past `after`, oldest first, and where to go on unless that
+    /// is the end.
+    pub fn grants(&self, after: Option<IntentId>) -> Result<(Vec<Grant>, Option<IntentId>)> {
+        let (grants, next) = self.shared.ledger.read(|txn| txn.grants(after, PAGE_MAX))?;
+        Ok((grants.into_iter().map(Into::into).collect(), next))
+    }
+
+    /// The live grant with this id.
+    pub fn grant(&self, id: IntentId) -> Result<Option<Grant>> {
+        Ok(self.shared.ledger.read(|txn| txn.grant(id))?.map(Into::into))
+    }
+
+    /// Ends a grant, also for tokens that were issued under it. With `giver`, only one that they gave.
+    pub fn revoke_grant(&self, id: IntentId, giver: Option<&Approver>) -> Result<Grant> {
+        let (record, giver) =
+            (self.own_record(Event::GrantRevoke), giver.map(|giver| giver.name.clone()));
+        let revoked = self
+            .shared
+            .ledger
+            .commit(move |txn| txn.revoke_grant(id, giver.as_deref(), record.clone()))?;
+        Ok(revoked.into())
+    }
+}

@@ -1,0 +1,73 @@
+//! Finds quorums that too few people could meet.
+
+use std::collections::BTreeSet;
+
+use oncegate_core::{Person, Quorum, Role};
+
+use crate::base::Result;
+use crate::gate::Gate;
+use crate::model::Approver;
+use crate::model::view::{Intent, ShortQuorum};
+
+const REPORTED_MAX: usize = 20;
+
+impl Gate {
+    /// Says so if the gate knows too few people who could approve this request.
+    pub fn short_quorum_of(&self, request: &Intent) -> Result<Option<ShortQuorum>> {
+        Ok(shortage(&request.tool, &request.quorum, &request.user, &self.known_approvers()?))
+    }
+
+    pub(super) fn short_quorums(&self) -> Result<Vec<ShortQuorum>> {
+        let Ok(policy) = self.active_policy() else { return Ok(Vec::new()) };
+        let rules = policy.manifest.approval_rules.iter();
+        let mut quorums =
+            rules.filter_map(|(tool, rule)| Some((tool, rule.quorum.as_ref()?))).peekable();
+        if quorums.peek().is_none() {
+            return Ok(Vec::new());
+        }
+        let known = self.known_approvers()?;
+        Ok(quorums
+            .filter_map(|(tool, quorum)| shortage(tool, quorum, "", &known))
+            .take(REPORTED_MAX)
+            .collect())
+    }
+
+    fn known_approvers(&self) -> Result<Vec<Approver>> {
+        let people = self.people()?.into_iter().map(|person| person.identity);
+        let identities = people.chain(self.keys()?.into_iter().map(|key| key.identity));
+        let mut known = Vec::from_iter(
+            identities
+                .filter(|identity| identity.has(&[Role::Approver]))
+                .map(|identity| Approver::from(&identity)),
+        );
+        for (name, workload) in &self.settings().identity.workloads {
+            if workload.roles.contains(&Role::Approver) {
+                known.push(
+                    Approver::new(workload.user.as_ref().unwrap_or(name)).groups(&workload.groups),
+                );
+            }
+        }
+        Ok(known)
+    }
+}
+
+fn shortage(
+    tool: &str,
+    quorum: &Quorum,
+    user: &str,
+    approvers: &[Approver],
+) -> Option<ShortQuorum> {
+    let has_say = |approver: &&Approver| {
+        quorum.includes(&approver.approval(Default::default()), user).is_ok()
+    };
+    let known = BTreeSet::from_iter(
+        approvers.iter().filter(has_say).map(|approver| Person::key(&approver.name)),
+    )
+    .len();
+    (known < quorum.count.into()).then(|| ShortQuorum {
+        tool: tool.into(),
+        groups: quorum.groups.clone(),
+        needed: quorum.count,
+        known,
+    })
+}

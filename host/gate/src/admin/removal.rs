@@ -1,0 +1,85 @@
+//! Removing a person, with all that they could still cause.
+
+use oncegate_core::{ApiKey, Event, Identity, Intent, Person, Record, Role, State};
+use oncegate_ledger::{Shelf, Whose};
+
+use crate::base::{Error, Result};
+use crate::gate::Gate;
+use crate::model::checks::check_name;
+use crate::model::view::PersonEntry;
+
+impl Gate {
+    /// Removes a person with their passkeys, sessions and own API keys. The grants that they gave end,
+    /// and so do their approvals of calls that have not run. Agents that act for them keep their keys.
+    pub fn remove_person(&self, name: &str) -> Result<PersonEntry> {
+        check_name("name", name).map_err(Error::Invalid)?;
+        let key = Person::key(name);
+        let is_theirs = |own: &ApiKey| {
+            !own.identity.has(&[Role::Agent]) && Person::key(own.identity.person()) == key
+        };
+        let (person, keys) = self
+            .shared
+            .ledger
+            .read(|txn| Ok((txn.person(&key)?, txn.find_api_keys(is_theirs)?)))?;
+        if person.is_none() && keys.is_empty() && !self.has_say_in_what_is_open(name)? {
+            return Err(Error::NotFound(format!("nobody is named {name}")));
+        }
+        let person = person
+            .unwrap_or_else(|| Person { identity: Identity::new(name, []), ..Person::default() });
+        let (mut record, of_keys) =
+            (self.own_record(Event::PersonRemove), self.own_record(Event::KeyRevoke));
+        record.set_identity(&person.identity);
+        let first = record.clone();
+        self.shared.ledger.commit(move |txn| {
+            txn.remove_person(&key);
+            txn.revoke_api_keys(&keys, &of_keys)?;
+            txn.append(first.clone())
+        })?;
+        // Before the mark, so that no request gains its last approval beside theirs after that.
+        self.retract_approvals(name, &record)?;
+        let (mut marking, whose) = (self.own_record(Event::Revoke), Whose::Approver(name).key());
+        marking.set_identity(&person.identity);
+        marking.personal.note = Some("all grants and unspent approvals of this person".into());
+        let mark = self.shared.ledger.commit(move |txn| txn.mark(&[whose], marking.clone()))?;
+        self.close_marked(vec![mark], &self.own_record(Event::Revoke))?;
+        Ok(person.into())
+    }
+
+    fn retract_approvals(&self, name: &str, record: &Record) -> Result<()> {
+        let waits = |intent: &Intent| intent.state == State::Pending && has_approved(name, intent);
+        self.each_step_of(Shelf::Open, waits, |intents| {
+            let (name, mut record) = (name.to_owned(), record.clone());
+            record.personal.acting_on_behalf_of = None;
+            self.step(move |txn| {
+                intents.iter().try_for_each(|intent| txn.retract(intent.id, &name, record.clone()))
+            })
+        })
+    }
+
+    /// Someone who answers with `--as` or through an identity provider is known only by that.
+    fn has_say_in_what_is_open(&self, name: &str) -> Result<bool> {
+        let (mut found, mut after) = (false, None);
+        self.each_step_of(
+            Shelf::Open,
+            |intent| has_approved(name, intent),
+            |_| {
+                found = true;
+                Ok(())
+            },
+        )?;
+        while !found {
+            let (grants, next) = self.grants(after)?;
+            found = grants
+                .iter()
+                .flat_map(|grant| &grant.approvers)
+                .any(|approval| approval.is_by(name));
+            let Some(next) = next else { break };
+            after = Some(next);
+        }
+        Ok(found)
+    }
+}
+
+fn has_approved(name: &str, intent: &Intent) -> bool {
+    intent.approvals.iter().any(|approval| approval.is_by(name))
+}

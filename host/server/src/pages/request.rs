@@ -1,0 +1,178 @@
+//! The page of one request.
+
+use oncegate::view::{Forecast, Intent, IntentFilter};
+use oncegate::{Approver, Error, JsonText, Overrun, Result, Role};
+use oncegate_api::{intent_id, visible_to};
+use serde_json::{Value, json};
+
+use super::Visit;
+use super::arguments::{Row, rows};
+use super::render::is_hidden;
+
+/// An edit travels in one small request.
+const EDITED_BYTES_MAX: usize = 12 << 10;
+
+pub(super) fn request(visit: &Visit) -> Result<(&'static str, Value)> {
+    let (gate, identity) = (&visit.gate, &visit.person.identity);
+    let mut intent = match gate.intent_among(&visible_to(identity), intent_id(&visit.id)?) {
+        Err(Error::UnknownIntent(_)) => {
+            return Err(Error::NotFound(
+                "there is no such request, or it is not yours to answer".into(),
+            ));
+        }
+        found => found?,
+    };
+    gate.add_forecasts(std::slice::from_mut(&mut intent))?;
+    let (id, is_pending) = (intent.intent_id, intent.state == "pending");
+    let arguments = intent
+        .arguments
+        .as_ref()
+        .map(|text| rows(gate, (intent.policy_version, &intent.tool), text));
+    let own_say = own_say(visit);
+    let may_answer = identity.has(&[Role::Approver]) && gate.intent_among(&own_say, id).is_ok();
+    let short_quorum = if is_pending { gate.short_quorum_of(&intent)? } else { None };
+    let (mut fields, mut offer) = (Vec::new(), None);
+    if let (Some(text), Some(rows), true) = (&intent.arguments, &arguments, is_pending) {
+        fields = editable(visit, &intent, text, rows);
+        offer = grant_offer(visit, &intent, rows);
+    }
+    let budgets = intent.forecast.iter().map(|forecast| json!({"window": forecast.window.to_string(), "is_over": forecast.after.is_sign_negative(), "forecast": forecast}));
+    let page = json!({
+        "arguments": arguments,
+        "budgets": Vec::from_iter(budgets),
+        "overruns": json!(overruns(&intent.forecast)).to_string(),
+        "obstacle": gate.obstacle(id)?,
+        "short_quorum": short_quorum.map(|short| short.to_string()),
+        "grant": gate.grant(id)?,
+        "offer": offer,
+        "fields": fields,
+        "may_answer": may_answer,
+        "next": next_request(visit, own_say, &intent)?,
+        "request": heading(visit, intent),
+    });
+    Ok(("request.html", page))
+}
+
+/// The requests that the visitor may answer.
+pub(super) fn own_say(visit: &Visit) -> IntentFilter {
+    let mut filter = IntentFilter::default();
+    filter.approver = Some(Approver::from(&visit.person.identity));
+    filter
+}
+
+/// The budgets that an approval from this page lets the call overrun.
+fn overruns(forecasts: &[Forecast]) -> Vec<&str> {
+    let over = forecasts
+        .iter()
+        .filter(|forecast| forecast.overrun == Overrun::Ask && forecast.after.is_sign_negative());
+    over.map(|forecast| forecast.budget.as_str()).collect()
+}
+
+/// The one after `current` that waits for the visitor, or else the first.
+fn next_request(
+    visit: &Visit,
+    mut filter: IntentFilter,
+    current: &Intent,
+) -> Result<Option<oncegate::IntentId>> {
+    filter.state = Some("pending".into());
+    let name = &visit.person.identity.name;
+    for after in [Some(current.intent_id), None] {
+        let (page, _) = visit.gate.intent_page(&filter, after, 8)?;
+        let waits = |other: &&Intent| {
+            other.intent_id != current.intent_id
+                && !other.approvers.iter().any(|approval| approval.is_by(name))
+        };
+        if let Some(next) = page.iter().find(waits) {
+            return Ok(Some(next.intent_id));
+        }
+    }
+    Ok(None)
+}
+
+fn grant_offer(visit: &Visit, intent: &Intent, rows: &[Row]) -> Option<Value> {
+    let offer = intent.grant_offer.as_ref()?;
+    // A field that this call leaves out stays free too, and only the module knows of it.
+    let declared = visit
+        .gate
+        .labels(intent.policy_version, &intent.tool, "{}")
+        .into_iter()
+        .map(|label| label.field);
+    let given = intent
+        .arguments
+        .as_ref()
+        .and_then(|text| oncegate_json::parse(text.as_str(), usize::MAX).ok());
+    let given = Vec::from_iter(
+        given
+            .iter()
+            .filter_map(|value| value.as_object())
+            .flat_map(|members| members.iter().map(|(name, _)| name.to_owned())),
+    );
+    let mut free = Vec::new();
+    for name in declared.chain(given) {
+        if !offer.same.contains(&name) && !free.contains(&name) {
+            free.push(name);
+        }
+    }
+    let lives = [600, 3600, 8 * 3600, 86_400]
+        .into_iter()
+        .filter(|seconds| *seconds < offer.most.seconds)
+        .chain([offer.most.seconds]);
+    let lives = Vec::from_iter(lives.map(|seconds| json!([seconds, length(seconds.into())])));
+    let has_money = rows.iter().any(|row| row.money.is_some());
+    Some(
+        json!({"same": offer.same, "free": free, "calls": offer.most.calls, "lives": lives, "has_money": has_money}),
+    )
+}
+
+/// Each argument that a box can hold as it is: text as text, and anything else as JSON.
+fn editable(visit: &Visit, intent: &Intent, arguments: &JsonText, rows: &[Row]) -> Vec<Value> {
+    let has_secrets = |policy: std::sync::Arc<oncegate::Policy>| {
+        policy.manifest.tools.get(&intent.tool).is_none_or(|tool| !tool.secrets.is_empty())
+    };
+    if arguments.as_str().len() > EDITED_BYTES_MAX
+        || visit.gate.active_policy().map_or(true, has_secrets)
+    {
+        return Vec::new();
+    }
+    let parsed = oncegate_json::parse_in_order(arguments.as_str(), usize::MAX);
+    let mut members = Vec::from_iter(
+        parsed.iter().filter_map(|value| value.as_object()).flat_map(|members| members.iter()),
+    );
+    members.sort_by_key(|(name, _)| {
+        rows.iter().position(|row| row.argument == *name).unwrap_or(usize::MAX)
+    });
+    let fields = members.into_iter().filter_map(|(name, value)| {
+        let text = value.to_plain_text();
+        let fits = !name.contains(is_hidden) && !text.contains(|c| c != '\n' && is_hidden(c));
+        fits.then(|| json!({"name": name, "lines": Vec::from_iter(text.split('\n')), "is_text": value.as_str().is_some()}))
+    });
+    fields.collect()
+}
+
+/// Without the arguments, whose numbers `Value` would round.
+pub(super) fn heading(visit: &Visit, mut intent: Intent) -> Value {
+    intent.arguments = None;
+    let left = intent.expires_at.map(|end| {
+        match (end.unix_seconds() - visit.gate.now().unix_seconds()) / 60 {
+            ..1 => "under a minute".into(),
+            minutes @ 1..60 => format!("{minutes} min"),
+            minutes => format!("{} h {} min", minutes / 60, minutes % 60),
+        }
+    });
+    let has_approved =
+        intent.approvers.iter().any(|approval| approval.is_by(&visit.person.identity.name));
+    json!({"reasons": reasons(visit, &intent), "left": left, "has_approved": has_approved, "intent": intent})
+}
+
+pub(super) fn reasons(visit: &Visit, intent: &Intent) -> Vec<String> {
+    let is_own =
+        visit.person.identity.person().trim().to_lowercase() == intent.user.trim().to_lowercase();
+    intent.reasons(if is_own { "you" } else { "the user" })
+}
+
+fn length(seconds: i64) -> String {
+    let units = [(86_400, "day"), (3600, "hour"), (60, "minute")];
+    let (size, unit) =
+        units.into_iter().find(|(size, _)| seconds % size == 0).unwrap_or((1, "second"));
+    format!("{} {unit}{}", seconds / size, if seconds == size { "" } else { "s" })
+}

@@ -1,0 +1,198 @@
+//! Webhooks and desktop notices. The audit log is the outbox: a sender follows it from a place that
+//! the ledger keeps, so a decision never waits for a receiver and a restart loses no message.
+
+mod bursts;
+mod channel;
+mod events;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use oncegate::settings::WebhookEvent;
+use oncegate::{Error, Result};
+use tokio::time::sleep;
+
+use crate::App;
+use bursts::Bursts;
+use channel::Channel;
+use events::Message;
+
+const POLL: Duration = Duration::from_millis(200);
+const RETRY_MAX: Duration = Duration::from_secs(300);
+/// How long a replica that has died keeps the others from sending. It outlasts one try.
+const TURN_SECONDS: u32 = 10;
+const RENEW: Duration = Duration::from_secs(4);
+/// After this, a message that fails no longer holds up the ones behind it.
+const GIVE_UP_SECONDS: i64 = 24 * 3600;
+
+pub(crate) struct Sender {
+    app: Arc<App>,
+    name: String,
+    channel: Channel,
+    events: Vec<WebhookEvent>,
+    holder: u64,
+    /// Every record up to this one has been dealt with, or waits in `bursts`.
+    read: u64,
+    bursts: Bursts,
+    renewed: Option<Instant>,
+    /// The size of the last checkpoint that this process has sent.
+    checkpointed: u64,
+}
+
+impl Sender {
+    /// One for each that the settings ask for.
+    pub(crate) fn all(app: &Arc<App>) -> Result<Vec<Self>> {
+        let (settings, mut senders) = (app.gate.settings(), Vec::new());
+        for (name, webhook) in &settings.webhooks {
+            senders.push(Self::new(
+                app,
+                name,
+                Channel::of(name, webhook)?,
+                webhook.events.clone(),
+            )?);
+        }
+        if settings.approval.desktop_notice {
+            senders.push(Self::new(
+                app,
+                "desktop notice",
+                Channel::Desktop,
+                vec![WebhookEvent::Pending],
+            )?);
+        }
+        Ok(senders)
+    }
+
+    fn new(
+        app: &Arc<App>,
+        name: &str,
+        channel: Channel,
+        events: Vec<WebhookEvent>,
+    ) -> Result<Self> {
+        let holder = rand::random();
+        // A new webhook's place is fixed before the first request is taken.
+        app.gate.follow_audit(name, holder, 0, 0)?;
+        let (app, name, bursts) = (app.clone(), name.into(), Bursts::default());
+        Ok(Self {
+            app,
+            name,
+            channel,
+            events,
+            holder,
+            read: 0,
+            bursts,
+            renewed: None,
+            checkpointed: 0,
+        })
+    }
+
+    pub(crate) async fn run(mut self) {
+        loop {
+            match self.send_what_is_new().await {
+                Ok(true) => {}
+                Ok(false) => sleep(POLL).await,
+                Err(error) => {
+                    tracing::debug!(event = "webhook_waiting", webhook = self.name, %error);
+                    sleep(Duration::from_secs(1)).await;
+                }
+            }
+        }
+    }
+
+    /// Whether there may be more at once.
+    async fn send_what_is_new(&mut self) -> Result<bool> {
+        const BATCH: usize = 500;
+        self.send_latest_checkpoint().await?;
+        self.send_ended_bursts().await?;
+        if self.app.with_gate(oncegate::Gate::brief_status).await?.audit_records <= self.read {
+            return Ok(false);
+        }
+        self.keep_turn().await?;
+        let after = self.read;
+        let records = self.app.with_gate(move |gate| gate.audit(after, BATCH)).await?;
+        for record in &records {
+            match events::message(&self.app, record, &self.events).await? {
+                Some(message) if self.channel.is_for_people() => {
+                    self.bursts.add(record.seq, message)
+                }
+                Some(message) => {
+                    self.deliver(&[message]).await?;
+                    (self.read, self.renewed) = (record.seq, None);
+                    self.keep_turn().await?;
+                }
+                None => {}
+            }
+            self.read = self.read.max(record.seq);
+        }
+        Ok(records.len() == BATCH)
+    }
+
+    async fn send_ended_bursts(&mut self) -> Result<()> {
+        while self.bursts.ended().is_some() {
+            // Another replica may have sent it meanwhile.
+            self.keep_turn().await?;
+            let Some((first_seq, messages)) = self.bursts.ended() else { break };
+            self.deliver(&messages).await?;
+            self.bursts.remove(first_seq);
+            self.renewed = None;
+            self.keep_turn().await?;
+        }
+        Ok(())
+    }
+
+    /// Each checkpoint covers all earlier ones, so only the latest is sent.
+    async fn send_latest_checkpoint(&mut self) -> Result<()> {
+        if !self.events.contains(&WebhookEvent::Checkpoint) {
+            return Ok(());
+        }
+        let latest = self.app.with_gate(oncegate::Gate::last_checkpoint).await?;
+        let Some(latest) = latest.filter(|latest| latest.size > self.checkpointed) else {
+            return Ok(());
+        };
+        self.keep_turn().await?;
+        self.deliver(&[events::checkpoint(&latest, self.app.gate.now())]).await?;
+        self.checkpointed = latest.size;
+        Ok(())
+    }
+
+    async fn keep_turn(&mut self) -> Result<()> {
+        if self.renewed.is_some_and(|renewed| renewed.elapsed() < RENEW) {
+            return Ok(());
+        }
+        let sent = self.bursts.first_seq().map_or(self.read, |seq| seq - 1);
+        let (name, holder, began) = (self.name.clone(), self.holder, Instant::now());
+        let turn =
+            self.app.with_gate(move |gate| gate.follow_audit(&name, holder, sent, TURN_SECONDS));
+        let place =
+            turn.await?.ok_or_else(|| Error::Conflict("another replica is sending".into()))?;
+        if place > sent {
+            (self.read, self.bursts) = (place, Bursts::default());
+        }
+        self.renewed = Some(began);
+        Ok(())
+    }
+
+    async fn deliver(&mut self, messages: &[Message]) -> Result<()> {
+        let (mut pause, at) = (
+            Duration::from_millis(500),
+            messages.first().map(|first| first.at).unwrap_or_default(),
+        );
+        while let Err(error) = self.channel.send(messages, &self.app).await {
+            let is_stale = !self.app.gate.now().is_within(at, at.plus_seconds(GIVE_UP_SECONDS));
+            let gives_up = is_stale || matches!(self.channel, Channel::Desktop);
+            let outcome = if gives_up { "dropped" } else { "failed" };
+            self.app.metrics.delivery(&self.name, outcome);
+            tracing::warn!(event = "webhook_failed", webhook = self.name, outcome, error);
+            if gives_up {
+                return Ok(());
+            }
+            let next_try = Instant::now() + pause;
+            while Instant::now() < next_try {
+                sleep(POLL).await;
+                self.keep_turn().await?;
+            }
+            pause = RETRY_MAX.min(pause * 2);
+        }
+        self.app.metrics.delivery(&self.name, "delivered");
+        Ok(())
+    }
+}

@@ -1,0 +1,67 @@
+//! A tool's `grant`: what a person may approve together with a call.
+
+use oncegate_guest::field::{Fields, Kind};
+use oncegate_guest::{GrantOffer, Risk};
+
+use super::budget::seconds;
+use super::reader::{Item, Read, suggest};
+use super::stated::is_wide;
+
+const SECONDS_MAX: u32 = 30 * 86_400;
+
+pub(super) fn read(item: &Item<'_>, fields: &Fields, risk: Risk) -> Read<GrantOffer> {
+    let table = item.table()?;
+    table.only(&["same", "for", "calls"], "`grant`")?;
+    if risk == Risk::Critical {
+        return Err(item.key_error("a `critical` tool cannot offer a grant"));
+    }
+    let listed = table.required("same", "[\"path\"]")?;
+    let same = listed.list(|name| kept_field(name, fields))?;
+    for (name, field) in fields.iter() {
+        let is_kept = same.iter().any(|kept| kept == name);
+        let fault = if !is_kept && field.any(|part| is_wide(part) && part.vouched_as.is_none()) {
+            "takes any command, query, value or URL"
+        } else if !is_kept && same.iter().any(|kept| looks_inside(name, kept)) {
+            "could be taken for a part of a field that stays the same"
+        } else {
+            continue;
+        };
+        return Err(listed
+            .error(format!("`{name}` {fault}, so a grant cannot leave it free"))
+            .help("add it to `same`"));
+    }
+    if fields.iter().any(|(_, field)| {
+        field.any(|part| part.secret && part.any(|inner| matches!(inner.kind, Kind::Money(_))))
+    }) {
+        return Err(
+            item.key_error("a grant must remember the approved amount, which is a secret here")
+        );
+    }
+    let (life, calls) = (table.required("for", "\"1h\"")?, table.required("calls", "20")?);
+    let seconds =
+        seconds(life.str()?).filter(|seconds| *seconds <= SECONDS_MAX).ok_or_else(|| {
+            life.error("`for` must be from \"1s\" to \"30d\"")
+                .help("write a whole number and s, m (minutes), h or d")
+        })?;
+    let count = u32::try_from(calls.count()?).ok().filter(|count| *count > 0);
+    let calls =
+        count.ok_or_else(|| calls.error(format!("`calls` must be from 1 to {}", u32::MAX)))?;
+    Ok(GrantOffer { same, seconds, calls })
+}
+
+fn kept_field(item: &Item<'_>, fields: &Fields) -> Read<String> {
+    let name = item.name()?;
+    if fields.get(&name).is_none() {
+        let error = item.error(format!("`{name}` is not a top-level field of this tool"));
+        return Err(suggest(
+            error,
+            &name,
+            Vec::from_iter(fields.iter().map(|(name, _)| name)).into_iter(),
+        ));
+    }
+    Ok(name)
+}
+
+fn looks_inside(name: &str, outer: &str) -> bool {
+    name.strip_prefix(outer).is_some_and(|rest| rest.starts_with(['.', '[']))
+}
