@@ -23,6 +23,7 @@ from support import packages
 from support.databases import Cable, Postgres, Redis
 from support.desk import Desk, launch
 from support.gate import ALICE, BINARY, PAY, ROOMY, TARGET, Gate, free_port, pay, refund
+from support.hooked import Hooked
 from support.load import callers, drill, http_drill
 from support.programs import listening
 from support.wire import RECORDER, Wire
@@ -286,13 +287,26 @@ def inbox():
     row("The same, 1,000 waiting", loads[1000], " ms", loads[10], "10 waiting", "at most 3")
 
 
+def hook():
+    GATES.append(Gate(tempfile.mkdtemp(dir=FOLDER)))
+    hooked, look = Hooked(GATES[-1]), {"command": "git log --oneline | head -n 5"}
+    hooks, versions = [], []
+    for _ in range(10 * ROUNDS):
+        started = time.perf_counter()
+        assert hooked.refusal("Bash", look) == ""
+        hooks.append((time.perf_counter() - started) * 1000)
+        versions.append(timeit.timeit(lambda: hooked.run("--version"), number=1) * 1000)
+    target = "under 3, or under 30 ms"
+    row("`oncegate hook`, a whole process", hooks, " ms", versions, "`--version`", target)
+
+
 def stop_gates():
     for gate in GATES:
         for server in gate.servers:
             server.stop()
 
 
-PARTS = [http, start, swap, library, python, audit, freeze, mcp, ledgers, bystander, inbox]
+PARTS = [http, start, swap, library, python, audit, freeze, mcp, ledgers, bystander, inbox, hook]
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", help=", ".join(part.__name__ for part in PARTS))
 parser.add_argument("--peer", type=Path, default=HERE, help="a folder with another policy for OPA")

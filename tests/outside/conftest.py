@@ -6,6 +6,7 @@ from support.certificates import Authority
 from support.databases import Postgres
 from support.desk import Desk, launch
 from support.gate import Gate
+from support.hooked import Hooked
 from support.receiver import Receiver
 
 
@@ -19,6 +20,13 @@ def gate(tmp_path):
     gate = Gate(tmp_path)
     yield gate
     gate.close()
+
+
+@pytest.fixture
+def hooked(gate):
+    hooked = Hooked(gate)
+    yield hooked
+    hooked.close()
 
 
 @pytest.fixture

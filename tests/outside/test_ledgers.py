@@ -43,9 +43,8 @@ def init(gate, url, policy):
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_ledger_suite_passes_unchanged(gate, kind):
     modules = "approvals attempts bounds budgets ceilings clocks edits erasure grants ledger"
-    modules += (
-        " overruns people proofs races secrets shipping simulation swaps targets tasks tokens"
-    )
+    modules += " overruns people proofs races secrets sessions shipping simulation swaps targets"
+    modules += " tasks tokens"
     suite = ["cargo", "test", "--locked", "--workspace", "--test", "product", "--", "--skip=sqlite"]
     with kind() as database:
         env = gate.env | {

@@ -4,6 +4,7 @@
     clippy::unwrap_used,
     clippy::indexing_slicing,
     clippy::panic,
+    clippy::string_slice,
     reason = "a test stops at its first surprise"
 )]
 
@@ -34,6 +35,8 @@ mod proofs;
 mod properties;
 mod races;
 mod secrets;
+mod sessions;
+mod shell;
 mod shipping;
 mod simulation;
 mod stated;

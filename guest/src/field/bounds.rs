@@ -5,6 +5,7 @@ use super::lists::{self, Candidate};
 use super::matching::{host_matches, whole_match};
 use super::payments::{Payment, within_max_per_call};
 use super::place::{Currencies, Place, some_of};
+use super::shell::{Doubt, Shell};
 use super::{Absence, Field, Fields, Kind, Money, Range, links, needs, paths, spelling};
 use crate::{Conditions, Decimal, Need, Object, Refusal, Risk, Terms, Value, money};
 
@@ -56,6 +57,13 @@ pub(super) fn evaluate_alone(field: &Field, name: &str, value: &Value<'_>) -> Re
     Walk::new(&mut terms, &mut conditions).value(field, value, &Place::Member(&Place::Root, name))
 }
 
+fn path_passes(field: &Field, path: String) -> Result<bool, Refusal> {
+    let (mut terms, mut conditions) = (Terms::new(Risk::Low, ""), Conditions::default());
+    let place = Place::Member(&Place::Root, "path");
+    Walk::new(&mut terms, &mut conditions).value(field, &Value::String(path.into()), &place)?;
+    Ok(terms.ask.is_none())
+}
+
 struct Walk<'f, 't> {
     found: Findings<'t>,
     currencies: Currencies<'f>,
@@ -64,12 +72,21 @@ struct Walk<'f, 't> {
     patterns: Vec<(&'f str, Option<regex_lite::Regex>)>,
     /// Inside a secret, naming an entry would give the value away.
     secret_depth: usize,
+    /// Where the command line that is being judged starts.
+    cwd: Option<String>,
 }
 
 impl<'f, 't> Walk<'f, 't> {
     fn new(terms: &'t mut Terms, conditions: &'t mut Conditions) -> Self {
-        let (currencies, costs, patterns, secret_depth) = Default::default();
-        Self { found: Findings { terms, conditions }, currencies, costs, patterns, secret_depth }
+        let (currencies, costs, patterns, secret_depth, cwd) = Default::default();
+        Self {
+            found: Findings { terms, conditions },
+            currencies,
+            costs,
+            patterns,
+            secret_depth,
+            cwd,
+        }
     }
 
     fn object(
@@ -81,10 +98,14 @@ impl<'f, 't> Walk<'f, 't> {
         let mark = self.currencies.enter(fields, members);
         for (name, field) in fields.iter() {
             let place = Place::Member(place, name);
+            if let Kind::Shell(Shell { cwd_field: Some(cwd), .. }) = &field.kind {
+                self.cwd = members.get(cwd).and_then(Value::as_str).map(Into::into);
+            }
             match members.get(name) {
                 Some(value) => self.value(field, value, &place)?,
                 None => self.absent(field, &place)?,
             }
+            self.cwd = None;
         }
         self.currencies.leave(mark);
         Ok(())
@@ -238,6 +259,12 @@ impl<'f, 't> Walk<'f, 't> {
                         format!("must be under {}", names(folders))
                     })?;
                 }
+                if let Some(folders) = &field.ask_unless_under {
+                    let is_inside = folders.iter().any(|folder| paths::is_under(path, folder));
+                    self.found.ask_unless((place, "ask_unless_under"), is_inside, || {
+                        format!("is outside {}", names(folders))
+                    });
+                }
                 field
                     .path_pattern
                     .as_ref()
@@ -254,6 +281,7 @@ impl<'f, 't> Walk<'f, 't> {
                 let mut items = items.iter().enumerate();
                 items.try_for_each(|(i, item)| self.value(item_field, item, &Place::Item(place, i)))
             }
+            (Kind::Shell(shell), Value::String(line)) => self.shell(shell, line, place),
             (Kind::Object(fields), Value::Object(members)) => self.object(fields, members, place),
             (Kind::Either(choices), _) => match choices.choice_for(value) {
                 Some(choice) => {
@@ -267,6 +295,31 @@ impl<'f, 't> Walk<'f, 't> {
             },
             _ => Ok(()),
         }
+    }
+
+    fn shell(&mut self, shell: &Shell, line: &str, place: &Place<'_>) -> Result<(), Refusal> {
+        let (rule, entry, fault) = match shell.doubt(line, self.cwd.as_deref(), path_passes) {
+            None => {
+                self.found.pass(place, "ask_unless");
+                return Ok(());
+            }
+            Some(Doubt::Asks(cause)) => {
+                self.found.ask_unless((place, "ask_unless"), false, || cause.into());
+                return Ok(());
+            }
+            Some(_) if self.secret_depth > 0 => {
+                ("none_of", None, "is ruled out by the policy".into())
+            }
+            Some(Doubt::RefusedBy(entry)) => (
+                "none_of",
+                Some(entry),
+                format!("has a command that the policy rules out with `{entry:.200}`"),
+            ),
+            Some(Doubt::RefusedPath(refusal)) => {
+                ("paths", None, format!("names a path that is refused: {}", refusal.message))
+            }
+        };
+        Err(self.found.conditions.refuse(rule, entry, place.not_allowed(fault)))
     }
 
     fn count_items(&mut self, list: &'f Field, count: u64) {

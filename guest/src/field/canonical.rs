@@ -167,7 +167,7 @@ impl<'f> Walk<'f> {
                 }
                 _ => string(spelling::token(text()?)?.into()),
             },
-            Kind::Text { .. } => return text().map(drop),
+            Kind::Text { .. } | Kind::Shell(_) => return text().map(drop),
             Kind::Integer(_) => Some(Decimal::from_value(value)?)
                 .filter(Decimal::is_integer)
                 .ok_or("must be a whole number")?

@@ -55,6 +55,7 @@ fn written_as(field: &Field) -> Option<&'static str> {
         Kind::Currency
         | Kind::Token { .. }
         | Kind::Text { .. }
+        | Kind::Shell(_)
         | Kind::Date
         | Kind::Timestamp
         | Kind::Email { .. }

@@ -16,6 +16,7 @@ mod needs;
 mod paths;
 mod payments;
 mod place;
+pub mod shell;
 mod spelling;
 mod stated;
 
@@ -65,6 +66,8 @@ pub struct Field {
     pub other_units: Vec<String>,
     /// For [`Kind::Path`]: a regular expression for the whole canonical path.
     pub path_pattern: Option<String>,
+    /// For [`Kind::Path`]: a path outside these folders needs a person.
+    pub ask_unless_under: Option<Vec<String>>,
     /// It needs a person unless its task vouches for it as this kind, or it is in `ask_unless`.
     pub vouched_as: Option<String>,
     /// For text: each link in it needs a person unless its task vouches for it as this kind.
@@ -125,6 +128,8 @@ pub enum Kind {
     Any,
     /// One of several types, chosen by the kind of JSON value that is sent.
     Either(Choices),
+    /// A command line, exactly as given.
+    Shell(shell::Shell),
 }
 
 /// The options of a money field.
@@ -249,6 +254,7 @@ impl Field {
             decimals: Decimals::Iso,
             other_units: Vec::new(),
             path_pattern: None,
+            ask_unless_under: None,
             vouched_as: None,
             links_as: None,
             item_budgets: Vec::new(),

@@ -40,7 +40,7 @@ inputs! {
         #[serde(skip_serializing_if = "Option::is_none")]
         pub target: Option<String>,
         /// The id of the task that the call belongs to, or `standing` for the one that its user and
-        /// agent keep until it is ended.
+        /// agent keep until it is ended, or `session:NAME`.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub task: Option<String>,
         /// A shorter life for the token, in seconds.
@@ -139,6 +139,9 @@ inputs! {
         /// How many seconds it lives past its last use.
         #[serde(default, deserialize_with = "whole")]
         pub ttl: Option<std::num::NonZeroU32>,
+        /// A name for it. It then lives until it is ended, and beginning it again only says the prompt.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub session: Option<String>,
     }
 
     /// A later message of a task's user.

@@ -9,6 +9,7 @@ use crate::commands::answers::AnswerCommand;
 use crate::commands::audit::AuditCommand;
 use crate::commands::calls::CallCommand;
 use crate::commands::grants::GrantCommand;
+use crate::commands::inbox::Inbox;
 use crate::commands::intents::IntentCommand;
 use crate::commands::pending::Pending;
 use crate::commands::policies::PolicyCommand;
@@ -16,6 +17,7 @@ use crate::commands::state::{Init, LedgerCommand, StateCommand};
 use crate::commands::{
     backtest::Backtest, mcp::Mcp, serve::Serve, tasks::TaskCommand, upgrade::Upgrade,
 };
+use crate::hook::Hook;
 use crate::options::GlobalOptions;
 
 /// A gate between AI agents and their tools: each approval is good for one exact call, once.
@@ -54,6 +56,13 @@ pub(crate) enum Command {
     Serve(Serve),
     /// Put an MCP server behind the gate, on standard input and output
     Mcp(Mcp),
+    /// Gate a coding agent's own tools: answer one of its events, or install the hook
+    #[command(subcommand)]
+    Hook(Hook),
+    /// Check that coding agents are behind the gate, and say what to do if not
+    Doctor,
+    /// Serve only the approval pages, at the address that this gate keeps for them
+    Inbox(Inbox),
     #[command(flatten)]
     Call(CallCommand),
     /// List the requests that wait for a person

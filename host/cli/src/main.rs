@@ -4,6 +4,8 @@ mod address_space;
 mod arguments;
 mod author;
 mod commands;
+mod hook;
+mod links;
 mod options;
 mod output;
 
@@ -37,8 +39,8 @@ fn main() -> ExitCode {
 fn run(cli: &Cli, out: Output) -> anyhow::Result<Status> {
     use arguments::Policy;
     use commands::{
-        access, answers, audit, backtest, calls, grants, intents, mcp, pending, policies, serve,
-        state, tasks, upgrade,
+        access, answers, audit, backtest, calls, grants, inbox, intents, mcp, pending, policies,
+        serve, state, tasks, upgrade,
     };
     let options = &cli.options;
     match &cli.command {
@@ -46,6 +48,9 @@ fn run(cli: &Cli, out: Output) -> anyhow::Result<Status> {
         Command::Init(init) => state::init(options, init, out),
         Command::Serve(arguments) => serve::run(options, arguments, out),
         Command::Mcp(arguments) => mcp::run(options, arguments),
+        Command::Hook(command) => hook::run(options, command, out),
+        Command::Doctor => hook::doctor::run(options, out),
+        Command::Inbox(arguments) => inbox::run(options, arguments, out),
         Command::Call(command) => calls::run(options, command, out),
         Command::Pending(arguments) => pending::run(options, arguments, out),
         Command::Answer(command) => answers::run(options, command, out),

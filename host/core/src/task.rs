@@ -37,6 +37,8 @@ pub struct Task {
     pub key: Option<Digest>,
     /// The hash of the API key that began it, which its own key does not outlive.
     pub maker_key: Option<Digest>,
+    /// For a standing task that has a name, its [`Task::session_key`].
+    pub session: Option<Digest>,
 }
 
 /// What an intent knows of its task.
@@ -98,6 +100,11 @@ pub struct TaskFacts {
 }
 
 impl Task {
+    /// What finds the session of this name, among those of one user and agent.
+    pub fn session_key(caller: &Caller, name: &str) -> Digest {
+        Digest::of_parts(&["session", &caller.user, &caller.agent, name].map(str::as_bytes))
+    }
+
     /// When it runs out unless it is used.
     pub fn deadline(&self) -> Option<Time> {
         self.idle_seconds.map(|seconds| self.used_at.plus_seconds(seconds))
@@ -108,7 +115,7 @@ impl Task {
         self.end.is_none()
     }
 
-    /// Whether it is the one that proxies share for its user and agent.
+    /// Whether it lives until it is ended, as a session does and the one that proxies share.
     pub fn is_standing(&self) -> bool {
         self.idle_seconds.is_none()
     }

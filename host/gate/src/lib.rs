@@ -65,7 +65,7 @@ pub use keys::{Algorithm, KeySigner, Signer, VerifyingKey};
 pub use model::checks::{check_identity, check_permission};
 pub use model::{
     Actor, Approver, Call, Clearance, Consent, NewTask, Permit, RESULT_BYTES_MAX, Redemption,
-    Revocation, STANDING_TASK, view,
+    Revocation, SESSION_PREFIX, STANDING_TASK, view,
 };
 #[doc(hidden)]
 pub use model::{DecisionRequest, DecisionRequest as Question};

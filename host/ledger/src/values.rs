@@ -159,3 +159,7 @@ pub(crate) struct Sweep(pub(crate) Option<TaskId>);
 /// Each key whose grants have been ended, with the audit record that did it; the oldest first.
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct GrantEnds(pub(crate) Vec<(Digest, u64)>);
+
+/// The live task of a session.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Session(pub(crate) TaskId);

@@ -20,6 +20,8 @@ mod tls;
 mod watch;
 mod webhooks;
 
+pub use webhooks::start_following;
+
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};

@@ -9,6 +9,7 @@ use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
 use oncegate::{Code, Digest, Gate, KeySigner, PolicySource, Publisher, Redemption, Signer};
 use oncegate_guest::bindings::exports::oncegate::policy::guest::Guest;
+use oncegate_guest::field::shell::commands;
 use oncegate_guest::{Call, Module};
 use signed_note::{Note, StandardSigner};
 
@@ -23,7 +24,14 @@ pub struct Target {
 }
 
 /// All of them.
-pub static TARGETS: [Target; 5] = [
+pub static TARGETS: [Target; 6] = [
+    Target {
+        name: "shell",
+        run: shell,
+        seeds: &[
+            "cd 'a b' && grep -rn \"x\\|y$\" ../src 2>/dev/null | head -n 5; timeout 9 git log HEAD~2\n",
+        ],
+    },
     Target {
         name: "arguments",
         run: arguments,
@@ -91,6 +99,36 @@ fn fields(text: &str) -> bool {
     let decision = Rules::decide(RULE.clone(), Call::new("t", &canonical), context).unwrap();
     assert_eq!(decision.arguments, canonical);
     decision.outcome.is_ok()
+}
+
+/// A line that is understood reads the same once each word is quoted, and the preset can judge any.
+/// Since most starts of a line are lines too, only one with its end counts as taken.
+fn shell(text: &str) -> bool {
+    type Rules = Module<oncegate_rules::Rules>;
+    static RULE: LazyLock<Vec<u8>> = LazyLock::new(|| {
+        let policy = include_str!("../../../policies/coding-agent/policy.toml");
+        let tools = Rules::load(policy.into()).unwrap().manifest.tools;
+        tools.into_iter().find(|tool| tool.name == "shell").unwrap().rule
+    });
+    let arguments = serde_json::json!({"command": text, "cwd": "/project"}).to_string();
+    let context = oncegate_guest::Context { target: None, task: None, extras: Vec::new() };
+    let outcome =
+        Rules::decide(RULE.clone(), Call::new("shell", &arguments), context).unwrap().outcome;
+    let passes = outcome.is_ok_and(|(_, conditions)| conditions.values.is_empty());
+    let Some(understood) = commands(text) else {
+        assert!(!passes);
+        return false;
+    };
+    for command in understood {
+        let escaped = |c: char| if "\"\\$`".contains(c) { format!("\\{c}") } else { c.into() };
+        let quoted = command
+            .words
+            .iter()
+            .map(|word| format!("\"{}\"", String::from_iter(word.chars().map(escaped))));
+        let again = commands(&Vec::from_iter(quoted).join(" ")).unwrap();
+        assert_eq!(Vec::from_iter(again.into_iter().map(|command| command.words)), [command.words]);
+    }
+    passes && text.ends_with('\n')
 }
 
 /// Nothing is allowed, even where the gate's own key signs a header and claims, on two lines.

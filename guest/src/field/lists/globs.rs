@@ -50,7 +50,7 @@ pub(super) fn compile(glob: &str, stops: bool) -> Result<Vec<String>, String> {
 }
 
 /// `text` with each `{a,b}` written out, or `None` if that gives too many.
-pub(super) fn alternatives(text: &str) -> Option<Vec<String>> {
+pub(in crate::field) fn alternatives(text: &str) -> Option<Vec<String>> {
     let (mut done, mut open) = (Vec::new(), vec![text.to_owned()]);
     while let Some(text) = open.pop() {
         match first_choice(&text) {

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub(super) use candidate::Candidate;
 pub use doubts::doubt_about_folder;
+pub(super) use globs::alternatives;
 
 use super::{Field, Kind, fold};
 use crate::{Decimal, Diagnostic, Value};

@@ -1,7 +1,7 @@
 //! From a request to the call that the gate is to decide.
 
 use oncegate::view::Explanation;
-use oncegate::{Call, Caller, Error, Redemption, Result, STANDING_TASK};
+use oncegate::{Call, Caller, Error, Redemption, Result, SESSION_PREFIX, STANDING_TASK};
 
 use crate::context::Context;
 use crate::wire::{CallRequest, RedeemRequest};
@@ -49,8 +49,10 @@ pub(crate) fn call(context: &Context, request: CallRequest) -> Result<Call> {
             let missing =
                 || Error::Invalid("say who calls: both `user` and `agent` are needed".into());
             // A task says who calls in it.
-            let from_task =
-                task.as_ref().filter(|task| *task != STANDING_TASK).map(|_| String::new());
+            let from_task = task
+                .as_ref()
+                .filter(|task| *task != STANDING_TASK && !task.starts_with(SESSION_PREFIX))
+                .map(|_| String::new());
             let (user, agent) =
                 user.or(from_task.clone()).zip(agent.or(from_task)).ok_or_else(missing)?;
             let mut caller = Caller::new(user, agent);

@@ -7,11 +7,11 @@ use crate::context::Context;
 use crate::wire::{Message, Nothing, Page, TaskQuery, TaskRequest};
 
 pub(crate) fn begin(context: &Context, _: &str, request: TaskRequest) -> Result<BegunTask> {
-    let TaskRequest { user, agent, permissions, attributes, prompt, title, ttl } = request;
+    let TaskRequest { user, agent, permissions, attributes, prompt, title, ttl, session } = request;
     let mut caller = Caller::new(user, agent).permissions(permissions.unwrap_or_default());
     caller.attributes = attributes.unwrap_or_default();
     let mut task = NewTask::new(&caller).prompt(prompt.unwrap_or_default());
-    (task.title, task.ttl) = (title, ttl.map(Into::into));
+    (task.title, task.ttl, task.session) = (title, ttl.map(Into::into), session);
     context.gate.begin_task(&task)
 }
 

@@ -9,6 +9,7 @@ use oncegate::{Algorithm, Gate, PolicySource};
 use oncegate_api::wire::{Nothing, Paging};
 use oncegate_api::{self as api, Connection};
 
+use super::presets::{self, Preset};
 use crate::options::GlobalOptions;
 use crate::output::{Output, Status, details, note, table};
 
@@ -20,6 +21,12 @@ pub(crate) struct Init {
     /// A component to use instead of the built-in module
     #[arg(long, value_name = "FILE", requires = "policy")]
     module: Option<PathBuf>,
+    /// A policy that is built in, instead of a file
+    #[arg(long, conflicts_with = "policy")]
+    preset: Option<Preset>,
+    /// The project's folder, for a preset; by default the current one
+    #[arg(long, value_name = "DIR", requires = "preset")]
+    root: Option<PathBuf>,
     /// How tokens are signed: ES256, RS256, EdDSA or HS256
     #[arg(long, default_value_t)]
     algorithm: Algorithm,
@@ -70,12 +77,18 @@ pub(crate) fn ledger(
 pub(crate) fn init(options: &GlobalOptions, init: &Init, out: Output) -> Result<Status> {
     options.require_local()?;
     let settings = options.settings()?;
-    let source = match &init.policy {
-        Some(file) => PolicySource::read(file, init.module.as_deref(), &settings.limits)?,
-        None => PolicySource::example(),
+    let preset =
+        init.preset.map(|preset| preset.fill(init.root.as_deref(), &options.dir)).transpose()?;
+    let source = match (&init.policy, &preset) {
+        (Some(file), _) => PolicySource::read(file, init.module.as_deref(), &settings.limits)?,
+        (None, Some(text)) => PolicySource::new(text),
+        (None, None) => PolicySource::example(),
     };
     let gate =
         Gate::builder().settings(settings).algorithm(init.algorithm).init(&options.dir, &source)?;
+    if let Some(text) = preset {
+        presets::furnish(&options.dir, &text)?;
+    }
     note(&gate.active_policy()?.warnings.to_string());
     let status = gate.status()?;
     out.show(&status, || {

@@ -109,6 +109,7 @@ impl Begin {
             prompt: self.prompt.as_deref().map(read_prompt).transpose()?,
             title: self.title.clone(),
             ttl: self.ttl,
+            session: None,
         })
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use oncegate::{Actor, Error, Gate, Identity, Role, Settings};
 use oncegate_api::Connection;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub(crate) struct GlobalOptions {
     /// The gate's directory
     #[arg(
@@ -87,6 +87,16 @@ impl GlobalOptions {
         }
     }
 
+    /// Where the approval pages of the gate in the directory are, or last were.
+    pub(crate) fn pages_origin(&self, gate: &Gate) -> Option<String> {
+        let read = |file| {
+            std::fs::read_to_string(self.dir.join(file)).ok().filter(|origin| !origin.is_empty())
+        };
+        let running = || read(ORIGIN_FILE).or_else(|| read(PAGES_FILE));
+        let origin = gate.settings().server.public_url.clone().or_else(running);
+        origin.map(|origin| origin.trim_end_matches('/').into())
+    }
+
     pub(crate) fn connect(&self) -> oncegate::Result<Connection> {
         match (&self.server, &self.key) {
             (Some(url), Some(key)) => Connection::remote(url, key, Duration::from_secs(30)),
@@ -95,15 +105,12 @@ impl GlobalOptions {
             }
             (None, _) => {
                 let gate = self.open()?;
-                let read = |file| {
-                    std::fs::read_to_string(self.dir.join(file))
-                        .ok()
-                        .filter(|origin| !origin.is_empty())
-                };
-                let running = || read(ORIGIN_FILE).or_else(|| read(PAGES_FILE));
-                let origin = gate.settings().server.public_url.clone().or_else(running);
-                let origin = origin.as_deref().map(|origin| origin.trim_end_matches('/'));
-                Ok(Connection::local(&gate, Identity::new(account(), [Role::Operator]), origin))
+                let origin = self.pages_origin(&gate);
+                Ok(Connection::local(
+                    &gate,
+                    Identity::new(account(), [Role::Operator]),
+                    origin.as_deref(),
+                ))
             }
         }
     }

@@ -72,7 +72,7 @@ fn attribute(text: &str) -> Result<(String, String), &'static str> {
 }
 
 /// What a user may do, and facts about them.
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub(crate) struct UserContext {
     /// One of the user's permissions; either half may be *
     #[arg(long = "permission", value_name = "ACTION:RESOURCE")]

@@ -10,7 +10,7 @@ use super::progress::CallProgress;
 use super::tasks::new_task;
 use crate::gate::Gate;
 use crate::model::checks::check_caller;
-use crate::model::{Call, STANDING_TASK};
+use crate::model::{Call, SESSION_PREFIX, STANDING_TASK};
 
 impl Gate {
     /// The task may be over. A refusal on the way is recorded with whatever caller is known.
@@ -19,10 +19,13 @@ impl Gate {
         call: &'c Call,
         progress: &mut CallProgress<'_>,
     ) -> Result<(Cow<'c, Caller>, Option<Task>), EarlyExit> {
-        let Some(named) = call.task.as_deref().filter(|named| *named != STANDING_TASK) else {
+        let session = call.task.as_deref().and_then(|named| named.strip_prefix(SESSION_PREFIX));
+        let Some(named) =
+            call.task.as_deref().filter(|named| *named != STANDING_TASK && session.is_none())
+        else {
             self.note_stated(&call.caller, progress)?;
             let task = match call.task {
-                Some(_) => self.standing_task(&call.caller, progress).await?,
+                Some(_) => self.standing_task(&call.caller, session, progress).await?,
                 None => None,
             };
             progress.record.task_id = task.as_ref().map(|task| task.id);
@@ -96,15 +99,18 @@ impl Gate {
     async fn standing_task(
         &self,
         caller: &Caller,
+        session: Option<&str>,
         progress: &CallProgress<'_>,
     ) -> Result<Option<Task>, EarlyExit> {
         let owner = Caller::new(&caller.user, &caller.agent);
         let mut record = self.record(Event::TaskBegin);
-        let new = new_task(&owner, &mut record);
+        let mut new = new_task(&owner, &mut record);
+        let session = session.map(|name| Task::session_key(caller, name));
+        (new.session, new.maker_key) = (session, session.and(self.actor.api_key));
         let found = self
             .shared
             .ledger
-            .read_async(progress.wait, move |txn| txn.standing_task(&owner))
+            .read_async(progress.wait, move |txn| txn.standing_task(&owner, session))
             .await?;
         if found.is_some() || progress.dry_run {
             return Ok(found);

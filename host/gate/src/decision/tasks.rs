@@ -18,7 +18,7 @@ impl Gate {
     /// Begins a conversation. Calls that name it pass unasked where the policy wants a value
     /// vouched for and the user's words, a trusted tool or an approval has done so.
     pub fn begin_task(&self, new: &NewTask) -> Result<view::BegunTask> {
-        let NewTask { caller, prompt, title, ttl } = new;
+        let NewTask { caller, prompt, title, ttl, session } = new;
         check_caller(caller).map_err(Error::Invalid)?;
         caller.permissions.iter().try_for_each(|permission| check_permission(permission))?;
         self.actor.may_state(caller).map_err(Error::Forbidden)?;
@@ -30,20 +30,34 @@ impl Gate {
         if *ttl == Some(0) {
             return Err(Error::Invalid("a task must live at least a second".into()));
         }
+        if ttl.is_some() && session.is_some() {
+            return Err(Error::Invalid(
+                "a session lives until it is ended, so it takes no `ttl`".into(),
+            ));
+        }
         let mut record = self.record(Event::TaskBegin);
         let mut task = new_task(caller, &mut record);
         task.title =
             title.as_deref().map(str::trim).filter(|title| !title.is_empty()).map(Into::into);
         record.personal.title.clone_from(&task.title);
-        task.idle_seconds = Some(ttl.unwrap_or(self.settings().lifetimes.task_seconds));
-        let key = task_key(task.id);
-        (task.key, task.maker_key) = (Some(Digest::of(&key)), self.actor.api_key);
+        task.session = session.as_ref().map(|name| Task::session_key(caller, name));
+        task.maker_key = self.actor.api_key;
+        let mut key = String::new();
+        if session.is_none() {
+            task.idle_seconds = Some(ttl.unwrap_or(self.settings().lifetimes.task_seconds));
+            key = task_key(task.id);
+            task.key = Some(Digest::of(&key));
+        }
 
+        let new_id = task.id;
         let (facts, warning) = self.facts_of_prompt(task.id, prompt);
         let mut task = self.shared.ledger.commit(move |txn| {
             let (task, vouched) = txn.begin_task(&task, &facts, record.clone())?;
             after_vouching(txn, task, vouched)
         })?;
+        if task.task_id != new_id {
+            return Ok(view::BegunTask { key, task: self.say(task.task_id, prompt)? });
+        }
         task.warning = task.warning.or(warning);
         Ok(view::BegunTask { key, task })
     }
@@ -129,6 +143,7 @@ pub(super) fn new_task(caller: &Caller, record: &mut Record) -> Task {
         facts: 0,
         key: None,
         maker_key: None,
+        session: None,
     }
 }
 

@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 /// A call may name this instead of a task's id. It is then in the one task that its user and agent
 /// keep until someone ends it, as calls through an MCP proxy are.
 pub const STANDING_TASK: &str = "standing";
+/// A call may also name a task by this and the name of a [session](NewTask::session).
+pub const SESSION_PREFIX: &str = "session:";
 /// A larger result vouches for nothing, and a prompt only up to here.
 pub const RESULT_BYTES_MAX: usize = 1 << 20;
 
@@ -24,12 +26,20 @@ pub struct NewTask {
     pub title: Option<String>,
     /// See [`NewTask::ttl`].
     pub ttl: Option<u32>,
+    /// See [`NewTask::session`].
+    pub session: Option<String>,
 }
 
 impl NewTask {
     /// One between the user and the agent of `caller`.
     pub fn new(caller: &Caller) -> Self {
-        Self { caller: caller.clone(), prompt: String::new(), title: None, ttl: None }
+        Self {
+            caller: caller.clone(),
+            prompt: String::new(),
+            title: None,
+            ttl: None,
+            session: None,
+        }
     }
 
     /// What the user typed, and nothing else. Its words are vouched, and it is not stored.
@@ -42,6 +52,13 @@ impl NewTask {
     #[must_use]
     pub fn title(self, text: impl Into<String>) -> Self {
         Self { title: Some(text.into()), ..self }
+    }
+
+    /// Its name, for a caller that keeps no state. It then has no key and lives until it is ended, and
+    /// beginning it again only says the prompt.
+    #[must_use]
+    pub fn session(self, name: impl Into<String>) -> Self {
+        Self { session: Some(name.into()), ..self }
     }
 
     /// How many seconds it lives past its last use.
@@ -64,7 +81,7 @@ pub struct Task {
     /// When it runs out unless it is used.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<Time>,
-    /// Whether it is the one that proxies share, which lives until it is ended.
+    /// Whether it lives until it is ended, as a session does and the one that proxies share.
     pub standing: bool,
     /// On whose behalf.
     pub user: String,
@@ -93,7 +110,7 @@ pub struct Task {
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct BegunTask {
-    /// An agent's credential for this task alone.
+    /// An agent's credential for this task alone. It is empty for a session.
     pub key: String,
     /// The rest.
     #[serde(flatten)]

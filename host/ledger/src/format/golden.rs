@@ -330,6 +330,7 @@ fn tasks_keep_their_text_and_need_format_2() {
 
     let (id, used_at) = (TaskId::new(at(0), [2; 12]), Time::from_unix_ms(5));
     let task = Task {
+        session: None,
         id,
         began_with: 3,
         caller: Caller::new("kim", "bot"),
@@ -354,6 +355,7 @@ fn tasks_keep_their_text_and_need_format_2() {
     let bucket =
         Bucket(vec![Voucher { seq: 3, at: used_at, is_result: true, keys: vec![[17; 16]] }]);
     is(&bucket, &format!(r#"{{"vouchers":[[3,5,true,"{}"]]}}"#, "1".repeat(32)), Format::Two);
+    is(&crate::values::Session(id), &format!(r#"{{"task":"{id}"}}"#), Format::Two);
     is(&Sweep(Some(id)), &format!(r#"{{"after":"{id}"}}"#), Format::Two);
     is(&Head { task_rules_seq: 7, ..head() }, r#"{"task_rules_seq":7}"#, Format::Two);
 

@@ -64,6 +64,8 @@ pub(crate) enum Space {
     Promised = b'q',
     /// A call's key, whatever its task, to its latest intents that a person has answered.
     Answered = b'R',
+    /// A session's key to its live task.
+    Session = b'N',
 }
 
 pub(crate) fn is_head(key: &[u8]) -> bool {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::scalars::time;
 use super::{Stored, v1};
-use crate::values::{Bucket, Pair, Sweep, Voucher};
+use crate::values::{Bucket, Pair, Session, Sweep, Voucher};
 use crate::{Result, damaged};
 
 macro_rules! stored {
@@ -35,6 +35,8 @@ stored! {
         facts: u32,
         key: Option<Digest>,
         maker_key: Option<Digest>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        session: Option<Digest>,
     }
 
     pub(crate) struct StoredPair {
@@ -46,6 +48,10 @@ stored! {
     pub(crate) struct StoredBucket {
         /// Each is a record, its time, whether it is a result, and its keys in one hex text.
         vouchers: Vec<(u64, v1::Time, bool, String)>,
+    }
+
+    pub(crate) struct StoredSession {
+        task: Option<TaskId>,
     }
 
     pub(crate) struct StoredSweep {
@@ -75,6 +81,7 @@ impl Stored for Task {
             facts: self.facts,
             key: self.key,
             maker_key: self.maker_key,
+            session: self.session,
         };
         Ok(((), stored))
     }
@@ -95,6 +102,7 @@ impl Stored for Task {
             facts: stored.facts,
             key: stored.key,
             maker_key: stored.maker_key,
+            session: stored.session,
         })
     }
 }
@@ -143,5 +151,18 @@ impl Stored for Sweep {
 
     fn join((): (), stored: StoredSweep) -> Result<Self> {
         Ok(Self(stored.after))
+    }
+}
+
+impl Stored for Session {
+    type Fixed = ();
+    type Added = StoredSession;
+
+    fn split(&self) -> Result<((), StoredSession)> {
+        Ok(((), StoredSession { task: Some(self.0) }))
+    }
+
+    fn join((): (), stored: StoredSession) -> Result<Self> {
+        stored.task.map(Self).ok_or_else(|| damaged("a session has no task"))
     }
 }

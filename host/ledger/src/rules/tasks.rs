@@ -5,7 +5,7 @@ use oncegate_core::{Caller, Code, Digest, Record, Task, TaskId};
 
 use super::{Facts, Vouched, Whose};
 use crate::format::Space;
-use crate::values::{Pair, Sweep};
+use crate::values::{Pair, Session, Sweep};
 use crate::{Error, Result, Txn};
 
 /// More than one, so that pruning keeps up however fast tasks begin.
@@ -27,9 +27,17 @@ impl Txn<'_> {
         Ok(tasks)
     }
 
-    /// The live task that proxies share for this user and agent.
-    pub fn standing_task(&mut self, caller: &Caller) -> Result<Option<Task>> {
-        match self.pair(caller)?.standing {
+    /// The live task of a session or, with none, the one that proxies share for this user and agent.
+    pub fn standing_task(
+        &mut self,
+        caller: &Caller,
+        session: Option<Digest>,
+    ) -> Result<Option<Task>> {
+        let id = match session {
+            Some(key) => self.get(Space::Session, &key.0)?.map(|Session(id)| id),
+            None => self.pair(caller)?.standing,
+        };
+        match id {
             Some(id) => self.task(id),
             None => Ok(None),
         }
@@ -43,7 +51,7 @@ impl Txn<'_> {
         mut record: Record,
     ) -> Result<(Task, Vouched)> {
         if new.is_standing()
-            && let Some(first) = self.standing_task(&new.caller)?
+            && let Some(first) = self.standing_task(&new.caller, new.session)?
         {
             return Ok((first, Vouched::default()));
         }
@@ -52,7 +60,9 @@ impl Txn<'_> {
         let mut task = Task { began_with: seq, used_with: seq, used_at: self.now, ..new.clone() };
         let mut pair = self.pair(&task.caller)?;
         pair.live_tasks += 1;
-        if task.is_standing() {
+        if let Some(key) = task.session {
+            self.put(Space::Session, &key.0, &Session(task.id))?;
+        } else if task.is_standing() {
             pair.standing = Some(task.id);
         }
         self.save_pair(&task.caller, &pair)?;
@@ -116,6 +126,9 @@ impl Txn<'_> {
         pair.live_tasks = pair.live_tasks.saturating_sub(1);
         pair.standing.take_if(|standing| *standing == task.id);
         self.save_pair(&task.caller, &pair)?;
+        if let Some(key) = task.session.take() {
+            self.delete(Space::Session, &key.0);
+        }
         self.forget_facts(task);
         task.used_at = task.deadline().map_or(self.now, |deadline| deadline.min(self.now));
         (task.end, task.key, task.maker_key) = (Some(code), None, None);

@@ -39,6 +39,18 @@ pub(crate) struct Sender {
     checkpointed: u64,
 }
 
+const DESKTOP: &str = "desktop notice";
+
+/// Fixes the place in the log from which each new webhook is sent, for a server that starts later.
+pub fn start_following(gate: &oncegate::Gate) -> Result<()> {
+    let settings = gate.settings();
+    let names = settings.webhooks.keys().map(String::as_str);
+    for name in names.chain(settings.approval.desktop_notice.then_some(DESKTOP)) {
+        gate.follow_audit(name, rand::random(), 0, 0)?;
+    }
+    Ok(())
+}
+
 impl Sender {
     /// One for each that the settings ask for.
     pub(crate) fn all(app: &Arc<App>) -> Result<Vec<Self>> {
@@ -52,12 +64,7 @@ impl Sender {
             )?);
         }
         if settings.approval.desktop_notice {
-            senders.push(Self::new(
-                app,
-                "desktop notice",
-                Channel::Desktop,
-                vec![WebhookEvent::Pending],
-            )?);
+            senders.push(Self::new(app, DESKTOP, Channel::Desktop, vec![WebhookEvent::Pending])?);
         }
         Ok(senders)
     }

@@ -58,7 +58,9 @@ pub(super) fn doubts(
             "none_of" => "this looks like a command, which has endless spellings that it misses",
             _ => "this looks like a command, and its wildcard also takes `&& anything else`",
         };
-        entry.error(message).help("list whole commands, or use `type = \"command\"`, which asks")
+        entry
+            .error(message)
+            .help("list whole commands, or use `type = \"shell\"`, which reads words")
     };
     doubtful.into_iter().map(warning).collect()
 }

@@ -20,11 +20,13 @@ pub(super) struct Setting {
 /// Whether some value of the field itself needs a person.
 pub(super) fn can_ask(field: &Field) -> bool {
     field.ask_unless.is_some()
+        || field.ask_unless_under.is_some()
         || is_stated(field, Limit::AskUnless)
         || is_stated(field, Limit::AskAbove)
         || field.if_absent == Absence::Ask
         || match &field.kind {
             Kind::Money(money) => money.ask_above.is_some(),
+            Kind::Shell(_) => true,
             Kind::Integer(range) | Kind::Number(range) => range.ask_above.is_some(),
             _ => false,
         }
@@ -120,7 +122,8 @@ fn glob_as_pattern(table: &Table<'_>) -> Option<Diagnostic> {
 }
 
 fn folders(table: &Table<'_>, under: Option<&[String]>, base: &Option<String>) -> Vec<Diagnostic> {
-    let entries = ["under", "base"].into_iter().filter_map(|key| table.get(key));
+    let entries =
+        ["under", "base", "ask_unless_under"].into_iter().filter_map(|key| table.get(key));
     let mut warnings =
         Vec::from_iter(entries.flat_map(Item::entries).filter_map(|entry| {
             Some(doubt_about_folder(entry.str().ok()?)?.at(entry.value.span()))

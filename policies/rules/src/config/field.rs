@@ -7,8 +7,8 @@ use super::doubts::{self, Setting};
 use super::options::{folder, host, pattern, range, scheme};
 use super::reader::{Item, Read, Table, suggest};
 use super::stated::{self, StatedLimits};
-use super::types::{Expanded, JSON_KINDS, LINKS, VOUCHED, check_type_name, expand};
-use super::{Definitions, money};
+use super::types::{Expanded, JSON_KINDS, LINKS, SHELL, VOUCHED, check_type_name, expand};
+use super::{Definitions, money, shell};
 use crate::rule::BudgetRule;
 
 const ABSENCES: [(&str, Absence); 3] =
@@ -111,6 +111,7 @@ impl<'d, 't> FieldReader<'d, 't> {
             fields.push((item.key, self.field_with_units(item, units)?));
         }
         let fields = Fields::from_iter(fields);
+        shell::check_folders(items, &fields)?;
         for (reference, units) in self.currency_references.split_off(outer_references) {
             let name = reference.str()?;
             match fields.get(name) {
@@ -156,6 +157,8 @@ impl<'d, 't> FieldReader<'d, 't> {
         field.other_units = other_units;
         if *type_name == "path" {
             field.path_pattern = table.optional("pattern", pattern)?;
+            field.ask_unless_under =
+                table.optional("ask_unless_under", |item| item.list(folder))?;
         }
         if *type_name == "list" {
             let budgets =
@@ -164,10 +167,12 @@ impl<'d, 't> FieldReader<'d, 't> {
         }
         stated.give_to(&mut field)?;
         self.vouching(&mut field, table)?;
-        // In this order, so that an entry which an earlier list refuses is found.
-        field.none_of = self.list(&field, table, "none_of", List::NoneOf)?.unwrap_or_default();
-        field.one_of = self.list(&field, table, "one_of", List::OneOf)?;
-        field.ask_unless = self.list(&field, table, "ask_unless", List::AskUnless)?;
+        if *type_name != SHELL {
+            // In this order, so that an entry which an earlier list refuses is found.
+            field.none_of = self.list(&field, table, "none_of", List::NoneOf)?.unwrap_or_default();
+            field.one_of = self.list(&field, table, "one_of", List::OneOf)?;
+            field.ask_unless = self.list(&field, table, "ask_unless", List::AskUnless)?;
+        }
 
         self.warnings.extend(doubts::about_field(&field, &expanded, self.setting));
         if !is_in_named_type {
@@ -296,6 +301,9 @@ impl<'d, 't> FieldReader<'d, 't> {
             "object" => {
                 let fields = table.required("fields", "{ id = \"token\" }")?.table()?;
                 Kind::Object(self.fields(&fields.entries)?)
+            }
+            SHELL => {
+                Kind::Shell(shell::read(table, table.optional("paths", |item| self.field(item))?)?)
             }
             "either" => Kind::Either(self.choices(table)?),
             _ => Kind::Any,

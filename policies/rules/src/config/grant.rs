@@ -19,7 +19,10 @@ pub(super) fn read(item: &Item<'_>, fields: &Fields, risk: Risk) -> Read<GrantOf
     let same = listed.list(|name| kept_field(name, fields))?;
     for (name, field) in fields.iter() {
         let is_kept = same.iter().any(|kept| kept == name);
-        let fault = if !is_kept && field.any(|part| is_wide(part) && part.vouched_as.is_none()) {
+        let fault = if !is_kept
+            && field.any(|part| {
+                is_wide(part) && part.vouched_as.is_none() || matches!(part.kind, Kind::Shell(_))
+            }) {
             "takes any command, query, value or URL"
         } else if !is_kept && same.iter().any(|kept| looks_inside(name, kept)) {
             "could be taken for a part of a field that stays the same"

@@ -9,6 +9,7 @@ mod grant;
 mod money;
 mod options;
 mod reader;
+mod shell;
 mod stated;
 mod tasks;
 mod tool;

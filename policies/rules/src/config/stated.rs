@@ -55,7 +55,9 @@ impl<'t> StatedLimits<'t> {
                 continue;
             };
             match (*type_name, limit) {
-                ("list", Limit::OneOf | Limit::NoneOf | Limit::AskUnless) => continue,
+                ("list", Limit::OneOf | Limit::NoneOf | Limit::AskUnless) | ("shell", _) => {
+                    continue;
+                }
                 ("object" | "any" | "command" | "sql" | "tool", _) => {
                     warnings.extend(taken_as_value(&item, options));
                     continue;

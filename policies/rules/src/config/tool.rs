@@ -8,7 +8,7 @@ use super::doubts::Setting;
 use super::field::FieldReader;
 use super::reader::{Item, Read, Table, check_name, suggest};
 use super::stated::is_stated;
-use super::{Definitions, grant};
+use super::{Definitions, grant, shell};
 use crate::rule::{BudgetRule, Per, Rule};
 use crate::summary::Summary;
 
@@ -60,6 +60,11 @@ pub(super) fn read<'t>(
     let mut reader = FieldReader::new(definitions, setting);
     let written = table.section("fields")?;
     let fields = reader.tool_fields(&written)?;
+    if action == Action::Read && shell::is_among(&fields) {
+        let error =
+            item.key_error(format!("`{name}` runs commands, so its `action` cannot be `read`"));
+        return Err(error.help("use `execute`, which a freeze refuses"));
+    }
     let counted_by =
         table.optional("budgets", |item| item.list(|name| reader.charge(name, true)))?;
     let FieldReader {

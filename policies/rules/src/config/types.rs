@@ -8,13 +8,15 @@ const COMMON_KEYS: [&str; 5] = ["type", "optional", "nullable", "if_absent", "se
 const LIST_KEYS: [&str; 3] = ["one_of", "none_of", "ask_unless"];
 /// The kinds of JSON value that an `either` may give a type.
 pub(super) const JSON_KINDS: &[&str] = &["string", "number", "boolean", "list", "object"];
-/// It is younger than the first release, so a policy that has a type of this name keeps its own.
 const EITHER: &str = "either";
+pub(super) const SHELL: &str = "shell";
+/// These are younger than the first release, so a policy that has a type of such a name keeps its own.
+const YOUNGER: [&str; 2] = [EITHER, SHELL];
 pub(super) const VOUCHED: &str = "ask_unless_vouched";
 pub(super) const LINKS: &str = "links";
 const RANGE_KEYS: &[&str] = &["min", "max", "ask_above", VOUCHED];
 /// Each built-in type with its own options.
-const TYPES: [(&str, &[&str]); 19] = [
+const TYPES: [(&str, &[&str]); 20] = [
     (
         "money",
         &["currency", "currency_field", "as", "decimals", "max_per_call", "ask_above", "budgets"],
@@ -29,7 +31,8 @@ const TYPES: [(&str, &[&str]); 19] = [
     ("timestamp", &[VOUCHED]),
     ("email", &["domains", VOUCHED]),
     ("url", &["hosts", "schemes", VOUCHED]),
-    ("path", &["under", "base", "pattern", VOUCHED]),
+    ("path", &["under", "base", "pattern", "ask_unless_under", VOUCHED]),
+    (SHELL, &["ask_unless", "none_of", "paths", "cwd_field"]),
     ("list", &["items", "max_items", "budgets", VOUCHED, LINKS]),
     ("object", &["fields"]),
     (EITHER, JSON_KINDS),
@@ -46,7 +49,7 @@ pub(super) struct Expanded<'t> {
 }
 
 pub(super) fn check_type_name(item: &Item<'_>) -> Read<()> {
-    if item.key != EITHER && TYPES.iter().any(|(name, _)| *name == item.key) {
+    if !YOUNGER.contains(&item.key) && TYPES.iter().any(|(name, _)| *name == item.key) {
         let error = item.key_error(format!("`{}` is a built-in type", item.key));
         return Err(error.help("choose another name"));
     }
@@ -69,10 +72,11 @@ pub(super) fn expand<'t>(
             options.entries.extend(table.entries);
         }
         let name = definition.str()?;
-        let is_shadowed = name == EITHER && types.contains_key(name);
+        let is_shadowed = YOUNGER.contains(&name) && types.contains_key(name);
         if let Some(&(type_name, own_keys)) = TYPES.iter().find(|t| t.0 == name && !is_shadowed) {
-            // A list on an `either` would miss the same value in its other form.
-            let list_keys: &[&str] = if type_name == EITHER { &[] } else { &LIST_KEYS };
+            // A list on an `either` would miss the same value in its other form. A shell has its own.
+            let list_keys: &[&str] =
+                if [EITHER, SHELL].contains(&type_name) { &[] } else { &LIST_KEYS };
             let keys = [own_keys, &COMMON_KEYS, list_keys].concat();
             options.only(&keys, &format!("a `{type_name}` field"))?;
             return Ok(Expanded { type_name, options });
