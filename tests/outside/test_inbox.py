@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from support.gate import ALICE, LOGIN, PAY, ROOT, pay
+from support.people import press
 
 AXE = ROOT / "node_modules/axe-core/axe.min.js"
 REMIND = """
@@ -96,7 +97,7 @@ def test_an_approver_edits_400_to_18_and_grants_calls_like_another(desk):
     expect(page.get_by_role("heading", level=1)).to_have_text("Pay 400.00 USD to kim@example.com")
     values = ["kim@example.com", "two\nlines", "400.00 USD"]
     assert page.locator(".arguments .value").all_inner_texts() == values
-    page.keyboard.press("e")
+    press(page, "e")
     page.get_by_label("amount").fill("60000")
     page.get_by_role("button", name="Check the edit").click()
     expect(page.locator("#edit").get_by_role("alert")).to_contain_text("the limit for one call")
@@ -110,7 +111,7 @@ def test_an_approver_edits_400_to_18_and_grants_calls_like_another(desk):
 
     page.get_by_role("link", name="Next request").click()
     expect(page.locator("main")).to_contain_text("The same call already ran")
-    page.keyboard.press("g")
+    press(page, "g")
     expect(page.locator("#grant")).to_contain_text("note, amount may be anything")
     page.get_by_label("Calls").fill("2")
     page.get_by_role("button", name="Approve and grant").click()
@@ -178,13 +179,13 @@ def test_rows_stay_under_the_pointer_and_keys_answer_them(desk):
     page.get_by_label("Why you reject").fill("Not <b>now</b>")
     row.get_by_role("checkbox").focus()
     for key in "xr":
-        page.keyboard.press(key)
+        press(page, key)
     expect(page.get_by_role("status")).to_have_text("2 requests waiting")
     bob.open(requests[1]["approval_url"])
     expect(page.get_by_role("status")).to_contain_text("Rejected by bob Not <b>now</b>")
-    page.keyboard.press("n")
+    press(page, "n")
     expect(page.get_by_role("heading", level=1)).to_contain_text("c@example.com")
-    page.keyboard.press("a")
+    press(page, "a")
     expect(page.get_by_role("status")).to_contain_text("Approved.")
 
 
@@ -222,7 +223,7 @@ def test_a_thousand_requests_can_be_paged_and_searched_at_a_phones_width(desk):
             f"Remind customer{first}@example.com"
         )
     page.get_by_label("Search").fill("CUSTOMER999@")
-    page.keyboard.press("Enter")
+    press(page, "Enter")
     expect(page.get_by_role("rowheader")).to_have_text(["Remind customer999@example.com"])
 
 

@@ -23,6 +23,12 @@ POST = """async ([url, body]) => {
 }"""
 
 
+def press(page, key):
+    """A test sees a page's text before it is drawn, and so before a person could press a key."""
+    page.wait_for_load_state()
+    page.keyboard.press(key)
+
+
 class Person:
     def __init__(self, browser, **options):
         self.page, self.faults = browser.new_context(**options).new_page(), []
