@@ -8,5 +8,5 @@ export default [
   ...typescript.configs.strict,
   { files: ["host/server/assets/*.js"], languageOptions: { globals: globals.browser } },
   { files: ["policies/**"], languageOptions: { globals: globals["shared-node-browser"] } },
-  { files: ["tests/**"], languageOptions: { globals: globals.node } },
+  { files: ["tests/**", "host/typescript/examples/*"], languageOptions: { globals: globals.node } },
 ];

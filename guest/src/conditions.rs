@@ -29,6 +29,8 @@ pub struct ApprovalRule {
     pub quorum: Option<Quorum>,
     /// What a person may grant. Each call must then state its [`Conditions::sums`].
     pub grant: Option<GrantOffer>,
+    /// How many seconds an approval waits for its call, if not as long as the gate's settings say.
+    pub waits: Option<u32>,
 }
 
 /// The part of a call's terms that depends on its task, or is reported as data.

@@ -36,12 +36,13 @@ impl<P: Policy> Guest for Module<P> {
             (P::load(&config)?, Vec::new(), Vec::new());
         for tool in &manifest.tools {
             let whole = decode::<P>(&tool.rule);
-            let ApprovalRule { quorum, grant } = P::approval_rule(&whole);
-            if quorum.is_some() || grant.is_some() {
+            let ApprovalRule { quorum, grant, waits } = P::approval_rule(&whole);
+            if quorum.is_some() || grant.is_some() || waits.is_some() {
                 approval_rules.push(contract::ApprovalRule {
                     tool: tool.name.clone(),
                     quorum,
                     grant,
+                    waits,
                 });
             }
             let rule = P::task_rule(&whole);

@@ -53,6 +53,7 @@ def test_every_setting_code_and_command_is_documented(gate):
     assert len(settings) > 60 and settings <= set(re.findall(r"\w+", read("docs/settings.md")))
     codes = set(re.findall(r'= "([A-Z_]+)",', read("host/core/src/code.rs")))
     assert codes == set(re.findall(r"`([A-Z_]+)`", read("docs/decisions.md")))
+    assert codes == set(re.findall(r'"([A-Z_]+)"', read("host/typescript/src/codes.ts")))
     usage = gate.run("--help").stdout + gate.run("policy", "--help").stdout
     commands = set(re.findall(r"^  ([a-z-]+)  +[A-Z]", usage, re.MULTILINE)) - {"help"}
     assert len(commands) > 40 and commands <= set(re.findall(r"[a-z-]+", read("docs/cli.md")))

@@ -13,6 +13,7 @@ mod arguments;
 mod attempts;
 mod bounds;
 mod budgets;
+mod call_ids;
 mod ceilings;
 mod cli;
 mod clocks;

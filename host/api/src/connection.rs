@@ -7,7 +7,7 @@ use base64::Engine;
 use http::{Method, StatusCode, header};
 use oncegate::audit::{Entry, Source};
 use oncegate::{
-    Approver, Digest, Error, Gate, Identity, Outcome, PolicySource, RESULT_BYTES_MAX, Result, view,
+    Digest, Error, Gate, Identity, Outcome, PolicySource, RESULT_BYTES_MAX, Result, view,
 };
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -35,7 +35,10 @@ impl Connection {
     /// Whoever holds a gate holds its keys, so no role is checked. `origin` is that of its pages.
     pub fn local(gate: &Gate, identity: Identity, origin: Option<&str>) -> Self {
         let actor = (&identity).into();
-        Self(Way::Local(Context::new(gate, identity.into(), actor, origin)))
+        Self(Way::Local(Context {
+            is_local: true,
+            ..Context::new(gate, identity.into(), actor, origin)
+        }))
     }
 
     /// To the server at `url`, with an API key or a JWT. `patience` is the wait for a decision.
@@ -52,22 +55,6 @@ impl Connection {
         .build();
         let client = client.map_err(|error| Error::Unavailable(explain(error)))?;
         Ok(Self(Way::Remote { client, url, key: key.trim().into(), patience }))
-    }
-
-    /// The same connection, for answering requests. A gate in this process must be told who answers,
-    /// with what the user knows as `option`; a server knows them by their key.
-    pub fn answering_as(&self, approver: Option<Approver>, option: &str) -> Result<Self> {
-        match (&self.0, approver) {
-            (Way::Local(context), Some(approver)) => Ok(Self(Way::Local(Context {
-                answers_as: Some(approver.into()),
-                ..context.clone()
-            }))),
-            (Way::Local(_), None) => Err(Error::Invalid(format!("say who answers, with {option}"))),
-            (Way::Remote { .. }, None) => Ok(self.clone()),
-            (Way::Remote { .. }, Some(_)) => Err(Error::Invalid(format!(
-                "a server knows an approver by their key; leave out {option}"
-            ))),
-        }
     }
 
     /// A hash of `text` from which nobody can guess it without this connection's secret.

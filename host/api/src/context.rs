@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use oncegate::{Actor, Approver, Decision, Gate, Identity, IntentId, Verdict};
+use oncegate::{Actor, Approver, Decision, Error, Gate, Identity, IntentId, Result, Role, Verdict};
+
+use crate::wire::Person;
 
 /// Who asks, and the gate that is asked in their name.
 #[derive(Clone)]
@@ -12,8 +14,8 @@ pub struct Context {
     pub(crate) identity: Arc<Identity>,
     /// Where the approval pages are, if anywhere.
     pub(crate) origin: Option<Arc<str>>,
-    /// The person whom a local operator answers as.
-    pub(crate) answers_as: Option<Arc<Approver>>,
+    /// It holds the gate's keys, and so may answer as anyone.
+    pub(crate) is_local: bool,
 }
 
 impl Context {
@@ -23,12 +25,26 @@ impl Context {
             gate: gate.acting_as(actor),
             identity,
             origin: origin.map(Into::into),
-            answers_as: None,
+            is_local: false,
         }
     }
 
-    pub(crate) fn approver(&self) -> Approver {
-        self.answers_as.as_deref().cloned().unwrap_or_else(|| (&*self.identity).into())
+    /// Who answers a request: the credential's holder, or the person whom it may name.
+    pub(crate) fn approver(&self, named: Option<Person>) -> Result<Approver> {
+        let identity = &*self.identity;
+        let may_state = |group: &String| {
+            self.is_local || identity.groups.iter().any(|own| own == group || own == "*")
+        };
+        match named {
+        None if identity.has(&[Role::Approver]) => Ok(identity.into()),
+        None => Err(Error::Invalid("say who answers, with --as NAME, `approver=` or `as`".into())),
+        Some(_) if !self.is_local && !identity.has(&[Role::ApprovalApp]) => Err(Error::Forbidden(
+            "a server knows an approver by their key; leave out --as, `approver=` or `as`, which need the role approval_app".into())),
+        Some(Person { name, groups }) => match groups.iter().find(|group| !may_state(group)) {
+            Some(group) => Err(Error::Forbidden(format!("this credential may not state the group `{group:.64}`"))),
+            None => Ok(Approver::new(name).groups(groups)),
+        },
+    }
     }
 
     /// Tells a pending decision where a person can answer it.

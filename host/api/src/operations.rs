@@ -2,7 +2,7 @@
 //! all come from this table, so none can drift from the others.
 
 use http::{Method, StatusCode};
-use oncegate::Role::{Agent, Approver, Auditor, Executor, Issuer, Operator};
+use oncegate::Role::{Agent, ApprovalApp, Approver, Auditor, Executor, Issuer, Operator};
 use oncegate::{
     ApiKey, Call, Decision, DecisionRequest, Identity, Redemption, Result, audit, view,
 };
@@ -101,7 +101,7 @@ call_operations! {
     /// Says what `propose` would say, and writes nothing
     Check: "/v1/check", [Agent, Issuer, Executor, Operator], pending ACCEPTED, CallRequest => calls::call;
     /// Records an intent: a token if it needs no person, else pending
-    Propose: "/v1/propose", [Agent], pending ACCEPTED, CallRequest => calls::call;
+    Propose: "/v1/propose", [Agent, Executor], pending ACCEPTED, CallRequest => calls::call;
     /// Records a call that its user has just confirmed, and gives its token
     Issue: "/v1/issue", [Issuer], pending ACCEPTED, CallRequest => calls::call;
     /// Proposes and spends a call in one commit, with no token
@@ -136,13 +136,13 @@ impl Operation for Collect {
 
 operations! {
     /// Adds the caller's approval
-    Approve: POST "/v1/intents/{id}/approve", [Approver], answers::approve, Approval => Decision;
+    Approve: POST "/v1/intents/{id}/approve", [Approver, ApprovalApp], answers::approve, Approval => Decision;
     /// Ends a request, with a reason for the agent
-    Reject: POST "/v1/intents/{id}/reject", [Approver], answers::reject, Rejection => Decision;
+    Reject: POST "/v1/intents/{id}/reject", [Approver, ApprovalApp], answers::reject, Rejection => Decision;
     /// Adds the caller's approval to each of several requests
-    ApproveAll: POST "/v1/approve", [Approver], answers::approve_all, Approvals => Vec<view::Answered>;
+    ApproveAll: POST "/v1/approve", [Approver, ApprovalApp], answers::approve_all, Approvals => Vec<view::Answered>;
     /// Ends each of several requests
-    RejectAll: POST "/v1/reject", [Approver], answers::reject_all, Rejections => Vec<view::Answered>;
+    RejectAll: POST "/v1/reject", [Approver, ApprovalApp], answers::reject_all, Rejections => Vec<view::Answered>;
     /// Takes back an open intent that the caller asked for
     Withdraw: POST "/v1/intents/{id}/withdraw", [Agent, Issuer, Executor], intents::withdraw, Nothing => Revoked;
     /// Lists the live grants, oldest first; an approver sees those that they gave
@@ -168,9 +168,9 @@ operations! {
     /// Voids all open intents of a user, of an agent, or of everyone
     RevokeAll as Brake: POST "/v1/revoke", [Operator], intents::revoke_all, Owner => Revoked;
     /// Lists the intents that the caller may see, oldest first
-    ListIntents: GET "/v1/intents", [Agent, Approver, Operator, Auditor], intents::list, IntentQuery => Page<view::Intent>;
+    ListIntents: GET "/v1/intents", [Agent, Approver, ApprovalApp, Operator, Auditor], intents::list, IntentQuery => Page<view::Intent>;
     /// Shows one intent that the caller may see
-    GetIntent: GET "/v1/intents/{id}", [Agent, Issuer, Executor, Approver, Operator, Auditor], intents::get, Nothing => view::Intent;
+    GetIntent: GET "/v1/intents/{id}", [Agent, Issuer, Executor, Approver, ApprovalApp, Operator, Auditor], intents::get, Nothing => view::Intent;
 
     /// Refuses every tool that does more than read, and voids their open intents
     Freeze as Brake: POST "/v1/freeze", [Operator], admin::freeze, Nothing => view::Status;

@@ -48,6 +48,14 @@ inputs! {
         pub ttl: Option<u64>,
         /// For `authorize`, an id for this try. A repeat of an allowed one says `same_attempt`.
         pub attempt: Option<String>,
+        /// A framework's id for this tool call. A repeat is told how its intent stands, and never runs
+        /// or asks again.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub call_id: Option<String>,
+        /// Texts for people, which are shown as unverified and which no policy sees: at most 16, of
+        /// 4096 bytes in all.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub context: Option<BTreeMap<String, String>>,
     }
 
     /// A token, with the call that is about to run.
@@ -68,9 +76,21 @@ inputs! {
         pub attempt: Option<String>,
     }
 
+    /// Someone whom an approval app has signed in.
+    pub struct Person {
+        /// One name for each person, however they sign in.
+        pub name: String,
+        /// The groups that they are in, of those that the app may state.
+        #[serde(default)]
+        pub groups: Vec<String>,
+    }
+
     /// A person's yes.
     #[derive(Default)]
     pub struct Approval {
+        /// For an approval app, the person who answers.
+        #[serde(rename = "as", default, skip_serializing_if = "Option::is_none")]
+        pub person: Option<Person>,
         /// Approve later calls like it too. `{}` is the most that the policy offers.
         #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "grant")]
         pub grant: Option<GrantRequest>,
@@ -84,12 +104,18 @@ inputs! {
 
     /// A person's yes to several requests.
     pub struct Approvals {
+        /// For an approval app, the person who answers.
+        #[serde(rename = "as", default, skip_serializing_if = "Option::is_none")]
+        pub person: Option<Person>,
         /// From 1 to 1000 intents.
         pub ids: Vec<IntentId>,
     }
 
     /// A person's no to several requests.
     pub struct Rejections {
+        /// For an approval app, the person who answers.
+        #[serde(rename = "as", default, skip_serializing_if = "Option::is_none")]
+        pub person: Option<Person>,
         /// From 1 to 1000 intents.
         pub ids: Vec<IntentId>,
         /// What to tell the agent.
@@ -106,6 +132,9 @@ inputs! {
 
     /// A person's no.
     pub struct Rejection {
+        /// For an approval app, the person who answers.
+        #[serde(rename = "as", default, skip_serializing_if = "Option::is_none")]
+        pub person: Option<Person>,
         /// What to tell the agent.
         #[serde(default)]
         pub reason: String,

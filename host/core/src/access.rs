@@ -23,6 +23,9 @@ words! {
         Operator = "operator",
         /// Reads everything, and changes nothing.
         Auditor = "auditor",
+        /// Shows requests in its own screens, and answers them in the name of a person whom it has
+        /// signed in.
+        ApprovalApp = "approval_app",
     }
 }
 
@@ -44,7 +47,7 @@ pub struct Identity {
     /// For an agent, facts that a policy may use.
     #[serde(default)]
     pub attributes: BTreeMap<String, String>,
-    /// For an approver, the groups that they are in.
+    /// For an approver, the groups that they are in. For an approval app, those that it may state.
     #[serde(default)]
     pub groups: Vec<String>,
     /// For an executor or an issuer, the only agents for which it may speak, if there are any.

@@ -216,6 +216,12 @@ pub struct Personal {
     /// The token life that was asked for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ttl: Option<u64>,
+    /// The caller's own id for the call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub call_id: Option<String>,
+    /// What the caller says about the call, unverified.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub context: BTreeMap<String, String>,
     /// The executor's id for this attempt.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attempt: Option<String>,

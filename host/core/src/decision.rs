@@ -4,7 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Code, Debit, Decimal, Digest, IntentId, JsonText, Reason, Replacement, Risk, Time, words,
+    Code, Debit, Decimal, Digest, IntentId, JsonText, Outcome, Reason, Replacement, Risk, Time,
+    words,
 };
 
 words! {
@@ -45,9 +46,13 @@ pub struct Decision {
     /// For a mismatch, the arguments that differ from what was approved.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub fields: Vec<String>,
-    /// For a replay: this very attempt is the one that spent the intent.
+    /// For a replay: this very attempt is the one that spent the intent or, where a call has a
+    /// `call_id` and no `attempt`, this very call is.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub same_attempt: bool,
+    /// For a replay, what came of the call, once that has been settled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<Outcome>,
     /// The call's risk.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub risk: Option<Risk>,
@@ -127,6 +132,7 @@ impl Decision {
             asks: Vec::new(),
             fields: Vec::new(),
             same_attempt: false,
+            outcome: None,
             risk: None,
             intent_id: None,
             grant_id: None,

@@ -15,6 +15,9 @@ pub struct ApprovalRule {
     /// The most that they may grant.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub grant: Option<GrantOffer>,
+    /// How long an approval waits for its call, if not as long as the gate's settings say.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waits_seconds: Option<u32>,
 }
 
 /// The most that a policy lets people grant for one tool.

@@ -67,6 +67,28 @@ impl State {
     }
 }
 
+/// How an intent is found by the id that its caller gave the call. Both parts outlive an erasure, so
+/// that an erased call does not run again.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct CallId {
+    /// A keyed hash of the id, with the user, agent, task, target and tool.
+    pub id_key: Digest,
+    /// Of that and the arguments.
+    pub key: Digest,
+}
+
+impl CallId {
+    /// For the call with these arguments.
+    pub fn new(id_key: Digest, args_hash: &Digest) -> Self {
+        Self { id_key, key: Digest::of_parts(&[&id_key.0, &args_hash.0]) }
+    }
+
+    /// The key of a call under `id`, from that of the same call under none.
+    pub fn scope(id: Option<Self>, call_key: Digest) -> Digest {
+        id.map_or(call_key, |id| Digest::of_parts(&[b"call id", &id.id_key.0, &call_key.0]))
+    }
+}
+
 /// One exact call on its way from proposal to settlement.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Intent {
@@ -88,6 +110,8 @@ pub struct Intent {
     pub target: Option<String>,
     /// The conversation that it belongs to.
     pub task: Option<TaskLink>,
+    /// If its caller gave the call an id.
+    pub call_id: Option<CallId>,
     /// The tool's action.
     pub action: Action,
     /// The tool's resource.
@@ -132,7 +156,12 @@ impl Intent {
 
     /// About how much memory it takes, and how much room in an answer.
     pub fn bytes(&self) -> usize {
-        let attributes = self.caller.attributes.iter().flat_map(|(name, value)| [name, value]);
+        let attributes = self
+            .caller
+            .attributes
+            .iter()
+            .chain(&self.request.context)
+            .flat_map(|(name, value)| [name, value]);
         let texts = self
             .caller
             .permissions
@@ -158,7 +187,8 @@ impl Intent {
 
     /// The key of its call as an executor shows it, on a target that it may have left open.
     pub fn call_key_on(&self, target: Option<&str>) -> Digest {
-        TaskId::scope(self.task_id(), self.caller.call_key_on(target, &self.tool, &self.args_hash))
+        let key = self.caller.call_key_on(target, &self.tool, &self.args_hash);
+        CallId::scope(self.call_id, TaskId::scope(self.task_id(), key))
     }
 
     /// The id of its task.

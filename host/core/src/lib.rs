@@ -34,7 +34,7 @@ pub use decision::{Decision, Remaining, Verdict};
 pub use entry::Entry;
 pub use grant::{ApprovalRule, Grant, GrantOffer, GrantRequest, GrantScope, GrantTerms, MoneySum};
 pub use id::{Digest, IntentId, OwnerKey, ParseIdError, TaskId};
-pub use intent::{Intent, Outcome, State};
+pub use intent::{CallId, Intent, Outcome, State};
 pub use policy::{
     Action, Budget, CALLS_UNIT, Charge, Debit, Diagnostic, Manifest, Overrun, Risk, Terms, Tool,
     Window,

@@ -219,6 +219,8 @@ pub struct Terms {
     pub quorum: Quorum,
     /// From this risk on, they must sign with passkeys.
     pub passkeys_from: Option<Risk>,
+    /// How long their approval waits for the call, if the tool says.
+    pub approval_waits_seconds: Option<u32>,
     /// The call as a grant sees it, if its tool offers one.
     pub scope: Option<GrantScope>,
     /// One for each counter.

@@ -10,6 +10,10 @@ use crate::{Digest, GrantScope, GrantTerms, IntentId, JsonText};
 pub struct Request {
     /// The executor or issuer that filed it, which may read and withdraw it.
     pub filed_by: Option<String>,
+    /// What its caller says about it, unverified.
+    pub context: std::collections::BTreeMap<String, String>,
+    /// How long an approval waits for the call, if its tool says.
+    pub waits_seconds: Option<u32>,
     /// What a grant that is given with it would cover.
     pub scope: Option<GrantScope>,
     /// What its approvers have agreed to besides the call.

@@ -22,8 +22,8 @@ use oncegate_core::{Digest, IntentId, TaskId, Time};
 
 pub use counter::Counter;
 pub use rules::{
-    Activation, Answer, AttemptCheck, Continuity, Edit, Executor, FACTS_MAX, Facts, IntentPage,
-    Outlook, Proposal, Refusal, Ruling, Shelf, Spend, Step, Vouched, Whose, grant_keys,
+    Activation, Answer, AttemptCheck, CallIdCheck, Continuity, Edit, Executor, FACTS_MAX, Facts,
+    IntentPage, Outlook, Proposal, Refusal, Ruling, Shelf, Spend, Step, Vouched, Whose, grant_keys,
 };
 pub use tally::{CounterId, Tally};
 pub use txn::Txn;

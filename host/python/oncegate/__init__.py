@@ -3,11 +3,13 @@
 This package decides nothing itself: it asks the gate, in this process or behind a URL.
 """
 
+from ._calling import calling
+from ._errors import AlreadyRan, Denied, NothingHappened, NotRun, Pending, Unavailable
 from ._gate import AsyncGate, Gate, Task
-from ._guard import Denied, NothingHappened, NotRun, Pending, calling
 from ._native import Decision, GateError
 
 __all__ = [
+    "AlreadyRan",
     "AsyncGate",
     "Decision",
     "Denied",
@@ -17,5 +19,6 @@ __all__ = [
     "NothingHappened",
     "Pending",
     "Task",
+    "Unavailable",
     "calling",
 ]

@@ -1,17 +1,30 @@
 """The gate's operations, sync and async."""
 
 import asyncio
+import contextlib
 import json
 import time
-from collections.abc import Callable, Collection, Coroutine, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Collection, Coroutine, Iterator, Mapping
 from dataclasses import dataclass, field, is_dataclass
 from decimal import Decimal
 from os import PathLike
-from typing import Any, Concatenate, Literal, ParamSpec, Self, TypedDict, TypeVar, Unpack, overload
+from typing import (
+    Any,
+    Concatenate,
+    Literal,
+    ParamSpec,
+    Required,
+    Self,
+    TypedDict,
+    TypeVar,
+    Unpack,
+    overload,
+)
 
 from pydantic import BaseModel, TypeAdapter
 from pydantic_core import to_json
 
+from ._calling import calling
 from ._guard import guarded
 from ._native import Connection, Decision
 
@@ -41,7 +54,7 @@ class Task:
 
 
 class Call(TypedDict, total=False):
-    """Who calls (an agent's key says so itself), the target, the task, a life or an attempt."""
+    """Who calls (an agent's key says so itself), and all else that a call may carry."""
 
     user: str | None
     agent: str | None
@@ -51,6 +64,20 @@ class Call(TypedDict, total=False):
     task: "Task | str | None"
     ttl: int | None
     attempt: str | None
+    call_id: str | None
+    context: Mapping[str, str] | None
+
+
+class Conversation(TypedDict, total=False):
+    """Whose conversation it is, and what its user has just typed."""
+
+    user: Required[str]
+    agent: Required[str]
+    permissions: Collection[str]
+    attributes: Mapping[str, str] | None
+    context: Mapping[str, str] | None
+    prompt: str
+    title: str | None
 
 
 class Grant(TypedDict, total=False):
@@ -136,7 +163,7 @@ class Gate:
         edit: Arguments = None,
         overruns: Collection[str] = (),
     ) -> Decision:
-        """Adds one person's approval. Name them if the gate is embedded; a server knows its key.
+        """Adds one person's approval. Name them, unless the key is their own.
 
         `grant` approves later calls like it too. `edit` rejects the request and approves the call
         with all of these arguments instead. `overruns` are the budgets that the person has seen
@@ -223,6 +250,17 @@ class Gate:
         begun = self._send("begin_task", "", prompt=_prompt(prompt), **caller, **rest)
         return Task(begun["task_id"], begun["key"], begun["expires_at"], begun.get("warning"))
 
+    @contextlib.contextmanager
+    def conversation(self, name: str, **conversation: Unpack[Conversation]) -> Iterator[str]:
+        """Puts the calls in a `with` block in the task of this name, and gives that task's id.
+
+        The task begins at the name's first use and lives until `end_task`, so a run that resumes
+        in another process finds it again. `prompt` is what the user has just typed, if anything.
+        """
+        task_id, caller = self._converse(name, conversation)
+        with caller:
+            yield task_id
+
     def say(self, task: Task | str, prompt: str) -> dict[str, Any]:
         """Tells a task a later message of its user's, and gives the task as `task` does."""
         return dict(self._send("say", str(task), prompt=_prompt(prompt)))
@@ -292,6 +330,15 @@ class Gate:
 
         return wrap if function is None else wrap(function)
 
+    def _converse(
+        self, name: str, given: Conversation
+    ) -> tuple[str, contextlib.AbstractContextManager[None]]:
+        caller: dict[str, Any] = dict(given)
+        said = {"prompt": _prompt(caller.pop("prompt", "")), "title": caller.pop("title", None)}
+        block = calling(task=f"session:{name}", **caller)
+        whose = {"user": given["user"], "agent": given["agent"], "session": name}
+        return self._send("begin_task", "", **said, **whose)["task_id"], block
+
     def _submit(
         self,
         operation: str,
@@ -306,17 +353,25 @@ class Gate:
         task: Task | str | None = None,
         ttl: int | None = None,
         attempt: str | None = None,
+        call_id: str | None = None,
+        context: Mapping[str, str] | None = None,
     ) -> Decision:
         held = _names(permissions) if permissions else None
         task_id = None if task is None else str(task)
         caller = (user, agent, held, dict(attributes) if attributes else None, task_id)
-        return self._connection.submit(operation, (tool, _text(args), target), caller, ttl, attempt)
+        extras = (ttl, attempt, call_id, dict(context) if context else None)
+        return self._connection.submit(operation, (tool, _text(args), target), caller, extras)
 
     def _answer(
-        self, operation: str, id: str, approver: str | None, groups: Collection[str], body: object
+        self,
+        operation: str,
+        id: str,
+        approver: str | None,
+        groups: Collection[str],
+        body: Mapping[str, object],
     ) -> str:
-        connection = self._connection.answering_as(approver, _names(groups))
-        return connection.send(operation, id, json.dumps(body))
+        person = {} if approver is None else {"as": {"name": approver, "groups": _names(groups)}}
+        return self._connection.send(operation, id, json.dumps({**body, **person}))
 
     def _all(self, operation: str, **query: str) -> list[dict[str, Any]]:
         pages = [self._send(operation, "", **query)]
@@ -375,7 +430,9 @@ def _names(names: Collection[str]) -> list[str]:
 
 
 def _waits(decision: Decision, end: float) -> bool:
-    return decision.decision == "pending" and time.monotonic() < end
+    """A wait goes on while the gate restarts."""
+    is_open = decision.decision == "pending" or decision.code == "UNAVAILABLE"
+    return is_open and time.monotonic() < end
 
 
 def _in_thread(
@@ -417,6 +474,15 @@ class AsyncGate:
     freeze = _in_thread(Gate.freeze)
     thaw = _in_thread(Gate.thaw)
     pending = _in_thread(Gate.pending)
+
+    @contextlib.asynccontextmanager
+    async def conversation(
+        self, name: str, **conversation: Unpack[Conversation]
+    ) -> AsyncIterator[str]:
+        """`Gate.conversation`, for `async with`."""
+        task_id, caller = await asyncio.to_thread(self._gate._converse, name, conversation)
+        with caller:
+            yield task_id
 
     async def collect(self, intent_id: str, *, wait: float = 0) -> Decision:
         """`Gate.collect`, whose wait holds no thread and can be cancelled."""

@@ -4,6 +4,7 @@ from typing import Any, Literal, Self, TypedDict, final, type_check_only
 _Path = str | PathLike[str]
 _Call = tuple[str, str, str | None]
 _Caller = tuple[str | None, str | None, list[str] | None, dict[str, str] | None, str | None]
+_Extras = tuple[int | None, str | None, str | None, dict[str, str] | None]
 
 class GateError(Exception): ...
 
@@ -24,10 +25,12 @@ class Decision:
     entry: str | None
     asks: list[dict[str, str]]
     same_attempt: bool
+    outcome: Literal["done", "failed"] | None
     risk: Literal["low", "medium", "high", "critical"] | None
     intent_id: str | None
     grant_id: str | None
     replacement: dict[str, Any] | None
+    replacement_text: str | None
     token: str | None
     expires_at: str | None
     approval_url: str | None
@@ -48,16 +51,11 @@ class Connection:
     def init(dir: _Path, policy: _Path, module: _Path | None) -> Connection: ...
     @staticmethod
     def connect(url: str, key: str, timeout: float) -> Connection: ...
-    def submit(
-        self,
-        operation: str,
-        call: _Call,
-        caller: _Caller,
-        ttl: int | None,
-        attempt: str | None,
-    ) -> Decision: ...
+    @staticmethod
+    def temporary(policy: _Path, module: _Path | None) -> Connection: ...
+    def advance(self, seconds: int) -> None: ...
+    def submit(self, operation: str, call: _Call, caller: _Caller, extras: _Extras) -> Decision: ...
     def redeem(self, call: _Call, token: str, agent: str, attempt: str | None) -> Decision: ...
     def collect(self, id: str) -> Decision: ...
-    def answering_as(self, approver: str | None, groups: list[str]) -> Connection: ...
     def settle(self, id: str, outcome: str, result: str | None) -> str | None: ...
     def send(self, operation: str, id: str, input: str) -> str: ...

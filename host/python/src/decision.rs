@@ -7,7 +7,7 @@ use pyo3::types::IntoPyDict;
 use crate::raise;
 
 /// Each is `None` where it does not apply.
-const OPTIONAL: &str = "field rule entry risk intent_id grant_id replacement token expires_at approval_url args_hash policy_version arguments arguments_text";
+const OPTIONAL: &str = "outcome field rule entry risk intent_id grant_id replacement token expires_at approval_url args_hash policy_version arguments arguments_text";
 
 /// The gate's answer. It is true only for an allow.
 #[pyclass(frozen, module = "oncegate")]
@@ -49,6 +49,12 @@ impl Decision {
     #[getter]
     fn same_attempt(&self) -> bool {
         self.0.same_attempt
+    }
+
+    /// The arguments of `replacement`, digit for digit.
+    #[getter]
+    fn replacement_text(&self) -> Option<&str> {
+        self.0.replacement.as_ref().map(|edit| edit.arguments.as_str())
     }
 
     fn __getattr__<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyAny>> {

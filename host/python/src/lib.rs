@@ -7,7 +7,9 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use oncegate::{Approver, Code, Error, Gate, Identity, PolicySource, Role, Settings};
+use oncegate::{
+    Clock, Code, Error, Gate, Identity, ManualClock, PolicySource, Role, Settings, SystemClock,
+};
 use oncegate_api::wire::{Arguments, CallRequest, Nothing, RedeemRequest};
 use oncegate_api::{self as api, Operation};
 use pyo3::prelude::*;
@@ -30,11 +32,15 @@ mod _native {
 #[pyclass(frozen)]
 struct Connection {
     way: api::Connection,
+    /// Only a throw-away gate has one.
+    clock: Option<ManualClock>,
 }
 
 /// A tool, its arguments and its target.
 type ToolCall = (String, String, Option<String>);
 
+/// A life for the token, an attempt, a call id and a context.
+type Extras = (Option<u64>, Option<String>, Option<String>, Option<BTreeMap<String, String>>);
 /// A user, an agent, permissions, attributes and a task.
 type Caller = (
     Option<String>,
@@ -67,7 +73,7 @@ impl Connection {
     fn connect(url: &str, key: &str, timeout: f64) -> PyResult<Self> {
         let patience = Duration::try_from_secs_f64(timeout).map_err(raise)?;
         let way = api::Connection::remote(url, key, patience).map_err(raise)?;
-        Ok(Self { way })
+        Ok(Self { way, clock: None })
     }
 
     fn submit(
@@ -76,9 +82,9 @@ impl Connection {
         operation: &str,
         call: ToolCall,
         caller: Caller,
-        ttl: Option<u64>,
-        attempt: Option<String>,
+        extras: Extras,
     ) -> PyResult<Decision> {
+        let (ttl, attempt, call_id, context) = extras;
         let ((tool, arguments, target), (user, agent, permissions, attributes, task)) =
             (call, caller);
         let arguments = Arguments(arguments);
@@ -93,6 +99,8 @@ impl Connection {
             task,
             ttl,
             attempt,
+            call_id,
+            context,
         };
         match operation {
             "check" => self.decide::<api::Check>(py, "", call),
@@ -123,9 +131,28 @@ impl Connection {
         self.decide::<api::Collect>(py, id, Nothing {})
     }
 
-    fn answering_as(&self, approver: Option<String>, groups: Vec<String>) -> PyResult<Self> {
-        let approver = approver.map(|name| Approver::new(name).groups(groups));
-        Ok(Self { way: self.way.answering_as(approver, "`approver=`").map_err(raise)? })
+    #[staticmethod]
+    fn temporary(py: Python<'_>, policy: PathBuf, module: Option<PathBuf>) -> PyResult<Self> {
+        let clock = ManualClock::new(SystemClock.now());
+        let make = || {
+            let source = PolicySource::read(
+                &policy,
+                module.as_deref(),
+                &Settings::from_environment()?.limits,
+            )?;
+            Gate::builder().clock(clock.clone()).temporary(&source)
+        };
+        let embedded = py.detach(make).map(Self::embed).map_err(raise)?;
+        Ok(Self { clock: Some(clock), ..embedded })
+    }
+
+    fn advance(&self, seconds: i64) -> PyResult<()> {
+        let clock = self
+            .clock
+            .as_ref()
+            .ok_or_else(|| raise("only a throw-away gate has a clock to move"))?;
+        clock.advance(seconds);
+        Ok(())
     }
 
     /// Returns why the result vouches for less than it might, if it does.
@@ -171,7 +198,7 @@ impl Connection {
         let identity = Identity::new("python", [Role::Operator]);
         let origin =
             gate.settings().server.public_url.as_deref().map(|url| url.trim_end_matches('/'));
-        Self { way: api::Connection::local(&gate, identity, origin) }
+        Self { way: api::Connection::local(&gate, identity, origin), clock: None }
     }
 
     fn decide<O: Operation<Output = oncegate::Decision>>(

@@ -6,7 +6,7 @@ use crate::Fault;
 use crate::checked::{self, decimal, name, require};
 use crate::contract::guest;
 
-const GRANT_SECONDS_MAX: u32 = 30 * 86_400;
+const SECONDS_MAX: u32 = 30 * 86_400;
 const SAME_MAX: usize = 1024;
 const LABELS_MAX: usize = 2048;
 
@@ -27,10 +27,13 @@ pub(crate) fn add_rule(manifest: &mut Manifest, said: guest::ApprovalRule) -> Re
     require(risk.is_some(), "an approval rule for a tool that it lacks")?;
     let mut rule = ApprovalRule::default();
     rule.quorum = said.quorum.map(checked::quorum).transpose()?;
+    let is_bounded = said.waits.is_none_or(|seconds| (1..=SECONDS_MAX).contains(&seconds));
+    require(is_bounded, "an approval that waits no time, or over 30 days")?;
+    rule.waits_seconds = said.waits;
     if let Some(guest::GrantOffer { same, seconds, calls }) = said.grant {
         require(risk != Some(Risk::Critical), "a grant for a critical tool")?;
         let is_bounded =
-            (1..=GRANT_SECONDS_MAX).contains(&seconds) && calls > 0 && same.len() <= SAME_MAX;
+            (1..=SECONDS_MAX).contains(&seconds) && calls > 0 && same.len() <= SAME_MAX;
         require(
             is_bounded,
             "a grant of no calls, of no time, of over 30 days or with over 1024 fields",

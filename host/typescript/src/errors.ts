@@ -24,6 +24,14 @@ export class Denied extends NotRun {
   override name = "Denied";
 }
 
+/** The gate or its ledger did not answer. Trying again may help, and is safe with a call id. */
+export class Unavailable extends Denied {}
+
+/** The call has already run under this call id. `decision.outcome` says what came of it. */
+export class AlreadyRan extends Denied {
+  override message = `Note: ${this.decision.message}.`;
+}
+
 /** The call waits for a person. Once it is approved, make it again. */
 export class Pending extends NotRun {
   override name = "Pending";
@@ -32,4 +40,10 @@ export class Pending extends NotRun {
 /** Throw this from a guarded function that surely had no effect, to get its charge back. */
 export class NothingHappened extends Error {
   override name = "NothingHappened";
+}
+
+export function notRun(decision: Decision): NotRun {
+  if (decision.decision === "pending") return new Pending(decision);
+  if (decision.code === "UNAVAILABLE") return new Unavailable(decision);
+  return decision.same_attempt ? new AlreadyRan(decision) : new Denied(decision);
 }

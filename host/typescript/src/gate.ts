@@ -1,11 +1,16 @@
-import { Denied, GateError, NothingHappened, Pending } from "./errors.js";
+import { GateError } from "./errors.js";
+import { runGuarded } from "./guard.js";
 import { read, write, writeResult } from "./json.js";
+import { pause } from "./pause.js";
 import type {
   Answered,
+  Answering,
   Arguments,
   BegunTask,
   Call,
+  Caller,
   Consent,
+  Conversation,
   Decision,
   Grant,
   Guarded,
@@ -17,13 +22,10 @@ import type {
   Task,
 } from "./types.js";
 
-const POLL_MS = 500;
 const LONG_POLL_SECONDS = 25;
 /** A gate reads no more of a prompt or a result than this. */
 const READ_BYTES = 1 << 20;
 const TOO_LARGE = new Set([413, 414, 431]);
-/** Each speaks for one call, not for the guarded functions that it then passes through. */
-const claimed = new WeakSet<NothingHappened>();
 
 /**
  * A gate behind a URL. A call always gets a `Decision`, even if the gate cannot be reached. Any other
@@ -73,12 +75,12 @@ export class Gate {
     return this.#decide(`${intent(id)}/collect`, {}, signal);
   }
 
-  /** Collects an intent once it no longer waits for a person. */
+  /** Collects an intent once it no longer waits for a person. It goes on while the gate restarts. */
   async waitForApproval(id: string, { signal }: Options = {}): Promise<Decision> {
     const seconds = Math.min(LONG_POLL_SECONDS, Math.floor(this.#timeoutMs / 2000));
     for (;;) {
       const decision = await this.#decide(`${intent(id)}/collect?wait=${seconds}`, {}, signal);
-      if (decision.decision !== "pending") return decision;
+      if (decision.decision !== "pending" && decision.code !== "UNAVAILABLE") return decision;
       await pause(signal);
     }
   }
@@ -89,13 +91,13 @@ export class Gate {
   }
 
   /** Approves several requests. Each item has a `decision` or an `error`. */
-  approveAll(ids: string[], { signal }: Options = {}): Promise<Answered[]> {
-    return this.#operate("approve", { ids }, signal);
+  approveAll(ids: string[], { signal, ...person }: Answering = {}): Promise<Answered[]> {
+    return this.#operate("approve", { ids, ...person }, signal);
   }
 
   /** Ends several requests. */
-  rejectAll(ids: string[], reason = "", { signal }: Options = {}): Promise<Answered[]> {
-    return this.#operate("reject", { ids, reason }, signal);
+  rejectAll(ids: string[], reason = "", { signal, ...person }: Answering = {}): Promise<Answered[]> {
+    return this.#operate("reject", { ids, reason, ...person }, signal);
   }
 
   /** One intent. */
@@ -119,8 +121,8 @@ export class Gate {
   }
 
   /** Ends a request. The agent is told `reason`. */
-  reject(id: string, reason = "", { signal }: Options = {}): Promise<Decision> {
-    return this.#operate(`${intent(id)}/reject`, { reason }, signal);
+  reject(id: string, reason = "", { signal, ...person }: Answering = {}): Promise<Decision> {
+    return this.#operate(`${intent(id)}/reject`, { reason, ...person }, signal);
   }
 
   /**
@@ -145,6 +147,15 @@ export class Gate {
   /** Begins a conversation. Pass its `task_id` as the `task` of its calls. */
   beginTask({ signal, prompt, ...rest }: NewTask): Promise<BegunTask> {
     return this.#operate("tasks", { ...rest, prompt: promptToSend(prompt ?? "") }, signal);
+  }
+
+  /**
+   * Gives the caller for the task of this name. That begins at the name's first use and lives until `endTask`, so a run
+   * that resumes in another process finds it again.
+   */
+  async conversation(name: string, { prompt, title, signal, ...caller }: Conversation): Promise<Caller> {
+    await this.beginTask({ user: caller.user, agent: caller.agent, session: name, prompt, title, signal });
+    return { ...caller, task: `session:${name}` };
   }
 
   /** Tells a task a later message of its user's. */
@@ -193,27 +204,7 @@ export class Gate {
     tool: string,
     run: (args: Canonical) => Result | Promise<Result>,
   ): (args: Arguments, caller: Guarded) => Promise<Result> {
-    return async (args, caller) => {
-      const decision = await this.#spend(tool, args, caller);
-      const { intent_id: id, arguments: canonical } = decision;
-      if (decision.decision === "pending") throw new Pending(decision);
-      if (decision.decision !== "allow" || decision.code !== "OK" || !id || !canonical) throw new Denied(decision);
-      // The call has run, and an error here would invite a second one. It stays charged.
-      const settle = (outcome: "done" | "failed", result?: unknown) => this.settle(id, outcome, { result }).catch(console.warn);
-      // A token's intent may be in a task that this caller does not know of.
-      const mayVouch = "token" in caller || Boolean(caller.task);
-      try {
-        const result = await run(canonical as Canonical);
-        await settle("done", mayVouch ? result : undefined);
-        return result;
-      } catch (error) {
-        if (error instanceof NothingHappened && !claimed.has(error)) {
-          claimed.add(error);
-          await settle("failed");
-        }
-        throw error;
-      }
-    };
+    return (args, caller) => runGuarded(this, tool, args, caller, (canonical) => run(canonical as Canonical));
   }
 
   async #all<Item>(path: string, signal?: AbortSignal): Promise<Item[]> {
@@ -224,22 +215,6 @@ export class Gate {
       if (!page.next) return items;
       after = `&after=${page.next}`;
     }
-  }
-
-  async #spend(tool: string, args: Arguments, { wait, onPending, ...caller }: Guarded): Promise<Decision> {
-    if ("token" in caller) return this.redeem(tool, args, caller);
-    let decision = await this.authorize(tool, args, caller);
-    if (decision.decision === "pending") onPending?.(decision);
-    while (wait && decision.decision === "pending") {
-      // `check` writes nothing, and also notices a grant that covers the call. It names only an intent that waits.
-      do await pause(caller.signal);
-      while (isWaiting(await this.check(tool, args, caller)));
-      const awaited = decision.intent_id;
-      decision = await this.authorize(tool, args, caller);
-      // The request has expired or was revoked, and a new one has a new link.
-      if (decision.decision === "pending" && decision.intent_id !== awaited) onPending?.(decision);
-    }
-    return decision;
   }
 
   #submit(operation: string, tool: string, args: Arguments, { signal, ...call }: Call): Promise<Decision> {
@@ -299,19 +274,4 @@ const task = (id: string): string => `tasks/${encodeURIComponent(id)}`;
 /** A little more than a gate reads, so that it says that there was more. Half of a surrogate pair cannot be sent. */
 const promptToSend = (text: string): string => text.slice(0, READ_BYTES + 1).replace(/\p{Surrogate}/gu, "\ufffd");
 const isProblem = (response: Response): boolean => response.headers.get("content-type") === "application/problem+json";
-const isWaiting = (decision: Decision): boolean => decision.decision === "pending" && Boolean(decision.intent_id);
 const isCallersFault = (status?: number): boolean => status !== undefined && status < 500 && status !== 429;
-
-async function pause(signal?: AbortSignal): Promise<void> {
-  signal?.throwIfAborted();
-  await new Promise<void>((resolve) => {
-    const end = (): void => {
-      clearTimeout(timer);
-      signal?.removeEventListener("abort", end);
-      resolve();
-    };
-    const timer = setTimeout(end, POLL_MS);
-    signal?.addEventListener("abort", end);
-  });
-  signal?.throwIfAborted();
-}

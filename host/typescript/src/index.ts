@@ -1,6 +1,24 @@
 /** A client for a gate's HTTP API. It decides nothing itself. */
 
 export { LosslessNumber } from "lossless-json";
-export { Denied, GateError, NothingHappened, NotRun, Pending } from "./errors.js";
+export { type Code, hasCode } from "./codes.js";
+export { AlreadyRan, Denied, GateError, NothingHappened, NotRun, Pending, Unavailable } from "./errors.js";
 export { Gate } from "./gate.js";
-export type { Answered, BegunTask, Caller, Consent, Decision, Grant, Guarded, Intent, NewTask, Options, Task } from "./types.js";
+export type {
+  Answered,
+  Answering,
+  Arguments,
+  BegunTask,
+  Call,
+  Caller,
+  Consent,
+  Conversation,
+  Decision,
+  Grant,
+  Guarded,
+  Intent,
+  NewTask,
+  Options,
+  Redemption,
+  Task,
+} from "./types.js";

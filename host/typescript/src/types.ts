@@ -1,9 +1,10 @@
 import type { components, operations } from "./api.js";
+import type { Code } from "./codes.js";
 
 type Body<Name extends "Authorize" | "Redeem" | "BeginTask"> = operations[Name]["requestBody"]["content"]["application/json"];
 
 /** The gate's answer. Only `decision === "allow"` from `redeem` or `authorize` lets a call run. */
-export type Decision = components["schemas"]["Decision"];
+export type Decision = Omit<components["schemas"]["Decision"], "code"> & { code: Code | (Uppercase<string> & {}) };
 export type Intent = components["schemas"]["Intent"];
 export type Answered = components["schemas"]["Answered"];
 export type Grant = components["schemas"]["Grant"];
@@ -24,8 +25,13 @@ export interface Options {
   signal?: AbortSignal;
 }
 
+export interface Answering extends Options {
+  /** For an approval app's key, the person who answers. */
+  as?: { name: string; groups?: string[] };
+}
+
 /** What an approver agrees to besides the call as it was asked. */
-export interface Consent extends Options {
+export interface Consent extends Answering {
   /** Later calls like it too. `{}` is the most that the policy offers. */
   grant?: { seconds?: number; calls?: number };
   /** Rejects the request, and approves the call with all of these arguments instead. */
@@ -35,13 +41,15 @@ export interface Consent extends Options {
 }
 
 /** Who calls. Take it from the application's session, never from the model. */
-export type Caller = Pick<Body<"Authorize">, "user" | "agent" | "permissions" | "attributes" | "task">;
+export type Caller = Pick<Body<"Authorize">, "user" | "agent" | "permissions" | "attributes" | "task" | "context">;
+/** A conversation by its name. `prompt` is what the user has just typed, if anything. */
+export type Conversation = Omit<Caller, "task"> & Pick<NewTask, "user" | "agent" | "prompt" | "title" | "signal">;
 export type Call = Omit<Body<"Authorize">, "tool" | "arguments"> & Options;
 export type Redemption = Omit<Body<"Redeem">, "tool" | "arguments"> & Options;
 
 /** Who calls a guarded function: a caller to authorize, or an agent and the token that it showed. */
 export type Guarded = (Caller | Pick<Redemption, "agent" | "token">) &
-  Pick<Call, "target"> &
+  Pick<Call, "target" | "call_id"> &
   Options & {
     /** Wait for a person, until `signal` aborts, instead of throwing `Pending`. */
     wait?: boolean;

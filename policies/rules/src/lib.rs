@@ -103,6 +103,7 @@ impl<E: Extension> Policy for Rules<E> {
         let mut approval = ApprovalRule::default();
         approval.quorum = Some(rule.quorum.clone()).filter(|quorum| *quorum != Quorum::default());
         approval.grant.clone_from(&rule.grant);
+        approval.waits = rule.approval_waits;
         approval
     }
 

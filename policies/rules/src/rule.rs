@@ -16,6 +16,8 @@ pub struct Rule {
     pub(crate) fields: Fields,
     /// For each of those, its place among them as they are written.
     pub(crate) written_order: Vec<usize>,
+    /// In seconds.
+    pub(crate) approval_waits: Option<u32>,
     /// Arguments that are dropped before anything else.
     pub(crate) ignore: Vec<String>,
     /// Some field is `ordered`.

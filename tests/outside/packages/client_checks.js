@@ -60,8 +60,7 @@ test("waiting ends with the answer, or with the signal", async () => {
   const answered = (answer) => ({ ...as("d"), wait: true, onPending: ({ intent_id }) => answer(intent_id) });
   assert.equal(await guarded(refund(2), answered((id) => gate.approve(id))), "2.00");
   await assert.rejects(guarded(refund(3), answered((id) => gate.reject(id, "too late"))), /too late/);
-  const answers = [(id) => gate.revoke(id), (id) => gate.approve(id)];
-  assert.equal(await guarded(refund(5), answered((id) => answers.shift()(id))), "5.00");
+  await assert.rejects(guarded(refund(5), answered((id) => gate.revoke(id))), /REVOKED/);
   const signal = () => AbortSignal.timeout(200);
   await assert.rejects(guarded(refund(4), { ...as("d"), wait: true, signal: signal() }), { name: "TimeoutError" });
 

@@ -22,7 +22,7 @@ REFUNDS = (ROOT / "policies/refunds/policy.toml").read_text()
 UNATTENDED = REFUNDS.replace('"high"', '"low"')
 ROOMY = UNATTENDED.replace("100.00 CNY", "10000000000.00 CNY")
 ALICE = {"user": "alice", "agent": "bot", "permissions": ["*:*"]}
-ROLES = ["agent", "executor", "issuer", "approver", "operator", "auditor"]
+ROLES = ["agent", "executor", "issuer", "approver", "approval_app", "operator", "auditor"]
 
 # Tests use this wherever they need a password, so that any copy of it is a leak.
 PASSWORD = "correct-horse-battery"

@@ -45,3 +45,10 @@ def install_tarball(folder):
     (folder / "package.json").write_text('{"type": "module"}')
     install = ["npm", "install", "--silent", "--no-audit", *folder.glob("*.tgz")]
     subprocess.run(install, cwd=folder, check=True)
+
+
+def link_frameworks(project):
+    """Lets an npm project import the frameworks that the tests have installed."""
+    for name in ["ai", "vitest", "zod"]:
+        if not (link := project / "node_modules" / name).exists():
+            link.symlink_to(ROOT / "node_modules" / name)

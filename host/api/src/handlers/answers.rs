@@ -13,13 +13,13 @@ pub(crate) fn approve(context: &Context, id: &str, approval: Approval) -> Result
     consent.edit = approval.with.map(|arguments| arguments.0);
     Ok(context.with_link(context.gate.approve_with(
         intent_id(id)?,
-        &context.approver(),
+        &context.approver(approval.person)?,
         &consent,
     )?))
 }
 
 pub(crate) fn reject(context: &Context, id: &str, rejection: Rejection) -> Result<Decision> {
-    context.gate.reject(intent_id(id)?, &context.approver(), &rejection.reason)
+    context.gate.reject(intent_id(id)?, &context.approver(rejection.person)?, &rejection.reason)
 }
 
 pub(crate) fn approve_all(
@@ -27,7 +27,7 @@ pub(crate) fn approve_all(
     _: &str,
     approvals: Approvals,
 ) -> Result<Vec<Answered>> {
-    context.gate.approve_all(&approvals.ids, &context.approver())
+    context.gate.approve_all(&approvals.ids, &context.approver(approvals.person)?)
 }
 
 pub(crate) fn reject_all(
@@ -35,7 +35,11 @@ pub(crate) fn reject_all(
     _: &str,
     rejections: Rejections,
 ) -> Result<Vec<Answered>> {
-    context.gate.reject_all(&rejections.ids, &context.approver(), &rejections.reason)
+    context.gate.reject_all(
+        &rejections.ids,
+        &context.approver(rejections.person)?,
+        &rejections.reason,
+    )
 }
 
 pub(crate) fn grants(context: &Context, _: &str, query: GrantQuery) -> Result<Page<Grant>> {
@@ -52,6 +56,7 @@ pub(crate) fn revoke_grant(context: &Context, id: &str, _: Nothing) -> Result<Gr
     let id = id
         .parse()
         .map_err(|_| Error::NotFound("no grant has that id, which is 36 hex digits".into()))?;
-    let giver = Some(context.approver()).filter(|_| !context.identity.has(&[Role::Operator]));
+    let giver =
+        Some((&*context.identity).into()).filter(|_| !context.identity.has(&[Role::Operator]));
     context.gate.revoke_grant(id, giver.as_ref())
 }

@@ -25,6 +25,8 @@ pub(crate) fn call(context: &Context, request: CallRequest) -> Result<Call> {
         mut task,
         ttl,
         attempt,
+        call_id,
+        context: remarks,
     } = request;
     let caller = match context.identity.agent() {
         // INVARIANT: an agent never vouches for itself. It may only repeat what its credential says.
@@ -64,6 +66,7 @@ pub(crate) fn call(context: &Context, request: CallRequest) -> Result<Call> {
     let mut call = Call::new(&Caller::default(), tool, arguments.0);
     (call.caller, call.target, call.task, call.ttl, call.attempt) =
         (caller, target, task, ttl, attempt);
+    (call.call_id, call.context) = (call_id, remarks.unwrap_or_default());
     Ok(call)
 }
 

@@ -39,7 +39,8 @@ fn own_intent(context: &Context, id: &str) -> Result<IntentId> {
 
 /// Other people's spending is not for agents and executors to see.
 fn add_forecasts(context: &Context, intents: &mut [Intent]) -> Result<()> {
-    match context.identity.has(&[Role::Approver, Role::Operator, Role::Auditor]) {
+    match context.identity.has(&[Role::Approver, Role::ApprovalApp, Role::Operator, Role::Auditor])
+    {
         true => context.gate.add_forecasts(intents),
         false => Ok(()),
     }
@@ -95,8 +96,8 @@ pub(crate) fn list(context: &Context, _: &str, query: IntentQuery) -> Result<Pag
     Ok(Page { items, next: next.map(|id| id.to_string()) })
 }
 
-/// An agent sees its own intents, an executor or an issuer the requests that it filed, and an approver
-/// those in which they have a say.
+/// An agent sees its own intents, an executor or an issuer the requests that it filed, an approver
+/// those in which they have a say, and an approval app every request.
 pub fn visible_to(identity: &Identity) -> IntentFilter {
     let mut filter = IntentFilter::default();
     match identity.agent() {
@@ -105,6 +106,7 @@ pub fn visible_to(identity: &Identity) -> IntentFilter {
                 (Some(caller.user), Some(caller.agent), identity.task)
         }
         None if identity.has(&[Role::Operator, Role::Auditor]) => {}
+        None if identity.has(&[Role::ApprovalApp]) => filter.asked = true,
         None => {
             filter.approver = identity.has(&[Role::Approver]).then(|| identity.into());
             let has_filed =

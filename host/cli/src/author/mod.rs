@@ -7,6 +7,7 @@ mod draft;
 mod inspect;
 mod new;
 mod pack;
+mod serve;
 mod test;
 
 use anyhow::Result;
@@ -23,6 +24,8 @@ pub(crate) enum AuthorCommand {
     Check(check::Check),
     /// Run scenario fixtures through a throw-away gate
     Test(test::Test),
+    /// Serve a throw-away gate for tests until input ends; each line moves its clock by so many seconds
+    Serve(crate::options::Files),
     /// Show a policy's digests, contract, tools and budgets
     Inspect(inspect::Inspect),
     /// Print the JSON Schema of the policy's TOML, for an editor
@@ -39,6 +42,7 @@ pub(crate) fn run(options: &GlobalOptions, command: &AuthorCommand, out: Output)
     match command {
         AuthorCommand::Check(check) => check::run(check, &options.author_settings()?, out),
         AuthorCommand::Test(test) => test::run(test, &options.author_settings()?, out),
+        AuthorCommand::Serve(files) => serve::run(files, &options.author_settings()?, out),
         AuthorCommand::Draft(draft) => draft::run(draft, &options.author_settings()?, out),
         AuthorCommand::Inspect(inspect) => {
             inspect::run(options, inspect, &options.author_settings()?, out)

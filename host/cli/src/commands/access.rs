@@ -20,7 +20,7 @@ pub(crate) enum KeyCommand {
     Add {
         /// Its name in the audit log; for an agent, the agent's name
         name: String,
-        /// agent, executor, issuer, approver, operator or auditor
+        /// agent, executor, issuer, approver, approval_app, operator or auditor
         #[arg(long = "role", value_name = "ROLE", required = true, num_args = 1.., value_delimiter = ',')]
         roles: Vec<Role>,
         /// Whom an agent acts for, or who approves; by default NAME
@@ -31,7 +31,7 @@ pub(crate) enum KeyCommand {
         /// An agent for which an executor or an issuer may speak; by default any
         #[arg(long = "agent", value_name = "NAME")]
         agents: Vec<String>,
-        /// A group that an approver is in
+        /// A group that an approver is in, or that an approval app may state; * is any
         #[arg(long = "group", value_name = "GROUP")]
         groups: Vec<String>,
         /// How long it works; by default until it is revoked
@@ -122,7 +122,11 @@ pub(crate) fn keys(gate: &Connection, command: &KeyCommand, out: Output) -> Resu
         }
         KeyCommand::Revoke { which } => {
             let revoked = gate.send::<api::RevokeKey>(which, Nothing {})?;
-            if revoked.keys.iter().any(|key| key.identity.has(&[Role::Approver, Role::Issuer])) {
+            if revoked
+                .keys
+                .iter()
+                .any(|key| key.identity.has(&[Role::Approver, Role::ApprovalApp, Role::Issuer]))
+            {
                 note(
                     "warning: what this key has approved or issued still stands; if it has leaked, run `oncegate revoke --all`",
                 );
@@ -229,7 +233,7 @@ fn warn_of_idle_options(identity: &Identity) {
         ("--permission", !identity.permissions.is_empty(), &[Agent, Executor, Issuer][..]),
         ("--attribute", !identity.attributes.is_empty(), &[Agent]),
         ("--user", identity.user.is_some(), &[Agent, Approver]),
-        ("--group", !identity.groups.is_empty(), &[Approver]),
+        ("--group", !identity.groups.is_empty(), &[Approver, Role::ApprovalApp]),
     ] {
         if is_given && !identity.has(roles) {
             let roles: Vec<_> = roles.iter().map(|role| role.as_str()).collect();

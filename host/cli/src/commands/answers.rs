@@ -3,8 +3,8 @@
 use anyhow::{Result, bail};
 use clap::{Args, Subcommand};
 use oncegate::view::Answered;
-use oncegate::{Approver, GrantRequest, IntentId, Verdict};
-use oncegate_api::wire::{Approval, Approvals, Arguments, Rejection, Rejections};
+use oncegate::{GrantRequest, IntentId, Verdict};
+use oncegate_api::wire::{self, Approval, Approvals, Arguments, Rejection, Rejections};
 use oncegate_api::{self as api, Connection};
 
 use super::ids::Id;
@@ -54,7 +54,7 @@ pub(crate) struct Approve {
 
 #[derive(Args)]
 pub(crate) struct Person {
-    /// The person who answers; with --server, the key says who
+    /// The person who answers; with --server, only for an approval app's key
     #[arg(long = "as", value_name = "NAME")]
     name: Option<String>,
     /// A group that they are in
@@ -63,9 +63,8 @@ pub(crate) struct Person {
 }
 
 impl Person {
-    pub(super) fn connect(&self, options: &GlobalOptions) -> Result<Connection> {
-        let approver = self.name.as_ref().map(|name| Approver::new(name).groups(&self.groups));
-        Ok(options.connect()?.answering_as(approver, "--as NAME")?)
+    pub(super) fn named(&self) -> Option<wire::Person> {
+        self.name.clone().map(|name| wire::Person { name, groups: self.groups.clone() })
     }
 
     pub(super) fn is_named(&self) -> bool {
@@ -77,14 +76,19 @@ pub(crate) fn run(options: &GlobalOptions, command: &AnswerCommand, out: Output)
     match command {
         AnswerCommand::Approve(approve) => approve.run(options, out),
         AnswerCommand::Reject { ids, person, reason } => {
-            let (gate, reason) = (person.connect(options)?, reason.clone());
+            let (gate, person, reason) = (options.connect()?, person.named(), reason.clone());
             match requests(&gate, ids)?[..] {
                 // A recorded answer is a success, whatever it makes of the intent.
                 [id] => out
-                    .decision(&gate.send::<api::Reject>(&id.to_string(), Rejection { reason })?)
+                    .decision(
+                        &gate.send::<api::Reject>(&id.to_string(), Rejection { person, reason })?,
+                    )
                     .map(|_| Status::Success),
                 ref ids => show_all(
-                    &gate.send::<api::RejectAll>("", Rejections { ids: ids.into(), reason })?,
+                    &gate.send::<api::RejectAll>(
+                        "",
+                        Rejections { person, ids: ids.into(), reason },
+                    )?,
                     out,
                 ),
             }
@@ -94,18 +98,19 @@ pub(crate) fn run(options: &GlobalOptions, command: &AnswerCommand, out: Output)
 
 impl Approve {
     fn run(&self, options: &GlobalOptions, out: Output) -> Result<Status> {
-        let gate = self.person.connect(options)?;
+        let (gate, person) = (options.connect()?, self.person.named());
         let ids = requests(&gate, &self.ids)?;
         let [id] = ids[..] else {
             if self.grant || self.with.is_some() || !self.overruns.is_empty() {
                 bail!("--grant, --with and --overrun are for one request at a time");
             }
-            return show_all(&gate.send::<api::ApproveAll>("", Approvals { ids })?, out);
+            return show_all(&gate.send::<api::ApproveAll>("", Approvals { person, ids })?, out);
         };
         let most = options.settings()?.limits.arguments_bytes;
         let with =
             self.with.as_deref().map(|text| text_or_file(text, most, "`limits.arguments_bytes`"));
         let approval = Approval {
+            person,
             grant: self.grant.then(|| GrantRequest::new(self.seconds, self.calls)),
             with: with.transpose()?.map(Arguments),
             overruns: self.overruns.clone(),

@@ -7,7 +7,7 @@ use oncegate::{Code, Decision, Error};
 use oncegate_api::wire::{Arguments, CallRequest, RedeemRequest};
 use oncegate_api::{self as api, Operation};
 
-use crate::options::{GlobalOptions, UserContext, text_or_file};
+use crate::options::{GlobalOptions, UserContext, name_and_value, text_or_file};
 use crate::output::{Output, Status, describe, table};
 
 #[derive(Subcommand)]
@@ -75,6 +75,12 @@ pub(crate) struct Proposal {
     /// The task that the call belongs to, which also says who calls
     #[arg(long, value_name = "ID")]
     task: Option<String>,
+    /// A framework's id for this tool call; a repeat never runs or asks again
+    #[arg(long, value_name = "ID", allow_hyphen_values = true)]
+    call_id: Option<String>,
+    /// A text for people, such as reason=late; no policy sees it
+    #[arg(long = "context", value_name = "NAME=TEXT", value_parser = name_and_value)]
+    remarks: Vec<(String, String)>,
     /// A shorter life for the token
     #[arg(long, value_name = "SECONDS")]
     ttl: Option<u64>,
@@ -185,6 +191,8 @@ impl Proposal {
             task: self.task.clone(),
             ttl: self.ttl,
             attempt: None,
+            call_id: self.call_id.clone(),
+            context: (!self.remarks.is_empty()).then(|| self.remarks.iter().cloned().collect()),
         })
     }
 }

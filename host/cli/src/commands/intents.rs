@@ -188,6 +188,10 @@ pub(super) fn describe(intent: &Intent) -> Vec<String> {
         ),
         ("target", text(&intent.target)),
         ("arguments", text(&intent.arguments)),
+        (
+            "unverified",
+            joined(intent.context.iter().map(|(name, text)| format!("{name}: {text}")).collect()),
+        ),
         ("asked because", intent.reason.as_ref().map(|_| intent.reasons("the user").join("; "))),
         (
             "an approval",

@@ -58,7 +58,7 @@ fn watch(options: &GlobalOptions, person: &Person, out: Output) -> Result<Status
     let terminal = Term::stdout();
     let takes_keys =
         terminal.is_term() && !out.json && (person.is_named() || options.server.is_some());
-    let gate = if takes_keys { person.connect(options)? } else { options.connect()? };
+    let gate = options.connect()?;
     note(if takes_keys {
         "waiting for requests"
     } else {
@@ -85,7 +85,7 @@ fn watch(options: &GlobalOptions, person: &Person, out: Output) -> Result<Status
                 continue;
             }
             out.show(&intent, || [vec![String::new()], describe(&intent)].concat())?;
-            if takes_keys && !take_answer(&gate, &terminal, &intent)? {
+            if takes_keys && !take_answer(&gate, person, &terminal, &intent)? {
                 return Ok(Status::Success);
             }
         }
@@ -94,7 +94,13 @@ fn watch(options: &GlobalOptions, person: &Person, out: Output) -> Result<Status
 }
 
 /// Whether to go on.
-fn take_answer(gate: &Connection, terminal: &Term, intent: &Intent) -> Result<bool> {
+fn take_answer(
+    gate: &Connection,
+    person: &Person,
+    terminal: &Term,
+    intent: &Intent,
+) -> Result<bool> {
+    let person = person.named();
     let offers = intent.grant_offer.is_some();
     let grant = if offers { "[g]rant too, " } else { "" };
     terminal.write_line(&format!("[a]pprove, {grant}[r]eject, [s]kip or [q]uit?"))?;
@@ -108,17 +114,21 @@ fn take_answer(gate: &Connection, terminal: &Term, intent: &Intent) -> Result<bo
         match terminal.read_key()? {
             _ if shown_at.elapsed() < READING => {}
             Key::Char('a') => {
-                break gate.send::<api::Approve>(&id, Approval { overruns, ..Approval::default() });
+                break gate.send::<api::Approve>(
+                    &id,
+                    Approval { person, overruns, ..Approval::default() },
+                );
             }
             Key::Char('g') if offers => {
                 break gate.send::<api::Approve>(
                     &id,
-                    Approval { overruns, grant: Some(GrantRequest::default()), with: None },
+                    Approval { person, overruns, grant: Some(GrantRequest::default()), with: None },
                 );
             }
             Key::Char('r') => {
                 terminal.write_str("tell the agent why, or press Enter: ")?;
-                break gate.send::<api::Reject>(&id, Rejection { reason: terminal.read_line()? });
+                break gate
+                    .send::<api::Reject>(&id, Rejection { person, reason: terminal.read_line()? });
             }
             Key::Char('s') => return Ok(true),
             Key::Char('q') | Key::CtrlC => return Ok(false),

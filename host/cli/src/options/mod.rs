@@ -66,7 +66,7 @@ pub(crate) fn time(text: &str) -> Result<Time, &'static str> {
     given.or_else(ago).ok_or("expected a time such as 2026-01-05T10:00:00Z, a day such as 2026-01-05, or an age such as 90d")
 }
 
-fn attribute(text: &str) -> Result<(String, String), &'static str> {
+pub(crate) fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
     Ok((name.into(), value.into()))
 }
@@ -78,7 +78,7 @@ pub(crate) struct UserContext {
     #[arg(long = "permission", value_name = "ACTION:RESOURCE")]
     pub(crate) permissions: Vec<String>,
     /// A fact for the policy, such as tier=gold
-    #[arg(long = "attribute", value_name = "NAME=VALUE", value_parser = attribute)]
+    #[arg(long = "attribute", value_name = "NAME=VALUE", value_parser = name_and_value)]
     attributes: Vec<(String, String)>,
 }
 

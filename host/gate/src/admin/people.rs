@@ -34,7 +34,9 @@ impl Gate {
     /// groups, and their passkeys stay.
     pub fn invite(&self, identity: &Identity) -> Result<Invitation> {
         check_identity(identity)?;
-        if identity.has(&[Role::Agent, Role::Executor, Role::Issuer]) || identity.user.is_some() {
+        if identity.has(&[Role::Agent, Role::Executor, Role::Issuer, Role::ApprovalApp])
+            || identity.user.is_some()
+        {
             let message = "a person is an approver, operator or auditor, under their own name";
             return Err(Error::Invalid(message.into()));
         }

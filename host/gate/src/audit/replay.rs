@@ -151,7 +151,10 @@ impl Replay<'_> {
         let (id, code) =
             (key(record.intent_id), record.reason_code.clone().unwrap_or(Code::Unavailable));
         let tool = record.tool.as_ref().and_then(|name| policy.manifest.tools.get(name));
-        if record.event == Event::Issue && record.decision != Some(Verdict::Deny) {
+        if record.event == Event::Issue
+            && record.decision != Some(Verdict::Deny)
+            && !self.open.contains_key(&id)
+        {
             let user = record.personal.acting_on_behalf_of.as_deref().unwrap_or_default();
             let own = record
                 .personal

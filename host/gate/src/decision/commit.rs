@@ -84,9 +84,12 @@ impl Gate {
             judged_by: version,
             shown,
             attempt_check: progress.attempt_check.clone(),
+            call_id_check: progress.call_id_check.clone(),
             expired,
         };
-        self.apply(progress, move |txn| txn.refuse(&refusal)).await?;
+        if let Some(ruling) = self.apply(progress, move |txn| txn.refuse(&refusal)).await? {
+            return Ok(self.announce(ruling, progress).await);
+        }
 
         decision.intent_id = progress.record.intent_id.filter(|_| !progress.dry_run);
         let (intent_id, tool) =

@@ -145,6 +145,7 @@ impl Gate {
             expired: None,
             attempt_policies: Vec::new(),
             attempt_check: None,
+            call_id_check: None,
         }
     }
 
@@ -188,7 +189,8 @@ fn complete(mut decision: Decision, progress: CallProgress<'_>) -> Decision {
     decision.risk = decision.risk.or(progress.record.risk);
     decision.policy_version = progress.record.policy_version;
     decision.args_hash = progress.record.personal.args_hash;
-    let runs = decision.code == Code::Ok || decision.same_attempt;
+    let runs = decision.code == Code::Ok
+        || decision.same_attempt && progress.record.personal.attempt.is_some();
     if let Some(Canonical { text, masked, .. }) = progress.canonical {
         if runs || decision.verdict != Verdict::Deny && !masked.hides_something() {
             decision.arguments_text = Some(text.to_string());

@@ -1,12 +1,12 @@
 //! Edit, then approve. The edited arguments are judged as any call of the request's caller is.
 
-use oncegate_core::{Approval, Decision, Intent, IntentId, Task, Verdict};
+use oncegate_core::{Approval, CallId, Decision, Intent, IntentId, Task, Verdict};
 use oncegate_ledger::{self as ledger, Edit, Ruling, Txn, Wait};
 use oncegate_sandbox::Circumstances;
 
 use super::answer::about;
 use super::early_exit::EarlyExit;
-use super::inputs::note_target;
+use super::inputs::{note_id_and_context, note_target};
 use crate::base::{Error, Result};
 use crate::gate::Gate;
 use crate::model::{Approver, Call, DecisionRequest};
@@ -79,11 +79,13 @@ impl Gate {
             (Some(old.tool.clone()), None);
         let (caller, task) = pollster::block_on(self.caller_and_task(&call, &mut progress))?;
         note_target(call.target.as_ref(), &mut progress)?;
+        note_id_and_context(&call, &mut progress)?;
         let (now, target) = (progress.record.ts, call.target.as_deref());
         let circumstances = Circumstances { caller: &caller, now, target, task: old.task_id() };
         let new = (IntentId::new(now, rand::random()), old.ttl_seconds);
         let (mut intent, terms) = self.evaluate_call(circumstances, new, &mut progress, policy)?;
         intent.task = task.as_ref().map(Task::link);
+        intent.call_id = call.id_key.map(|id_key| CallId::new(id_key, &intent.args_hash));
         Ok(Edit { replaces: old.id, intent, terms, record: progress.record })
     }
 }

@@ -189,6 +189,12 @@ impl<'j> Evaluator<'j> {
             asks_after: conditions.asks_after,
             quorum,
             passkeys_from: self.environment.settings.approval.passkeys_from,
+            approval_waits_seconds: self
+                .policy
+                .manifest
+                .approval_rules
+                .get(self.name)
+                .and_then(|rule| rule.waits_seconds),
             scope: self.grant_scope(canonical, circumstances, conditions.sums),
             charges: charges.collect::<Result<_, _>>()?,
         })

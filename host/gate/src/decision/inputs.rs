@@ -6,7 +6,8 @@ use oncegate_ledger::Executor;
 use super::early_exit::{EarlyExit, refuse};
 use super::progress::CallProgress;
 use crate::gate::Gate;
-use crate::model::checks::check_name;
+use crate::model::Call;
+use crate::model::checks::{check_context, check_name};
 
 impl Gate {
     pub(super) fn executor(
@@ -48,5 +49,18 @@ pub(super) fn note_target(
         check_name("target", target).map_err(|message| refuse(Code::InvalidArguments, message))?;
     }
     progress.record.personal.target = target.cloned();
+    Ok(())
+}
+
+pub(super) fn note_id_and_context(
+    call: &Call,
+    progress: &mut CallProgress<'_>,
+) -> Result<(), EarlyExit> {
+    let checked = call.call_id.iter().try_for_each(|id| check_name("call id", id));
+    checked
+        .and(check_context(&call.context))
+        .map_err(|message| refuse(Code::InvalidArguments, message))?;
+    progress.record.personal.call_id.clone_from(&call.call_id);
+    progress.record.personal.context.clone_from(&call.context);
     Ok(())
 }

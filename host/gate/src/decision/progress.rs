@@ -2,7 +2,7 @@
 
 use oncegate_core::arguments::field_names;
 use oncegate_core::{Caller, Code, Digest, IntentId, Record, Risk, Tool};
-use oncegate_ledger::{AttemptCheck, Wait};
+use oncegate_ledger::{AttemptCheck, CallIdCheck, Wait};
 
 use super::arguments::{Arguments, Canonical};
 use super::early_exit::{EarlyExit, refuse};
@@ -24,11 +24,13 @@ pub(super) struct CallProgress<'c> {
     /// Set once it is known that the caller, not a token, states the permissions.
     pub(super) shown: Option<(Vec<Digest>, Caller)>,
     pub(super) expired: Option<IntentId>,
-    /// For an `authorize` with an attempt id, the policies under which it has been looked for. The
+    /// For a call with an id or an attempt, the policies under which it has been looked for. The
     /// last is the one to look under in this round.
     pub(super) attempt_policies: Vec<Digest>,
     /// Set once that id and its caller have been checked.
     pub(super) attempt_check: Option<AttemptCheck>,
+    /// For a call with an id, once that and its caller have been checked.
+    pub(super) call_id_check: Option<CallIdCheck>,
 }
 
 impl<'c> CallProgress<'c> {

@@ -40,6 +40,11 @@ impl Secret {
         self.hash("grant", &scope.to_string())
     }
 
+    /// It outlives an erasure, so the id and the names must not be guessed from it.
+    pub(crate) fn call_id_key(&self, scope: Digest) -> Digest {
+        self.hash("call id", &scope.to_string())
+    }
+
     /// Shows that a challenge's nonce is the gate's own.
     pub(crate) fn nonce_tag(&self, nonce: &str) -> Digest {
         self.hash("nonce", nonce)

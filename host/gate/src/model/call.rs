@@ -1,6 +1,8 @@
 //! The calls that applications hand to the gate.
 
-use oncegate_core::{Caller, Intent};
+use std::collections::BTreeMap;
+
+use oncegate_core::{Caller, Digest, Intent};
 
 /// A tool call to check, propose, issue or authorize.
 #[derive(Clone)]
@@ -21,19 +23,38 @@ pub struct Call {
     pub ttl: Option<u64>,
     /// For `authorize`: see [`Call::attempt`].
     pub attempt: Option<String>,
+    /// See [`Call::call_id`].
+    pub call_id: Option<String>,
+    /// See [`Call::context`].
+    pub context: BTreeMap<String, String>,
+    /// Instead of `call_id`, which an intent does not keep.
+    pub(crate) id_key: Option<Digest>,
 }
 
 impl Call {
     /// `caller` wants to call `tool` with `arguments`.
     pub fn new(caller: &Caller, tool: impl Into<String>, arguments: impl Into<String>) -> Self {
         let (caller, tool, arguments) = (caller.clone(), tool.into(), arguments.into());
-        Self { caller, tool, arguments, target: None, task: None, ttl: None, attempt: None }
+        Self {
+            caller,
+            tool,
+            arguments,
+            target: None,
+            task: None,
+            ttl: None,
+            attempt: None,
+            call_id: None,
+            context: BTreeMap::new(),
+            id_key: None,
+        }
     }
 
     /// The call of `intent`, with these arguments.
     pub(crate) fn like(intent: &Intent, arguments: &str) -> Self {
         let (target, task) = (intent.target.clone(), intent.task_id().map(|id| id.to_string()));
-        Self { target, task, ..Self::new(&intent.caller, &intent.tool, arguments) }
+        let (id_key, context) =
+            (intent.call_id.map(|id| id.id_key), intent.request.context.clone());
+        Self { target, task, id_key, context, ..Self::new(&intent.caller, &intent.tool, arguments) }
     }
 
     /// Names where the call will run, such as one of two servers that have this tool. The approver
@@ -48,6 +69,21 @@ impl Call {
     #[must_use]
     pub fn task(self, id: impl ToString) -> Self {
         Self { task: Some(id.to_string()), ..self }
+    }
+
+    /// Gives the id that a framework has for this tool call. The same call under the same id is then
+    /// one intent: a repeat is told how that stands, and never runs or asks again.
+    #[must_use]
+    pub fn call_id(self, id: impl Into<String>) -> Self {
+        Self { call_id: Some(id.into()), ..self }
+    }
+
+    /// Adds a text for people, such as why the agent wants this. It is shown as unverified and
+    /// recorded, and no policy sees it.
+    #[must_use]
+    pub fn context(mut self, name: impl Into<String>, text: impl Into<String>) -> Self {
+        self.context.insert(name.into(), text.into());
+        self
     }
 
     /// Asks for a token that lives this many seconds.

@@ -7,7 +7,7 @@ use crate::base::{Error, Result};
 const NAME_BYTES_MAX: usize = 256;
 const GROUPS_MAX: usize = 256;
 /// Of all permissions and attributes together, since each call records them.
-const CONTEXT_BYTES_MAX: usize = 32 << 10;
+const CALLER_BYTES_MAX: usize = 32 << 10;
 
 /// Says what is wrong with an identity, if anything.
 pub fn check_identity(identity: &Identity) -> Result<()> {
@@ -67,10 +67,24 @@ pub(crate) fn check_caller(caller: &Caller) -> Result<(), String> {
     check_name("agent", &caller.agent)?;
     let attributes = caller.attributes.iter().flat_map(|(name, value)| [name, value]);
     let bytes: usize = caller.permissions.iter().chain(attributes).map(|text| text.len() + 1).sum();
-    if bytes > CONTEXT_BYTES_MAX {
+    if bytes > CALLER_BYTES_MAX {
         return Err(format!(
-            "the permissions and attributes are larger than {CONTEXT_BYTES_MAX} bytes"
+            "the permissions and attributes are larger than {CALLER_BYTES_MAX} bytes"
         ));
     }
     Ok(())
+}
+
+pub(crate) fn check_context(
+    context: &std::collections::BTreeMap<String, String>,
+) -> Result<(), String> {
+    const ENTRIES_MAX: usize = 16;
+    const BYTES_MAX: usize = 4096;
+    let bytes: usize = context.iter().map(|(name, text)| name.len() + text.len()).sum();
+    if context.len() > ENTRIES_MAX || bytes > BYTES_MAX {
+        return Err(format!(
+            "the context has more than {ENTRIES_MAX} entries or {BYTES_MAX} bytes"
+        ));
+    }
+    context.keys().try_for_each(|name| check_name("name of a context entry", name))
 }

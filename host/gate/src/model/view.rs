@@ -170,6 +170,9 @@ pub struct Intent {
     /// That task's title, while the intent is open.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task_title: Option<String>,
+    /// What its caller says about it, unverified.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub context: BTreeMap<String, String>,
     /// The tool's action.
     pub action: Action,
     /// The tool's resource.
@@ -250,6 +253,8 @@ pub struct IntentFilter {
     pub filed_by: Option<String>,
     /// Only those that hold this text, in any letter case, in a name, a heading or their arguments.
     pub text: Option<String>,
+    /// Only those about which a person was asked.
+    pub asked: bool,
 }
 
 /// One owner's use of one budget of the active policy, in one unit.
@@ -429,6 +434,7 @@ impl IntentFilter {
         fits(&self.state, intent.state.as_str())
             && fits(&self.user, &intent.caller.user)
             && fits(&self.agent, &intent.caller.agent)
+            && (!self.asked || intent.ask.is_some())
             && self.task.is_none_or(|task| intent.task_id() == Some(task))
             && match (&self.approver, &self.filed_by) {
                 (None, None) => true,
@@ -450,6 +456,7 @@ fn mentions(intent: &stored::Intent, lower_case: &str) -> bool {
     always
         .into_iter()
         .chain(others.into_iter().flatten())
+        .chain(intent.request.context.values().map(String::as_str))
         .any(|text| text.to_lowercase().contains(lower_case))
 }
 
@@ -472,6 +479,7 @@ impl From<stored::Intent> for Intent {
                 .is_some_and(|scope| scope.sums.iter().any(|sum| sum.amount.is_none())),
             grant_id: request.grant_id,
             replaces: request.replaces,
+            context: request.context.clone(),
             rejected,
             forecast: Vec::new(),
             earlier: Vec::new(),

@@ -12,6 +12,9 @@ use crate::{Error, Result};
 pub(crate) struct AddedToKey {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     agents: Vec<String>,
+    /// Those that format 1 has no name for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    roles: Vec<String>,
 }
 
 impl Stored for ApiKey {
@@ -19,19 +22,25 @@ impl Stored for ApiKey {
     type Added = AddedToKey;
 
     fn split(&self) -> Result<(v1::ApiKey, AddedToKey)> {
+        let mut identity = self.identity.clone();
+        let roles =
+            Vec::from_iter(identity.roles.take(&Role::ApprovalApp).map(|role| role.to_string()));
         let fixed = v1::ApiKey {
             id: self.id.clone(),
-            identity: split_identity(&self.identity)?,
+            identity: split_identity(&identity)?,
             created_at: self.created_at.unix_ms(),
             expires_at: self.expires_at.map(Time::unix_ms),
         };
-        Ok((fixed, AddedToKey { agents: self.identity.agents.clone() }))
+        Ok((fixed, AddedToKey { agents: identity.agents, roles }))
     }
 
     fn join(fixed: v1::ApiKey, added: AddedToKey) -> Result<Self> {
         let v1::ApiKey { id, identity, created_at, expires_at } = fixed;
         let mut identity = join_identity(identity);
         identity.agents = added.agents;
+        for role in added.roles {
+            identity.roles.insert(role.parse().map_err(crate::damaged)?);
+        }
         let mut key = Self::new(&Digest([0; 32]), identity, time(created_at), expires_at.map(time));
         key.id = id;
         Ok(key)

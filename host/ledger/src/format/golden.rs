@@ -78,6 +78,7 @@ pub(crate) fn intent() -> Intent {
         approval_vouches: false,
         action: Action::Write,
         resource: "orders".into(),
+        call_id: None,
         only_reads: false,
         risk: Risk::High,
         arguments: Some(JsonText::from_stored(r#"{"a":1}"#)),
@@ -274,7 +275,7 @@ fn grants_and_answers_keep_their_text() {
         &format!(r#"{{"request":{{"scope":{scope_text}}}}}"#),
         Format::Two,
     );
-    let answered = Request {
+    let answered = Request { context: Default::default(), waits_seconds: None,
         filed_by: Some("app".into()),
         scope: None,
         extras: vec![Extras {

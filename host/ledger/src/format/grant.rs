@@ -1,5 +1,7 @@
 //! Grants, and what an intent keeps about asking people, to and from what is stored.
 
+use std::collections::BTreeMap;
+
 use oncegate_core::{
     Approval, Digest, Extras, Grant, GrantOffer, GrantScope, GrantTerms, IntentId, JsonText,
     MoneySum, Replacement, Request, TaskId,
@@ -29,6 +31,10 @@ pub(crate) struct StoredScope {
 pub(crate) struct StoredRequest {
     #[serde(skip_serializing_if = "Option::is_none")]
     filed_by: Option<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    context: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    waits_seconds: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     scope: Option<StoredScope>,
     /// Each is a name, a grant and overruns.
@@ -108,16 +114,27 @@ impl StoredRequest {
         *self == Self::default()
     }
 
-    pub(super) fn offers_a_grant(&self) -> bool {
-        self.scope.is_some()
+    pub(super) fn needs_format_2(&self) -> bool {
+        self.scope.is_some() || self.waits_seconds.is_some()
     }
 
     pub(super) fn split(request: Request) -> Self {
-        let Request { filed_by, scope, extras, grant_id, rejected_by, replaces, replacement } =
-            request;
+        let Request {
+            filed_by,
+            context,
+            waits_seconds,
+            scope,
+            extras,
+            grant_id,
+            rejected_by,
+            replaces,
+            replacement,
+        } = request;
         let extra = |Extras { name, grant, overruns }| (name, grant.map(split_terms), overruns);
         Self {
             filed_by,
+            context,
+            waits_seconds,
             scope: scope.map(StoredScope::split),
             extras: extras.into_iter().map(extra).collect(),
             grant_id,
@@ -128,7 +145,17 @@ impl StoredRequest {
     }
 
     pub(super) fn join(self) -> Result<Request> {
-        let Self { filed_by, scope, extras, grant_id, rejected_by, replaces, replacement } = self;
+        let Self {
+            filed_by,
+            context,
+            waits_seconds,
+            scope,
+            extras,
+            grant_id,
+            rejected_by,
+            replaces,
+            replacement,
+        } = self;
         let extra = |(name, grant, overruns): (_, Option<_>, _)| Extras {
             name,
             grant: grant.map(join_terms),
@@ -136,6 +163,8 @@ impl StoredRequest {
         };
         Ok(Request {
             filed_by,
+            context,
+            waits_seconds,
             scope: scope.map(StoredScope::join).transpose()?,
             extras: extras.into_iter().map(extra).collect(),
             grant_id,

@@ -1,8 +1,8 @@
 //! Intents and their indexes, to and from what is stored.
 
 use oncegate_core::{
-    Action, Approval, Caller, Debit, Digest, Intent, IntentId, JsonText, Outcome, OwnerKey, Quorum,
-    Reason, Risk, State, TaskId, TaskLink,
+    Action, Approval, CallId, Caller, Debit, Digest, Intent, IntentId, JsonText, Outcome, OwnerKey,
+    Quorum, Reason, Risk, State, TaskId, TaskLink,
 };
 use serde::{Deserialize, Serialize};
 
@@ -44,6 +44,8 @@ pub(crate) struct AddedToIntent {
     target: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     task: Option<TaskId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    call_id: Option<[Digest; 2]>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     is_standing: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -61,7 +63,11 @@ impl Stored for Intent {
 
     /// An older Oncegate that drops the asks leaves an approval that covers less.
     fn needs(added: &AddedToIntent) -> Format {
-        if added.target.is_some() || added.task.is_some() || added.request.offers_a_grant() {
+        if added.target.is_some()
+            || added.task.is_some()
+            || added.call_id.is_some()
+            || added.request.needs_format_2()
+        {
             Format::Two
         } else {
             Format::One
@@ -112,6 +118,7 @@ impl Stored for Intent {
         let added = AddedToIntent {
             target: self.target.clone(),
             task: self.task_id(),
+            call_id: self.call_id.map(|id| [id.id_key, id.key]),
             is_standing: self.task.as_ref().is_some_and(|task| task.is_standing),
             approval_vouches: self.approval_vouches,
             asks: self.asks.iter().cloned().map(ask).collect(),
@@ -148,6 +155,7 @@ impl Stored for Intent {
             caller,
             tool: fixed.tool,
             target: added.target,
+            call_id: added.call_id.map(|[id_key, key]| CallId { id_key, key }),
             task: added.task.map(|id| TaskLink { id, is_standing: added.is_standing, title: None }),
             asks: added.asks.into_iter().map(ask).collect::<Result<_>>()?,
             approval_vouches: added.approval_vouches,

@@ -86,7 +86,9 @@ impl Txn<'_> {
         if is_enough {
             cover_overruns(&mut intent);
             given = self.give_grant(&intent, record.ts)?;
-            let deadline = record.ts.plus_seconds(self.options.collection_seconds);
+            let deadline = record.ts.plus_seconds(
+                intent.request.waits_seconds.unwrap_or(self.options.collection_seconds),
+            );
             self.renew(&mut intent, (State::Approved, deadline))?;
             self.note_promises(&intent)?;
             self.note_answered(&intent)?;

@@ -11,7 +11,7 @@ use crate::values::{Attempt, AttemptId};
 use crate::{Error, Result, Txn};
 
 /// More only if one id is used for many calls, across many swaps.
-const POLICIES_MAX: usize = 8;
+const POLICIES_MAX: usize = 64;
 
 /// Whoever is about to run a call.
 pub struct Executor {
@@ -49,8 +49,8 @@ pub struct AttemptCheck {
 }
 
 impl Txn<'_> {
-    /// The intent that the attempt with this key has spent.
-    pub fn spent_by_attempt(&mut self, key: &Digest) -> Result<Option<Intent>> {
+    /// The intent that the attempt with this key has spent, or that has this key for its call id.
+    pub fn indexed_intent(&mut self, key: &Digest) -> Result<Option<Intent>> {
         match self.get::<Attempt>(Space::Attempt, &key.0)? {
             Some(attempt) => self.intent(attempt.intent),
             None => Ok(None),
@@ -85,7 +85,7 @@ impl Txn<'_> {
         }
     }
 
-    /// Notes that the attempt with this `key` has spent `intent` under `policy`.
+    /// Notes that `key` leads to `intent`, whose call `policy` spelt.
     pub(super) fn note_attempt(
         &mut self,
         key: Digest,
@@ -105,7 +105,13 @@ impl Txn<'_> {
     }
 
     pub(super) fn forget_attempt(&mut self, key: &Digest, intent: IntentId) -> Result<()> {
-        if let Some(Attempt { id_key: Some(id_key), .. }) = self.get(Space::Attempt, &key.0)? {
+        // An edit may have taken over the key of a call id.
+        let Some(own) =
+            self.get::<Attempt>(Space::Attempt, &key.0)?.filter(|own| own.intent == intent)
+        else {
+            return Ok(());
+        };
+        if let Some(id_key) = own.id_key {
             let id: AttemptId = self.get(Space::AttemptId, &id_key.0)?.unwrap_or_default();
             if id.latest_intent == Some(intent) {
                 self.delete(Space::AttemptId, &id_key.0);

@@ -1,6 +1,6 @@
 //! Storing and finding intents.
 
-use oncegate_core::{Caller, Code, Digest, Intent, IntentId, State, Time};
+use oncegate_core::{CallId, Caller, Code, Digest, Intent, IntentId, State, Time};
 
 use crate::format::Space;
 use crate::store::READ_BYTES;
@@ -115,6 +115,9 @@ impl Txn<'_> {
         let is_open = intent.state.is_open();
         if !intent.is_stored() {
             intent.stored_with = Some(self.next_seq()?);
+            if let Some(CallId { id_key, key }) = intent.call_id {
+                self.note_attempt(key, Some(id_key), intent.id, intent.policy_version)?;
+            }
         } else if !is_open {
             self.delete(Space::Open, &intent.id.0);
         }

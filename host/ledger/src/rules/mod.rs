@@ -8,6 +8,7 @@ mod attempts;
 mod bounds;
 mod brakes;
 mod budget;
+mod call_ids;
 mod checkpoints;
 mod clock;
 mod edit;
@@ -32,6 +33,7 @@ use oncegate_core::{
 pub use approval::Answer;
 pub use attempts::{AttemptCheck, Executor};
 pub use brakes::Whose;
+pub use call_ids::CallIdCheck;
 pub use edit::Edit;
 pub use facts::{FACTS_MAX, Facts, Vouched};
 pub use grants::grant_keys;
@@ -62,16 +64,29 @@ pub struct Refusal {
     pub shown: Option<(Vec<Digest>, Caller)>,
     /// For an `authorize` with an attempt id, which may have won before it would be refused.
     pub attempt_check: Option<AttemptCheck>,
+    /// For a call with an id, which may have run before it would be refused.
+    pub call_id_check: Option<CallIdCheck>,
     /// An intent whose token was seen to have expired.
     pub expired: Option<IntentId>,
 }
 
 impl Txn<'_> {
-    /// Records a refusal, unless the policy behind it has just been replaced.
-    pub fn refuse(&mut self, refusal: &Refusal) -> Result<()> {
+    /// Records a refusal, unless the policy behind it has just been replaced. A call that has already
+    /// run under its id gets a ruling that says so instead.
+    pub fn refuse(&mut self, refusal: &Refusal) -> Result<Option<Ruling>> {
         self.require_active(refusal.judged_by)?;
         if let Some(check) = &refusal.attempt_check {
             self.rule_out_earlier_policies(check, None)?;
+        }
+        if let Some(check) = &refusal.call_id_check
+            && let Some(intent) = self.intent_of_call_id(check, None)?
+            && matches!(intent.state, State::Spent { .. })
+        {
+            let executor =
+                Executor { name: String::new(), attempt: refusal.record.personal.attempt.clone() };
+            return self
+                .conclude(&refusal.record, self.repeated(&intent, Some(&executor)), intent)
+                .map(Some);
         }
         if let Some((call_keys, caller)) = &refusal.shown {
             for call_key in call_keys {
@@ -84,7 +99,7 @@ impl Txn<'_> {
         if let Some(id) = refusal.expired {
             self.intent(id)?;
         }
-        self.append_within_allowance(refusal.record.clone())
+        self.append_within_allowance(refusal.record.clone()).map(|()| None)
     }
 
     /// Fails with [`Error::Stale`] unless `version` is the active policy.
@@ -150,8 +165,11 @@ impl Txn<'_> {
             State::Approved | State::Issued { .. } => {
                 Decision::new(Code::ApprovedByPolicy, "the policy needs no person for this call")
             }
-            State::Spent { .. } => {
-                Decision::new(Code::Replay, "this intent has already been spent")
+            State::Spent { outcome, .. } => {
+                let mut decision =
+                    Decision::new(Code::Replay, "this intent has already been spent");
+                decision.outcome = *outcome;
+                decision
             }
             State::Rejected { .. } if let Some(replacement) = &intent.request.replacement => {
                 edit::replaced(replacement)

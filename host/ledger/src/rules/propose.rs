@@ -8,7 +8,7 @@ use oncegate_core::{
 use super::attempts::{AttemptCheck, Executor};
 use super::budget::over_budget;
 use super::spend::{Spender, allow, is_outdated};
-use super::{Ruling, read_only, token_life};
+use super::{CallIdCheck, Ruling, read_only, token_life};
 
 use crate::{Result, Txn};
 
@@ -22,6 +22,8 @@ pub struct Proposal {
     pub step: Step,
     /// For an `authorize` with an attempt id.
     pub attempt_check: Option<AttemptCheck>,
+    /// For a call with an id.
+    pub call_id_check: Option<CallIdCheck>,
     /// The audit record, without the answer.
     pub record: Record,
 }
@@ -46,12 +48,20 @@ impl Txn<'_> {
 
         if let Step::Authorize(executor) = step
             && let Some(key) = executor.attempt_key(&new.call_key())
-            && let Some(spent) = self.spent_by_attempt(&key)?
+            && let Some(spent) = self.indexed_intent(&key)?
         {
             return self.conclude(record, self.replay(&spent, Some(key)), spent);
         }
         if let Some(check) = attempt_check {
             self.rule_out_earlier_policies(check, Some(new.policy_version))?;
+        }
+        let mut named = None;
+        if let Some(check) = &proposal.call_id_check {
+            named = self.intent_of_call_id(check, Some(new))?;
+        }
+        if let Some(closed) = named.take_if(|intent| !intent.state.is_open()) {
+            let executor = if let Step::Authorize(executor) = step { Some(executor) } else { None };
+            return self.conclude(record, self.repeated(&closed, executor), closed);
         }
         let (mut record, mut task) = (record.clone(), None);
         if let Some(id) = new.task_id() {
@@ -69,6 +79,7 @@ impl Txn<'_> {
             return self.conclude(&record, read_only(), new.clone());
         }
         let mut intent = match step {
+            _ if new.call_id.is_some() => named.unwrap_or_else(|| new.clone()),
             Step::Issue => new.clone(),
             _ => self.earlier_intent(proposal)?.unwrap_or_else(|| new.clone()),
         };
@@ -134,7 +145,7 @@ impl Txn<'_> {
             *intent = new.clone();
             assessment = assess_intent(intent);
         }
-        if matches!(step, Step::Issue) {
+        if matches!(step, Step::Issue) && !intent.is_stored() {
             let by_user =
                 Approval { name: user.clone(), groups: Vec::new(), at: now, passkey: false };
             if assessment.quorum.admits(&by_user, user).is_ok() {
@@ -168,7 +179,10 @@ impl Txn<'_> {
             if matches!(step, Step::Issue) && intent.ask.is_some() {
                 self.note_answered(intent)?;
             }
-            self.renew(intent, token_life(now, intent.ttl_seconds))?;
+            // A repeat under a call id gets the token that is out, with no more time.
+            if !matches!(intent.state, State::Issued { .. }) {
+                self.renew(intent, token_life(now, intent.ttl_seconds))?;
+            }
         } else if intent.state != State::Pending {
             intent.state = State::Void(Code::PolicyChanged);
         } else if !intent.is_stored() {
@@ -177,11 +191,10 @@ impl Txn<'_> {
             }
             intent.deadline = now.plus_seconds(self.options.approval_seconds);
         }
-        if intent.state == State::Pending
-            && intent.request.filed_by.is_none()
-            && matches!(step, Step::Authorize(_) | Step::Issue)
-        {
-            intent.request.filed_by.clone_from(&record.personal.via);
+        let via = &record.personal.via;
+        let is_agents_own = matches!(step, Step::Propose) && *via == record.personal.actor;
+        if intent.state == State::Pending && intent.request.filed_by.is_none() && !is_agents_own {
+            intent.request.filed_by.clone_from(via);
         }
         self.save(intent)?;
         Ok(balances.attach(self.standing(intent)))
@@ -210,6 +223,7 @@ pub(super) fn note_asks(intent: &mut Intent, terms: &Terms, assessment: &Assessm
     if !intent.is_stored() {
         intent.request.scope = terms.scope.clone().filter(|_| assessment.waits_for().is_some());
         intent.risk = assessment.risk;
+        intent.request.waits_seconds = terms.approval_waits_seconds;
         intent.approval_vouches = terms.needs.iter().any(|need| !need.approval_adds.is_empty());
     }
 }

@@ -214,6 +214,7 @@ impl Txn<'_> {
             (intent.arguments, intent.summary) = (None, String::new());
             intent.caller.permissions.clear();
             intent.caller.attributes.clear();
+            intent.request.context.clear();
         }
         intent.state =
             State::Spent { at: now, executor: executor.name.clone(), attempt, outcome: None };

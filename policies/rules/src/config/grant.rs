@@ -41,15 +41,19 @@ pub(super) fn read(item: &Item<'_>, fields: &Fields, risk: Risk) -> Read<GrantOf
         );
     }
     let (life, calls) = (table.required("for", "\"1h\"")?, table.required("calls", "20")?);
-    let seconds =
-        seconds(life.str()?).filter(|seconds| *seconds <= SECONDS_MAX).ok_or_else(|| {
-            life.error("`for` must be from \"1s\" to \"30d\"")
-                .help("write a whole number and s, m (minutes), h or d")
-        })?;
+    let seconds = lifetime(life)?;
     let count = u32::try_from(calls.count()?).ok().filter(|count| *count > 0);
     let calls =
         count.ok_or_else(|| calls.error(format!("`calls` must be from 1 to {}", u32::MAX)))?;
     Ok(GrantOffer { same, seconds, calls })
+}
+
+/// In seconds.
+pub(super) fn lifetime(item: &Item<'_>) -> Read<u32> {
+    seconds(item.str()?).filter(|seconds| *seconds <= SECONDS_MAX).ok_or_else(|| {
+        item.error(format!("`{}` must be from \"1s\" to \"30d\"", item.key))
+            .help("write a whole number and s, m (minutes), h or d")
+    })
 }
 
 fn kept_field(item: &Item<'_>, fields: &Fields) -> Read<String> {

@@ -12,8 +12,9 @@ use super::{Definitions, grant, shell};
 use crate::rule::{BudgetRule, Per, Rule};
 use crate::summary::Summary;
 
-const KEYS: [&str; 15] = [
+const KEYS: [&str; 16] = [
     "grant",
+    "approval_waits",
     "vouches",
     "marks",
     "ask_after",
@@ -115,7 +116,11 @@ pub(super) fn read<'t>(
         || always_asks
         || definitions.has_custom
         || budgets.iter().any(|budget| budget.overrun == Overrun::Ask);
-    for idle in ["approval", "grant"].iter().filter_map(|key| table.get(key)).filter(|_| !can_ask) {
+    for idle in ["approval", "approval_waits", "grant"]
+        .iter()
+        .filter_map(|key| table.get(key))
+        .filter(|_| !can_ask)
+    {
         let warning = idle.key_error(format!(
             "no call to `{name}` needs a person, so `{}` never applies",
             idle.key
@@ -135,6 +140,7 @@ pub(super) fn read<'t>(
     let rule = Rule {
         grant: table.optional("grant", |item| grant::read(item, &fields, risk))?,
         written_order: written_order(&written),
+        approval_waits: table.optional("approval_waits", grant::lifetime)?,
         fields,
         ignore: ignore.unwrap_or_default(),
         keeps_order,
