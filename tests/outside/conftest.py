@@ -5,6 +5,8 @@ from support import packages
 from support.certificates import Authority
 from support.databases import Postgres
 from support.desk import Desk, launch
+from support.proxy import POLICY as PROXY_POLICY
+from support.proxy import Proxy
 from support.gate import Gate
 from support.hooked import Hooked
 from support.receiver import Receiver
@@ -78,3 +80,12 @@ def desk(request, desks_database, gate, browser, tls):
     with Desk(gate, browser, *company) as desk:
         yield desk
     assert [person.faults for person in desk.people if person.faults] == []
+
+
+@pytest.fixture
+def proxy(gate):
+    proxy = Proxy(gate.init(PROXY_POLICY))
+    yield proxy
+    for wire in proxy.wires:
+        wire.close()
+    gate.said.append(proxy.log.read_text())

@@ -4,11 +4,12 @@ import json
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from support.gate import PASSWORD, free_port
+from support.gate import PASSWORD, ROOT, environment, free_port
 from support.programs import listening, nginx
 
 UPSTREAM = [sys.executable, Path(__file__).with_name("upstreams") / "conformance.py"]
@@ -54,3 +55,22 @@ def test_the_suite_passes_through_the_proxy_what_it_passes_without(gate, revisio
             url = f"http://localhost:{front}/mcp/suite"
             proxied = passed_checks(url, revision, gate.folder / "proxied")
     assert {check: proxied.get(check) for check in expected if proxied.get(check) != ""} == {}
+
+
+def test_the_gate_passes_the_suites_scenarios_for_signing_in(tmp_path):
+    listed = subprocess.check_output(["conformance", "list"], text=True)
+    named_in_docs = re.findall(r"`(auth/[\w-]+)`", (ROOT / "docs/mcp.md").read_text())
+    scenarios = set(re.findall(r"auth/[\w-]+", listed)) - set(named_in_docs)
+    assert len(scenarios) >= 26
+    here = Path(__file__).parent
+    client = f"{sys.executable} {here / 'upstreams/signing_in.py'}"
+    env = environment(BROWSER=str(here / "support/browser.py"))
+
+    def fault(scenario):
+        suite = ["conformance", "client", "--command", client, "--scenario", scenario]
+        done = subprocess.run(suite, cwd=tmp_path, env=env, capture_output=True, text=True)
+        return f"{scenario}\n{(done.stdout + done.stderr)[-3000:]}" if done.returncode else ""
+
+    with ThreadPoolExecutor(2) as pool:
+        faults = "".join(pool.map(fault, sorted(scenarios)))
+    assert not faults, faults

@@ -5,75 +5,8 @@ import json
 import pytest
 
 from support.gate import BINARY, eventually
+from support.proxy import MODERN, POLICY, names, text
 from support.wire import RECORDER, Wire
-
-MODERN = {
-    "io.modelcontextprotocol/protocolVersion": "2026-07-28",
-    "io.modelcontextprotocol/clientCapabilities": {"elicitation": {"url": {}}},
-}
-POLICY = """
-[budgets.calls]
-limit = 10
-per = "user"
-window = "lifetime"
-
-[tools.pay]
-action = "send"
-resource = "money"
-risk = "high"
-fields = { amount = { type = "money", currency = "EUR", max_per_call = "50 EUR" } }
-""" + "".join(
-    f'[tools.{name}]\naction = "{action}"\nresource = "things"\nrisk = "low"\n'
-    f'budgets = ["calls"]\nfields.id = {{ type = "integer", optional = true }}\n'
-    for action, names in [
-        ("read", "look ask_to_look"),
-        ("write", "ask_to_pay fail hang die babble"),
-    ]
-    for name in names.split()
-)
-
-
-class Proxy:
-    def __init__(self, gate):
-        self.gate, self.wires, self.record = gate, [], gate.write("record", "")
-        self.log = gate.folder / "proxy.log"
-
-    def start(self, *flags, settings="", url=None, **env):
-        recorder = f"command = {json.dumps([*RECORDER, str(self.record)])}"
-        upstream = f'url = "{url}"' if url else recorder
-        self.gate.configure(f"[upstreams.r]\n{upstream}\n{settings}")
-        command = [BINARY, "mcp", "--upstream", "r", *flags]
-        options = {"cwd": self.gate.folder, "env": self.gate.env | env}
-        self.wires.append(Wire(command, stderr=self.log.open("a"), **options))
-        return self.wires[-1]
-
-    def reached(self, method="tools/call"):
-        messages = map(json.loads, self.record.read_text().splitlines())
-        return [message["params"] for message in messages if message.get("method") == method]
-
-    def spent(self):
-        return self.gate.json("budgets")[0]["spent"]
-
-    def approve(self):
-        (request,) = eventually(lambda: self.gate.json("pending"))
-        self.gate.run("approve", request["intent_id"], "--as", "bob")
-
-
-@pytest.fixture
-def proxy(gate):
-    proxy = Proxy(gate.init(POLICY))
-    yield proxy
-    for wire in proxy.wires:
-        wire.close()
-    gate.said.append(proxy.log.read_text())
-
-
-def text(result):
-    return result["content"][0]["text"]
-
-
-def names(wire):
-    return {tool["name"] for tool in wire.request("tools/list")["tools"]}
 
 
 @pytest.mark.parametrize("version", ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"])
@@ -123,11 +56,14 @@ def test_all_but_tools_is_closed_until_it_is_passed(proxy):
     wire = proxy.start().initialize(roots={}, sampling={})
     assert set(wire.greeting["capabilities"]) == {"tools"}
     assert proxy.reached("initialize")[0]["capabilities"] == {}
-    for method in ["resources/list", "prompts/list", "tasks/list", "new/method"]:
+    for kind in ["resources", "prompts"]:
+        assert (wire.request(f"{kind}/list"), proxy.reached(f"{kind}/list")) == ({kind: []}, [])
+    for method in ["resources/read", "prompts/get", "tasks/list", "new/method"]:
         assert wire.request(method)["error"]["code"] == -32601
         assert proxy.reached(method) == []
     passing = proxy.start("--pass", "resources").initialize()
     assert passing.request("resources/list") == {"resources": []}
+    assert proxy.reached("resources/list")
 
 
 def test_a_client_without_elicitation_gets_the_link_at_once_and_asks_again(proxy):
@@ -172,11 +108,12 @@ def test_a_waiting_call_blocks_no_other_and_its_state_grants_nothing(proxy):
 
 def test_progress_and_cancellation_pass_through(proxy):
     wire = proxy.start().initialize()
-    number = wire.start("tools/call", name="hang", _meta={"progressToken": "mine", "admin": True})
+    meta = {"progressToken": "mine", "admin": True, "traceparent": f"00-{'a' * 32}-{'b' * 16}-01"}
+    number = wire.start("tools/call", name="hang", _meta=meta)
     assert wire.wait(method="notifications/progress")["params"]["progressToken"] == "mine"
     wire.send({"method": "notifications/cancelled", "params": {"requestId": number}})
     eventually(lambda: proxy.reached("notifications/cancelled"))
-    assert set(proxy.reached()[0]["_meta"]) == {"progressToken"}
+    assert set(proxy.reached()[0]["_meta"]) == {"progressToken", "traceparent"}
     assert proxy.spent() == "1"
 
 
@@ -192,20 +129,16 @@ def test_only_a_tool_that_reads_may_ask_for_more_input(proxy):
 def test_a_failure_is_a_clear_error_stays_charged_and_is_never_repeated(proxy):
     wire = proxy.start(settings="timeout_seconds = 4").initialize()
     assert wire.call("fail")["isError"]
-    for name, cause in [
-        ("hang", "in time"),
-        ("babble", "not an MCP message"),
-        ("die", "has ended"),
-    ]:
-        assert cause in wire.call(name)["error"]["message"]
+    for name, cause in [("hang", "in time"), ("die", "has ended")]:
+        assert cause in (said := text(wire.call(name))) and "may or may not have run" in said
     assert not wire.call("look")["isError"]
-    assert [call["name"] for call in proxy.reached()] == ["fail", "hang", "babble", "die", "look"]
-    assert proxy.spent() == "5"
+    assert [call["name"] for call in proxy.reached()] == ["fail", "hang", "die", "look"]
+    assert proxy.spent() == "4"
 
     wire = proxy.start(settings="errors_mean_nothing_happened = true").initialize()
     wire.call("fail")
     wire.call("die")
-    assert proxy.spent() == "6"
+    assert proxy.spent() == "5"
 
 
 def test_a_gateways_error_stays_charged_and_a_refused_connection_does_not(proxy, receiver):
@@ -217,9 +150,9 @@ def test_a_gateways_error_stays_charged_and_a_refused_connection_does_not(proxy,
 
     receiver.answer_json = answer
     wire = proxy.start(url=receiver.url, settings="errors_mean_nothing_happened = true")
-    assert "HTTP 504" in wire.initialize().call("look")["error"]["message"]
+    assert "HTTP 504" in text(wire.initialize().call("look"))
     receiver.close()
-    assert "nothing was sent" in wire.call("look")["error"]["message"]
+    assert "did not run" in text(wire.call("look"))
     assert proxy.spent() == "1"
 
 

@@ -69,7 +69,8 @@ FOR_ALL = {
     f"{method} {path}": status
     for method, paths, status in [
         ("GET", f"{PUBLIC} {ASSETS}", 200),
-        ("GET", PAGES, 401),
+        ("GET", f"{PAGES} /connect/{{id}}", 401),
+        ("GET", "/.well-known/oauth-protected-resource/mcp/{id}", 404),
         ("POST", ACTIONS, 403),
     ]
     for path in paths.split()

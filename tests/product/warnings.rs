@@ -189,7 +189,7 @@ fn a_rule_that_another_leaves_nothing_to_do_warns() {
 #[test]
 fn the_shipped_policies_pass_a_strict_check_and_their_fixtures() {
     let shell = Shell::new();
-    for name in ["refunds", "banking", "coding-agent", "filesystem", "git", "shop"] {
+    for name in ["refunds", "banking", "coding-agent", "fetch", "filesystem", "git", "shop"] {
         let folder = repository().join("policies").join(name);
         for (line, path) in
             [("policy check --strict", folder.join("policy.toml")), ("policy test", folder)]

@@ -57,6 +57,14 @@ impl Connection {
         Ok(Self(Way::Remote { client, url, key: key.trim().into(), patience }))
     }
 
+    /// The gate, unless it is served.
+    pub fn gate(&self) -> Option<&Gate> {
+        match &self.0 {
+            Way::Local(context) => Some(&context.gate),
+            Way::Remote { .. } => None,
+        }
+    }
+
     /// A hash of `text` from which nobody can guess it without this connection's secret.
     pub fn fingerprint(&self, text: &str) -> Digest {
         match &self.0 {
@@ -68,7 +76,8 @@ impl Connection {
     /// Settles an intent. A `result` that the gate would refuse is left out, and the answer says so,
     /// since the call has run whatever its result is like.
     pub fn settle(&self, id: &str, outcome: Outcome, result: Option<&str>) -> Result<view::Intent> {
-        let settle = |result| self.send::<Settle>(id, Settlement { outcome, result });
+        let settle =
+            |result| self.send::<Settle>(id, Settlement { outcome, result, unsent: false });
         let Some(text) = result.filter(|_| outcome == Outcome::Done) else { return settle(None) };
         let cause =
             match (text.len() <= RESULT_BYTES_MAX).then(|| RawValue::from_string(text.into())) {

@@ -148,6 +148,10 @@ inputs! {
         /// call's task, and is not stored.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub result: Option<ToolResult>,
+        /// With `failed`: the call, which named a target, never reached its tool. Its approval then
+        /// holds for the same call once more.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        pub unsent: bool,
     }
 
     /// A conversation that is about to begin.

@@ -14,10 +14,9 @@ use crate::commands::intents::IntentCommand;
 use crate::commands::pending::Pending;
 use crate::commands::policies::PolicyCommand;
 use crate::commands::state::{Init, LedgerCommand, StateCommand};
-use crate::commands::{
-    backtest::Backtest, mcp::Mcp, serve::Serve, tasks::TaskCommand, upgrade::Upgrade,
-};
+use crate::commands::{backtest::Backtest, serve::Serve, tasks::TaskCommand, upgrade::Upgrade};
 use crate::hook::Hook;
+use crate::mcp::Mcp;
 use crate::options::GlobalOptions;
 
 /// A gate between AI agents and their tools: each approval is good for one exact call, once.
@@ -54,8 +53,8 @@ pub(crate) enum Command {
     Init(Init),
     /// Serve the HTTP API and the approval pages, making a gate if there is none
     Serve(Serve),
-    /// Put an MCP server behind the gate, on standard input and output
-    Mcp(Mcp),
+    /// Put MCP servers behind the gate, or run the proxy of one on standard input and output
+    Mcp(Box<Mcp>),
     /// Gate a coding agent's own tools: answer one of its events, or install the hook
     #[command(subcommand)]
     Hook(Hook),

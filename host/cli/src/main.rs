@@ -3,9 +3,11 @@
 mod address_space;
 mod arguments;
 mod author;
+mod client_file;
 mod commands;
 mod hook;
 mod links;
+mod mcp;
 mod options;
 mod output;
 
@@ -39,15 +41,15 @@ fn main() -> ExitCode {
 fn run(cli: &Cli, out: Output) -> anyhow::Result<Status> {
     use arguments::Policy;
     use commands::{
-        access, answers, audit, backtest, calls, grants, inbox, intents, mcp, pending, policies,
-        serve, state, tasks, upgrade,
+        access, answers, audit, backtest, calls, grants, inbox, intents, pending, policies, serve,
+        state, tasks, upgrade,
     };
     let options = &cli.options;
     match &cli.command {
         Command::Demo => author::demo::run(out),
         Command::Init(init) => state::init(options, init, out),
         Command::Serve(arguments) => serve::run(options, arguments, out),
-        Command::Mcp(arguments) => mcp::run(options, arguments),
+        Command::Mcp(arguments) => mcp::run(options, arguments, out),
         Command::Hook(command) => hook::run(options, command, out),
         Command::Doctor => hook::doctor::run(options, out),
         Command::Inbox(arguments) => inbox::run(options, arguments, out),

@@ -51,6 +51,15 @@ impl Output {
         Ok(Status::Success)
     }
 
+    /// A file's own bytes, unless they go to a terminal, which they could command.
+    pub(crate) fn show_file(self, value: &impl serde::Serialize, text: &str) -> Result<Status> {
+        if self.json || std::io::IsTerminal::is_terminal(&std::io::stdout()) {
+            return self.show(value, || text.lines().map(Into::into).collect());
+        }
+        std::io::stdout().write_all(text.as_bytes())?;
+        Ok(Status::Success)
+    }
+
     pub(crate) fn decision(self, decision: &Decision) -> Result<Status> {
         self.show(decision, || describe(decision))?;
         Ok(Status::of(decision))

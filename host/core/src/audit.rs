@@ -131,10 +131,11 @@ pub struct Record {
     /// The budgets that people were shown that the call would overrun.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub overruns: Vec<String>,
-    /// The request of which this call is an edit.
+    /// The request of which this call is an edit, or whose approvals it has taken over.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replaces: Option<IntentId>,
-    /// For a rejection, the edit that took the request's place.
+    /// For a rejection, the edit that took the request's place. For a call that was never sent, the
+    /// intent that has its approvals now.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replaced_by: Option<IntentId>,
     /// For an answer, the `sign` record that holds its signature.

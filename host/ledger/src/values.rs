@@ -163,3 +163,7 @@ pub(crate) struct GrantEnds(pub(crate) Vec<(Digest, u64)>);
 /// The live task of a session.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Session(pub(crate) TaskId);
+
+/// Bytes that only the gate's secret opens.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Sealed(pub(crate) Vec<u8>);

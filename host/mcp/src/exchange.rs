@@ -32,6 +32,10 @@ impl Exchange {
             _ if feature.is_some_and(|feature| self.session.passes(feature)) => {
                 self.pass(method).await?
             }
+            // Some clients drop a server at an error here.
+            "resources/list" => object! {"resources" => [(); 0]},
+            "resources/templates/list" => object! {"resourceTemplates" => [(); 0]},
+            "prompts/list" => object! {"prompts" => [(); 0]},
             _ => {
                 return Err(error(
                     METHOD_NOT_FOUND,

@@ -16,6 +16,7 @@ use tokio::task::AbortHandle;
 use crate::headers;
 pub use crate::memory::{Memory, Reservation};
 use crate::message::{self, *};
+use crate::oauth::Account;
 use crate::session::{Origin, Session};
 
 /// The header that names a session.
@@ -130,8 +131,11 @@ impl Hosted {
             key.session.clear();
         }
         let is_stateless = key.session.is_empty();
-        let session =
-            if begins_session || is_stateless { self.open(&key)? } else { self.existing(&key)? };
+        let session = if begins_session || is_stateless {
+            self.open(&key, &client.caller.user)?
+        } else {
+            self.existing(&key)?
+        };
 
         // Stateless clients share a session, and so may share ids. They cancel by closing the stream.
         if is_stateless && !message.has("id") {
@@ -230,7 +234,7 @@ impl Hosted {
     }
 
     /// A credential that has too many sessions loses the one that it has used least lately.
-    fn open(&self, key: &Key) -> Result<Arc<Session>, Problem> {
+    fn open(&self, key: &Key, user: &str) -> Result<Arc<Session>, Problem> {
         let mut sessions = self.sessions.lock();
         if !sessions.contains_key(key) {
             let own = || sessions.iter().filter(|(other, _)| other.credential == key.credential);
@@ -250,17 +254,17 @@ impl Hosted {
         }
         let (session, used) = sessions
             .entry(key.clone())
-            .or_insert_with(|| (self.new_session(&key.upstream), Instant::now()));
+            .or_insert_with(|| (self.new_session(&key.upstream, user), Instant::now()));
         *used = Instant::now();
         Ok(session.clone())
     }
 
-    fn new_session(&self, upstream: &str) -> Arc<Session> {
+    fn new_session(&self, upstream: &str, user: &str) -> Arc<Session> {
         let identity = Identity::new(format!("mcp/{upstream}"), [Role::Executor]);
         let settings = self.gate.settings().upstreams.get(upstream).cloned().unwrap_or_default();
         Session::new(
             Connection::local(&self.gate, identity, Some(&self.origin)),
-            settings,
+            Account::new(upstream, settings, Some(&self.gate), user).with_pages(&self.origin),
             upstream.into(),
         )
     }

@@ -20,32 +20,34 @@ pub(crate) enum Event {
     Answered(Reply),
     /// Nobody knows whether the request took effect.
     Failed(String),
-    /// The request never left.
-    Unsent(String),
+    /// The request never left, or was turned away before anything ran.
+    Unsent(Unsent),
     /// A notification, or a request for the client.
     Message(Object),
-    Junk,
+}
+
+pub(crate) struct Unsent {
+    pub(crate) fault: String,
+    /// When sending it again may help.
+    pub(crate) retry_after: Option<std::time::Duration>,
+}
+
+impl Unsent {
+    pub(crate) fn finally(fault: String) -> Self {
+        Self { fault, retry_after: None }
+    }
 }
 
 impl Inbox {
     /// `stream` is the request on whose stream the text came, where the transport knows.
     pub(crate) fn receive(&self, text: &str, stream: Option<u64>) {
-        if text.trim().is_empty() {
-            return;
-        }
-        let message: Object = serde_json::from_str(text).unwrap_or_default();
+        let Some(message) = message_in(text) else { return };
         let (method, mut flights) = (message.text("method"), self.flights.lock());
         if method.is_empty() {
-            match stream.or(message.get("id")).filter(|_| message.is_response()) {
-                Some(id) => drop(
-                    flights
-                        .remove(&id)
-                        .map(|(flight, _)| flight.try_send(Event::Answered(message.reply()))),
-                ),
-                None => flights
-                    .iter()
-                    .filter(|(id, _)| stream.is_none_or(|stream| stream == **id))
-                    .for_each(|(_, (flight, _))| offer(flight, Event::Junk)),
+            if let Some(id) = stream.or(message.get("id")).filter(|_| message.is_response())
+                && let Some((flight, _)) = flights.remove(&id)
+            {
+                _ = flight.try_send(Event::Answered(message.reply()));
             }
             return;
         }
@@ -91,4 +93,15 @@ fn offer(flight: &mpsc::Sender<Event>, event: Event) {
     if flight.capacity() > 1 {
         _ = flight.try_send(event);
     }
+}
+
+/// Servers print logs among their messages, and some leave a line unfinished before an answer.
+fn message_in(line: &str) -> Option<Object> {
+    let read = |text: &str| {
+        serde_json::from_str::<Object>(text).ok().filter(|message| message.text("jsonrpc") == "2.0")
+    };
+    let starts = line.match_indices("{\"").take(4);
+    read(line).or_else(|| {
+        starts.filter_map(|(start, _)| read(line.get(start..)?)).find(Object::is_response)
+    })
 }

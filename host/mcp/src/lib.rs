@@ -3,15 +3,22 @@
 //!
 //! This crate is a part of the `oncegate` command. It holds no HTTP server.
 
+mod child;
+mod clearing;
 mod definitions;
 mod exchange;
 mod headers;
 pub mod hosted;
 mod inbox;
+mod links;
 mod memory;
 mod message;
+pub mod oauth;
 mod paused;
+mod permit;
+mod refusals;
 mod relay;
+mod remote;
 mod session;
 mod stdio;
 mod target;
@@ -19,11 +26,13 @@ mod tools;
 mod transport;
 mod upstream;
 
+pub use child::{send_upstream_stderr_to, stop_upstreams};
 pub use definitions::{definition_digest, list_tools};
+pub use links::real_path;
 use oncegate::{Error, Result};
 pub use stdio::serve_stdio;
 pub use target::default_target;
-pub use transport::send_upstream_stderr_to;
+pub use tools::qualified_name;
 
 /// Runs the gate's work, which waits for disks and databases, off the threads that serve sockets.
 async fn blocking<T: Send + 'static>(

@@ -11,6 +11,7 @@ use crate::message::Object;
 use crate::upstream::Flight;
 
 /// A request that may go to the upstream.
+#[derive(Clone)]
 pub(crate) struct Cleared {
     pub(crate) method: String,
     /// Without `_meta`.

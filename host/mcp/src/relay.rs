@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use oncegate::settings::McpFeature;
 use oncegate::{Digest, IntentId};
 
-use crate::inbox::Event;
+use crate::inbox::{Event, Unsent};
 use crate::message::*;
 use crate::paused::{Cleared, Paused};
 use crate::session::Exchange;
@@ -24,9 +24,11 @@ const QUESTION: &str = "upstream";
 /// How a relayed request ended.
 pub(crate) enum Relayed {
     Answered(Reply, Option<IntentId>),
-    /// The upstream surely never saw it.
-    Unsent(Reply, Option<IntentId>),
-    /// The client is asked for more, or nobody knows what happened.
+    /// It surely did not run.
+    Unsent(Unsent),
+    /// Nobody knows whether it ran, for this reason.
+    Failed(String),
+    /// The client is asked for more, or has not answered that.
     Open(Reply),
 }
 
@@ -45,12 +47,19 @@ impl Exchange {
             may_ask: true,
             intent_id: None,
         };
-        let (Relayed::Answered(reply, _) | Relayed::Unsent(reply, _) | Relayed::Open(reply)) =
-            match self.resume(method) {
-                Some(paused) => self.relay_paused(&upstream, paused).await,
-                None => self.relay(&upstream, cleared, None).await,
-            };
-        reply
+        let relayed = match self.resume(method) {
+            Some(paused) => self.relay_paused(&upstream, paused).await,
+            None => match self.relay(&upstream, cleared.clone(), None).await {
+                Relayed::Unsent(_) if !upstream.is_alive() => {
+                    self.relay(&self.session.upstream(&self.hello).await?, cleared, None).await
+                }
+                relayed => relayed,
+            },
+        };
+        match relayed {
+            Relayed::Answered(reply, _) | Relayed::Open(reply) => reply,
+            Relayed::Unsent(Unsent { fault, .. }) | Relayed::Failed(fault) => Err(failure(&fault)),
+        }
     }
 
     /// The paused request that this one repeats. Each can be taken up once, by the same caller.
@@ -115,19 +124,16 @@ impl Exchange {
                             .tell(&response(question.raw("id"), &self.ask_client(&question).await));
                     }
                     Event::Message(notice) => self.notify(&notice).await,
-                    Event::Unsent(fault)
+                    // Only a first round: after that, a part of the call may have run.
+                    Event::Unsent(unsent)
                         if !cleared.params.has("inputResponses")
                             && !cleared.params.has("requestState") =>
                     {
-                        let error = failure(&format!("{fault}; nothing was sent"));
-                        return Relayed::Unsent(Err(error), cleared.intent_id);
+                        return Relayed::Unsent(unsent);
                     }
-                    Event::Failed(fault) | Event::Unsent(fault) => {
-                        return Relayed::Open(Err(failure(&format!(
-                            "{fault}; the request may or may not have taken effect"
-                        ))));
+                    Event::Failed(fault) | Event::Unsent(Unsent { fault, .. }) => {
+                        return Relayed::Failed(fault);
                     }
-                    Event::Junk => {}
                 }
             };
             let questions: Vec<_> = result
@@ -137,9 +143,9 @@ impl Exchange {
                 .map(|key| (result.part("inputRequests").part(&key), key))
                 .collect();
             if !cleared.may_ask || !questions.iter().all(|(question, _)| self.may_hear(question)) {
-                return Relayed::Open(Err(failure(
-                    "asked for more input, which the gate or the client does not allow here",
-                )));
+                return Relayed::Failed(
+                    "asked for more input, which the gate or the client does not allow here".into(),
+                );
             } else if self.is_modern() {
                 return self.pause(result, cleared, None);
             }
@@ -155,7 +161,7 @@ impl Exchange {
                 .with("inputResponses", &answers)
                 .with("requestState", &result.raw("requestState"));
         }
-        Relayed::Open(Err(failure("kept asking for more input")))
+        Relayed::Failed("kept asking for more input".into())
     }
 
     fn pause(&self, result: Object, cleared: Cleared, flight: Option<(Flight, Object)>) -> Relayed {
@@ -195,8 +201,20 @@ impl Exchange {
                 .with(META_CAPABILITIES, &capabilities)
                 .with(META_LOG_LEVEL, &level);
         }
+        for name in ["traceparent", "tracestate", "baggage"] {
+            meta = meta.with(name, &self.trace(name));
+        }
         Some(meta.with("progressToken", &own.raw("progressToken")))
             .filter(|meta| !meta.0.is_empty())
+    }
+
+    /// A part of the W3C trace context, from the request's `_meta` or else its headers.
+    pub(crate) fn trace(&self, name: &str) -> Option<String> {
+        let header = || Some(self.origin.headers.as_ref()?.get(name)?.to_str().ok()?.to_owned());
+        let value = self.params.part("_meta").get::<String>(name).or_else(header)?;
+        let most = if name == "traceparent" { 55 } else { 8192 };
+        (value.len() <= most && value.bytes().all(|byte| (b' '..=b'~').contains(&byte)))
+            .then_some(value)
     }
 
     /// The client's capabilities are those that it has and that the settings pass.

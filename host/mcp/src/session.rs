@@ -19,6 +19,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::memory::Memory;
 use crate::message::*;
+use crate::oauth::Account;
 use crate::paused::Paused;
 use crate::upstream::{Hello, Upstream};
 
@@ -31,6 +32,9 @@ pub(crate) const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
 pub(crate) struct Session {
     gate: Connection,
     pub(crate) settings: settings::Upstream,
+    account: Arc<Account>,
+    /// For each call whose decision was lost on the way, the attempt that may have won.
+    pub(crate) undecided: Mutex<HashMap<Digest, String>>,
     /// The name under which each of its calls is approved.
     pub(crate) target: String,
     /// From `initialize`, if the client sent one.
@@ -76,13 +80,15 @@ pub(crate) struct Exchange {
 }
 
 impl Session {
-    pub(crate) fn new(gate: Connection, settings: settings::Upstream, target: String) -> Arc<Self> {
+    pub(crate) fn new(gate: Connection, account: Account, target: String) -> Arc<Self> {
         let (hello, upstream, tools, policy, running, questions, paused, watched, tasks) =
             Default::default();
         let notices = broadcast::Sender::new(64);
         let session = Arc::new(Self {
             gate,
-            settings,
+            settings: account.settings.clone(),
+            account: account.into(),
+            undecided: Mutex::default(),
             target,
             hello,
             upstream,
@@ -266,7 +272,7 @@ impl Session {
             return Ok(upstream);
         }
         let (others, heard) = mpsc::channel(64);
-        let upstream = Upstream::connect(&self.settings, hello, others).await?;
+        let upstream = Upstream::connect(&self.account, hello, others).await?;
         tokio::spawn(hear_upstream(Arc::downgrade(self), Arc::downgrade(&upstream), heard));
         *self.tools.lock() = None;
         Ok(current.insert(upstream).clone())

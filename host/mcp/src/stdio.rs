@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use oncegate::{Caller, settings};
+use oncegate::Caller;
 use oncegate_api::Connection;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::mpsc;
 
 use crate::memory::Unlimited;
 use crate::message::{self, MESSAGE_BYTES_MAX};
+use crate::oauth::Account;
 use crate::session::{Origin, Session};
 
 /// How long requests may still run once the client has closed the proxy's input.
@@ -19,7 +20,7 @@ const DRAIN: Duration = Duration::from_secs(5);
 pub async fn serve_stdio(
     gate: Connection,
     (caller, task): (Caller, Option<String>),
-    upstream: settings::Upstream,
+    upstream: Account,
     target: String,
     line_bytes: usize,
 ) -> std::io::Result<()> {
@@ -74,6 +75,8 @@ pub async fn serve_stdio(
     session.tasks.close();
     _ = tokio::time::timeout(DRAIN, session.tasks.wait()).await;
     session.close();
+    // Those that were stopped may have a charge to give back.
+    _ = tokio::time::timeout(DRAIN, session.tasks.wait()).await;
     drop(origin);
     writer.await?
 }

@@ -1,22 +1,22 @@
 //! One connection to the MCP server behind the gate, in whichever revision that speaks.
 
+use std::collections::HashSet;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use oncegate::settings;
 use parking_lot::Mutex;
 use serde_json::json;
+use serde_json::value::RawValue;
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::headers::{self, Mirrored};
-use crate::inbox::{Event, Inbox};
+use crate::inbox::{Event, Inbox, Unsent};
 use crate::message::*;
+use crate::oauth::Account;
 use crate::transport::Transport;
 
-/// A server may print a banner and still answer, so junk only shortens the wait.
-const AFTER_JUNK: Duration = Duration::from_secs(3);
 const DISCOVERY: Duration = Duration::from_secs(20);
 const EVENTS_MAX: usize = 256;
 const TOOL_PAGES_MAX: usize = 1000;
@@ -51,30 +51,62 @@ pub(crate) struct Flight {
 impl Upstream {
     /// Speaks the client's revision if the upstream does, and otherwise the other kind.
     pub(crate) async fn connect(
-        settings: &settings::Upstream,
+        account: &Arc<Account>,
         hello: &Hello,
         others: mpsc::Sender<Object>,
     ) -> Result<Arc<Self>, Object> {
-        let inbox = Arc::new(Inbox { flights: Mutex::default(), others, ended: OnceLock::new() });
-        let transport = Transport::open(settings, inbox.clone())
-            .map_err(|cause| failure(&format!("cannot be used: {cause}")))?;
-        let timeout = Duration::from_secs(settings.timeout_seconds.into());
-        let (next_id, greeting, listener) = Default::default();
-        let upstream = Arc::new(Self { transport, inbox, timeout, next_id, greeting, listener });
-        let greeting = match hello.version == MODERN {
-            true => match upstream.discover(hello).await {
-                Err(_) => upstream.initialize(hello).await,
-                greeting => greeting,
-            },
-            false => match upstream.initialize(hello).await {
-                Err(refusal) if refusal.get("code") != Some(INTERNAL_ERROR) => {
-                    upstream.discover(hello).await.or(Err(refusal))
+        let (mut upstream, is_modern) =
+            (Self::open(account, others.clone())?, hello.version == MODERN);
+        let greeting = match upstream.greet(hello, is_modern).await {
+            Ok(greeting) => greeting,
+            Err(refusal) => {
+                // Some servers end at a first method that they do not know.
+                if !upstream.is_alive() {
+                    upstream = Self::open(account, others)?;
                 }
-                greeting => greeting,
-            },
+                upstream.greet(hello, !is_modern).await.map_err(|later| {
+                    match &upstream.transport {
+                        Transport::Http(http) if let Some(advice) = http.wants_sign_in.get() => {
+                            failure(advice)
+                        }
+                        _ if is_modern => later,
+                        _ => refusal,
+                    }
+                })?
+            }
         };
-        _ = upstream.greeting.set(greeting?);
+        _ = upstream.greeting.set(greeting);
+        if upstream.is_modern() && !is_modern {
+            upstream.subscribe(hello);
+        }
         Ok(upstream)
+    }
+
+    fn open(account: &Arc<Account>, others: mpsc::Sender<Object>) -> Result<Arc<Self>, Object> {
+        let inbox = Arc::new(Inbox { flights: Mutex::default(), others, ended: OnceLock::new() });
+        let transport = Transport::open(account, inbox.clone())
+            .map_err(|cause| failure(&format!("cannot be used: {cause}")))?;
+        let timeout = Duration::from_secs(account.settings.timeout_seconds.into());
+        let (next_id, greeting, listener) = Default::default();
+        Ok(Arc::new(Self { transport, inbox, timeout, next_id, greeting, listener }))
+    }
+
+    async fn greet(self: &Arc<Self>, hello: &Hello, is_modern: bool) -> Reply {
+        if is_modern { self.discover(hello).await } else { self.initialize(hello).await }
+    }
+
+    /// An older client expects to hear of changed lists without asking.
+    fn subscribe(&self, hello: &Hello) {
+        let (method, id) = ("subscriptions/listen", self.next_id.fetch_add(1, Ordering::Relaxed));
+        let lists = object! {"toolsListChanged" => true, "promptsListChanged" => true, "resourcesListChanged" => true};
+        let params = object! {"notifications" => lists, "_meta" => hello.meta()};
+        if let Some(stream) = self.transport.send(
+            &request(id, method, &params),
+            None,
+            headers::of_request(method, &params),
+        ) {
+            _ = self.listener.set(stream);
+        }
     }
 
     async fn discover(self: &Arc<Self>, hello: &Hello) -> Reply {
@@ -145,7 +177,13 @@ impl Upstream {
         self.inbox.flights.lock().insert(id, (sender, may_ask));
         let _stream = match self.inbox.ended.get() {
             Some(fault) => {
-                self.inbox.end(id, Event::Unsent(fault.clone()));
+                self.inbox.end(
+                    id,
+                    Event::Unsent(Unsent {
+                        fault: fault.clone(),
+                        retry_after: Some(Duration::ZERO),
+                    }),
+                );
                 None
             }
             None => self.transport.send(&request(id, method, params), Some(id), mirrored),
@@ -158,29 +196,36 @@ impl Upstream {
         self.transport.send(message, None, Vec::new()).map(AbortOnDropHandle::detach);
     }
 
-    /// Every tool, from all pages.
+    /// Every tool that it lists properly, from all pages up to the first that fails or repeats.
     pub(crate) async fn tools(self: &Arc<Self>, hello: &Hello) -> Result<Vec<Object>, Object> {
         let (mut tools, mut params) =
             (Vec::new(), object! {"_meta" => self.is_modern().then(|| hello.meta())});
-        for _ in 0..TOOL_PAGES_MAX {
-            let page = self.start("tools/list", &params, false, Vec::new()).answer().await?;
-            tools.extend(
-                page.get::<Vec<Object>>("tools")
-                    .ok_or_else(|| failure("sent a malformed list of tools"))?,
-            );
-            params = params.with("cursor", &page.raw("nextCursor"));
-            if params.text("cursor").is_empty() {
-                return Ok(tools);
+        let (mut names, mut cursors) =
+            (HashSet::from([String::new()]), HashSet::from([String::new()]));
+        for number in 0..TOOL_PAGES_MAX {
+            let mut flight = self.start("tools/list", &params, false, Vec::new());
+            flight.timeout = flight.timeout.min(DISCOVERY);
+            let page = match flight.answer().await {
+                Err(refusal) if number == 0 => return Err(refusal),
+                page => page.unwrap_or_default(),
+            };
+            let listed: Vec<Box<RawValue>> = page.get("tools").unwrap_or_default();
+            let definitions =
+                listed.iter().filter_map(|tool| serde_json::from_str::<Object>(tool.get()).ok());
+            tools.extend(definitions.filter(|tool| names.insert(tool.text("name"))));
+            if !cursors.insert(page.text("nextCursor")) {
+                break;
             }
+            params = params.with("cursor", &page.raw("nextCursor"));
         }
-        Err(failure("has a list of tools that does not end"))
+        Ok(tools)
     }
 }
 
 impl Drop for Upstream {
     fn drop(&mut self) {
         if let Transport::Http(http) = &self.transport {
-            http.end_session();
+            http.clone().end_session();
         }
     }
 }
@@ -199,26 +244,9 @@ impl Hello {
 }
 
 impl Flight {
-    /// Never [`Event::Junk`].
     pub(crate) async fn next(&mut self) -> Event {
-        let (mut wait, mut fault) = (self.timeout, "did not answer in time (`timeout_seconds`)");
-        let mut start = tokio::time::Instant::now();
-        loop {
-            match tokio::time::timeout(wait.saturating_sub(start.elapsed()), self.events.recv())
-                .await
-            {
-                Ok(Some(Event::Junk)) if wait > AFTER_JUNK => {
-                    (start, wait, fault) = (
-                        tokio::time::Instant::now(),
-                        AFTER_JUNK,
-                        "printed something that is not an MCP message",
-                    );
-                }
-                Ok(Some(Event::Junk)) => {}
-                Ok(Some(event)) => return event,
-                Ok(None) | Err(_) => return Event::Failed(fault.into()),
-            }
-        }
+        let event = tokio::time::timeout(self.timeout, self.events.recv()).await.ok().flatten();
+        event.unwrap_or_else(|| Event::Failed("did not answer in time (`timeout_seconds`)".into()))
     }
 
     /// For a request of the proxy's own, whose notifications nobody waits for.
@@ -226,7 +254,9 @@ impl Flight {
         loop {
             match self.next().await {
                 Event::Answered(reply) => return reply,
-                Event::Failed(fault) | Event::Unsent(fault) => return Err(failure(&fault)),
+                Event::Failed(fault) | Event::Unsent(Unsent { fault, .. }) => {
+                    return Err(failure(&fault));
+                }
                 _ => {}
             }
         }

@@ -12,6 +12,8 @@ use oncegate::{Digest, Role};
 use oncegate_api::Problem;
 use oncegate_mcp::hosted::{self, Client, Key, Memory, Reservation, SESSION_HEADER};
 
+use serde_json::json;
+
 use crate::App;
 use crate::identity::Credential;
 use crate::memory::Reserved;
@@ -37,20 +39,75 @@ impl Memory for MessageMemory {
 }
 
 pub(crate) fn mount(routes: &mut Routes<'_>) {
-    routes.add(Method::POST, "/mcp/{id}", post);
-    routes.add(Method::GET, "/mcp/{id}", async |request: Incoming| {
-        let (credential, key) = admit(&request).await?;
-        Ok(events(&request, request.app.upstreams.notices(&key)?, credential))
+    routes.add(Method::POST, "/mcp/{id}", |request| protected(request, post));
+    routes.add(Method::GET, "/mcp/{id}", |request| {
+        protected(request, async |request: Incoming| {
+            let (credential, key) = admit(&request).await?;
+            Ok(events(&request, request.app.upstreams.notices(&key)?, credential))
+        })
     });
-    routes.add(Method::DELETE, "/mcp/{id}", async |request: Incoming| {
-        let (_, key) = admit(&request).await?;
-        request.app.upstreams.end(&key)?;
-        Ok(StatusCode::NO_CONTENT.into_response())
+    routes.add(Method::DELETE, "/mcp/{id}", |request| {
+        protected(request, async |request: Incoming| {
+            let (_, key) = admit(&request).await?;
+            request.app.upstreams.end(&key)?;
+            Ok(StatusCode::NO_CONTENT.into_response())
+        })
     });
+    routes.add(Method::GET, "/.well-known/oauth-protected-resource/mcp/{id}", async |request: Incoming| {
+let identity = &request.app.gate.settings().identity;
+let origin = protected_origin(&request).ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "no such server takes OAuth tokens"))?;
+let mut metadata = json!({"resource": resource(origin, &request), "authorization_servers": [identity.issuer], "bearer_methods_supported": ["header"]});
+if let (Some(members), false) = (metadata.as_object_mut(), identity.scopes.is_empty()) {
+members.insert("scopes_supported".into(), json!(identity.scopes));
+}
+crate::routes::json(StatusCode::OK, &metadata)
+});
+}
+
+/// Tells a client that is refused where to learn how to sign in (RFC 9728).
+async fn protected<F: Future<Output = Answer>>(
+    request: Incoming,
+    handle: impl FnOnce(Incoming) -> F,
+) -> Answer {
+    let challenge = protected_origin(&request).map(|origin| {
+        let metadata =
+            resource(&format!("{origin}/.well-known/oauth-protected-resource"), &request);
+        HeaderValue::try_from(format!("Bearer resource_metadata=\"{metadata}\""))
+    });
+    match (handle(request).await, challenge) {
+        (Err(problem), Some(Ok(challenge))) if problem.status() == StatusCode::UNAUTHORIZED => {
+            let mut response = crate::routes::problem_response(&problem);
+            response.headers_mut().insert(header::WWW_AUTHENTICATE, challenge);
+            Ok(response)
+        }
+        (answer, _) => answer,
+    }
+}
+
+/// Without a public URL, a client on this host may use the gate's name or its address.
+fn origins(app: &App) -> impl Iterator<Item = &String> {
+    [&app.site.origin]
+        .into_iter()
+        .chain(app.gate.settings().server.public_url.is_none().then_some(&app.url))
+}
+
+/// The origin that the client has used, if the request is for a server that takes OAuth tokens.
+fn protected_origin(request: &Incoming) -> Option<&String> {
+    let (app, host) =
+        (&request.app, format!("//{}", request.header(header::HOST).unwrap_or_default()));
+    let settings = app.gate.settings();
+    settings.identity.jwks_url.as_ref().and(settings.upstreams.get(&request.id))?;
+    origins(app).find(|origin| origin.ends_with(&host)).or(Some(&app.site.origin))
+}
+
+fn resource(origin: &str, request: &Incoming) -> String {
+    format!("{origin}/mcp/{}", request.head.uri.path().rsplit('/').next().unwrap_or_default())
 }
 
 async fn admit(request: &Incoming) -> Result<(Credential, Key), Problem> {
-    let (credential, gate) = (request.credential(&[Role::Agent]).await?, request.app.gate.clone());
+    let resources = Vec::from_iter(origins(&request.app).map(|origin| resource(origin, request)));
+    let (credential, gate) =
+        (request.credential_for(&[Role::Agent], &resources).await?, request.app.gate.clone());
     let shown = credential.clone();
     let place = request.app.place()?;
     crate::blocking(move || (shown.confirm(&gate), place).0).await?;

@@ -55,6 +55,7 @@ pub struct Server {
 /// What all requests share.
 struct App {
     gate: Gate,
+    scope: Scope,
     /// Where relative paths in the settings start.
     dir: PathBuf,
     site: Site,
@@ -95,11 +96,12 @@ impl Server {
         let site = site(public_url, scheme, address)?;
         let app = Arc::new(App {
             gate: gate.clone(),
+            scope,
             dir: dir.into(),
             fingerprint: oncegate::Digest::of(gate.brief_status()?.issuer),
             url: format!("{scheme}://{address}"),
             tls,
-            identities: identity::Identities::new(&settings.identity)?,
+            identities: identity::Identities::new(settings)?,
             connections: connections::Connections::new(&settings.server),
             admission: admission::Admission::new(&settings.server),
             metrics: metrics::Metrics::new(),
@@ -137,6 +139,9 @@ impl Server {
         tasks.extend(watch.map(|watch| watch.run(app.clone())));
         listen::run(tokio::net::TcpListener::from_std(listener)?, &app, router, stop).await;
         app.upstreams.close();
+        if app.scope == Scope::Everything {
+            mcp::stop_upstreams().await;
+        }
         Ok(())
     }
 }

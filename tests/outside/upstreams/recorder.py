@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import time
 
 NAMES = ["look", "pay", "ask_to_look", "ask_to_pay", "fail", "hang", "die", "babble", "undeclared"]
 
@@ -22,7 +23,10 @@ def call(request, line):
     if name == "die":
         sys.exit(3)
     elif name == "babble":
-        print("Traceback (most recent call last):", flush=True)
+        sys.stdout.buffer.write(b'working\n{"level": "info"}\n\xff\n[1]\n')
+        sys.stdout.flush()
+        time.sleep(4)
+        answer(request, line, isError=False)
     elif name.startswith("ask"):
         form = {"message": "Sure?", "requestedSchema": {"type": "object", "properties": {}}}
         send(id="question", method="elicitation/create", params=form)

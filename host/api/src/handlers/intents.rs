@@ -51,6 +51,7 @@ pub(crate) fn settle(context: &Context, id: &str, settlement: Settlement) -> Res
         (Outcome::Done, Some(result)) => {
             context.gate.settle_with_result(intent_id(id)?, result.0.get())
         }
+        (Outcome::Failed, _) if settlement.unsent => context.gate.settle_unsent(intent_id(id)?),
         (outcome, _) => context.gate.settle(intent_id(id)?, outcome),
     }
 }

@@ -3,7 +3,7 @@
 mod build;
 mod check;
 pub(crate) mod demo;
-mod draft;
+pub(crate) mod draft;
 mod inspect;
 mod new;
 mod pack;
@@ -43,7 +43,7 @@ pub(crate) fn run(options: &GlobalOptions, command: &AuthorCommand, out: Output)
         AuthorCommand::Check(check) => check::run(check, &options.author_settings()?, out),
         AuthorCommand::Test(test) => test::run(test, &options.author_settings()?, out),
         AuthorCommand::Serve(files) => serve::run(files, &options.author_settings()?, out),
-        AuthorCommand::Draft(draft) => draft::run(draft, &options.author_settings()?, out),
+        AuthorCommand::Draft(draft) => draft::run(options, draft, out),
         AuthorCommand::Inspect(inspect) => {
             inspect::run(options, inspect, &options.author_settings()?, out)
         }
@@ -56,4 +56,8 @@ pub(crate) fn run(options: &GlobalOptions, command: &AuthorCommand, out: Output)
         AuthorCommand::New(new) => new::run(new, out),
         AuthorCommand::Build(build) => build::run(build, out),
     }
+}
+
+pub(crate) fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
 }

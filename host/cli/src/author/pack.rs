@@ -10,6 +10,7 @@ use oci_client::{Client, Reference};
 use oncegate::{Checker, Digest, PolicySource, Publisher, Settings};
 use serde_json::json;
 
+use super::block_on;
 use crate::options::Files;
 use crate::output::{Output, Status, count};
 
@@ -196,8 +197,4 @@ impl Registry {
         };
         Ok((config.try_into()?, login))
     }
-}
-
-pub(super) fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
 }

@@ -203,7 +203,7 @@ pub(super) fn describe(intent: &Intent) -> Vec<String> {
         ("warning", joined(earlier.collect())),
         ("a grant", offer(intent)),
         ("under grant", text(&intent.grant_id)),
-        ("an edit of", text(&intent.replaces)),
+        ("in place of", text(&intent.replaces)),
         ("rejected by", rejected),
         ("groups", Some(intent.quorum.groups.join(" or ")).filter(|groups| !groups.is_empty())),
         ("approved by", (!approvers.is_empty()).then_some(approved)),

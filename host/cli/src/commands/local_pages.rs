@@ -25,7 +25,7 @@ struct Pages {
 }
 
 /// Returns the origin at which the pages are.
-pub(super) fn start(gate: &Gate, dir: &Path, runtime: &Handle) -> Result<String> {
+pub(crate) fn start(gate: &Gate, dir: &Path, runtime: &Handle) -> Result<String> {
     let Ok(lock) = File::options().append(true).create(true).open(dir.join(PAGES_FILE)) else {
         // A read-only directory cannot keep an address.
         let server = Server::bind(gate, dir, "127.0.0.1:0", Scope::Pages)?;

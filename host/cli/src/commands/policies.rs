@@ -36,6 +36,12 @@ pub(crate) enum PolicyCommand {
     Rollback,
     /// List the stored policies
     List,
+    /// Print a stored policy's configuration
+    Show {
+        /// Its version, or the start of it
+        #[arg(default_value = "active")]
+        version: String,
+    },
 }
 
 pub(crate) fn run(options: &GlobalOptions, command: &PolicyCommand, out: Output) -> Result<Status> {
@@ -78,6 +84,14 @@ pub(crate) fn run(options: &GlobalOptions, command: &PolicyCommand, out: Output)
         PolicyCommand::Rollback => {
             let swap = gate.send::<api::Rollback>("", Nothing {})?;
             out.show(&swap, || describe(&swap))
+        }
+        PolicyCommand::Show { version } => {
+            let version = gate.send::<api::GetPolicy>(version, Nothing {})?.policy_version;
+            let config = gate.send::<api::GetPolicyFiles>(&version.to_string(), Nothing {})?.config;
+            out.show_file(
+                &serde_json::json!({"policy_version": version, "config": config}),
+                &config,
+            )
         }
         PolicyCommand::List => {
             let policies = super::all_pages(|after| {

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use crate::links::real_path;
 use crate::output::note;
 
-const CODING_AGENT: &str = include_str!("../../../../policies/coding-agent/policy.toml");
+const CODING_AGENT: &str = include_str!("../../assets/coding-agent/policy.toml");
 const NOTICE: &str = "\n[approval]\ndesktop_notice = true\n";
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -29,18 +29,25 @@ impl Preset {
             !Path::new(&root).starts_with(&gate),
             "the project cannot be inside the gate's directory, which is closed to the agent"
         );
-        let literal = |c: char| if "[]{}*?".contains(c) { format!("[{c}]") } else { c.into() };
-        let gate = format!("{}/", String::from_iter(gate.chars().map(literal)));
-        let quoted = |text: &str| serde_json::Value::from(text).to_string();
-        let parts = CODING_AGENT
-            .split("\"/project\"")
-            .map(|part| part.replace("\"/gate/\"", &quoted(&gate)));
+        let gate = closed_folder(&gate);
+        let parts =
+            CODING_AGENT.split("\"/project\"").map(|part| part.replace("\"/gate/\"", &gate));
         Ok(Vec::from_iter(parts).join(&quoted(&root)))
     }
 }
 
+pub(crate) fn quoted(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
+}
+
+/// The entry of a `none_of` for this folder and all below it.
+pub(crate) fn closed_folder(folder: &str) -> String {
+    let literal = |c: char| if "[]{}*?".contains(c) { format!("[{c}]") } else { c.into() };
+    quoted(&format!("{}/", String::from_iter(folder.chars().map(literal))))
+}
+
 /// Leaves the policy where its user can change it, and turns the desktop notice on.
-pub(super) fn furnish(dir: &Path, policy: &str) -> Result<()> {
+pub(crate) fn furnish(dir: &Path, policy: &str) -> Result<()> {
     let (copy, settings) = (dir.join("policy.toml"), dir.join("oncegate.toml"));
     // Git and most search tools then leave the keys alone.
     for (file, text) in [(&copy, policy), (&dir.join(".gitignore"), "*\n")] {
@@ -56,6 +63,6 @@ pub(super) fn furnish(dir: &Path, policy: &str) -> Result<()> {
         "to change the policy, edit {} and run `oncegate policy push --activate` on it",
         copy.display()
     ));
-    note("next: `oncegate hook install claude`, or codex, gemini or copilot");
+
     Ok(())
 }

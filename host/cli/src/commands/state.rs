@@ -88,6 +88,7 @@ pub(crate) fn init(options: &GlobalOptions, init: &Init, out: Output) -> Result<
         Gate::builder().settings(settings).algorithm(init.algorithm).init(&options.dir, &source)?;
     if let Some(text) = preset {
         presets::furnish(&options.dir, &text)?;
+        note("next: `oncegate hook install claude`, or codex, gemini or copilot");
     }
     note(&gate.active_policy()?.warnings.to_string());
     let status = gate.status()?;

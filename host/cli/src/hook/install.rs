@@ -144,7 +144,7 @@ impl Place {
             (file.path.display(), if has_changed { file.to_text()? } else { file.text.clone() });
         let is_written = has_changed && !self.dry_run;
         if is_written {
-            file.write(&text).with_context(|| format!("cannot write {name}"))?;
+            crate::client_file::replace(&file.path, &text)?;
         }
         let diff = TextDiff::from_lines(&file.text, &text).unified_diff().to_string();
         out.show(&json!({"file": file.path, "changed": is_written, "diff": diff}), || {

@@ -1,6 +1,5 @@
 //! A client's settings. Only its hooks are read; all else is written back as it was.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -9,7 +8,7 @@ use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::client::Client;
-use crate::links::real_path;
+use crate::client_file;
 
 pub(super) struct SettingsFile {
     pub(super) path: PathBuf,
@@ -22,21 +21,9 @@ pub(super) struct SettingsFile {
 
 impl SettingsFile {
     pub(super) fn read(path: &Path) -> Result<Self> {
-        let text = if path.exists() {
-            oncegate::read_text(path, 16 << 20, "a client's settings")?
-        } else {
-            String::new()
-        };
-        let unreadable = || {
-            format!(
-                "{} is not the plain JSON, without comments, of a client's settings",
-                path.display()
-            )
-        };
+        let text = client_file::read(path)?;
+        let unreadable = || client_file::unreadable(path);
         let json = if text.trim().is_empty() { "{}" } else { &text };
-        oncegate_json::parse_in_order(json, 128)
-            .map_err(|cause| anyhow::anyhow!("{cause}"))
-            .with_context(unreadable)?;
         let members: IndexMap<String, Box<RawValue>> =
             serde_json::from_str(json).with_context(unreadable)?;
         let hooks = members.get("hooks").map_or("{}", |hooks| hooks.get());
@@ -96,20 +83,6 @@ impl SettingsFile {
             members.insert("hooks".into(), RawValue::from_string(hooks)?);
         }
         Ok(serde_json::to_string_pretty(&members)? + "\n")
-    }
-
-    /// At once or not at all, and behind the link if the file is one.
-    pub(super) fn write(&self, text: &str) -> Result<()> {
-        let path = PathBuf::from(real_path(&self.path)?);
-        let folder = path.parent().unwrap_or(Path::new("/"));
-        std::fs::create_dir_all(folder)?;
-        let mut new = tempfile::NamedTempFile::new_in(folder)?;
-        new.write_all(text.as_bytes())?;
-        if let Ok(old) = path.metadata() {
-            new.as_file().set_permissions(old.permissions())?;
-        }
-        new.persist(&path)?;
-        Ok(())
     }
 }
 

@@ -4,6 +4,7 @@ mod api_keys;
 mod brakes;
 mod grants;
 mod intents;
+mod logins;
 mod passkeys;
 mod people;
 mod policies;

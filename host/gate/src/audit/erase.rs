@@ -1,6 +1,5 @@
 //! Erasing personal data, which leaves the proof and the budgets as they are.
 
-use icu_normalizer::ComposingNormalizerBorrowed;
 use oncegate_core::{Debit, Decimal, Event, Identity, Intent, Record, State, Task, Time};
 use oncegate_ledger::{self as ledger, Counter, Rewrite, Shelf, Txn};
 
@@ -8,7 +7,7 @@ use super::{Entry, Source};
 use crate::base::{Error, Result};
 use crate::gate::{Gate, STEP};
 use crate::keys::secret::{EVERYONE, VALUE};
-use crate::model::checks::check_name;
+use crate::model::checks::{check_name, folded_name};
 
 /// Whose data to erase.
 #[derive(Clone, Debug)]
@@ -46,6 +45,7 @@ impl Gate {
             Erasure::Before(time) => Scope::Before(*time),
             Erasure::User(name) => {
                 check_name("user", name).map_err(Error::Invalid)?;
+                self.forget_logins(name)?;
                 let name = Name::new(name);
                 self.remove_credentials(&name)?;
                 self.erase_in_intents(&name)?;
@@ -202,11 +202,7 @@ impl Scope {
 
 impl Name {
     fn new(name: &str) -> Self {
-        Self(
-            ComposingNormalizerBorrowed::new_nfc()
-                .normalize(&name.trim().to_uppercase().to_lowercase())
-                .into(),
-        )
+        Self(folded_name(name))
     }
 
     /// An identity provider's user is `jwt:NAME` when they act themselves.

@@ -103,6 +103,8 @@ struct Replay<'r> {
     open: HashMap<Key, Open>,
     /// `None` once an erased record may have added to them.
     approvals: HashMap<Key, Option<Vec<Approval>>>,
+    /// Approved calls that are spent and not settled, which may turn out never to have been sent.
+    unsettled: HashMap<Key, (Open, Option<Vec<Approval>>)>,
     /// From this run's key for an owner to the gate's, which only a charge reveals.
     owners: HashMap<OwnerKey, OwnerKey>,
     has_unowned_charges: bool,
@@ -225,7 +227,8 @@ impl Replay<'_> {
         }
         let is_new = record.event == Event::Authorize
             && record.intent_id.is_some_and(|id| id.time() == record.ts);
-        let once = match self.open.remove(&id) {
+        let was_open = self.open.remove(&id);
+        let once = match was_open {
             _ if self.history.is_spent(record) => Err("its intent had already been spent"),
             None if !is_new => Err("its intent was never proposed, or had been closed"),
             // Across a swap that marks a field secret, one call has two hashes.
@@ -234,7 +237,9 @@ impl Replay<'_> {
             }
             _ => Ok(()),
         };
-        let is_approved = self.approvals.remove(&id).is_some();
+        let approvals = self.approvals.remove(&id);
+        let is_approved = approvals.is_some();
+        self.unsettled.extend(was_open.zip(approvals).map(|approved| (id, approved)));
         self.shown.remove(&id);
         self.history.spend(record, &record.charges, policy);
         self.history.tasks.set_marks(record, &marks);
@@ -405,6 +410,16 @@ impl Replay<'_> {
             {
                 return Err("it vouches for the result of a call that did not run".into());
             }
+            (Event::Settle, ..) => match (self.unsettled.remove(&id), record.replaced_by) {
+                (_, None) => {}
+                (Some((open, approvals)), carried) if record.outcome == Some(Outcome::Failed) => {
+                    self.open.insert(key(carried), open);
+                    self.approvals.insert(key(carried), approvals);
+                }
+                _ => {
+                    return Err("it keeps the approval of a call that ran, or that had none".into());
+                }
+            },
             (Event::Freeze, ..) => self.open.retain(|_, open| open.only_reads),
             (Event::Revoke, ..) => drop((self.open.remove(&id), self.approvals.remove(&id))),
             (Event::PasskeyAdd, ..) => self.signatures.enrol(record),

@@ -28,7 +28,13 @@ impl Gate {
     /// Records what came of a spent intent. The first outcome is final, and only
     /// [`Outcome::Failed`] returns the charge: leave an unknown outcome unsettled.
     pub fn settle(&self, id: IntentId, outcome: Outcome) -> Result<view::Intent> {
-        Ok(self.commit_outcome(id, outcome, None)?)
+        Ok(self.commit_outcome(id, (outcome, false), None)?)
+    }
+
+    /// Settles as [`Outcome::Failed`] a call on a target that surely never reached its tool. If people
+    /// approved it, their approval holds for the same call once more.
+    pub fn settle_unsent(&self, id: IntentId) -> Result<view::Intent> {
+        Ok(self.commit_outcome(id, (Outcome::Failed, true), None)?)
     }
 
     /// Settles as [`Outcome::Done`], with the tool's result as JSON text. That vouches, in the
@@ -56,7 +62,7 @@ impl Gate {
                     }
                 });
             let facts = Facts { keys: reading.keys, is_result: true };
-            match self.commit_outcome(id, Outcome::Done, Some((policy.version, facts))) {
+            match self.commit_outcome(id, (Outcome::Done, false), Some((policy.version, facts))) {
                 Err(ledger::Error::Stale(_)) => {}
                 Err(error) => return Err(error.into()),
                 Ok(mut settled) => {
@@ -70,7 +76,7 @@ impl Gate {
     fn commit_outcome(
         &self,
         id: IntentId,
-        outcome: Outcome,
+        outcome: (Outcome, bool),
         result: Option<(Digest, Facts)>,
     ) -> ledger::Result<view::Intent> {
         let (record, actor) = (self.own_record(Event::Settle), self.actor.clone());

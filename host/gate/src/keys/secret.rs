@@ -1,5 +1,6 @@
 //! The gate's own secret, under which it hashes what must not be guessed.
 
+use aws_lc_rs::aead::{AES_256_GCM, Aad, Nonce, RandomizedNonceKey};
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use hmac::{Hmac, KeyInit, Mac};
@@ -67,6 +68,27 @@ impl Secret {
             let hash: [u8; 32] = start.clone().chain_update(value).finalize().into_bytes().into();
             hash.first_chunk().copied().unwrap_or_default()
         }
+    }
+
+    /// Encrypts `text` so that it opens only under the same `id`.
+    pub(crate) fn seal(&self, id: &[u8], text: &str) -> Option<Vec<u8>> {
+        let mut bytes = text.as_bytes().to_vec();
+        let nonce = self.sealing_key()?.seal_in_place_append_tag(Aad::from(id), &mut bytes).ok()?;
+        Some([&nonce.as_ref()[..], &bytes].concat())
+    }
+
+    pub(crate) fn unseal(&self, id: &[u8], sealed: &[u8]) -> Option<String> {
+        let (nonce, rest) = sealed.split_first_chunk()?;
+        let mut bytes = Zeroizing::new(rest.to_vec());
+        let text = self
+            .sealing_key()?
+            .open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::from(id), &mut bytes)
+            .ok()?;
+        String::from_utf8(text.to_vec()).ok()
+    }
+
+    fn sealing_key(&self) -> Option<RandomizedNonceKey> {
+        RandomizedNonceKey::new(&AES_256_GCM, &self.hash("sealing key", "").0).ok()
     }
 
     pub(crate) fn checkpoint_seed(&self) -> Digest {

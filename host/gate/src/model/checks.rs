@@ -88,3 +88,10 @@ pub(crate) fn check_context(
     }
     context.keys().try_for_each(|name| check_name("name of a context entry", name))
 }
+
+/// One spelling for all the ways to write a person's name.
+pub(crate) fn folded_name(name: &str) -> String {
+    icu_normalizer::ComposingNormalizerBorrowed::new_nfc()
+        .normalize(&name.trim().to_uppercase().to_lowercase())
+        .into()
+}

@@ -10,7 +10,7 @@ use oncegate_core::arguments::DEPTH_MAX;
 use serde::Deserialize;
 
 pub use service::{
-    Identity, McpFeature, Server, Upstream, Webhook, WebhookEvent, WebhookFormat, Workload,
+    Identity, Login, McpFeature, Server, Upstream, Webhook, WebhookEvent, WebhookFormat, Workload,
 };
 
 use crate::base::files::read_text;

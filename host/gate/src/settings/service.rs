@@ -71,6 +71,16 @@ section! {
         groups_claim: String = "groups".into(),
         /// Claims that become attributes.
         attribute_claims: Vec<String> = Vec::new(),
+        /// The claims that may name an agent's client. The first that a token has counts.
+        client_claims: Vec<String> = ["client_id", "azp", "cid", "appid"].map(Into::into).into(),
+        /// More permissions for an agent whose token fits a key: `CLAIM=VALUE`, or `*` for any.
+        permissions: BTreeMap<String, Vec<String>> = BTreeMap::new(),
+        /// More roles for a token that fits a key.
+        roles: BTreeMap<String, Vec<Role>> = BTreeMap::new(),
+        /// The scopes that an MCP client is told to ask for.
+        scopes: Vec<String> = Vec::new(),
+        /// How far the provider's clock may be ahead.
+        clock_skew_seconds: u32 = 60,
         /// For mutual TLS, each SPIFFE trust domain's PEM bundle.
         trust_bundles: BTreeMap<String, PathBuf> = BTreeMap::new(),
         /// What each SPIFFE id may do.
@@ -143,10 +153,28 @@ section! {
         command: Vec<String> = Vec::new(),
         /// More environment for that program.
         env: BTreeMap<String, Sensitive> = BTreeMap::new(),
+        /// With `false`, the program gets only basics such as `PATH`, and `env`.
+        inherit_env: bool = true,
+        /// The folder in which it starts.
+        cwd: Option<PathBuf> = None,
         /// Or else a Streamable HTTP endpoint.
         url: Option<Sensitive> = None,
         /// The bearer token for that endpoint.
         token: Option<Sensitive> = None,
+        /// More headers for that endpoint.
+        headers: BTreeMap<String, Sensitive> = BTreeMap::new(),
+        /// Whose OAuth tokens it gets.
+        login: Login = Login::Shared,
+        /// The gate's id at the endpoint's authorization server. Without one, the gate registers.
+        client_id: Option<String> = None,
+        /// The secret that goes with that id.
+        client_secret: Option<Sensitive> = None,
+        /// The only authorization server that the endpoint may name.
+        issuer: Option<String> = None,
+        /// The scopes to ask for; by default those that the endpoint names.
+        scopes: Vec<String> = Vec::new(),
+        /// How long a call waits for a person, where the client cannot open links.
+        wait_seconds: u32 = 0,
         /// How long a request may go with no answer and no progress.
         timeout_seconds: u32 = 300,
         /// A tool's error proves that nothing happened, so its charge is returned.
@@ -175,4 +203,17 @@ pub enum McpFeature {
     Roots,
     /// The upstream's use of the client's model, during a tool that reads.
     Sampling,
+}
+
+/// Whose OAuth tokens an upstream gets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Login {
+    /// Those of whoever ran `oncegate mcp login`, for every user.
+    Shared,
+    /// Those of the call's own user.
+    EachUser,
+    /// The gate's own, from its `client_id` and `client_secret`.
+    ClientCredentials,
 }

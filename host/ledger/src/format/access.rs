@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::scalars::time;
 use super::{NothingAdded, Stored, v1};
+use crate::values::Sealed;
 use crate::{Error, Result};
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
@@ -80,6 +81,27 @@ impl Stored for Person {
             passkeys: fixed.passkeys.into_iter().map(passkey).collect(),
             sessions: fixed.sessions.into_iter().map(secret).collect(),
         })
+    }
+}
+
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct StoredSealed {
+    #[serde(with = "hex")]
+    sealed: Vec<u8>,
+}
+
+/// It needs format 2, since an older Oncegate would leave it out of an erasure.
+impl Stored for Sealed {
+    type Fixed = ();
+    type Added = StoredSealed;
+
+    fn split(&self) -> Result<((), StoredSealed)> {
+        Ok(((), StoredSealed { sealed: self.0.clone() }))
+    }
+
+    fn join((): (), stored: StoredSealed) -> Result<Self> {
+        Ok(Self(stored.sealed))
     }
 }
 

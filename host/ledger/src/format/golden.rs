@@ -275,7 +275,9 @@ fn grants_and_answers_keep_their_text() {
         &format!(r#"{{"request":{{"scope":{scope_text}}}}}"#),
         Format::Two,
     );
-    let answered = Request { context: Default::default(), waits_seconds: None,
+    let answered = Request {
+        context: Default::default(),
+        waits_seconds: None,
         filed_by: Some("app".into()),
         scope: None,
         extras: vec![Extras {

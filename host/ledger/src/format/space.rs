@@ -66,6 +66,8 @@ pub(crate) enum Space {
     Answered = b'R',
     /// A session's key to its live task.
     Session = b'N',
+    /// A hash of a user, and one of a server, to the sealed tokens for that server.
+    Login = b'O',
 }
 
 pub(crate) fn is_head(key: &[u8]) -> bool {

@@ -172,7 +172,7 @@ impl Txn<'_> {
         self.put(Space::GrantEnds, &[], &GrantEnds(ends))
     }
 
-    fn has_ended(&self, keys: &[Digest], began_with: u64) -> Result<bool> {
+    pub(super) fn has_ended(&self, keys: &[Digest], began_with: u64) -> Result<bool> {
         let GrantEnds(ends) = self.get(Space::GrantEnds, &[])?.unwrap_or_default();
         Ok(ends.iter().any(|(key, seq)| *seq > began_with && keys.contains(key)))
     }

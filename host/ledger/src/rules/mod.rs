@@ -16,6 +16,7 @@ mod erase;
 mod facts;
 mod grants;
 mod intents;
+mod logins;
 mod marks;
 mod outlook;
 mod policy;

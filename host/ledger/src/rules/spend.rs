@@ -2,12 +2,12 @@
 
 use oncegate_core::{
     Agreed, Ask, Assessment, Balances, Code, Debit, Decision, Digest, Intent, IntentId, Outcome,
-    Record, State, Task, Terms, assess,
+    Record, State, Task, Terms, Time, assess,
 };
 
 use super::attempts::Executor;
 use super::budget::over_budget;
-use super::{Facts, Ruling, Vouched, read_only};
+use super::{Facts, Ruling, Vouched, Whose, read_only};
 
 use crate::{Error, Result, Txn};
 
@@ -128,11 +128,12 @@ impl Txn<'_> {
 
     /// Records the first outcome, and returns the charge if the call failed. `executor` is `None`
     /// for an operator, who may settle any intent. The first `done` adds the `result`'s facts to the
-    /// task, if the policy that found them is still the active one.
+    /// task, if the policy that found them is still the active one. With `keeps_approval`, a call that
+    /// failed was never sent, and may be made once more on the same approvals.
     pub fn settle(
         &mut self,
         id: IntentId,
-        outcome: Outcome,
+        (outcome, keeps_approval): (Outcome, bool),
         executor: Option<&str>,
         result: Option<&(Digest, Facts)>,
         mut record: Record,
@@ -173,6 +174,9 @@ impl Txn<'_> {
                 return self.decline(record, Error::Conflict(message));
             }
         }
+        if keeps_approval && outcome == Outcome::Failed {
+            record.replaced_by = self.carry_approval(&intent, record.ts)?;
+        }
         let mut vouched = None;
         if let (Some((_, facts)), Some(id), Outcome::Done) = (result, intent.task_id(), outcome)
             && let Some(mut task) = self.task(id)?.filter(Task::is_live)
@@ -182,6 +186,36 @@ impl Txn<'_> {
         self.save(&mut intent)?;
         self.append(record)?;
         Ok((intent, vouched))
+    }
+
+    /// Makes a new intent with the approvals of `unsent`, which have no more time than they had.
+    /// INVARIANT: `unsent` itself stays spent, and the caller adds a record next.
+    fn carry_approval(&mut self, unsent: &Intent, now: Time) -> Result<Option<IntentId>> {
+        let caller = &unsent.caller;
+        let callers = [
+            Whose::All,
+            Whose::User(&caller.user),
+            Whose::Agent(&caller.agent),
+            Whose::Both(caller),
+        ];
+        let approvers = unsent.approvals.iter().map(|approval| Whose::Approver(&approval.name));
+        let keys = Vec::from_iter(callers.into_iter().chain(approvers).map(|whose| whose.key()));
+        // A brake passed it by while it was spent. Only format 2 remembers whom a revocation was for.
+        let is_braked = !self.has_format_2()
+            || self.is_frozen_out(unsent)
+            || self.has_ended(&keys, unsent.stored_with.unwrap_or_default())?;
+        if is_braked
+            || unsent.ask.is_none()
+            || !unsent.meets(&unsent.quorum)
+            || now >= unsent.deadline
+        {
+            return Ok(None);
+        }
+        let id = IntentId::new(now, rand::random());
+        let mut carried =
+            Intent { id, stored_with: None, state: State::Approved, ..unsent.clone() };
+        (carried.request.replaces, carried.request.scope) = (Some(unsent.id), None);
+        self.save(&mut carried).map(|()| Some(id))
     }
 
     /// INVARIANT: the state, the charges, the marks, a grant's count and `record`, which the caller

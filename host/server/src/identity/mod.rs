@@ -7,9 +7,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use axum::http::{StatusCode, header};
-use oncegate::{
-    API_KEY_PREFIX, Actor, Digest, Error, Gate, Identity, Role, Time, check_identity, settings,
-};
+use oncegate::{API_KEY_PREFIX, Actor, Digest, Error, Gate, Identity, Role, Time, check_identity};
 use oncegate_api::{Context, Problem};
 use parking_lot::RwLock;
 use tokio::sync::OwnedSemaphorePermit;
@@ -46,7 +44,8 @@ enum Proof {
 }
 
 impl Identities {
-    pub(crate) fn new(settings: &settings::Identity) -> oncegate::Result<Self> {
+    pub(crate) fn new(all: &oncegate::Settings) -> oncegate::Result<Self> {
+        let settings = &all.identity;
         let mut workloads = BTreeMap::new();
         for (id, workload) in &settings.workloads {
             let mut identity = Identity::new(id, workload.roles.clone());
@@ -67,13 +66,26 @@ impl Identities {
             }
             workloads.insert(id.clone(), Arc::new(identity));
         }
-        Ok(Self { provider: jwt::Provider::new(settings)?, workloads, known_keys: Arc::default() })
+        Ok(Self {
+            provider: jwt::Provider::new(settings, !all.upstreams.is_empty())?,
+            workloads,
+            known_keys: Arc::default(),
+        })
     }
 }
 
 impl Incoming {
     /// Lets in a caller who has one of `roles`. A bearer token wins over a certificate.
     pub(crate) async fn credential(&self, roles: &[Role]) -> Result<Credential, Problem> {
+        self.credential_for(roles, &[]).await
+    }
+
+    /// The same, at a hosted server that has these URLs.
+    pub(crate) async fn credential_for(
+        &self,
+        roles: &[Role],
+        resources: &[String],
+    ) -> Result<Credential, Problem> {
         let (identities, now) = (&self.app.identities, self.app.gate.now());
         let (identity, proof) = match (self.bearer()?, self.head.extensions.get::<Peer>()) {
             (Some(key), _) if key.starts_with(API_KEY_PREFIX) => {
@@ -81,7 +93,7 @@ impl Incoming {
             }
             (Some(token), _) => {
                 let provider = identities.provider.as_ref().ok_or(Error::CredentialLapsed)?;
-                let (identity, until) = provider.verify(token).await?;
+                let (identity, until) = provider.verify(token, resources).await?;
                 if now >= until {
                     return Err(Error::CredentialLapsed.into());
                 }

@@ -3,6 +3,7 @@
 
 mod actions;
 mod arguments;
+mod connect;
 mod inbox;
 mod render;
 mod request;
@@ -65,6 +66,7 @@ pub(crate) fn mount(routes: &mut Routes<'_>) {
             .map_or_else(|| render::page(StatusCode::OK, "enrol.html", &json!({})), Ok)
     });
     actions::mount(routes);
+    connect::mount(routes);
 }
 
 pub(crate) fn not_found() -> Answer {

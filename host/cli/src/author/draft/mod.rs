@@ -6,6 +6,7 @@ mod quote;
 mod render;
 mod schema;
 mod shape;
+pub(crate) mod sharing;
 mod vouching;
 
 use std::collections::BTreeSet;
@@ -13,12 +14,15 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use oncegate::{Checker, PolicySource, Settings, read_text};
+use oncegate::{Checker, PolicySource, read_text};
+use oncegate_api::{self as api, wire::Nothing};
 use oncegate_json::Value;
+use oncegate_mcp::oauth::Account;
 use serde_json::json;
 
-use crate::options::McpServer;
-use crate::output::{Output, Status};
+pub(crate) use self::render::HEADER;
+use crate::options::{GlobalOptions, McpServer, account};
+use crate::output::{Output, Status, note};
 
 const FILE_DEPTH_MAX: usize = 200;
 /// Where MCP, OpenAI and Anthropic keep a tool's schema.
@@ -32,6 +36,9 @@ pub(crate) struct Draft {
     /// Let each tool that its server marks with readOnlyHint pass without a person
     #[arg(long)]
     trust_annotations: bool,
+    /// Only the tools that the gate's active policy lacks, to be added to its end
+    #[arg(long)]
+    missing: bool,
     #[command(flatten)]
     server: McpServer,
 }
@@ -44,31 +51,78 @@ struct Definition<'d> {
     whole: &'d Value<'d>,
 }
 
-pub(super) fn run(draft: &Draft, settings: &Settings, out: Output) -> Result<Status> {
-    let draft_from = |text: &str| draft_from(text, draft.trust_annotations);
-    let policy = match &draft.tools {
+pub(super) fn run(options: &GlobalOptions, draft: &Draft, out: Output) -> Result<Status> {
+    let settings = &options.author_settings()?;
+    let name = draft.server.upstream.as_deref();
+    let active = match draft.missing {
+        true => Some(options.connect()?.send::<api::GetPolicy>("active", Nothing {})?),
+        false => None,
+    };
+    let is_wanted =
+        |tool: &str| active.as_ref().is_none_or(|policy| !sharing::declares(policy, name, tool));
+    let draft_from = |text: &str| draft_from(text, draft.trust_annotations, is_wanted);
+    let tools = match &draft.tools {
         Some(file) => {
             draft_from(&read_text(file, settings.limits.config_bytes, "`limits.config_bytes`")?)
                 .with_context(|| file.display().to_string())?
         }
-        None => draft_from(&super::pack::block_on(async {
-            Ok(oncegate_mcp::list_tools(&draft.server.settings(settings)?).await?)
-        })?)?,
+        None => {
+            let upstream = draft.server.settings(settings)?;
+            let gate = name.filter(|_| upstream.url.is_some()).and_then(|_| options.open().ok());
+            draft_from(&list_tools(Account::new(
+                name.unwrap_or_default(),
+                upstream,
+                gate.as_ref(),
+                &account(),
+            ))?)?
+        }
     };
+    if let Some(active) = &active {
+        if tools.is_empty() {
+            note("the active policy lacks none of these tools");
+        }
+        let tools = match name {
+            Some(name) => {
+                sharing::tie_to_server(&tools, name, |tool| active.tools.contains_key(tool))?
+            }
+            None => tools,
+        };
+        return out.show(&json!({"policy": tools}), || tools.lines().map(Into::into).collect());
+    }
+    let policy = format!("{HEADER}{tools}");
     let loaded = Checker::new(settings)?.load(&PolicySource::new(&policy).named("the draft"))?;
     let result = json!({"policy": policy, "policy_version": loaded.version});
     out.show(&result, || policy.lines().map(Into::into).collect())
 }
 
-fn draft_from(text: &str, trusts_annotations: bool) -> Result<String> {
+/// The server's answer to `tools/list`. It leaves no process behind.
+pub(crate) fn list_tools(server: Account) -> Result<String> {
+    super::block_on(async {
+        let stop = crate::commands::serve::stop_signal()?;
+        let tools = tokio::select! {
+            tools = oncegate_mcp::list_tools(server) => tools.map_err(Into::into),
+            () = stop => Err(anyhow::anyhow!("interrupted")),
+        };
+        oncegate_mcp::stop_upstreams().await;
+        tools
+    })
+}
+
+pub(crate) fn draft_from(
+    text: &str,
+    trusts_annotations: bool,
+    is_wanted: impl Fn(&str) -> bool,
+) -> Result<String> {
     let document = oncegate_json::parse(text, FILE_DEPTH_MAX).context("this is not strict JSON")?;
-    let (mut names, mut policy) = (BTreeSet::new(), render::HEADER.to_owned());
+    let (mut names, mut policy) = (BTreeSet::new(), String::new());
     for (index, entry) in entries(&document)?.iter().enumerate() {
         let place = || format!("tool {} of the list", index + 1);
         match definition(entry).with_context(place)? {
             Ok(tool) => {
                 ensure!(names.insert(tool.name), "two tools are named `{}`", tool.name);
-                render::tool(&tool, trusts_annotations, &mut policy);
+                if is_wanted(tool.name) {
+                    render::tool(&tool, trusts_annotations, &mut policy);
+                }
             }
             Err(kind) => render::hosted_tool(kind, &mut policy),
         }

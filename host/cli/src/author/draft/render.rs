@@ -10,7 +10,7 @@ use super::quote::quoted;
 use super::shape::{Kind, Member, Shape};
 use super::{Definition, hints, schema, vouching};
 
-pub(super) const HEADER: &str = "\
+pub(crate) const HEADER: &str = "\
 # A draft, to be read and tightened. Names and annotations are only hints, so a tool that may
 # change or send anything needs a person. A property that is not listed here is refused.
 ";

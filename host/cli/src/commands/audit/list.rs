@@ -175,7 +175,7 @@ fn describe(record: &Record) -> String {
         personal.acting_on_behalf_of.as_ref().map(|user| format!("for {user}")),
         record.intent_id.map(|id| format!("intent {id}")),
         record.grant_id.map(|id| format!("grant {id}")),
-        record.replaces.map(|id| format!("an edit of {id}")),
+        record.replaces.map(|id| format!("in place of {id}")),
         record.replaced_by.map(|id| format!("replaced by {id}")),
         record.task_id.filter(|_| record.tool.is_none()).map(|id| format!("task {id}")),
         record

@@ -1,6 +1,6 @@
 //! `serve`, and what it shows on its first run.
 
-pub(super) mod log;
+pub(crate) mod log;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -115,7 +115,7 @@ fn first_invitation(gate: &Gate, origin: &str) -> Result<Option<String>> {
     Ok(invitation.map(|invitation| format!("{origin}/enrol#{}", invitation.code)))
 }
 
-pub(super) fn stop_signal() -> io::Result<impl Future<Output = ()> + use<>> {
+pub(crate) fn stop_signal() -> io::Result<impl Future<Output = ()> + use<>> {
     let (mut interrupt, mut terminate) =
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     Ok(async move {

@@ -5,14 +5,15 @@ use clap::Args;
 use oncegate::settings::McpFeature;
 use oncegate::{Caller, Identity, Role, TaskId};
 use oncegate_api::{self as api, Connection};
+use oncegate_mcp::oauth::Account;
 
-use super::serve::{log, stop_signal};
 use crate::address_space;
+use crate::commands::serve::{log, stop_signal};
 use crate::options::{GlobalOptions, McpServer, UserContext, account};
 use crate::output::Status;
 
 #[derive(Args)]
-pub(crate) struct Mcp {
+pub(super) struct Proxy {
     /// The person on whose behalf the agent acts; by default this account's name
     #[arg(long)]
     user: Option<String>,
@@ -33,15 +34,19 @@ pub(crate) struct Mcp {
     /// The server's name for approvers, such as staging; an approval is good only there
     #[arg(long, value_name = "NAME")]
     target: Option<String>,
+    /// Hold a call for this long while it waits for a person, if the client cannot open links
+    #[arg(long, value_name = "SECONDS")]
+    wait: Option<u32>,
     #[command(flatten)]
     server: McpServer,
 }
 
-pub(crate) fn run(options: &GlobalOptions, proxy: &Mcp) -> Result<Status> {
+pub(super) fn run(options: &GlobalOptions, proxy: &Proxy) -> Result<Status> {
     let settings = options.settings()?;
     let _log = log::start(&settings.server.log_level)?;
     let mut upstream = proxy.server.settings(&settings)?;
     upstream.pass.extend(&proxy.pass);
+    upstream.wait_seconds = proxy.wait.unwrap_or(upstream.wait_seconds);
     upstream.withhold_changed_tools |= proxy.withhold_changed_tools;
     let mut caller = Caller::new(
         proxy.user.clone().unwrap_or_else(account),
@@ -56,7 +61,8 @@ pub(crate) fn run(options: &GlobalOptions, proxy: &Mcp) -> Result<Status> {
         Some(_) => options.connect()?,
         None => {
             let gate = options.open()?;
-            let origin = super::local_pages::start(&gate, &options.dir, runtime.handle())?;
+            let origin =
+                crate::commands::local_pages::start(&gate, &options.dir, runtime.handle())?;
             tracing::info!(
                 event = "listening",
                 pages = origin,
@@ -77,10 +83,13 @@ pub(crate) fn run(options: &GlobalOptions, proxy: &Mcp) -> Result<Status> {
     if caller.permissions.is_empty() {
         caller.permissions.push("*:*".into());
     }
-    let caller = (caller, proxy.task.map(|id| id.to_string()));
+
     let named = proxy.target.clone().or_else(|| proxy.server.upstream.clone());
     let target = named.unwrap_or_else(|| oncegate_mcp::default_target(&gate, &upstream));
     tracing::info!(event = "proxying", server = target);
+    let name = proxy.server.upstream.as_deref().unwrap_or_default();
+    let upstream = Account::new(name, upstream, gate.gate(), &caller.user);
+    let caller = (caller, proxy.task.map(|id| id.to_string()));
     let served = runtime.block_on(async {
         let stop = stop_signal()?;
         tokio::select! {
@@ -88,6 +97,7 @@ pub(crate) fn run(options: &GlobalOptions, proxy: &Mcp) -> Result<Status> {
             () = stop => Ok(()),
         }
     });
+    runtime.block_on(oncegate_mcp::stop_upstreams());
     // A thread may still be waiting for standard input.
     runtime.shutdown_timeout(std::time::Duration::from_millis(200));
     Ok(served.map(|()| Status::Success)?)

@@ -1,0 +1,245 @@
+//! Adds servers to a gate's settings and policy, after a person has seen the change.
+
+use std::collections::BTreeSet;
+use std::io::IsTerminal;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use oncegate::audit::Source;
+use oncegate::settings::Upstream;
+use oncegate::{Checker, Digest, Error, Gate, PolicySource};
+use oncegate_mcp::oauth::Account;
+use oncegate_mcp::qualified_name;
+use similar::TextDiff;
+use toml::{Table, Value};
+
+use super::presets::Preset;
+use crate::author::block_on;
+use crate::author::draft::{self, sharing};
+use crate::client_file;
+use crate::commands::presets::furnish;
+use crate::options::{GlobalOptions, account};
+use crate::output::note;
+
+/// The policy of a gate that had to exist before its first server would list any tools.
+const NO_TOOLS: &str = "[tools]\n";
+
+#[derive(Args)]
+pub(super) struct Choices {
+    /// Let each drafted tool that its server marks with readOnlyHint pass without a person
+    #[arg(long)]
+    trust_annotations: bool,
+    /// Do not ask before the policy is changed
+    #[arg(long)]
+    yes: bool,
+}
+
+pub(super) struct NewServer {
+    pub(super) name: String,
+    /// Its `[upstreams.NAME]`.
+    pub(super) settings: Table,
+    /// More of that, for listing its tools. It is not kept.
+    pub(super) for_now: Table,
+    pub(super) preset: Preset,
+}
+
+pub(super) struct SetUp<'s> {
+    options: &'s GlobalOptions,
+    choices: &'s Choices,
+    gate: Option<Gate>,
+    /// The active policy's text, and what it is to become.
+    before: String,
+    after: String,
+    upstreams: Table,
+}
+
+impl<'s> SetUp<'s> {
+    pub(super) fn begin(options: &'s GlobalOptions, choices: &'s Choices) -> Result<Self> {
+        let gate = match options.open() {
+            Err(Error::NoGate(_)) => None,
+            opened => Some(opened?),
+        };
+        let (settings, mut before) = (options.settings()?, String::new());
+        ensure!(
+            settings.server.watch_policy.is_none() && settings.policy.publishers.is_empty(),
+            "this gate takes its policy from a watched file or from signed packs; add the server to that, with `oncegate policy draft --missing`"
+        );
+        if let Some(gate) = &gate {
+            let source = gate.policy_source(gate.status()?.policy_version)?;
+            ensure!(
+                source.custom_module().is_none(),
+                "the active policy does not run this release's built-in module; if it runs an older one, run `oncegate policy upgrade` first"
+            );
+            before = source.config().into();
+        }
+        Ok(Self { options, choices, gate, after: before.clone(), before, upstreams: Table::new() })
+    }
+
+    pub(super) fn add(&mut self, server: NewServer) -> Result<()> {
+        let name = &server.name;
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
+        ensure!(
+            (1..=64).contains(&name.len()) && name.chars().all(is_plain) && !name.contains("__"),
+            "a server's name has up to 64 letters, digits, hyphens and single underscores"
+        );
+        let kept = self.settings_text()?.parse::<Table>()?.remove("upstreams");
+        let kept = kept
+            .as_ref()
+            .and_then(|all| all.get(name))
+            .or(self.upstreams.get(name))
+            .and_then(Value::as_table)
+            .cloned();
+        // Approvals and logins go by the name, so it must not come to mean another server.
+        let is_same =
+            |kept: &Table| server.settings.iter().all(|(key, value)| kept.get(key) == Some(value));
+        ensure!(
+            kept.as_ref().is_none_or(is_same),
+            "the gate has another server named `{name}`; choose a new name, or edit [upstreams.{name}] in {}",
+            self.settings_path().display()
+        );
+
+        let mut settings = server.for_now;
+        settings.extend(kept.clone().unwrap_or_else(|| server.settings.clone()));
+        let upstream: Upstream = settings.try_into()?;
+        let listed = self.list_tools(name, &upstream)?;
+
+        let (taken, own) = declared(&self.after, name)?;
+        let cwd = upstream.cwd.clone().unwrap_or_default();
+        let preset = if own.is_empty() {
+            server.preset.fill(name, (&upstream.command, &cwd), &self.options.dir)?
+        } else {
+            String::new()
+        };
+        let in_preset = declared(&preset, name)?.0;
+        let is_wanted = |tool: &str| {
+            !in_preset.contains(tool)
+                && !own.contains(&qualified_name(name, tool))
+                && !own.contains(tool)
+        };
+        let drafted = draft::draft_from(&listed, self.choices.trust_annotations, is_wanted)?;
+        let tools = if drafted.is_empty() {
+            preset
+        } else {
+            format!("{preset}\n{}{drafted}", draft::HEADER)
+        };
+        if !tools.is_empty() {
+            let tools = sharing::tie_to_server(&tools, name, |tool| taken.contains(tool))?;
+            let after = format!(
+                "{}\n\n# The MCP server `{name}`.\n{}",
+                self.after.trim_end(),
+                tools.trim_start()
+            );
+            let after = sharing::join_marks(after.trim_start().into());
+            Checker::new(&self.options.author_settings()?)?
+                .load(&PolicySource::new(&after).named("the new policy"))?;
+            self.after = after;
+        }
+        if kept.is_none() {
+            self.upstreams.insert(name.clone(), server.settings.into());
+        }
+        Ok(())
+    }
+
+    /// Returns the active policy's version and text.
+    pub(super) fn finish(mut self) -> Result<(Digest, String)> {
+        if self.after != self.before {
+            self.review()?;
+        }
+        let (after, copy) = (self.after.clone(), self.options.dir.join("policy.toml"));
+        let gate = self.gate_with(&after)?;
+        let active = gate.status()?.policy_version;
+        let current = gate.policy_source(active)?;
+        ensure!(
+            [&*self.before, &after, NO_TOOLS].contains(&current.config()),
+            "the active policy has changed meanwhile; run this again"
+        );
+        let policy = gate.push_policy(&PolicySource::new(&after).named("policy.toml"))?;
+        note(&policy.warnings.to_string());
+        if !self.upstreams.is_empty() {
+            let added = Table::from_iter([("upstreams".into(), self.upstreams.clone().into())]);
+            let text = format!("{}\n{added}", self.settings_text()?);
+            text.parse::<Table>()
+                .context("the settings write `upstreams` in a way that takes no more tables")?;
+            client_file::replace(&self.settings_path(), &text)?;
+        }
+        if active != policy.version {
+            gate.replace_policy(active, policy.version)?;
+        }
+        match std::fs::read_to_string(&copy) {
+            Ok(text) if text != self.before && text != after => note(&format!(
+                "{} differs from the active policy, so it is left as it is; `oncegate policy show` prints the new one",
+                copy.display()
+            )),
+            _ => {
+                client_file::replace(&copy, &after)?;
+                furnish(&self.options.dir, &after)?;
+            }
+        }
+        Ok((policy.version, after))
+    }
+
+    fn review(&self) -> Result<()> {
+        match self.before.is_empty() {
+            true => note(&self.after),
+            false => {
+                note(&TextDiff::from_lines(&self.before, &self.after).unified_diff().to_string())
+            }
+        }
+        if !self.choices.yes && std::io::stdin().is_terminal() {
+            note("Make this the gate's policy? You can edit it afterwards. [y/N]");
+            let answer = std::io::stdin().lines().next().transpose()?.unwrap_or_default();
+            ensure!(
+                ["y", "yes"].contains(&&*answer.trim().to_lowercase()),
+                "the policy was left as it is"
+            );
+        }
+        Ok(())
+    }
+
+    fn list_tools(&mut self, name: &str, upstream: &Upstream) -> Result<String> {
+        let account = |gate: Option<&Gate>| Account::new(name, upstream.clone(), gate, &account());
+        if block_on(async { Ok(account(self.gate.as_ref()).needs_sign_in().await) })? {
+            block_on(super::login::sign_in(&account(Some(&self.gate_with(NO_TOOLS)?)), None))?;
+        }
+        draft::list_tools(account(self.gate.as_ref()))
+    }
+
+    /// The gate, which is made with `policy` if there is none.
+    fn gate_with(&mut self, policy: &str) -> Result<Gate> {
+        if self.gate.is_none() {
+            Gate::builder()
+                .settings(self.options.settings()?)
+                .init(&self.options.dir, &PolicySource::new(policy).named("policy.toml"))?;
+            note(&format!("made a gate in {}", self.options.dir.display()));
+        }
+        Ok(self.gate.insert(self.options.open()?).clone())
+    }
+
+    fn settings_path(&self) -> PathBuf {
+        self.options.dir.join("oncegate.toml")
+    }
+
+    fn settings_text(&self) -> Result<String> {
+        let path = self.settings_path();
+        Ok(if path.exists() {
+            oncegate::read_text(&path, 1 << 20, "settings")?
+        } else {
+            String::new()
+        })
+    }
+}
+
+/// The names of all of a policy's tools, and of those that list `server` among their targets.
+fn declared(policy: &str, server: &str) -> Result<(BTreeSet<String>, BTreeSet<String>)> {
+    let Some(Value::Table(tools)) = policy.parse::<Table>()?.remove("tools") else {
+        return Ok(Default::default());
+    };
+    let is_own = |tool: &Value| {
+        tool.get("targets")
+            .and_then(Value::as_array)
+            .is_some_and(|targets| targets.contains(&server.into()))
+    };
+    let own = tools.iter().filter(|(_, tool)| is_own(tool)).map(|(name, _)| name.clone());
+    Ok((tools.keys().cloned().collect(), own.collect()))
+}
