@@ -33,7 +33,11 @@ def test_a_server_compiles_a_new_module_before_it_becomes_active(gate, tmp_path)
     gate.serve(ONCEGATE_CACHE_DIR=str(cache))
 
     def compiled():
-        return [file for file in cache.rglob("*") if file.is_file() and file.stat().st_size > 9999]
+        return [
+            file
+            for file in cache.glob("compiled/*")
+            if file.is_file() and file.stat().st_size > 9999
+        ]
 
     before = len(compiled())
     module = ROOT / "tests/frozen/1/module.wasm"

@@ -178,3 +178,16 @@ fn an_accounts_gates_share_compiled_modules_unless_others_could_write_there() {
     init("c");
     assert_eq!(compiled("c/cache"), 1);
 }
+
+#[test]
+fn a_damaged_cache_is_made_again() {
+    let shell = Shell::new();
+    let run =
+        |command: &str| shell.script(&format!("ONCEGATE_CACHE_DIR=$PWD/own oncegate {command}"));
+    run("init --dir gate --preset coding-agent --root .").expect(0);
+    let kept = || shell.script("sha256sum own/compiled/* own/loaded/*").expect(0).stdout.clone();
+    let whole = kept();
+    shell.script("truncate -s 4096 own/compiled/*; sed -i s/shell/shelf/ own/loaded/*").expect(0);
+    run("--dir gate policy check gate/policy.toml").expect(0);
+    assert_eq!(kept(), whole);
+}

@@ -10,7 +10,7 @@ use crate::limiter::Limiter;
 
 #[allow(missing_docs, unreachable_pub, dead_code, reason = "generated")]
 mod bindings {
-    wasmtime::component::bindgen!({ additional_derives: [PartialEq] });
+    wasmtime::component::bindgen!({ additional_derives: [PartialEq, serde::Serialize, serde::Deserialize] });
 }
 
 pub(crate) use bindings::exports::oncegate::policy::guest;

@@ -4,10 +4,12 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use oncegate_core::Digest;
 use rustix::process::{Resource, getrlimit};
 use wasmtime::component::{Component, InstancePre, Linker};
-use wasmtime::{Cache, CacheConfig, Config, Enabled, Engine, PoolingAllocationConfig};
+use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
 
+use crate::cache::Cache;
 use crate::contract::{self, Exports};
 use crate::limiter::{CORE_INSTANCES_MAX, Limiter, TABLE_ELEMENTS_MAX, TABLES_MAX};
 use crate::room::Room;
@@ -30,6 +32,7 @@ struct Shared {
     engine: Engine,
     limits: Limits,
     room: Arc<Room>,
+    cache: Option<Cache>,
     has_compiled: AtomicBool,
 }
 
@@ -39,6 +42,7 @@ pub struct Module {
     pub(crate) sandbox: Sandbox,
     pub(crate) prepared: InstancePre<Limiter>,
     pub(crate) exports: Exports,
+    pub(crate) digest: Digest,
 }
 
 impl Sandbox {
@@ -52,18 +56,20 @@ impl Sandbox {
         // A decision must come out the same on the auditor's machine.
         config.cranelift_nan_canonicalization(true).wasm_relaxed_simd(false);
         config.wasm_backtrace_max_frames(None).generate_address_map(false);
-        if let Some(directory) = cache {
-            let mut cache = CacheConfig::new();
-            cache.with_directory(directory);
-            config.cache(Some(Cache::new(cache).map_err(unable)?));
-        }
 
         let room = Arc::new(Room::new());
         let engine = match pooled_engine(config.clone(), &limits, room.slots()) {
             Some(engine) => engine,
             None => frugal_engine(config).map_err(unable)?,
         };
-        Ok(Self(Arc::new(Shared { engine, limits, room, has_compiled: AtomicBool::new(false) })))
+        let cache = cache.map(|folder| Cache(folder.into()));
+        Ok(Self(Arc::new(Shared {
+            engine,
+            limits,
+            room,
+            cache,
+            has_compiled: AtomicBool::new(false),
+        })))
     }
 
     /// Compiles a component, or takes it from the cache.
@@ -72,17 +78,38 @@ impl Sandbox {
         let engine = &self.0.engine;
         // The first module has no decisions to give way to, and would starve on a busy machine.
         let gives_way = self.0.has_compiled.swap(true, Ordering::Relaxed);
-        let component = on_own_threads(gives_way, || Component::from_binary(engine, bytes))?
-            .map_err(|error| {
-                Fault::Module(format!(
-                    "the component is damaged or past the sandbox's limits: {error:#}"
-                ))
-            })?;
+        let digest = Digest::of(bytes);
+        let component = match self.cache().and_then(|cache| cache.component(engine, digest)) {
+            Some(component) => component,
+            None => self.compile_anew(bytes, digest, gives_way)?,
+        };
         check_resources(&component, &self.0.limits)?;
         let exports = Exports::find(engine, &component)?;
         let prepared = (Linker::new(engine).instantiate_pre(&component))
             .map_err(|error| contract::misfit(&exports.name, &format!("{error:#}")))?;
-        Ok(Module { sandbox: self.clone(), prepared, exports })
+        Ok(Module { sandbox: self.clone(), prepared, exports, digest })
+    }
+
+    fn compile_anew(
+        &self,
+        bytes: &[u8],
+        digest: Digest,
+        gives_way: bool,
+    ) -> Result<Component, Fault> {
+        let compiled = on_own_threads(gives_way, || Component::from_binary(&self.0.engine, bytes))?;
+        let component = compiled.map_err(|error| {
+            Fault::Module(format!(
+                "the component is damaged or past the sandbox's limits: {error:#}"
+            ))
+        })?;
+        if let Some(cache) = self.cache() {
+            cache.keep_component(&component, digest);
+        }
+        Ok(component)
+    }
+
+    pub(crate) fn cache(&self) -> Option<&Cache> {
+        self.0.cache.as_ref()
     }
 
     pub(crate) fn limits(&self) -> &Limits {

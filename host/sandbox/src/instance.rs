@@ -1,6 +1,6 @@
 //! One fresh instance of a module, and the limits on it.
 
-use oncegate_core::Manifest;
+use oncegate_core::{Digest, Manifest};
 use wasmtime::component::{self, ComponentExportIndex, ComponentNamedList, Lift, Lower};
 use wasmtime::{Store, Trap, WasmCoreDump};
 
@@ -8,8 +8,8 @@ use crate::contract::{Exports, Version, guest, misfit};
 use crate::limiter::{Limiter, OutOfMemory};
 use crate::room::Slot;
 use crate::{
-    Check, Circumstances, Evaluation, Fact, Fault, Label, LoadError, Module, Stop, checked,
-    checked_approvals, checked_tasks,
+    CONTRACT, Check, Circumstances, Evaluation, Fact, Fault, Label, LoadError, Module, Stop,
+    checked, checked_approvals, checked_tasks,
 };
 
 const BRIEF_FUEL: u64 = 4_000_000;
@@ -31,7 +31,23 @@ impl Module {
         let fuel = limits.fuel.saturating_mul(1 + (config.len() as u64 >> 20));
         // A manifest's size follows the configuration's, not a call's.
         let output_bytes = limits.output_bytes.max(config.len().saturating_mul(8));
-        Instance::new(self, fuel, output_bytes, false).map_err(LoadError::Module)?.load(config)
+        let given = format!("{CONTRACT} {limits:?}");
+        let key = Digest::of_parts(&[&self.digest.0, given.as_bytes(), config.as_bytes()]);
+        let cache = self.sandbox.cache();
+        let loaded = match cache.and_then(|cache| cache.loaded(key)) {
+            Some(loaded) => loaded,
+            None => {
+                let mut instance = Instance::new(self, fuel, output_bytes, false)?;
+                let loaded = instance.load(config)?;
+                let is_worth_keeping = instance.fuel_used() > BRIEF_FUEL;
+                drop(instance);
+                if let Some(cache) = cache.filter(|_| is_worth_keeping) {
+                    cache.keep_loaded(key, &loaded);
+                }
+                loaded
+            }
+        };
+        Ok(checked_tasks::loaded(loaded, config)?)
     }
 
     /// A fresh instance, for one decision.
@@ -70,7 +86,7 @@ impl<'m> Instance<'m> {
         Ok(Self { store, instance, exports: &module.exports, fuel, _slot })
     }
 
-    fn load(mut self, config: &str) -> Result<Manifest, LoadError> {
+    fn load(&mut self, config: &str) -> Result<guest::Loaded, LoadError> {
         self.exports.check_types(&mut self.store, self.instance)?;
         let load = self.exports.load;
         let answer: Result<guest::Loaded, Vec<guest::Diagnostic>> = match self.exports.version {
@@ -86,7 +102,7 @@ impl<'m> Instance<'m> {
             }
         };
         match answer {
-            Ok(loaded) => Ok(checked_tasks::loaded(loaded, config)?),
+            Ok(loaded) => Ok(loaded),
             Err(errors) if errors.is_empty() => Err(LoadError::Module(Fault::Module(
                 "the module refused the configuration and gave no reason".into(),
             ))),

@@ -2,6 +2,7 @@
 //!
 //! Nothing that a guest returns leaves this crate unchecked. This crate is a part of `oncegate`.
 
+mod cache;
 mod checked;
 mod checked_approvals;
 mod checked_tasks;
