@@ -134,3 +134,32 @@ def test_an_approval_app_answers_in_a_persons_name_and_nobody_else_can(gate):
     assert server.post(approve, app, {"as": bob})["code"] == "APPROVED_BY_HUMAN"
     assert (gate.audit()[-1]["actor"], gate.audit()[-1]["via"]) == ("bob", "shop")
     assert server.post("/v1/authorize", executor, pay(18) | ALICE)["code"] == "OK"
+
+
+def test_an_output_function_does_not_run_past_the_gate(oncegate, kit):
+    from pydantic_ai import Agent, ToolOutput
+    from pydantic_ai.models.test import TestModel
+
+    paid = []
+
+    def pay(amount: int) -> str:
+        paid.append(amount)
+        return "paid"
+
+    gated = importlib.import_module("oncegate.pydantic_ai").Gated(kit)
+    with pytest.raises(TypeError, match="output function"):
+        Agent(TestModel(), output_type=ToolOutput(pay), capabilities=[gated]).run_sync("Pay")
+    assert paid == []
+
+
+def test_a_tool_in_a_namespace_is_not_the_tool_of_its_bare_name(oncegate, kit):
+    from agents import function_tool, tool_namespace
+
+    def pay(to: str, amount: int) -> str:
+        return "paid"
+
+    tools = tool_namespace(name="payroll", description="Payroll", tools=[function_tool(pay)])
+    (tool,) = importlib.import_module("oncegate.openai_agents").gated(kit, tools)
+    with kit.conversation("c", **ALICE):
+        assert not asyncio.run(tool.needs_approval(None, KIM, "c1"))
+    assert kit.pending() == []

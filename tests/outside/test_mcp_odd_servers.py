@@ -21,7 +21,9 @@ class Remote(BaseHTTPRequestHandler):
         if self.path in server.redirects:
             return self.answer(307, location=server.redirects[self.path])
         if method == "tools/call" and server.statuses:
-            return self.answer(server.statuses.pop(0), **{"retry-after": "0"})
+            server.on_refusal()
+            refusal = server.error and {"id": request["id"], "error": server.error}
+            return self.answer(server.statuses.pop(0), refusal, **{"retry-after": "0"})
         server.ran += [self.headers] if method == "tools/call" else []
         result = {"protocolVersion": "2025-11-25", "capabilities": {}, "content": []}
         result |= server.listing if method == "tools/list" else {}
@@ -43,6 +45,7 @@ def remote():
     with ThreadingHTTPServer(("127.0.0.1", 0), Remote) as server:
         server.url, server.listing = f"http://127.0.0.1:{server.server_port}/mcp", {"tools": []}
         server.statuses, server.redirects, server.ran = [], {}, []
+        server.on_refusal, server.error = lambda: None, None
         threading.Thread(target=server.serve_forever).start()
         yield server
         server.shutdown()
@@ -60,6 +63,25 @@ def test_a_call_that_is_turned_away_keeps_its_approval_and_runs_once(proxy, remo
     assert "/requests/" in text(wire.call("pay", amount=18))
     assert len(remote.ran) == 1
     proxy.gate.run("audit", "replay")
+
+
+@pytest.mark.parametrize("brake", [["freeze"], ["revoke", "--all"]])
+def test_a_call_that_is_turned_away_is_not_sent_again_past_a_brake(proxy, remote, brake):
+    wire = proxy.start(url=remote.url).initialize()
+    wire.call("pay", amount=18)
+    proxy.approve()
+    remote.statuses, remote.on_refusal = [429], lambda: proxy.gate.run(*brake)
+    assert wire.call("pay", amount=18)["isError"]
+    assert remote.ran == []
+
+
+def test_a_400_with_the_calls_own_error_is_its_answer(proxy, remote):
+    wire = proxy.start(url=remote.url).initialize()
+    wire.call("pay", amount=18)
+    proxy.approve()
+    remote.statuses, remote.error = [400], {"code": -32000, "message": "half paid"}
+    assert wire.call("pay", amount=18)["error"]["message"] == "half paid"
+    assert "/requests/" in text(wire.call("pay", amount=18))
 
 
 def test_a_call_that_may_have_run_uses_its_approval_up(proxy, remote):

@@ -44,9 +44,12 @@ def test_one_command_puts_the_filesystem_server_behind_a_new_gate(gate, start, t
         assert "VALUE_NOT_ALLOWED" in text(files.call("read_text_file", path=path)), path
     assert "/requests/" in text(files.call("write_file", path="notes.md", content="second"))
     (request,) = gate.json("pending")
-    gate.run("approve", request["intent_id"], "--as", "kim")
+    gate.run("approve", request["intent_id"], "--as", "kim", "--grant")
     assert not files.call("write_file", path="notes.md", content="second").get("isError")
     assert (gate.folder / "notes.md").read_text() == "second"
+    (gate.folder / "notes.md").unlink()
+    (gate.folder / "notes.md").symlink_to(gate.write("deploy.sh", "kept"))
+    assert "real path" in text(files.call("write_file", path="notes.md", content="third"))
     assert gate.run("policy", "show").stdout == (gate.dir / "policy.toml").read_text()
 
 
@@ -109,6 +112,13 @@ def test_an_import_keeps_the_rest_of_the_file_and_can_be_undone(gate, start):
     gate.run("approve", eventually(lambda: gate.json("pending"))[0]["intent_id"], "--as", "kim")
     assert wire.call("look")["environment"] == ["UPSTREAM_KEY"]
 
+    other = gate.write("other.json", original.replace('"k"', '"production"'))
+    assert "another server" in gate.json("mcp", "import", other, status=1)["left"]["my tools"]
+    both = gate.write("both.json", json.dumps({"mcpServers": {}, "servers": servers}))
+    assert "both" in gate.run("mcp", "import", both, status=2).stderr
+
+    gate.run("mcp", "import", file, "--undo")
+    assert gate.json("mcp", "import", file, status=1)["changed"] == ["my tools"]
     gate.run("mcp", "import", file, "--undo")
     assert file.read_text() == original
     gate.run("mcp", "add", "git", "--write", file, "--", "mcp-server-git")

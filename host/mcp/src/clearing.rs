@@ -173,7 +173,8 @@ impl Exchange {
         match refusal.verdict {
             // Proposing it leaves the refusal in the log.
             Verdict::Deny => drop(session.decide::<Propose>(&followed, memory).await),
-            Verdict::Pending if as_named.code == Code::ApprovedByPolicy => {
+            // An approval or a grant is for the path that was shown.
+            Verdict::Pending => {
                 refusal = Decision::new(
                     Code::ValueNotAllowed,
                     "it needs a person, so name it by its real path",

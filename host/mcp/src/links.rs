@@ -14,6 +14,12 @@ const PATH_BYTES_MAX: usize = 4096;
 /// What the system would open for an absolute path. Unlike `canonicalize`, it follows a link to a
 /// file that does not exist yet.
 pub fn real_path(path: &Path) -> Result<PathBuf> {
+    Ok(resolve(path)?.0)
+}
+
+/// That, and whether anything on the disk has led it elsewhere than its text does.
+fn resolve(path: &Path) -> Result<(PathBuf, bool)> {
+    let mut is_respelt = false;
     let steps = |path: &Path| {
         Vec::from_iter(path.components().rev().map(|step| OsString::from(step.as_os_str())))
     };
@@ -23,7 +29,9 @@ pub fn real_path(path: &Path) -> Result<PathBuf> {
             done.pop();
         } else if step != "." {
             // A step `/` starts again at the root.
-            done.push(entry_like(&done, &step).unwrap_or(step));
+            let twin = entry_like(&done, &step);
+            is_respelt |= twin.is_some();
+            done.push(twin.unwrap_or(step));
             if let Ok(target) = done.read_link() {
                 links += 1;
                 if links > LINKS_MAX {
@@ -37,7 +45,7 @@ pub fn real_path(path: &Path) -> Result<PathBuf> {
             }
         }
     }
-    Ok(done)
+    Ok((done, is_respelt || links > 0))
 }
 
 /// Some servers open a missing name in its other Unicode normal form.
@@ -63,8 +71,8 @@ fn follow(value: &mut Value<'_>) -> Result<bool> {
     let mut has_changed = false;
     match value {
         Value::String(text) if text.starts_with('/') && text.len() <= PATH_BYTES_MAX => {
-            let real = real_path(Path::new(&**text))?;
-            has_changed = real != Path::new(&**text);
+            let real;
+            (real, has_changed) = resolve(Path::new(&**text))?;
             if has_changed {
                 *text = real.to_string_lossy().into_owned().into();
             }

@@ -198,9 +198,15 @@ impl Http {
         let message: Object =
             serde_json::from_slice(&whole_body(response).await.unwrap_or_default())
                 .unwrap_or_default();
-        let is_about_transport =
-            matches!(message.part("error").get("code"), Some(INVALID_REQUEST | -32001 | -32000));
-        if message.is_response() && message.get("id") == flight && !is_about_transport {
+        let code = message.part("error").get("code");
+        if message.is_response()
+            && message.get("id") == flight
+            && !matches!(code, Some(INVALID_REQUEST | -32001))
+        {
+            // Some servers say this of a lost session, and others of a tool that has failed.
+            if code == Some(-32000) && self.session.get().is_some() {
+                _ = self.inbox.ended.set("has ended its session".into());
+            }
             return Event::Answered(message.reply());
         }
         let retry_after = match status {

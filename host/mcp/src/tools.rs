@@ -7,8 +7,6 @@ use oncegate::view::PolicyDetails;
 use oncegate::{Outcome, Tool};
 
 use crate::message::*;
-use crate::paused::Cleared;
-use crate::permit::Permit;
 use crate::refusals::tool_error;
 use crate::relay::Relayed;
 use crate::session::Exchange;
@@ -60,8 +58,8 @@ impl Exchange {
         };
         let relayed = match self.resume("tools/call") {
             Some(paused) => self.relay_paused(&upstream, paused).await,
-            None => match self.clear(&upstream).await? {
-                Ok((cleared, permit)) => self.send(upstream, cleared, permit).await,
+            None => match self.clear_and_send(upstream).await? {
+                Ok(relayed) => relayed,
                 Err(result) => return Ok(result),
             },
         };
@@ -94,29 +92,39 @@ impl Exchange {
         reply
     }
 
-    /// INVARIANT: it sends again only what surely did not run, under the one permit.
-    async fn send(
+    /// What came of the call, or else the result that tells the model why it was not sent.
+    /// INVARIANT: it goes again only if it surely did not run, and the gate decides again, since a freeze
+    /// or a revocation may have come meanwhile.
+    async fn clear_and_send(
         &self,
         mut upstream: Arc<Upstream>,
-        cleared: Cleared,
-        mut permit: Permit,
-    ) -> Relayed {
-        let mut resends = 0..RESENDS_MAX;
-        let unsent = loop {
+    ) -> Result<Result<Relayed, Object>, Object> {
+        let mut resends = 0;
+        loop {
+            let (cleared, mut permit) = match self.clear(&upstream).await? {
+                Ok(allowed) => allowed,
+                Err(result) => return Ok(Err(result)),
+            };
             let id = permit.begin_sending();
-            let unsent = match self.relay(&upstream, cleared.clone(), None).await {
+            let unsent = match self.relay(&upstream, cleared, None).await {
                 Relayed::Unsent(unsent) => unsent,
-                relayed => return relayed,
+                relayed => return Ok(Ok(relayed)),
             };
             permit.take_back(id);
-            let pause = unsent.retry_after.filter(|pause| *pause <= RESEND_WAIT_MAX);
-            let (Some(pause), Some(_)) = (pause, resends.next()) else { break unsent };
-            tokio::time::sleep(pause).await;
-            let Ok(current) = self.session.upstream(&self.hello).await else { break unsent };
-            upstream = current;
-        };
-        permit.give_up().await;
-        Relayed::Unsent(unsent)
+            permit.give_up().await;
+            match unsent
+                .retry_after
+                .filter(|pause| resends < RESENDS_MAX && *pause <= RESEND_WAIT_MAX)
+            {
+                Some(pause) => tokio::time::sleep(pause).await,
+                None => return Ok(Ok(Relayed::Unsent(unsent))),
+            }
+            resends += 1;
+            upstream = match self.session.upstream(&self.hello).await {
+                Ok(upstream) => upstream,
+                Err(fault) => return Ok(Err(did_not_run(&fault))),
+            };
+        }
     }
 
     pub(crate) fn policy_name(&self, policy: &PolicyDetails, tool: &str) -> String {

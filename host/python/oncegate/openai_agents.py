@@ -38,7 +38,8 @@ async def resume(state: RunState[Any]) -> RunState[Any]:
     """
     for item in state.get_interruptions():
         tools = [tool for tool in item.agent.tools if isinstance(tool, FunctionTool)]
-        for guard in [tool.on_invoke_tool for tool in tools if tool.name == item.name]:
+        named = [tool for tool in tools if tool.qualified_name == item.qualified_name]
+        for guard in [tool.on_invoke_tool for tool in named]:
             if isinstance(guard, _Guard):
                 call = guard.call(item.arguments or "", item.call_id)
                 if not await asyncio.to_thread(call.waits):
@@ -53,7 +54,7 @@ class _Guard:
         self.gate, self.tool, self.target = gate, tool, target
 
     def call(self, arguments: str, call_id: str | None) -> ToolCall:
-        return ToolCall(self.gate, self.tool.name, arguments, call_id, self.target)
+        return ToolCall(self.gate, self.tool.qualified_name, arguments, call_id, self.target)
 
     async def needs_approval(
         self, _: RunContextWrapper[Any], arguments: dict[str, Any], call_id: str

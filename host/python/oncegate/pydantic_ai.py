@@ -15,6 +15,7 @@ from pydantic_ai import (
     ToolReturn,
 )
 from pydantic_ai.capabilities import AbstractCapability, WrapToolExecuteHandler
+from pydantic_ai.output import OutputContext
 
 from ._errors import AlreadyRan, Denied, Pending, Unavailable
 from ._gate import Gate
@@ -30,10 +31,22 @@ class Gated(AbstractCapability[Any]):
 
     gate: Gate
     target: str | None = None
+    # An output function ends the run and cannot pause, so the gate cannot judge it.
+    allow_output_functions: bool = False
 
     @classmethod
     def get_serialization_name(cls) -> None:
         """An agent's spec cannot hold a gate."""
+
+    async def before_output_process(
+        self, ctx: RunContext[Any], *, output_context: OutputContext, output: Any
+    ) -> Any:
+        if output_context.has_function and not self.allow_output_functions:
+            raise TypeError(
+                "an output function would run past the gate; make it a tool or, if it has no "
+                "effect, pass `allow_output_functions=True`"
+            )
+        return output
 
     async def wrap_tool_execute(
         self,

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use indexmap::IndexMap;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
@@ -62,6 +62,10 @@ impl Entries {
 
     fn list(&self) -> Result<Option<&RawValue>> {
         let members: Members<'_> = serde_json::from_str(&self.text)?;
+        ensure!(
+            !LISTS.iter().all(|list| members.contains_key(*list)),
+            "it has both `mcpServers` and `servers`; keep the one that its client reads"
+        );
         Ok(LISTS.iter().find_map(|list| members.get(*list).copied()))
     }
 

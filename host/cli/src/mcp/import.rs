@@ -163,7 +163,9 @@ fn server(name: &str, text: &str, folder: &Path) -> Result<NewServer> {
     };
     let mut for_now = Table::new();
     if settings.contains_key("command") {
-        for_now.insert("env".into(), entry.env.into());
+        if !entry.env.is_empty() {
+            for_now.insert("env".into(), entry.env.into());
+        }
         // A preset's policy names the folder. Any other server starts where its client says.
         let holder = if entry.cwd.is_some() || preset != Preset::None {
             &mut settings

@@ -52,6 +52,8 @@ pub(super) struct SetUp<'s> {
     before: String,
     after: String,
     upstreams: Table,
+    /// For each new server, a file for the hash of what stays with its client, such as `env`.
+    sums: Vec<(PathBuf, String)>,
 }
 
 impl<'s> SetUp<'s> {
@@ -73,7 +75,15 @@ impl<'s> SetUp<'s> {
             );
             before = source.config().into();
         }
-        Ok(Self { options, choices, gate, after: before.clone(), before, upstreams: Table::new() })
+        Ok(Self {
+            options,
+            choices,
+            gate,
+            after: before.clone(),
+            before,
+            upstreams: Table::new(),
+            sums: Vec::new(),
+        })
     }
 
     pub(super) fn add(&mut self, server: NewServer) -> Result<()> {
@@ -90,11 +100,21 @@ impl<'s> SetUp<'s> {
             .or(self.upstreams.get(name))
             .and_then(Value::as_table)
             .cloned();
+        let sum = if server.for_now.is_empty() {
+            String::new()
+        } else {
+            Digest::of(server.for_now.to_string()).to_string()
+        };
+        let sum_path = self.options.dir.join(format!("imports/{name}.sha256"));
+        let kept_sum = match self.sums.iter().find(|(path, _)| *path == sum_path) {
+            Some((_, sum)) => sum.clone(),
+            None => std::fs::read_to_string(&sum_path).unwrap_or_default(),
+        };
         // Approvals and logins go by the name, so it must not come to mean another server.
         let is_same =
             |kept: &Table| server.settings.iter().all(|(key, value)| kept.get(key) == Some(value));
         ensure!(
-            kept.as_ref().is_none_or(is_same),
+            kept.as_ref().is_none_or(|kept| is_same(kept) && kept_sum == sum),
             "the gate has another server named `{name}`; choose a new name, or edit [upstreams.{name}] in {}",
             self.settings_path().display()
         );
@@ -137,6 +157,9 @@ impl<'s> SetUp<'s> {
         }
         if kept.is_none() {
             self.upstreams.insert(name.clone(), server.settings.into());
+            if sum != kept_sum {
+                self.sums.push((sum_path, sum));
+            }
         }
         Ok(())
     }
@@ -156,6 +179,7 @@ impl<'s> SetUp<'s> {
         );
         let policy = gate.push_policy(&PolicySource::new(&after).named("policy.toml"))?;
         note(&policy.warnings.to_string());
+        self.sums.iter().try_for_each(|(path, sum)| client_file::replace(path, sum))?;
         if !self.upstreams.is_empty() {
             let added = Table::from_iter([("upstreams".into(), self.upstreams.clone().into())]);
             let text = format!("{}\n{added}", self.settings_text()?);
