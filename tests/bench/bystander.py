@@ -1,6 +1,7 @@
 """A bystander decides all the while, on each ledger, beside work that must not disturb it."""
 
 import contextlib
+import functools
 import json
 import os
 import shutil
@@ -234,20 +235,20 @@ def flooding(ledger, filled, gate, sizes):
     Trial(f"{ledger}, a flood", filled, server, sizes).beside_freezes(disturb)
 
 
-def measure(folder, is_small):
+def measure(folder, is_small, only):
     sizes, folder = SMALL if is_small else Sizes(), Path(tempfile.mkdtemp(dir=folder))
-    # First, so that a prune is due by the time that it is measured.
-    ended = Filled(folder).with_ended_intents(sizes.intents)
-    tokens = Filled(folder).with_tokens(sizes.tokens)
-    records, empty = Filled(folder).with_records(sizes.records), Filled(folder)
-    trials = [
-        (revoke_agent, tokens),
-        (revoke_key, tokens),
-        (erase, records),
-        (swap, empty),
-        (flooding, empty),
-        (prune, ended),
-    ]
+    tokens = functools.cache(lambda: Filled(folder).with_tokens(sizes.tokens))
+    fillers = {
+        # First, so that a prune is due by the time that it is measured.
+        prune: lambda: Filled(folder).with_ended_intents(sizes.intents),
+        flooding: lambda: Filled(folder),
+        swap: lambda: Filled(folder),
+        erase: lambda: Filled(folder).with_records(sizes.records),
+        revoke_key: tokens,
+        revoke_agent: tokens,
+    }
+    trials = [(trial, fill()) for trial, fill in fillers.items() if only in (None, trial.__name__)]
+    trials.reverse()
     for ledger, start in [
         ("SQLite", contextlib.nullcontext),
         ("Postgres", Postgres),

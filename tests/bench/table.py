@@ -15,6 +15,7 @@ from pathlib import Path
 from statistics import median, quantiles
 
 from bystander import measure as measure_bystander
+from long_log import measure as measure_long_log
 from playwright.sync_api import sync_playwright
 from rows import row
 from wrk import ARGUMENTS, HERE, Loaded, Opa, resident_mb, start_to_first_decision, uncached_module
@@ -148,6 +149,10 @@ def audit():
         row("Its peak memory", [peak], " MB", target="under 200 MB")
 
 
+def long_log():
+    measure_long_log(FOLDER, OPTIONS.small)
+
+
 def library():
     took = in_rust(*([] if OPTIONS.short_log else [million()[0].dir]))
     for measure, name, floor, most in [
@@ -265,7 +270,7 @@ def outage(database):
 
 
 def bystander():
-    measure_bystander(FOLDER, OPTIONS.small)
+    measure_bystander(FOLDER, OPTIONS.small, OPTIONS.trial)
 
 
 def inbox():
@@ -307,13 +312,15 @@ def stop_gates():
 
 
 PARTS = [http, start, swap, library, python, audit, freeze, mcp, ledgers, bystander, inbox, hook]
+PARTS += [long_log]
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", help=", ".join(part.__name__ for part in PARTS))
 parser.add_argument("--peer", type=Path, default=HERE, help="a folder with another policy for OPA")
 parser.add_argument(
     "--short-log", action="store_true", help="make no million records for `library`"
 )
-parser.add_argument("--small", action="store_true", help="only see that `bystander` runs")
+parser.add_argument("--trial", help="only this one of `bystander`, such as flooding")
+parser.add_argument("--small", action="store_true", help="only see that a long part runs")
 OPTIONS, GATES = parser.parse_args(), []
 if unknown := set(OPTIONS.parts) - {part.__name__ for part in PARTS}:
     parser.error(f"there is no part named {unknown.pop()}")

@@ -5,10 +5,10 @@ from support import packages
 from support.certificates import Authority
 from support.databases import Postgres
 from support.desk import Desk, launch
-from support.proxy import POLICY as PROXY_POLICY
-from support.proxy import Proxy
 from support.gate import Gate
 from support.hooked import Hooked
+from support.proxy import POLICY as PROXY_POLICY
+from support.proxy import Proxy
 from support.receiver import Receiver
 
 

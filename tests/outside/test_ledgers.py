@@ -44,7 +44,7 @@ def init(gate, url, policy):
 def test_the_ledger_suite_passes_unchanged(gate, kind):
     modules = "approvals attempts bounds budgets ceilings clocks edits erasure grants ledger"
     modules += " overruns people proofs races secrets sessions shipping simulation swaps targets"
-    modules += " tasks tokens"
+    modules += " tasks tokens archive operations"
     suite = ["cargo", "test", "--locked", "--workspace", "--test", "product", "--", "--skip=sqlite"]
     with kind() as database:
         env = gate.env | {
@@ -225,8 +225,13 @@ def test_a_database_that_could_lose_a_commit_is_refused(gate, kind, unsafe, caus
     with kind(*unsafe) as database:
         gate.env["ONCEGATE_LEDGER_URL"] = database.new_url()
         assert cause in gate.run("init", status=2).stderr
-        gate.env["ONCEGATE_LEDGER_ACCEPT_RISK"] = "true"
+        gate.env["ONCEGATE_LEDGER_ACCEPTED_RISKS"] = '["fsync", "hidden-settings"]'
+        assert cause in gate.run("init", status=2).stderr
+        gate.env["ONCEGATE_LEDGER_ACCEPTED_RISKS"] = str([cause.split("`")[1]])
         gate.run("init")
+        del gate.env["ONCEGATE_LEDGER_ACCEPTED_RISKS"]
+        gate.env["ONCEGATE_LEDGER_ACCEPT_RISK"] = "true"
+        gate.run("status")
 
 
 @pytest.mark.parametrize("kind", KINDS)

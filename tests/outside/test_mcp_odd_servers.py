@@ -22,7 +22,11 @@ class Remote(BaseHTTPRequestHandler):
             return self.answer(307, location=server.redirects[self.path])
         if method == "tools/call" and server.statuses:
             server.on_refusal()
-            refusal = server.error and {"id": request["id"], "error": server.error}
+            refusal = server.error and {
+                "jsonrpc": "2.0",
+                "id": request["id"],
+                "error": server.error,
+            }
             return self.answer(server.statuses.pop(0), refusal, **{"retry-after": "0"})
         server.ran += [self.headers] if method == "tools/call" else []
         result = {"protocolVersion": "2025-11-25", "capabilities": {}, "content": []}

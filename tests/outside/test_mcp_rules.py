@@ -1,7 +1,5 @@
 """The proxy's rules, line by line, in front of a server that records what reaches it."""
 
-import json
-
 import pytest
 
 from support.gate import BINARY, eventually

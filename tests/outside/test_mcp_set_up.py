@@ -104,7 +104,8 @@ def test_an_import_keeps_the_rest_of_the_file_and_can_be_undone(gate, start):
 
     report = gate.json("mcp", "import", file, status=1)
     assert (report["changed"], set(report["left"])) == (["my tools"], {"old", "later"})
-    assert "1.50" in (imported := file.read_text())
+    imported = file.read_text()
+    assert "1.50" in imported
     assert gate.json("mcp", "import", file, status=1)["changed"] == []
     assert file.read_text() == imported
     wire = start(json.loads(imported)["mcpServers"]["my tools"])

@@ -91,7 +91,8 @@ class Vault:
 
     def post(self, path, **body):
         url, headers = f"{self.url}/v1/{path}", {"X-Vault-Token": PASSWORD}
-        urllib.request.urlopen(urllib.request.Request(url, json.dumps(body).encode(), headers))
+        request = urllib.request.Request(url, json.dumps(body).encode(), headers)
+        return json.loads(urllib.request.urlopen(request).read() or "{}")
 
 
 @pytest.fixture
@@ -122,3 +123,18 @@ def test_a_key_stays_in_vault_rotates_there_and_fails_closed(vault, gate, kind, 
     refused = server.post("/v1/issue", app, refund(1, **ALICE))
     assert (refused.status, refused["code"]) == (503, "UNAVAILABLE")
     assert redeem(server, app, new) == "OK"
+
+
+def test_a_server_renews_its_vault_token(vault, gate):
+    vault.post("transit/keys/oncegate", type="ecdsa-p256")
+    gate.env["ONCEGATE_SIGNING_VAULT_TOKEN"] = PASSWORD
+    app = gate.init(REFUNDS, f'[signing]\nvault_url = "{vault.url}"').app_key()
+    login = vault.post("auth/token/create", period="12s")["auth"]
+    gate.serve(ONCEGATE_SIGNING_VAULT_TOKEN=login["client_token"])
+
+    def end():
+        return vault.post("auth/token/lookup", token=login["client_token"])["data"]["expire_time"]
+
+    first = end()
+    eventually(lambda: end() > first)
+    assert issue(gate.servers[0], app)

@@ -9,6 +9,7 @@
 )]
 
 mod approvals;
+mod archive;
 mod arguments;
 mod attempts;
 mod bounds;
@@ -30,6 +31,7 @@ mod hostile;
 mod layers;
 mod ledger;
 mod lists;
+mod operations;
 mod overruns;
 mod people;
 mod proofs;

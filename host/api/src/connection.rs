@@ -14,7 +14,7 @@ use serde_json::value::RawValue;
 
 use crate::context::Context;
 use crate::operations::{GetPolicyFiles, ListCheckpoints, ListEntries, Settle};
-use crate::problem::{PROBLEM_MEDIA_TYPE, Problem};
+use crate::problem::{PROBLEM_MEDIA_TYPE, Problem, explain};
 use crate::route::{Kind, Operation};
 use crate::wire::{After, Nothing, Settlement, ToolResult};
 
@@ -170,13 +170,6 @@ fn part_too_large(status: StatusCode) -> Option<&'static str> {
         }
         _ => None,
     }
-}
-
-/// An HTTP client's error with its causes, and without its URL, which may hold a secret.
-pub fn explain(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
-    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }
 
 /// As much of a prompt as a gate reads, and a little more, so that it says that there was more.

@@ -146,8 +146,12 @@ impl Document {
             ("responses", json!(responses)),
         ]);
         if route.method == Method::GET {
-            let members = input.get("properties").and_then(Value::as_object).into_iter().flatten();
-            parameters.extend(members.map(
+            let mut members = Vec::from_iter(
+                input.get("properties").and_then(Value::as_object).into_iter().flatten(),
+            );
+            // A generated client takes them by position, so later ones come last.
+            members.sort_by_key(|(name, _)| ["approver", "task", "text"].contains(&name.as_str()));
+            parameters.extend(members.into_iter().map(
                 |(name, schema)| json!({"name": name, "in": "query", "schema": never_null(schema)}),
             ));
         } else {

@@ -10,6 +10,7 @@ use oncegate::{
 use crate::context::Context;
 use crate::handlers::{admin, answers, calls, intents, log, tasks};
 use crate::route::{CallOperation, Kind, Operation, Route, Visitor, decision_status};
+use crate::spans::Span;
 use crate::wire::*;
 
 /// Declares the operations that decide a call. Each names the status of a pending answer.
@@ -33,7 +34,10 @@ macro_rules! call_operations {
 
                 fn run(context: &Context, _: &str, input: $input) -> Result<Decision> {
                     let request = Self::request(context, input)?;
-                    Ok(context.with_link(context.gate.decide(request.as_ref())))
+                    let span = Span::begin(&context.gate, &request, None);
+                    let decision = context.gate.decide(request.as_ref());
+                    span.into_iter().for_each(|span| span.end(&decision));
+                    Ok(context.with_link(decision))
                 }
 
                 fn status(decision: &Decision) -> StatusCode {
@@ -172,14 +176,18 @@ operations! {
     /// Shows one intent that the caller may see
     GetIntent: GET "/v1/intents/{id}", [Agent, Issuer, Executor, Approver, ApprovalApp, Operator, Auditor], intents::get, Nothing => view::Intent;
 
-    /// Refuses every tool that does more than read, and voids their open intents
-    Freeze as Brake: POST "/v1/freeze", [Operator], admin::freeze, Nothing => view::Status;
-    /// Undoes a freeze
-    Thaw: POST "/v1/thaw", [Operator], admin::thaw, Nothing => view::Status;
+    /// Refuses all but reads, for everyone or one agent, user or tool, and voids their open intents
+    Freeze as Brake: POST "/v1/freeze", [Operator], admin::freeze, Switch => view::Status;
+    /// Lifts the freeze of this very scope
+    Thaw: POST "/v1/thaw", [Operator], admin::thaw, Switch => view::Status;
     /// Shows the active policy and the read-only switch
     GetStatus: GET "/v1/status", [Executor, Operator, Auditor], admin::status, Nothing => view::Status;
     /// Lists what has been spent of each budget
     ListBudgets: GET "/v1/budgets", [Operator, Auditor], admin::budgets, Paging => Page<view::Balance>;
+    /// Gives one owner more of this budget, for a time
+    RaiseBudget: POST "/v1/budgets/{id}/raise", [Operator], admin::raise, Raise => view::Balance;
+    /// Puts right what a spent intent is charged
+    CorrectCharge: POST "/v1/intents/{id}/correct", [Operator], admin::correct, Correction => view::Intent;
     /// Searches the audit log
     ListAudit: GET "/v1/audit", [Operator, Auditor], log::search, audit::Search => audit::Found;
     /// Gives the next entries of the log byte for byte, to verify or export it
@@ -212,6 +220,8 @@ operations! {
     AddKey: POST "/v1/keys", [Operator], admin::add_key, KeyRequest => view::NewKey;
     /// Revokes the key with this id, or all with this name, and an agent's open intents with it
     RevokeKey as Brake: POST "/v1/keys/{id}/revoke", [Operator], admin::revoke_key, Nothing => view::RevokedKeys;
+    /// Makes a successor of the key with this name or id, which is shown this once
+    RotateKey: POST "/v1/keys/{id}/rotate", [Operator], admin::rotate_key, Overlap => view::NewKey;
     /// Lists the people who sign in with passkeys
     ListPeople: GET "/v1/people", [Operator, Auditor], admin::people, Nothing => Vec<view::PersonEntry>;
     /// Invites a person by a one-time link

@@ -74,3 +74,10 @@ impl From<Problem> for Error {
         }
     }
 }
+
+/// An HTTP client's error with its causes, and without its URL, which may hold a secret.
+pub fn explain(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
+    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}

@@ -208,6 +208,61 @@ inputs! {
         pub all: bool,
     }
 
+    /// At most one of `agent`, `user` and `tool`. With none, it is everyone.
+    #[derive(Default)]
+    pub struct Switch {
+        /// Only this agent's calls.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub agent: Option<String>,
+        /// Only this user's.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub user: Option<String>,
+        /// Only those of this tool.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub tool: Option<String>,
+        /// For the log and the status.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub reason: Option<String>,
+    }
+
+    /// More room for exactly one of `user`, `agent`, `value` and `everyone`, as the budget counts.
+    pub struct Raise {
+        /// For a budget per user.
+        pub user: Option<String>,
+        /// For one per agent.
+        pub agent: Option<String>,
+        /// For one per field, attribute or task: the canonical value, or the task's id.
+        pub value: Option<String>,
+        /// For one that all share.
+        #[serde(default)]
+        pub everyone: bool,
+        /// Such as `50.00 EUR`, or a bare number where the budget has one unit.
+        pub amount: String,
+        /// How long it lasts.
+        #[serde(deserialize_with = "whole")]
+        #[schemars(required)]
+        pub seconds: Option<std::num::NonZeroU32>,
+        /// For the log.
+        pub reason: Option<String>,
+    }
+
+    /// What a spent intent should have been charged.
+    pub struct Correction {
+        /// Such as `18.00 EUR`, or a bare number where its charges have one unit.
+        pub amount: String,
+        /// By default, each of its budgets in that unit.
+        pub budget: Option<String>,
+        /// For the log.
+        pub reason: Option<String>,
+    }
+
+    /// The end of a key that is rotated.
+    pub struct Overlap {
+        /// How long the old key still works; by default an hour.
+        #[serde(default, deserialize_with = "whole")]
+        pub seconds: Option<u32>,
+    }
+
     /// Where to go on.
     pub struct After {
         /// A length of the log.

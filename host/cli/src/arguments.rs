@@ -7,12 +7,15 @@ use crate::author::AuthorCommand;
 use crate::commands::access::{KeyCommand, PersonCommand, SigningKeyCommand};
 use crate::commands::answers::AnswerCommand;
 use crate::commands::audit::AuditCommand;
+use crate::commands::backup::Backup;
+use crate::commands::budgets::BudgetCommand;
 use crate::commands::calls::CallCommand;
 use crate::commands::grants::GrantCommand;
 use crate::commands::inbox::Inbox;
 use crate::commands::intents::IntentCommand;
 use crate::commands::pending::Pending;
 use crate::commands::policies::PolicyCommand;
+use crate::commands::report::Report;
 use crate::commands::state::{Init, LedgerCommand, StateCommand};
 use crate::commands::{backtest::Backtest, serve::Serve, tasks::TaskCommand, upgrade::Upgrade};
 use crate::hook::Hook;
@@ -72,6 +75,15 @@ pub(crate) enum Command {
     Intent(IntentCommand),
     #[command(flatten)]
     State(StateCommand),
+    /// Show what has been spent of each budget
+    Budgets,
+    /// Raise one owner's budget for a time, or correct a charge
+    #[command(subcommand)]
+    Budget(BudgetCommand),
+    /// Say which rules ask most, how people answer, and what would remove those asks
+    Report(Report),
+    /// Copy a gate, while it runs, to a folder that can take its place
+    Backup(Backup),
     /// Begin, end and look at tasks: the conversations that calls belong to
     #[command(subcommand)]
     Task(TaskCommand),
@@ -81,10 +93,10 @@ pub(crate) enum Command {
     /// Write, test, ship and roll back policies
     #[command(subcommand)]
     Policy(Policy),
-    /// Read, prove and erase the audit log
+    /// Read, prove, archive and erase the audit log
     #[command(subcommand)]
     Audit(AuditCommand),
-    /// Make, list and revoke API keys
+    /// Make, list, rotate and revoke API keys
     #[command(subcommand)]
     Key(KeyCommand),
     /// Invite, list and remove the people who approve with passkeys
@@ -93,7 +105,7 @@ pub(crate) enum Command {
     /// Rotate and retire the key that signs tokens
     #[command(subcommand)]
     SigningKey(SigningKeyCommand),
-    /// Move, back up or restore the ledger
+    /// Move the ledger to another store
     #[command(subcommand)]
     Ledger(LedgerCommand),
     /// Print a shell's completions

@@ -41,8 +41,8 @@ fn main() -> ExitCode {
 fn run(cli: &Cli, out: Output) -> anyhow::Result<Status> {
     use arguments::Policy;
     use commands::{
-        access, answers, audit, backtest, calls, grants, inbox, intents, pending, policies, serve,
-        state, tasks, upgrade,
+        access, answers, audit, backtest, backup, budgets, calls, grants, inbox, intents, pending,
+        policies, report, serve, state, tasks, upgrade,
     };
     let options = &cli.options;
     match &cli.command {
@@ -59,6 +59,10 @@ fn run(cli: &Cli, out: Output) -> anyhow::Result<Status> {
         Command::Grant(command) => grants::run(&options.connect()?, command, out),
         Command::Intent(command) => intents::run(options, command, out),
         Command::State(command) => state::run(&options.connect()?, command, out),
+        Command::Budgets => budgets::list(&options.connect()?, out),
+        Command::Budget(command) => budgets::run(&options.connect()?, command, out),
+        Command::Report(arguments) => report::run(options, arguments, out),
+        Command::Backup(arguments) => backup::run(options, arguments, out),
         Command::Task(command) => tasks::run(options, command, out),
         Command::Policy(Policy::Operate(command)) => policies::run(options, command, out),
         Command::Policy(Policy::Backtest(arguments)) => backtest::run(options, arguments, out),

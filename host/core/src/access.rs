@@ -103,12 +103,21 @@ pub struct ApiKey {
     pub created_at: Time,
     /// When it stops working.
     pub expires_at: Option<Time>,
+    /// When a server last saw it, to within a minute.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_used_at: Option<Time>,
 }
 
 impl ApiKey {
     /// The entry for the key with this hash.
     pub fn new(hash: &Digest, identity: Identity, now: Time, expires_at: Option<Time>) -> Self {
-        Self { id: format!("{hash:.12}"), identity, created_at: now, expires_at }
+        Self {
+            id: format!("{hash:.12}"),
+            identity,
+            created_at: now,
+            expires_at,
+            last_used_at: None,
+        }
     }
 }
 

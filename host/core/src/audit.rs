@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Action, Approval, Assertion, Caller, Code, Debit, Decision, Digest, GrantTerms, Identity,
-    Intent, IntentId, JsonText, NeedRecord, Outcome, Passkey, Risk, SignedAnswer, TaskId, Time,
-    Verdict, words,
+    Intent, IntentId, JsonText, NeedRecord, Outcome, Passkey, Reason, Risk, SignedAnswer, TaskId,
+    Time, Verdict, words,
 };
 
 words! {
@@ -67,6 +67,12 @@ words! {
         Sign = "sign",
         /// A grant was taken back.
         GrantRevoke = "grant_revoke",
+        /// One owner was given more of a budget, for a time.
+        BudgetRaise = "budget_raise",
+        /// What an intent had been charged was put right.
+        BudgetCorrect = "budget_correct",
+        /// Old records were moved to the archive.
+        Archive = "archive",
     }
 }
 
@@ -151,6 +157,15 @@ pub struct Record {
     /// For an erasure, the records whose personal parts it took.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub erased_records: Vec<u64>,
+    /// The kind of `subject`, for a freeze, a thaw or a raise.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scope: Option<String>,
+    /// What a raise adds, or what an intent is charged after a correction.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub adjusted: Vec<Debit>,
+    /// When a raise ends, or a key that has been rotated.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub until: Option<Time>,
     /// Stored apart, so that it can be erased.
     #[serde(flatten, skip_deserializing)]
     pub personal: Personal,
@@ -170,6 +185,13 @@ pub struct Personal {
     /// The executor, issuer or other credential that spoke to the gate, if not the actor.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub via: Option<String>,
+    /// How the gate knew who spoke: `key ID`, `jwt`, `certificate`, `passkey`, or `directory` for the
+    /// command line on the gate's own. An embedded gate's caller has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub credential: Option<String>,
+    /// The agent, user or tool that was frozen or thawed, or the owner whose budget was raised.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subject: Option<String>,
     /// The user's permissions, as the policy saw them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub permissions: Vec<String>,
@@ -202,6 +224,9 @@ pub struct Personal {
     /// For a mismatch, what had been approved.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approved_arguments: Option<JsonText>,
+    /// For a mismatch, the tool that had been approved, if it was another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approved_tool: Option<String>,
     /// For a mismatch, where it had been approved to run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approved_target: Option<String>,
@@ -211,6 +236,9 @@ pub struct Personal {
     /// Each value that had to be vouched for, with the record that did.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub needs: Vec<NeedRecord>,
+    /// For a new request, why it needs a person.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub asks: Vec<Reason>,
     /// A task's title.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub title: Option<String>,
@@ -285,6 +313,9 @@ impl Record {
             outcome: None,
             replayable: None,
             erased_records: Vec::new(),
+            scope: None,
+            adjusted: Vec::new(),
+            until: None,
             personal: Personal::default(),
         }
     }

@@ -14,6 +14,10 @@ macro_rules! codes {
         }
 
         impl Code {
+            /// The texts of all that are the gate's own.
+            #[doc(hidden)]
+            pub const OWN: &[&str] = &[$($text),*];
+
             /// The code as it stands in JSON.
             pub fn as_str(&self) -> &str {
                 match self {

@@ -26,6 +26,8 @@ pub struct Request {
     pub replaces: Option<IntentId>,
     /// The edit that took its place.
     pub replacement: Option<Replacement>,
+    /// A freeze has voided it.
+    pub was_frozen: bool,
 }
 
 /// What one approver has agreed to besides the call.

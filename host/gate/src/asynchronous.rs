@@ -1,4 +1,4 @@
-use oncegate_core::{Decision, IntentId, Outcome, TaskId};
+use oncegate_core::{Decision, FreezeScope, IntentId, Outcome, TaskId};
 
 use crate::base::Result;
 use crate::gate::Gate;
@@ -51,6 +51,8 @@ impl AsyncGate {
         revoke(which: Revocation => &which) -> Result<Vec<IntentId>>;
         freeze() -> Result<()>;
         thaw() -> Result<()>;
+        freeze_scope(scope: FreezeScope => &scope, reason: Option<String> => reason.as_deref()) -> Result<()>;
+        thaw_scope(scope: FreezeScope => &scope, reason: Option<String> => reason.as_deref()) -> Result<()>;
     }
 }
 

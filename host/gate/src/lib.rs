@@ -64,17 +64,17 @@ pub use keys::webauthn::Purpose;
 pub use keys::{Algorithm, KeySigner, Signer, VerifyingKey};
 pub use model::checks::{check_identity, check_permission};
 pub use model::{
-    Actor, Approver, Call, Clearance, Consent, NewTask, Permit, RESULT_BYTES_MAX, Redemption,
-    Revocation, SESSION_PREFIX, STANDING_TASK, view,
+    Actor, Approver, BudgetOwner, Call, Clearance, Consent, NewTask, Permit, RESULT_BYTES_MAX,
+    Redemption, Revocation, SESSION_PREFIX, STANDING_TASK, view,
 };
 #[doc(hidden)]
 pub use model::{DecisionRequest, DecisionRequest as Question};
 pub use oncegate_core::{
     Action, ApiKey, Approval, ApprovalRule, Assertion, Budget, Caller, Code, Debit, Decimal,
-    Decision, Digest, Event, GrantOffer, GrantRequest, GrantTerms, Identity, IntentId, JsonText,
-    Manifest, NeedRecord, Outcome, Overrun, OwnerKey, Passkey, Personal, Quorum, Reason, Record,
-    Remaining, Replacement, Risk, Role, SignedAnswer, TaskId, TaskRule, Time, Tool, Verdict, Why,
-    Window,
+    Decision, Digest, Event, Freeze, FreezeScope, GrantOffer, GrantRequest, GrantTerms, Identity,
+    IntentId, JsonText, Manifest, NeedRecord, Outcome, Overrun, OwnerKey, Passkey, Personal,
+    Quorum, Reason, Record, Remaining, Replacement, Risk, Role, SignedAnswer, TaskId, TaskRule,
+    Time, Tool, Verdict, Why, Window,
 };
 pub use policy::{Checker, Policy, PolicySource};
 pub use settings::Settings;

@@ -57,6 +57,11 @@ impl Ledger {
         rule: impl Fn(&mut Txn<'_>) -> Result<T> + Send + Sync + 'static,
     ) -> Result<T> {
         let state = Mutex::new(Progress { result: None, committed: None, caller: None });
+        let credential = self.1.clone();
+        let rule = move |txn: &mut Txn<'_>| {
+            txn.credential.clone_from(&credential);
+            rule(txn)
+        };
         let ticket = Arc::new(Ticket { rule, state });
         let leader = {
             let mut queue = self.0.queue.lock();

@@ -1,7 +1,7 @@
 //! Moves a whole ledger to another store, byte for byte.
 
 use crate::format::{decode_head, is_head};
-use crate::store::Changes;
+use crate::store::{Changes, Snapshot, Values};
 use crate::{Error, Ledger, Result};
 
 const BATCH_BYTES: usize = 4 << 20;
@@ -11,6 +11,15 @@ const LAST_KEY: &[u8] = &[u8::MAX];
 impl Ledger {
     /// Copies everything to `target`, which must be empty, and returns the length of the log.
     pub fn copy_to(&self, target: &Ledger) -> Result<u64> {
+        Self::copy(&*self.0.backend.snapshot()?, target)
+    }
+
+    /// The same, as of one moment, while commits go on.
+    pub fn back_up_to(&self, target: &Ledger) -> Result<u64> {
+        Self::copy(&*self.0.backend.steady_snapshot()?, target)
+    }
+
+    fn copy(source: &dyn Snapshot, target: &Ledger) -> Result<u64> {
         let there = target.0.backend.snapshot()?;
         if there.last_seq()? > 0 || !there.scan(&[], LAST_KEY, 1)?.is_empty() {
             return Err(Error::Conflict("the ledger to copy to is not empty".into()));
@@ -20,35 +29,47 @@ impl Ledger {
             let batch = std::mem::take(batch);
             target.0.backend.commit(&mut |_| Ok(batch.clone()))
         };
-        let (source, mut batch) = (self.0.backend.snapshot()?, Changes::default());
+        let mut batch = Changes::default();
         let (length, mut copied) = (source.last_seq()?, 0);
         while copied < length {
             let mut bytes = 0;
             source.entries(copied, &mut |entry| {
                 bytes += entry.record.len() + entry.personal.len();
-                batch.appended.push(entry);
-                bytes < BATCH_BYTES
+                let goes_on = entry.seq < length && bytes < BATCH_BYTES;
+                batch.appended.extend((entry.seq <= length).then_some(entry));
+                goes_on
             })?;
+            if copied == 0 {
+                // The records before it are in the archive.
+                batch.removed_through =
+                    batch.appended.first().map(|first| first.seq.saturating_sub(1));
+            }
             copied = batch.appended.last().map_or(length, |entry| entry.seq);
             write(&mut batch)?;
         }
         let (mut after, mut head) = (Vec::new(), Changes::default());
+        let mut take = |values: Values| {
+            for (key, value) in values {
+                if let Some(bytes) = value.as_ref().filter(|_| is_head(&key)) {
+                    head.upgrade = Some(decode_head(bytes)?.1);
+                    head.state.insert(key, value);
+                } else {
+                    batch.state.insert(key, value);
+                }
+            }
+            if batch.state.len() >= 4096 || batch.bytes() >= BATCH_BYTES {
+                write(&mut batch)
+            } else {
+                Ok(())
+            }
+        };
         loop {
             let page = source.scan(&after, LAST_KEY, PAIRS_PAGE)?;
             let Some((last, _)) = page.last() else { break };
             after.clone_from(last);
-            for (key, value) in page {
-                if is_head(&key) {
-                    head.upgrade = Some(decode_head(&value)?.1);
-                    head.state.insert(key, Some(value));
-                } else {
-                    batch.state.insert(key, Some(value));
-                }
-            }
-            if batch.state.len() >= 4096 || batch.bytes() >= BATCH_BYTES {
-                write(&mut batch)?;
-            }
+            take(page.into_iter().map(|(key, value)| (key, Some(value))).collect())?;
         }
+        source.earlier_values(&mut take)?;
         write(&mut batch)?;
         if source.last_seq()? != length {
             let message =

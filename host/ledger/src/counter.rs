@@ -26,6 +26,18 @@ pub struct Counter {
     /// As of the last charge.
     pub limit: Decimal,
     pub(crate) sums: Sums,
+    pub(crate) raises: Raises,
+}
+
+/// More room than the policy gives, each for a time.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Raises(pub(crate) Vec<Raise>);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Raise {
+    pub(crate) from: Time,
+    pub(crate) until: Time,
+    pub(crate) amount: Decimal,
 }
 
 /// In time order, and never overlapping.
@@ -42,8 +54,12 @@ pub(crate) struct Sum {
 
 impl Counter {
     pub(crate) fn id(debit: &Debit) -> Vec<u8> {
-        let length = (debit.budget.len() as u64).to_be_bytes();
-        [&length[6..], debit.budget.as_bytes(), &debit.owner.0, debit.unit.as_bytes()].concat()
+        id(&debit.budget, debit.owner, &debit.unit)
+    }
+
+    /// Where a list of counters goes on after this one.
+    pub fn cursor(&self) -> Vec<u8> {
+        id(&self.budget, self.owner_key, &self.unit)
     }
 
     pub(crate) fn new(debit: &Debit) -> Self {
@@ -55,6 +71,7 @@ impl Counter {
             unit,
             limit: Decimal::ZERO,
             sums: Sums::default(),
+            raises: Raises::default(),
         }
     }
 
@@ -62,6 +79,11 @@ impl Counter {
     /// a slow one cannot reopen a day.
     pub fn spent_since(&self, since: Time) -> Decimal {
         self.sums.since(since)
+    }
+
+    /// What its raises add at `now`, and when the first of them ends.
+    pub fn raised(&self, now: Time) -> (Decimal, Option<Time>) {
+        (self.raises.at(now), self.raises.live(now).map(|raise| raise.until).min())
     }
 
     /// The date of its latest charge.
@@ -73,6 +95,26 @@ impl Counter {
         self.limit = charge.limit;
         self.owner.clone_from(&charge.owner);
         self.sums.add(charge.debit.amount, (&charge.window, charge.since), now);
+    }
+}
+
+fn id(budget: &str, owner: OwnerKey, unit: &str) -> Vec<u8> {
+    let length = (budget.len() as u64).to_be_bytes();
+    [&length[6..], budget.as_bytes(), &owner.0, unit.as_bytes()].concat()
+}
+
+impl Raises {
+    pub(crate) fn add(&mut self, raise: Raise) {
+        self.0.retain(|earlier| earlier.until > raise.from);
+        self.0.push(raise);
+    }
+
+    pub(crate) fn at(&self, now: Time) -> Decimal {
+        self.live(now).fold(Decimal::ZERO, |sum, raise| sum.saturating_add(raise.amount))
+    }
+
+    pub(crate) fn live(&self, now: Time) -> impl Iterator<Item = &Raise> {
+        self.0.iter().filter(move |raise| now.is_within(raise.from, raise.until))
     }
 }
 

@@ -13,7 +13,7 @@ mod tally;
 mod txn;
 mod values;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -22,12 +22,13 @@ use oncegate_core::{Digest, IntentId, TaskId, Time};
 
 pub use counter::Counter;
 pub use rules::{
-    Activation, Answer, AttemptCheck, CallIdCheck, Continuity, Edit, Executor, FACTS_MAX, Facts,
-    IntentPage, Outlook, Proposal, Refusal, Ruling, Shelf, Spend, Step, Vouched, Whose, grant_keys,
+    Activation, Answer, AttemptCheck, CHAPTER, CallIdCheck, Continuity, Edit, Executor, FACTS_MAX,
+    Facts, IntentPage, Outlook, Proposal, Refusal, Ruling, Shelf, Spend, Step, Term, Vouched,
+    Whose, grant_keys,
 };
 pub use tally::{CounterId, Tally};
 pub use txn::Txn;
-pub use values::{Head, Mark, StoredPolicy, TreeEdge, Upcoming};
+pub use values::{Archive, Head, Mark, Segment, StoredPolicy, TreeEdge, Upcoming};
 
 /// What the rules may be told from outside.
 #[derive(Clone)]
@@ -52,6 +53,23 @@ pub struct Options {
     pub network_timeout: Duration,
     /// Use a database server whose settings could lose a commit.
     pub accept_risk: bool,
+    /// The same, for only these of its settings.
+    pub accepted_risks: Vec<String>,
+    /// The PEM roots for a database server's certificate, instead of the system's.
+    pub root_certificate: Option<PathBuf>,
+    /// When an agent is frozen with no operator.
+    pub auto_freeze: AutoFreeze,
+}
+
+/// So many within a window freeze an agent. Zero is never.
+#[derive(Clone, Copy, Default)]
+pub struct AutoFreeze {
+    /// Tokens that were shown with another call.
+    pub mismatches: u16,
+    /// Refusals of any kind that the agent caused.
+    pub refusals: u16,
+    /// The window.
+    pub window_seconds: u32,
 }
 
 /// Why an operation has no ruling.
@@ -66,6 +84,9 @@ pub enum Error {
     /// The call was judged by a policy that is no longer active: judge it again by this one.
     #[error("the active policy has changed")]
     Stale(Digest),
+    /// Another process has changed the archive meanwhile. Nothing was written, so begin the step again.
+    #[error("another process keeps changing the archive")]
+    Overtaken,
     /// The store has never held a ledger.
     #[error("the database holds no gate")]
     Absent,
@@ -135,7 +156,7 @@ pub enum Rewrite {
 
 /// A ledger. Clones share it.
 #[derive(Clone)]
-pub struct Ledger(Arc<Shared>);
+pub struct Ledger(Arc<Shared>, Option<Arc<str>>);
 
 struct Shared {
     backend: Box<dyn store::Backend>,
@@ -170,6 +191,12 @@ impl Ledger {
                 Err(Error::Incompatible(message.into()))
             }
         }
+    }
+
+    /// The same ledger, whose records name this credential.
+    #[must_use]
+    pub fn with_credential(&self, credential: Option<Arc<str>>) -> Self {
+        Self(self.0.clone(), credential)
     }
 
     /// Takes what has been erased out of the store's files too, and says whether it rewrote them.
@@ -209,11 +236,14 @@ impl Ledger {
     }
 
     fn over(backend: impl store::Backend + 'static, options: Options) -> Self {
-        Self(Arc::new(Shared {
-            backend: Box::new(backend),
-            options,
-            queue: Default::default(),
-            is_failing: false.into(),
-        }))
+        Self(
+            Arc::new(Shared {
+                backend: Box::new(backend),
+                options,
+                queue: Default::default(),
+                is_failing: false.into(),
+            }),
+            None,
+        )
     }
 }

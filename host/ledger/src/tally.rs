@@ -6,7 +6,7 @@ use std::convert::Infallible;
 
 use oncegate_core::{Balances, Charge, Debit, Decimal, OwnerKey, Time, Window};
 
-use crate::counter::Sums;
+use crate::counter::{Raise, Raises, Sums};
 
 /// What has been spent so far.
 #[derive(Default)]
@@ -15,37 +15,48 @@ pub struct Tally {
     kinds: Vec<(Kind, HashMap<OwnerKey, CounterId>)>,
     kind_places: HashMap<Kind, u32>,
     counters: Vec<(u32, OwnerKey, Sums)>,
+    raises: HashMap<CounterId, Raises>,
 }
 
 type Kind = (String, String);
 
 /// One counter of a [`Tally`].
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct CounterId(u32);
 
 impl Tally {
-    /// What is left of the budget of each charge.
-    pub fn balances<'c>(&self, charges: &'c [Charge]) -> Balances<'c> {
-        let Ok(balances) = Balances::new::<Infallible>(charges, |charge| {
-            Ok(self.sums(&charge.debit).map(|sums| sums.since(charge.since)).unwrap_or_default())
-        });
+    /// What is left of the budget of each charge at `now`.
+    pub fn balances<'c>(&self, charges: &'c [Charge], now: Time) -> Balances<'c> {
+        let used = |charge: &Charge| {
+            let id = self.find(&charge.debit)?;
+            let spent = self.counters.get(id.0 as usize)?.2.since(charge.since);
+            Some(spent.saturating_sub(
+                self.raises.get(&id).map_or(Decimal::ZERO, |raises| raises.at(now)),
+            ))
+        };
+        let Ok(balances) =
+            Balances::new::<Infallible>(charges, |charge| Ok(used(charge).unwrap_or_default()));
         balances
     }
 
     /// Charges `debit` to a budget with this `window`.
     pub fn charge(&mut self, debit: &Debit, window: &Window, now: Time) -> Option<CounterId> {
-        let kind = *self.kind_places.entry(kind_of(debit)).or_insert_with(|| {
-            self.kinds.push((kind_of(debit), HashMap::new()));
-            self.kinds.len() as u32 - 1
-        });
-        let (_, owners) = self.kinds.get_mut(kind as usize)?;
-        let id = *owners.entry(debit.owner).or_insert_with(|| {
-            self.counters.push((kind, debit.owner, Sums::default()));
-            CounterId(self.counters.len() as u32 - 1)
-        });
+        let id = self.find_or_add(debit)?;
         let (_, _, sums) = self.counters.get_mut(id.0 as usize)?;
         sums.add(debit.amount, (window, window.start(now).unwrap_or_default()), now);
         Some(id)
+    }
+
+    /// Gives the counter of `debit` that much more room, for a time.
+    pub fn raise(&mut self, debit: &Debit, (from, until): (Time, Time)) {
+        if let Some(id) = self.find_or_add(debit) {
+            self.raises.entry(id).or_default().add(Raise { from, until, amount: debit.amount });
+        }
+    }
+
+    /// Whether any counter has ever been raised.
+    pub fn has_raises(&self) -> bool {
+        !self.raises.is_empty()
     }
 
     /// Returns `amount` to the time that paid it, and says what was returned.
@@ -56,9 +67,22 @@ impl Tally {
         Some(Debit { budget, owner: *owner, amount, unit })
     }
 
-    fn sums(&self, debit: &Debit) -> Option<&Sums> {
+    /// The counter that `debit` goes to, if it has one yet.
+    pub fn find(&self, debit: &Debit) -> Option<CounterId> {
         let (_, owners) = self.kinds.get(*self.kind_places.get(&kind_of(debit))? as usize)?;
-        Some(&self.counters.get(owners.get(&debit.owner)?.0 as usize)?.2)
+        owners.get(&debit.owner).copied()
+    }
+
+    fn find_or_add(&mut self, debit: &Debit) -> Option<CounterId> {
+        let kind = *self.kind_places.entry(kind_of(debit)).or_insert_with(|| {
+            self.kinds.push((kind_of(debit), HashMap::new()));
+            self.kinds.len() as u32 - 1
+        });
+        let (_, owners) = self.kinds.get_mut(kind as usize)?;
+        Some(*owners.entry(debit.owner).or_insert_with(|| {
+            self.counters.push((kind, debit.owner, Sums::default()));
+            CounterId(self.counters.len() as u32 - 1)
+        }))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Bound::Excluded;
+use std::sync::Arc;
 
 use oncegate_core::{Debit, Entry, Record, Time};
 
@@ -27,6 +28,8 @@ pub struct Txn<'t> {
     /// The time at its start, by which things run out. A record has the time at which its call came.
     pub(crate) now: Time,
     has_records: bool,
+    /// Of whoever asked for the rule that is running.
+    pub(crate) credential: Option<Arc<str>>,
     /// Once it has been read: as this transaction leaves it, and whether that is a change.
     pub(crate) clock_history: Option<(ClockHistory, bool)>,
 }
@@ -54,6 +57,7 @@ impl<'t> Txn<'t> {
             counters,
             now: (options.clock)(),
             has_records: false,
+            credential: None,
             clock_history: None,
         })
     }
@@ -203,6 +207,7 @@ impl<'t> Txn<'t> {
         }
         record.seq = self.next_seq()?;
         self.last_seq = Some(record.seq);
+        record.personal.credential = self.credential.as_deref().map(Into::into);
         record.personal.salt = Some(format!("{:032x}", rand::random::<u128>()));
         self.changes.appended.push(Entry::new(record).map_err(damaged)?);
         Ok(())
@@ -211,6 +216,10 @@ impl<'t> Txn<'t> {
     pub(crate) fn replace_with_hash(&mut self, mut entry: Entry) {
         entry.erase();
         self.changes.erased.push(entry);
+    }
+
+    pub(crate) fn remove_entries_through(&mut self, seq: u64) {
+        self.changes.removed_through = Some(seq);
     }
 
     /// Up to `limit` committed entries of the log past `after`; fewer if they are large.

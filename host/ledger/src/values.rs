@@ -26,6 +26,8 @@ pub struct Head {
     pub marks: Vec<Mark>,
     /// Tasks from before this audit record count every mark as set, and lose what results vouched.
     pub(crate) task_rules_seq: u64,
+    /// How many agents, users and tools are frozen. While none is, no call looks for one.
+    pub(crate) scoped_freezes: u64,
 }
 
 /// A policy that has been pushed.
@@ -167,3 +169,42 @@ pub(crate) struct Session(pub(crate) TaskId);
 /// Bytes that only the gate's secret opens.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Sealed(pub(crate) Vec<u8>);
+
+/// When one agent's calls were lately refused, oldest first.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Strikes {
+    pub(crate) mismatches: Vec<Time>,
+    pub(crate) refusals: Vec<Time>,
+}
+
+/// Where the oldest records are.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Archive {
+    /// A folder, or a bucket's URL.
+    pub place: String,
+    /// The records up to this one are in segments.
+    pub length: u64,
+    /// Those up to this one have left the ledger.
+    pub(crate) trimmed: u64,
+    /// The names of files that are being written, and may yet become segments.
+    pub(crate) reserved: Vec<String>,
+    /// Those of files that never will, or no longer are.
+    pub(crate) garbage: Vec<String>,
+}
+
+/// One file of the archive.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Segment {
+    /// Never used twice, so that no write can replace a segment.
+    pub name: String,
+    /// Its first record.
+    pub first: u64,
+    /// Its last.
+    pub last: u64,
+    /// Of the file.
+    pub digest: Digest,
+}
+
+/// Each is 24 bits of a term's hash, and then the number of a block in its chapter.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Postings(pub(crate) Vec<u32>);

@@ -50,6 +50,8 @@ pub struct Key {
 pub struct Client {
     /// Who its calls are for.
     pub caller: Caller,
+    /// Its credential, as the audit log names it.
+    pub credential: String,
     /// Its task, if it has a task's key.
     pub task: Option<TaskId>,
     /// Whether its credential still holds. It blocks.
@@ -132,7 +134,7 @@ impl Hosted {
         }
         let is_stateless = key.session.is_empty();
         let session = if begins_session || is_stateless {
-            self.open(&key, &client.caller.user)?
+            self.open(&key, &client)?
         } else {
             self.existing(&key)?
         };
@@ -142,7 +144,7 @@ impl Hosted {
             return Ok(Answer::Accepted);
         }
         let (out, mut answers) = mpsc::channel(16);
-        let Client { caller, task, still_holds, memory } = client;
+        let Client { caller, task, still_holds, memory, .. } = client;
         let task = task.map(|id| id.to_string());
         let (headers, still_holds) = (Some(headers.clone()), Some(still_holds));
         let task =
@@ -234,7 +236,7 @@ impl Hosted {
     }
 
     /// A credential that has too many sessions loses the one that it has used least lately.
-    fn open(&self, key: &Key, user: &str) -> Result<Arc<Session>, Problem> {
+    fn open(&self, key: &Key, client: &Client) -> Result<Arc<Session>, Problem> {
         let mut sessions = self.sessions.lock();
         if !sessions.contains_key(key) {
             let own = || sessions.iter().filter(|(other, _)| other.credential == key.credential);
@@ -254,17 +256,20 @@ impl Hosted {
         }
         let (session, used) = sessions
             .entry(key.clone())
-            .or_insert_with(|| (self.new_session(&key.upstream, user), Instant::now()));
+            .or_insert_with(|| (self.new_session(&key.upstream, client), Instant::now()));
         *used = Instant::now();
         Ok(session.clone())
     }
 
-    fn new_session(&self, upstream: &str, user: &str) -> Arc<Session> {
+    fn new_session(&self, upstream: &str, client: &Client) -> Arc<Session> {
+        let gate =
+            self.gate.acting_as(oncegate::Actor::default().with_credential(&client.credential));
         let identity = Identity::new(format!("mcp/{upstream}"), [Role::Executor]);
         let settings = self.gate.settings().upstreams.get(upstream).cloned().unwrap_or_default();
         Session::new(
-            Connection::local(&self.gate, identity, Some(&self.origin)),
-            Account::new(upstream, settings, Some(&self.gate), user).with_pages(&self.origin),
+            Connection::local(&gate, identity, Some(&self.origin)),
+            Account::new(upstream, settings, Some(&gate), &client.caller.user)
+                .with_pages(&self.origin),
             upstream.into(),
         )
     }

@@ -7,6 +7,7 @@ mod child;
 mod clearing;
 mod definitions;
 mod exchange;
+mod fetching;
 mod headers;
 pub mod hosted;
 mod inbox;

@@ -287,13 +287,22 @@ class Gate:
             return list(self._send("revoke", intent_id)["revoked"])
         return list(self._send("revoke_all", user=user, agent=agent)["revoked"])
 
-    def freeze(self) -> None:
-        """Refuses every tool that does more than read, and voids their open intents."""
-        self._send("freeze")
+    def freeze(
+        self,
+        *,
+        agent: str | None = None,
+        user: str | None = None,
+        tool: str | None = None,
+        reason: str | None = None,
+    ) -> None:
+        """Refuses all but reads, for everyone or in one scope, and voids their open intents."""
+        self._send("freeze", agent=agent, user=user, tool=tool, reason=reason)
 
-    def thaw(self) -> None:
-        """Undoes a freeze."""
-        self._send("thaw")
+    def thaw(
+        self, *, agent: str | None = None, user: str | None = None, tool: str | None = None
+    ) -> None:
+        """Lifts the freeze of this very scope."""
+        self._send("thaw", agent=agent, user=user, tool=tool)
 
     def pending(self) -> list[dict[str, Any]]:
         """The requests that wait for a person, oldest first, as the HTTP API shows them."""

@@ -66,6 +66,8 @@ const actions = {
   "sign-in": async () => reloading(post("sign-in", await sign({ to: "sign_in" }))),
   "sign-out": () => reloading(post("sign-out")),
   freeze: () => reloading(post("switch", { frozen: true })),
+  "freeze-scope": () => reloading(post("switch", { frozen: true, scope: byId("scope").value, name: byId("scope-name").value.trim(), reason: byId("scope-reason").value })),
+  "thaw-scope": ({ dataset }) => reloading(post("switch", { frozen: false, scope: dataset.scope, name: dataset.name })),
   thaw: () => reloading(post("switch", { frozen: false })),
 };
 

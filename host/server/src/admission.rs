@@ -22,6 +22,9 @@ const STRANGERS_MAX: usize = 16;
 /// A call that takes no more than this is bounded by `server.requests` alone, and never waits.
 const SMALL_WORKING_BYTES: usize = 128 << 10;
 
+/// How many of one agent's small calls are decided at once. A larger call counts as several.
+const AGENT_TURNS: u32 = 16;
+
 pub(crate) struct Admission {
     work: Arc<Semaphore>,
     strangers: Arc<Semaphore>,
@@ -43,6 +46,7 @@ pub(crate) enum Reads {
 
 struct Usage {
     open: Arc<Semaphore>,
+    turns: Arc<Semaphore>,
     second_began: Instant,
     this_second: u32,
 }
@@ -77,6 +81,7 @@ impl App {
         let mut by_credential = self.admission.by_credential.lock();
         let usage = by_credential.entry(credential).or_insert_with(|| Usage {
             open: Arc::new(Semaphore::new(settings.requests_per_credential)),
+            turns: Arc::new(Semaphore::new(AGENT_TURNS as usize)),
             second_began: now,
             this_second: 0,
         });
@@ -103,6 +108,23 @@ impl App {
             return Err(self.shed(status, "the gate", "client_timeout_seconds"));
         };
         Ok(crate::blocking(move || (work(), turn).0).await?)
+    }
+
+    /// An agent's turn to have a call decided. Its other calls wait here, and not in the queues that all
+    /// callers share.
+    pub(crate) async fn turn(
+        &self,
+        credential: Digest,
+        working: &Reserved,
+    ) -> Result<OwnedSemaphorePermit, Problem> {
+        let turns =
+            self.admission.by_credential.lock().get(&credential).map(|usage| usage.turns.clone());
+        let weight = AGENT_TURNS.min(1 + (working.bytes() / SMALL_WORKING_BYTES) as u32);
+        let turn = async { turns?.acquire_many_owned(weight).await.ok() };
+        let turn = tokio::time::timeout(self.patience(), turn).await.ok().flatten();
+        turn.ok_or_else(|| {
+            self.shed(StatusCode::TOO_MANY_REQUESTS, "this credential", "client_timeout_seconds")
+        })
     }
 
     /// Room for one request at work.

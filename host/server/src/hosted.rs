@@ -134,6 +134,7 @@ async fn post(mut request: Incoming) -> Answer {
     let (shown, gate) = (credential.clone(), app.gate.clone());
     let client = Client {
         caller: credential.identity.agent().unwrap_or_default(),
+        credential: credential.label(),
         task: credential.identity.task,
         still_holds: Arc::new(move || shown.confirm(&gate).is_ok()),
         memory: Arc::new(MessageMemory {

@@ -1,7 +1,10 @@
 //! What a server does by itself, so that no rotation needs a restart.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+
+use oncegate::Gate;
 
 use crate::App;
 
@@ -25,6 +28,7 @@ pub(crate) async fn run(app: Arc<App>) {
             let checkpoint = is_due.then(|| app.gate.checkpoint().err()).flatten();
             let revocations = is_due.then(|| app.gate.finish_revocations().err()).flatten();
             let errors = [
+                app.gate.note_keys_used(&app.identities.uses.take_new()).err(),
                 revocations,
                 app.gate.reload_signing_key().err(),
                 tls.and_then(Result::err),
@@ -53,4 +57,50 @@ pub(crate) async fn compile_ahead(app: Arc<App>) {
             tracing::debug!(event = "upcoming_policy_not_loaded", %error);
         }
     }
+}
+
+/// Indexes the log as it grows, and archives it if the settings say so.
+pub(crate) async fn keep_log(app: Arc<App>) {
+    let (audit, holder) = (&app.gate.settings().audit, rand::random());
+    let every = Duration::from_secs(audit.archive_every_seconds.into());
+    let (mut due, mut last_error) = (Instant::now(), None);
+    loop {
+        let mut kept = app.with_gate(Gate::index_audit).await;
+        if let (Some(age), true) = (audit.archive_after_seconds, Instant::now() >= due) {
+            due = Instant::now() + every;
+            let dir = app.dir.clone();
+            kept =
+                app.with_gate(move |gate| archive(gate, &dir, age, holder).map(|()| false)).await;
+        }
+        let error = kept.as_ref().err().map(ToString::to_string);
+        if error.is_some() && error != last_error {
+            tracing::error!(event = "housekeeping_failed", error);
+        }
+        last_error = error;
+        if !kept.unwrap_or(false) {
+            tokio::time::sleep(EVERY).await;
+        }
+    }
+}
+
+/// Replicas take turns, since each run would make another's begin its segment again.
+fn archive(gate: &Gate, dir: &Path, age_seconds: u32, holder: u64) -> oncegate::Result<()> {
+    let audit = &gate.settings().audit;
+    if gate.follow_audit("the archive", holder, 0, audit.archive_every_seconds)?.is_none() {
+        return Ok(());
+    }
+    let is_new = gate.archive_extent()?.is_none_or(|(_, length)| length == 0);
+    let to =
+        audit.archive_to.as_ref().filter(|_| is_new).map(|to| {
+            if to.contains("://") { to.clone() } else { dir.join(to).display().to_string() }
+        });
+    let archived = gate.archive(gate.now().plus_seconds(-i64::from(age_seconds)), to.as_deref())?;
+    if archived.records > 0 {
+        tracing::info!(
+            event = "archived",
+            records = archived.records,
+            segments = archived.segments
+        );
+    }
+    Ok(())
 }

@@ -87,6 +87,11 @@ impl Server {
                  `server.tls_certificate` and `server.tls_key`, or `server.behind_tls_proxy = true`"
             )));
         }
+        if settings.audit.archive_to.is_some() && settings.audit.archive_after_seconds.is_none() {
+            return Err(Error::Invalid(
+                "`audit.archive_to` needs `audit.archive_after_seconds`".into(),
+            ));
+        }
         let listener = TcpListener::bind(&addresses[..]).map_err(unusable)?;
         listener.set_nonblocking(true).map_err(unusable)?;
         let address = listener.local_addr().map_err(unusable)?;
@@ -135,6 +140,9 @@ impl Server {
         let mut tasks = tokio::task::JoinSet::new();
         tasks.spawn(housekeeping::run(app.clone()));
         tasks.spawn(housekeeping::compile_ahead(app.clone()));
+        if app.scope == Scope::Everything {
+            tasks.spawn(housekeeping::keep_log(app.clone()));
+        }
         tasks.extend(webhooks.into_iter().map(webhooks::Sender::run));
         tasks.extend(watch.map(|watch| watch.run(app.clone())));
         listen::run(tokio::net::TcpListener::from_std(listener)?, &app, router, stop).await;

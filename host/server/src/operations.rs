@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use axum::http::{Method, StatusCode};
-use oncegate::{Code, Decision, Error, Verdict};
-use oncegate_api::{CallOperation, Kind, Operation, Problem, Visitor, WAIT_SECONDS_MAX};
+use oncegate::{Code, Decision, Error, Role, Verdict};
+use oncegate_api::{CallOperation, Kind, Operation, Problem, Span, Visitor, WAIT_SECONDS_MAX};
 use serde::Deserialize;
 
 use crate::App;
@@ -77,10 +77,18 @@ async fn read<O: Operation>(
 async fn decide<O: CallOperation>(request: &mut Incoming) -> Result<Decision, Problem> {
     let (credential, input, reserved) = read::<O>(request).await?;
     let (context, place) = (credential.context(&request.app), request.app.place()?);
+    let turn = match credential.identity.has(&[Role::Agent]) {
+        true => Some(request.app.turn(credential.id, &reserved).await?),
+        false => None,
+    };
+    let traceparent = request.header("traceparent").map(String::from);
     // A task of its own keeps its place even if the client goes.
     let task = tokio::spawn(async move {
-        let _held = (place, reserved);
-        let decision = context.gate.decide_async(O::request(&context, input)?).await?;
+        let _held = (place, reserved, turn);
+        let request = O::request(&context, input)?;
+        let span = Span::begin(&context.gate, &request, traceparent.as_deref());
+        let decision = context.gate.decide_async(request).await?;
+        span.into_iter().for_each(|span| span.end(&decision));
         Ok(context.with_link(decision))
     });
     match task.await.map_err(crate::unavailable)? {

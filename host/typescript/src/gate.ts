@@ -22,6 +22,14 @@ import type {
   Task,
 } from "./types.js";
 
+/** At most one name. With none, it is everyone. */
+interface FreezeScope {
+  agent?: string;
+  user?: string;
+  tool?: string;
+  reason?: string;
+}
+
 const LONG_POLL_SECONDS = 25;
 /** A gate reads no more of a prompt or a result than this. */
 const READ_BYTES = 1 << 20;
@@ -185,13 +193,13 @@ export class Gate {
   }
 
   /** Refuses every tool that does more than read, and voids their open intents. */
-  async freeze({ signal }: Options = {}): Promise<void> {
-    await this.#operate("freeze", {}, signal);
+  async freeze({ signal, ...scope }: Options & FreezeScope = {}): Promise<void> {
+    await this.#operate("freeze", scope, signal);
   }
 
-  /** Undoes a freeze. */
-  async thaw({ signal }: Options = {}): Promise<void> {
-    await this.#operate("thaw", {}, signal);
+  /** Lifts the freeze of this very scope. */
+  async thaw({ signal, ...scope }: Options & FreezeScope = {}): Promise<void> {
+    await this.#operate("thaw", scope, signal);
   }
 
   /** The requests that wait for a person, oldest first. */

@@ -50,7 +50,7 @@ class Person:
     def enrol(self, invitation):
         self.origin = "{}://{}".format(*urlsplit(invitation))
         self.open(invitation).get_by_role("button", name="Create passkey").click()
-        expect(self.page.get_by_role("heading")).to_have_text("Inbox")
+        expect(self.page.get_by_role("heading", level=1)).to_have_text("Inbox")
         return self
 
     def approve(self, request, then="Approved."):

@@ -10,11 +10,13 @@ class Receiver:
         self.posts, self.status, self.answer, self.document = [], 204, b"", {}
         self.answer_json, self.answering = None, threading.Event()
         self.answering.set()
+        self.headers = {}
         receiver = self
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
-                body = self.rfile.read(int(self.headers["content-length"])).decode()
+                body = self.rfile.read(int(self.headers["content-length"]))
+                body = body.decode(errors="surrogateescape")
                 status, answer = receiver.status, receiver.answer
                 if receiver.answer_json:
                     status, document = receiver.answer_json(json.loads(body))
@@ -22,7 +24,8 @@ class Receiver:
                 receiver.posts.append((status, dict(self.headers), body))
                 receiver.answering.wait()
                 self.send_response(status)
-                self.send_header("content-type", "application/json")
+                for name, value in {"content-type": "application/json", **receiver.headers}.items():
+                    self.send_header(name, value)
                 self.end_headers()
                 self.wfile.write(answer)
 

@@ -3,18 +3,74 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use oncegate::view::{self, Status};
-use oncegate::{ApiKey, Error, Identity, PolicySource, Result, Role};
+use oncegate::{ApiKey, BudgetOwner, Error, FreezeScope, Identity, PolicySource, Result, Role};
 
+use super::intents::intent_id;
 use super::paging::{page, page_size};
 use crate::context::Context;
-use crate::wire::{Activation, KeyRequest, Nothing, Page, Paging, Pushed, Rotation, Upload};
+use crate::wire::{
+    Activation, Correction, KeyRequest, Nothing, Overlap, Page, Paging, Pushed, Raise, Rotation,
+    Switch, Upload,
+};
 
-pub(crate) fn freeze(context: &Context, _: &str, _: Nothing) -> Result<Status> {
-    context.gate.freeze().and_then(|()| context.gate.brief_status())
+const OVERLAP_SECONDS: u32 = 3600;
+
+pub(crate) fn freeze(context: &Context, _: &str, switch: Switch) -> Result<Status> {
+    context.gate.freeze_scope(&scope(&switch)?, switch.reason.as_deref())?;
+    switches(context)
 }
 
-pub(crate) fn thaw(context: &Context, _: &str, _: Nothing) -> Result<Status> {
-    context.gate.thaw().and_then(|()| context.gate.brief_status())
+pub(crate) fn thaw(context: &Context, _: &str, switch: Switch) -> Result<Status> {
+    context.gate.thaw_scope(&scope(&switch)?, switch.reason.as_deref())?;
+    switches(context)
+}
+
+fn scope(switch: &Switch) -> Result<FreezeScope> {
+    match (switch.agent.clone(), switch.user.clone(), switch.tool.clone()) {
+        (None, None, None) => Ok(FreezeScope::All),
+        (Some(agent), None, None) => Ok(FreezeScope::Agent(agent)),
+        (None, Some(user), None) => Ok(FreezeScope::User(user)),
+        (None, None, Some(tool)) => Ok(FreezeScope::Tool(tool)),
+        _ => Err(Error::Invalid("give at most one of `agent`, `user` and `tool`".into())),
+    }
+}
+
+fn switches(context: &Context) -> Result<Status> {
+    let mut status = context.gate.brief_status()?;
+    status.freezes = context.gate.freezes()?;
+    Ok(status)
+}
+
+pub(crate) fn raise(context: &Context, budget: &str, raise: Raise) -> Result<view::Balance> {
+    let owner = match (raise.user, raise.agent, raise.value, raise.everyone) {
+        (Some(user), None, None, false) => BudgetOwner::User(user),
+        (None, Some(agent), None, false) => BudgetOwner::Agent(agent),
+        (None, None, Some(value), false) => BudgetOwner::Value(value),
+        (None, None, None, true) => BudgetOwner::Everyone,
+        _ => {
+            return Err(Error::Invalid(
+                "give one of `user`, `agent`, `value` and `everyone`".into(),
+            ));
+        }
+    };
+    context.gate.raise_budget(
+        (budget, &owner),
+        &raise.amount,
+        raise.seconds.map_or(0, Into::into),
+        raise.reason.as_deref(),
+    )
+}
+
+pub(crate) fn correct(
+    context: &Context,
+    id: &str,
+    Correction { amount, budget, reason }: Correction,
+) -> Result<view::Intent> {
+    context.gate.correct_charge(intent_id(id)?, budget.as_deref(), &amount, reason.as_deref())
+}
+
+pub(crate) fn rotate_key(context: &Context, id: &str, overlap: Overlap) -> Result<view::NewKey> {
+    context.gate.rotate_key(id, overlap.seconds.unwrap_or(OVERLAP_SECONDS))
 }
 
 pub(crate) fn status(context: &Context, _: &str, _: Nothing) -> Result<Status> {

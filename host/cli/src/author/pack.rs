@@ -178,7 +178,7 @@ impl Registry {
             .map_or(self.reference.registry(), |(host, _)| host);
         let is_plain = self.plain_http || matches!(host, "localhost" | "127.0.0.1");
         let login = match &self.login {
-            None => RegistryAuth::Anonymous,
+            None => docker_login(self.reference.registry())?,
             Some(login) => {
                 let (user, password) =
                     login.split_once(':').context("a registry's login is USER:PASSWORD")?;
@@ -193,8 +193,30 @@ impl Registry {
             protocol,
             read_timeout: patience,
             connect_timeout: patience,
+            // Every registry takes a whole blob, and not all take chunks.
+            use_monolithic_push: true,
             ..ClientConfig::default()
         };
         Ok((config.try_into()?, login))
+    }
+}
+
+/// What `docker login` has left, in its settings or with a credential helper.
+fn docker_login(registry: &str) -> Result<RegistryAuth> {
+    use docker_credential::CredentialRetrievalError::{
+        ConfigNotFound, ConfigReadError, HelperFailure, NoCredentialConfigured,
+    };
+    use docker_credential::DockerCredential::{IdentityToken, UsernamePassword};
+    let name = if registry == "docker.io" { "https://index.docker.io/v1/" } else { registry };
+    match docker_credential::get_credential(name) {
+        Ok(UsernamePassword(user, password)) => Ok(RegistryAuth::Basic(user, password)),
+        Ok(IdentityToken(_)) => anyhow::bail!(
+            "Docker has only an identity token for {registry}; set ONCEGATE_REGISTRY_LOGIN"
+        ),
+        // A helper fails for a registry that it has no login for.
+        Err(ConfigNotFound | ConfigReadError | NoCredentialConfigured | HelperFailure { .. }) => {
+            Ok(RegistryAuth::Anonymous)
+        }
+        Err(cause) => anyhow::bail!("Docker's login for {registry} cannot be read: {cause}"),
     }
 }

@@ -5,10 +5,10 @@ use std::num::NonZeroU32;
 use anyhow::Result;
 use clap::Subcommand;
 use oncegate::{Identity, Role};
-use oncegate_api::wire::{KeyRequest, Nothing, Rotation};
+use oncegate_api::wire::{KeyRequest, Nothing, Overlap, Rotation};
 use oncegate_api::{self as api, Connection};
 
-use crate::options::UserContext;
+use crate::options::{UserContext, seconds};
 use crate::output::{Output, Status, count, note, table};
 
 #[derive(Subcommand)]
@@ -40,6 +40,15 @@ pub(crate) enum KeyCommand {
     },
     /// List the API keys
     List,
+    /// Make a successor of a key, and let the old one work on for a while
+    Rotate {
+        /// The key's name, or its id
+        #[arg(value_name = "NAME|ID")]
+        which: String,
+        /// How long the old key still works
+        #[arg(long, value_name = "TIME", default_value = "1h", value_parser = seconds)]
+        overlap: u32,
+    },
     /// Revoke keys, and with an agent's its open intents
     Revoke {
         /// One key's id, or the name of all to revoke
@@ -98,12 +107,12 @@ pub(crate) fn keys(gate: &Connection, command: &KeyCommand, out: Output) -> Resu
                 (context.permissions.clone(), context.attributes()?);
             identity.agents.clone_from(agents);
             warn_of_idle_options(&identity);
-            let new = gate.send::<api::AddKey>("", KeyRequest { identity, ttl: *ttl })?;
-            out.show(&new, || {
-                note(&format!("key {} is shown only this once:", new.entry.id));
-                vec![new.key.clone()]
-            })
+            show_once(&gate.send::<api::AddKey>("", KeyRequest { identity, ttl: *ttl })?, out)
         }
+        KeyCommand::Rotate { which, overlap } => show_once(
+            &gate.send::<api::RotateKey>(which, Overlap { seconds: Some(*overlap) })?,
+            out,
+        ),
         KeyCommand::List => {
             let keys = gate.send::<api::ListKeys>("", Nothing {})?;
             let rows = keys.iter().map(|key| {
@@ -115,6 +124,7 @@ pub(crate) fn keys(gate: &Connection, command: &KeyCommand, out: Output) -> Resu
                     roles(identity),
                     format!("for {}", identity.person()),
                     limits(identity),
+                    key.last_used_at.map_or("not seen in use".into(), |at| format!("used {at:.0}")),
                     end.unwrap_or_default(),
                 ]
             });
@@ -211,6 +221,13 @@ pub(crate) fn signing_keys(
                 vec![format!("retired {key_id}")]
             }),
     }
+}
+
+fn show_once(new: &oncegate::view::NewKey, out: Output) -> Result<Status> {
+    out.show(new, || {
+        note(&format!("key {} is shown only this once:", new.entry.id));
+        vec![new.key.clone()]
+    })
 }
 
 fn add_what_they_have(gate: &Connection, identity: &mut Identity) -> Result<()> {

@@ -8,7 +8,7 @@ use oncegate_api::wire::{self, Approval, Approvals, Arguments, Rejection, Reject
 use oncegate_api::{self as api, Connection};
 
 use super::ids::Id;
-use crate::options::{GlobalOptions, text_or_file};
+use crate::options::{GlobalOptions, seconds, text_or_file};
 use crate::output::{Output, Status};
 
 #[derive(Subcommand)]
@@ -139,13 +139,4 @@ fn show_all(answers: &[Answered], out: Output) -> Result<Status> {
     } else {
         Status::Success
     })
-}
-
-fn seconds(text: &str) -> Result<u32, &'static str> {
-    let span = text.parse::<jiff::Span>().ok();
-    let duration =
-        span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok());
-    duration
-        .and_then(|duration| duration.as_secs().try_into().ok())
-        .ok_or("expected a length of time, such as 90s, 10m or 2h")
 }

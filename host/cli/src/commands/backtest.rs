@@ -1,12 +1,14 @@
 //! `policy backtest` and `policy shadow`.
 
 use std::io::IsTerminal;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use clap::Args;
-use oncegate::audit::{Change, ChangeKind, Prediction};
-use oncegate::{Gate, PolicySource, Time};
+use oncegate::audit::{self, Change, ChangeKind, Export, Prediction};
+use oncegate::{Clock, SystemClock, Time};
+use oncegate_api::wire::Nothing;
 
 use super::audit::describe_skipped;
 use super::policies::describe_declared;
@@ -22,28 +24,53 @@ pub(crate) struct Backtest {
     /// Judge only calls from this time on, such as 7d; earlier ones count as they were charged
     #[arg(long, value_name = "TIME", value_parser = time)]
     since: Option<Time>,
+    /// Read this export instead of a gate
+    #[arg(long, value_name = "FOLDER")]
+    export: Option<PathBuf>,
+}
+
+impl Backtest {
+    /// With the log's length, where that is known.
+    fn begin(
+        &self,
+        options: &GlobalOptions,
+        since: Option<Time>,
+    ) -> Result<(audit::Backtest, Option<u64>)> {
+        let settings = options.author_settings()?;
+        let candidate = self.candidate.read(&settings.limits)?;
+        if let Some(folder) = &self.export {
+            return Ok((
+                audit::Backtest::of(Export::open(folder)?, &settings, &candidate, since)?,
+                None,
+            ));
+        }
+        let connection = options.connect()?;
+        let length = connection.send::<oncegate_api::GetStatus>("", Nothing {})?.audit_records;
+        let backtest = match connection.gate() {
+            Some(gate) => gate.backtest(&candidate, since)?,
+            None => audit::Backtest::of(connection, &settings, &candidate, since)?,
+        };
+        Ok((backtest, Some(length)))
+    }
 }
 
 pub(crate) fn run(options: &GlobalOptions, arguments: &Backtest, out: Output) -> Result<Status> {
-    let gate = options.open()?;
-    let candidate = arguments.candidate.read(&gate.settings().limits)?;
-    let prediction = predict(&gate, &candidate, arguments.since)?;
+    let (backtest, length) = arguments.begin(options, arguments.since)?;
+    let prediction = predict(backtest, length)?;
     out.show(&prediction, || describe(&prediction))?;
     Ok(Status::passed(prediction.changes.is_empty()))
 }
 
-/// Takes `candidate` through the log as it stands.
-pub(super) fn predict(
-    gate: &Gate,
-    candidate: &PolicySource,
-    since: Option<Time>,
-) -> Result<Prediction> {
-    let mut backtest = gate.backtest(candidate, since)?;
-    let (length, mut told) = (gate.status()?.audit_records, Instant::now());
+/// Takes a candidate through the log as it stands.
+pub(super) fn predict(mut backtest: audit::Backtest, length: Option<u64>) -> Result<Prediction> {
+    let (mut told, of_all) =
+        (Instant::now(), length.map(|length| format!(" of {length}")).unwrap_or_default());
     let pause = Duration::from_secs(if std::io::stderr().is_terminal() { 1 } else { 5 });
-    while backtest.advance()?.is_some() && backtest.prediction().records < length {
+    while backtest.advance()?.is_some()
+        && length.is_none_or(|length| backtest.prediction().records < length)
+    {
         if told.elapsed() > pause {
-            note(&format!("{} of {length} records", backtest.prediction().records));
+            note(&format!("{}{of_all} records", backtest.prediction().records));
             told = Instant::now();
         }
     }
@@ -52,10 +79,8 @@ pub(super) fn predict(
 
 /// Prints each change as it comes, until it is interrupted.
 pub(crate) fn shadow(options: &GlobalOptions, arguments: &Backtest, out: Output) -> Result<Status> {
-    let gate = options.open()?;
-    let since = arguments.since.unwrap_or_else(|| gate.now());
-    let mut backtest =
-        gate.backtest(&arguments.candidate.read(&gate.settings().limits)?, Some(since))?;
+    let since = arguments.since.unwrap_or_else(|| SystemClock.now());
+    let (mut backtest, _) = arguments.begin(options, Some(since))?;
     let stop = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let mut signal = Box::pin(stop.block_on(async { super::serve::stop_signal() })?);
     note(&format!("following the log from {since:.0}; interrupt for the totals"));

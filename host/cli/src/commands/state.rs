@@ -4,14 +4,14 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
-use oncegate::view::{self, Balance};
-use oncegate::{Algorithm, Gate, PolicySource};
-use oncegate_api::wire::{Nothing, Paging};
+use oncegate::audit::Search;
+use oncegate::{Algorithm, Gate, PolicySource, Record, view};
+use oncegate_api::wire::{Nothing, Switch};
 use oncegate_api::{self as api, Connection};
 
 use super::presets::{self, Preset};
 use crate::options::GlobalOptions;
-use crate::output::{Output, Status, details, note, table};
+use crate::output::{Output, Status, details, note};
 
 #[derive(Args)]
 pub(crate) struct Init {
@@ -35,13 +35,38 @@ pub(crate) struct Init {
 #[derive(Subcommand)]
 pub(crate) enum StateCommand {
     /// Refuse every tool that does more than read, and void their open intents
-    Freeze,
-    /// Undo a freeze
-    Thaw,
+    Freeze(Scope),
+    /// Lift the freeze of this very scope
+    Thaw(Scope),
     /// Show the active policy and the read-only switch
     Status,
-    /// Show what has been spent of each budget
-    Budgets,
+}
+
+#[derive(Args)]
+pub(crate) struct Scope {
+    /// Only this agent's calls
+    #[arg(long, value_name = "NAME", group = "only")]
+    agent: Option<String>,
+    /// Only this user's calls
+    #[arg(long, value_name = "NAME", group = "only")]
+    user: Option<String>,
+    /// Only calls of this tool
+    #[arg(long, value_name = "NAME", group = "only")]
+    tool: Option<String>,
+    /// For the log and the status
+    #[arg(long)]
+    reason: Option<String>,
+}
+
+impl Scope {
+    fn to_switch(&self) -> Switch {
+        Switch {
+            agent: self.agent.clone(),
+            user: self.user.clone(),
+            tool: self.tool.clone(),
+            reason: self.reason.clone(),
+        }
+    }
 }
 
 #[derive(Subcommand)]
@@ -99,8 +124,12 @@ pub(crate) fn init(options: &GlobalOptions, init: &Init, out: Output) -> Result<
 
 pub(crate) fn run(gate: &Connection, command: &StateCommand, out: Output) -> Result<Status> {
     let (heading, status) = match command {
-        StateCommand::Freeze => ("frozen", gate.send::<api::Freeze>("", Nothing {})?),
-        StateCommand::Thaw => ("thawed", gate.send::<api::Thaw>("", Nothing {})?),
+        StateCommand::Freeze(scope) => {
+            let status = gate.send::<api::Freeze>("", scope.to_switch())?;
+            warn_of_unknown_name(gate, scope);
+            ("frozen", status)
+        }
+        StateCommand::Thaw(scope) => ("thawed", gate.send::<api::Thaw>("", scope.to_switch())?),
         StateCommand::Status => {
             let status = gate.send::<api::GetStatus>("", Nothing {})?;
             if let Err(cause) = gate.send::<api::GetPolicy>("active", Nothing {}) {
@@ -109,12 +138,6 @@ pub(crate) fn run(gate: &Connection, command: &StateCommand, out: Output) -> Res
                 ));
             }
             ("the gate", status)
-        }
-        StateCommand::Budgets => {
-            let balances = super::all_pages(|after| {
-                gate.send::<api::ListBudgets>("", Paging { after, limit: 1000.try_into().ok() })
-            })?;
-            return out.show(&balances, || describe_balances(&balances));
         }
     };
     out.show(&status, || [vec![heading.into()], describe(&status)].concat())
@@ -125,11 +148,28 @@ fn describe(status: &view::Status) -> Vec<String> {
         ("policy", Some(status.policy_version.to_string())),
         (
             "read-only",
-            Some(if status.frozen { "yes: only tools that read may run" } else { "no" }.into()),
+            Some(
+                match (status.frozen, status.freezes.is_empty()) {
+                    (true, _) => "yes: only tools that read may run",
+                    (false, true) => "no",
+                    (false, false) => "for some",
+                }
+                .into(),
+            ),
         ),
         ("issuer", Some(status.issuer.clone())),
         ("audit records", Some(status.audit_records.to_string())),
     ]);
+    for freeze in &status.freezes {
+        let whom = freeze.name.as_deref().unwrap_or(if freeze.scope == "all" {
+            "calls"
+        } else {
+            "(erased)"
+        });
+        let by = freeze.by.as_ref().map(|name| format!(" by {name}")).unwrap_or_default();
+        let reason = freeze.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+        lines.push(format!("frozen: {} {whom}, since {:.0}{by}{reason}", freeze.scope, freeze.at));
+    }
     lines.extend(warnings(status).into_iter().map(|warning| format!("warning: {warning}")));
     lines
 }
@@ -159,21 +199,22 @@ pub(super) fn warnings(status: &view::Status) -> Vec<String> {
     warnings
 }
 
-fn describe_balances(balances: &[Balance]) -> Vec<String> {
-    if balances.is_empty() {
-        return vec!["no budget of the active policy has been charged".into()];
+/// A freeze of a mistyped name stops nothing. It has been made whether or not this check works.
+fn warn_of_unknown_name(gate: &Connection, Scope { agent, user, tool, .. }: &Scope) {
+    let Some(name) = agent.as_ref().or(user.as_ref()).or(tool.as_ref()) else { return };
+    let mut search = Search::default();
+    (search.agent, search.user, search.tool) = (agent.clone(), user.clone(), tool.clone());
+    search.before = Some(u64::MAX);
+    let Ok(found) = gate.send::<api::ListAudit>("", search) else { return };
+    let names_it = |record: &Record| {
+        let personal = &record.personal;
+        record.tool.is_some()
+            && [&personal.actor, &personal.acting_on_behalf_of, &record.tool]
+                .contains(&&Some(name.clone()))
+    };
+    if !found.items.iter().any(names_it) {
+        note(&format!(
+            "warning: no recent call has exactly the name `{name}`; check its spelling and letter case"
+        ));
     }
-    let rows = balances.iter().map(
-        |Balance { budget, owner, owner_key, unit, spent, limit, remaining, window, .. }| {
-            let owner = owner.clone().unwrap_or_else(|| owner_key.to_string());
-            [
-                budget.clone(),
-                owner,
-                spent.to_string(),
-                limit.to_string(),
-                format!("{remaining} {unit} {window}"),
-            ]
-        },
-    );
-    table([["BUDGET", "OWNER", "SPENT", "LIMIT", "LEFT"].map(Into::into)].into_iter().chain(rows))
 }

@@ -45,7 +45,10 @@ pub(crate) fn run(options: &GlobalOptions, upgrade: &Upgrade, out: Output) -> Re
     let candidate = PolicySource::new(source.config())
         .named(&entry.map(|entry| entry.name).unwrap_or_default());
 
-    let prediction = predict(&gate, &candidate, upgrade.since)?;
+    let prediction = predict(
+        gate.backtest(&candidate, upgrade.since)?,
+        Some(gate.brief_status()?.audit_records),
+    )?;
     let goes_ahead = !upgrade.dry_run && (upgrade.yes || prediction.newly_allowed == 0);
     let outcome = if goes_ahead {
         let policy = gate.push_policy(&candidate)?;

@@ -75,7 +75,7 @@ impl GlobalOptions {
         Ok(Gate::builder()
             .settings(self.settings()?)
             .open(&self.dir)?
-            .acting_as(Actor::operator(&account())))
+            .acting_as(Actor::operator(&account()).with_credential("directory")))
     }
 
     pub(crate) fn require_local(&self) -> oncegate::Result<()> {

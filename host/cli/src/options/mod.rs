@@ -106,3 +106,12 @@ pub(crate) fn text_or_file(
         None => Ok(argument.into()),
     }
 }
+
+pub(crate) fn seconds(text: &str) -> Result<u32, &'static str> {
+    let span = text.parse::<jiff::Span>().ok();
+    let duration =
+        span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok());
+    duration
+        .and_then(|duration| duration.as_secs().try_into().ok())
+        .ok_or("expected a length of time, such as 90s, 10m or 2h")
+}

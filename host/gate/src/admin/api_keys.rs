@@ -1,6 +1,6 @@
 //! API keys. Each is shown once, and only its hash is stored.
 
-use oncegate_core::{ApiKey, Digest, Event, Identity, Role, Task};
+use oncegate_core::{ApiKey, Digest, Event, Identity, Role, Task, Time};
 
 use crate::base::{Error, Result};
 use crate::gate::{Gate, STEP};
@@ -12,14 +12,52 @@ impl Gate {
     /// Makes an API key for `identity`, which works for `ttl_seconds` or else until it is revoked.
     pub fn add_key(&self, identity: &Identity, ttl_seconds: Option<u32>) -> Result<NewKey> {
         check_identity(identity)?;
-        let (key, record) =
-            (format!("{API_KEY_PREFIX}{}", random_text()), self.own_record(Event::KeyAdd));
-        let (hash, now) = (Digest::of(&key), record.ts);
-        let expires_at = ttl_seconds.map(|seconds| now.plus_seconds(seconds));
-        let entry = ApiKey::new(&hash, identity.clone(), now, expires_at);
-        let stored = entry.clone();
-        self.shared.ledger.commit(move |txn| txn.add_api_key(&hash, &stored, record.clone()))?;
-        Ok(NewKey { key, entry })
+        let record = self.own_record(Event::KeyAdd);
+        let (hash, new) = new_key(identity, record.ts, ttl_seconds.map(Into::into));
+        let stored = new.entry.clone();
+        self.ledger().commit(move |txn| txn.add_api_key(&hash, &stored, record.clone()))?;
+        Ok(new)
+    }
+
+    /// Makes a successor of the key with this name or id, with its identity and its length of life. The old
+    /// key works for at most `overlap_seconds` more, and what it has asked for stays open.
+    pub fn rotate_key(&self, name_or_id: &str, overlap_seconds: u32) -> Result<NewKey> {
+        let record = self.own_record(Event::KeyAdd);
+        let is_chosen = |key: &ApiKey| {
+            (key.id == name_or_id || key.identity.name == name_or_id)
+                && key.expires_at.is_none_or(|end| record.ts < end)
+        };
+        let (hashes, first) = self.shared.ledger.read(|txn| {
+            let hashes = txn.find_api_keys(is_chosen)?;
+            let first = hashes.first().map(|hash| txn.api_key(hash)).transpose()?.flatten();
+            Ok((hashes, first))
+        })?;
+        let (old_hash, old) = match (&hashes[..], first) {
+            ([hash], Some(old)) => (*hash, old),
+            ([_, _, ..], _) => {
+                return Err(Error::Conflict(
+                    "several keys have that name; give one's id, from `oncegate key list`".into(),
+                ));
+            }
+            _ => return Err(Error::NotFound("no working key has that name or id".into())),
+        };
+        let life = old.expires_at.map(|end| end.unix_seconds() - old.created_at.unix_seconds());
+        let ((hash, new), until) =
+            (new_key(&old.identity, record.ts, life), record.ts.plus_seconds(overlap_seconds));
+        let stored = new.entry.clone();
+        self.ledger().commit(move |txn| {
+            txn.rotate_api_key(&old_hash, (&hash, &stored), until, record.clone())
+        })?;
+        Ok(new)
+    }
+
+    /// For a server: notes that the keys with these hashes have just been shown.
+    #[doc(hidden)]
+    pub fn note_keys_used(&self, hashes: &[Digest]) -> Result<()> {
+        for hashes in hashes.chunks(STEP).map(<[_]>::to_vec) {
+            self.step(move |txn| hashes.iter().try_for_each(|hash| txn.note_key_used(hash)))?;
+        }
+        Ok(())
     }
 
     /// Whom `key` proves, unless it is unknown, revoked or expired.
@@ -45,7 +83,7 @@ impl Gate {
         {
             let (hashes, record) = (hashes.to_vec(), self.own_record(Event::KeyRevoke));
             let (revoked, mark) =
-                self.shared.ledger.commit(move |txn| txn.revoke_api_keys(&hashes, &record))?;
+                self.ledger().commit(move |txn| txn.revoke_api_keys(&hashes, &record))?;
             keys.extend(revoked);
             marks.extend(mark);
         }
@@ -58,6 +96,13 @@ impl Gate {
             intents: self.close_marked(marks, &self.own_record(Event::Revoke))?,
         })
     }
+}
+
+fn new_key(identity: &Identity, now: Time, life_seconds: Option<i64>) -> (Digest, NewKey) {
+    let key = format!("{API_KEY_PREFIX}{}", random_text());
+    let (hash, expires_at) =
+        (Digest::of(&key), life_seconds.map(|seconds| now.plus_seconds(seconds)));
+    (hash, NewKey { key, entry: ApiKey::new(&hash, identity.clone(), now, expires_at) })
 }
 
 /// A task's key proves its agent, in that task alone.

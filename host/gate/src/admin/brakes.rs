@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use oncegate_core::{Event, Intent, IntentId, Record};
+use oncegate_core::{Event, Freeze, FreezeScope, Intent, IntentId, Record};
 use oncegate_ledger::{Mark, Shelf, Whose};
 
 use crate::base::{Error, Result};
 use crate::gate::Gate;
 use crate::model::Revocation;
-use crate::model::checks::check_name;
+use crate::model::checks::{check_name, checked_reason};
 
 impl Gate {
     /// Voids open intents, and returns their ids. They are void from the first commit on, though
@@ -17,7 +17,7 @@ impl Gate {
         let mut record = self.own_record(Event::Revoke);
         let whose = match which {
             &Revocation::Intent(id) => {
-                self.shared.ledger.commit(move |txn| txn.revoke(id, record.clone()))?;
+                self.ledger().commit(move |txn| txn.revoke(id, record.clone()))?;
                 return Ok(vec![id]);
             }
             Revocation::All => Whose::All,
@@ -34,7 +34,7 @@ impl Gate {
             }
         };
         let (key, first) = (whose.key(), record.clone());
-        let mark = self.shared.ledger.commit(move |txn| txn.mark(&[key], first.clone()))?;
+        let mark = self.ledger().commit(move |txn| txn.mark(&[key], first.clone()))?;
         self.close_marked(vec![mark], &record)
     }
 
@@ -66,7 +66,7 @@ impl Gate {
             })?);
             Ok(())
         })?;
-        self.shared.ledger.commit(move |txn| {
+        self.ledger().commit(move |txn| {
             txn.remove_marks(&marks);
             Ok(())
         })?;
@@ -76,16 +76,50 @@ impl Gate {
     /// Refuses wide tools and every action but `read`, and voids the intents that are open for
     /// them. Once this returns, no such call is allowed by any process.
     pub fn freeze(&self) -> Result<()> {
-        self.set_frozen(true)
+        self.freeze_scope(&FreezeScope::All, None)
     }
 
-    /// Lets all tools run again. What the freeze voided stays void.
+    /// Lifts the freeze of everyone, and no other. What it voided stays void.
     pub fn thaw(&self) -> Result<()> {
-        self.set_frozen(false)
+        self.thaw_scope(&FreezeScope::All, None)
     }
 
-    fn set_frozen(&self, frozen: bool) -> Result<()> {
-        let (actor, now) = (self.actor.clone(), self.now());
-        Ok(self.shared.ledger.commit(move |txn| txn.set_frozen(frozen, actor.name(), now))?)
+    /// [`Gate::freeze`], for the calls in `scope` alone.
+    pub fn freeze_scope(&self, scope: &FreezeScope, reason: Option<&str>) -> Result<()> {
+        let (record, scope) = (self.switch_record(Event::Freeze, scope, reason)?, scope.clone());
+        Ok(self.ledger().commit(move |txn| txn.freeze(&scope, record.clone()))?)
+    }
+
+    /// Lifts the freeze of this very scope. Its calls may still be in another.
+    pub fn thaw_scope(&self, scope: &FreezeScope, reason: Option<&str>) -> Result<()> {
+        let (record, own) = (self.switch_record(Event::Thaw, scope, reason)?, scope.clone());
+        let mark = self.ledger().commit(move |txn| txn.thaw(&own, record.clone()))?;
+        if let (None, (kind, Some(name))) = (&mark, scope.parts()) {
+            return Err(Error::NotFound(format!(
+                "the {kind} `{name}` has no freeze of its own; `oncegate status` lists them"
+            )));
+        }
+        let mut closing = self.own_record(Event::Revoke);
+        closing.personal.note = Some("a freeze had voided it".into());
+        self.close_marked(Vec::from_iter(mark), &closing).map(drop)
+    }
+
+    /// The freezes that are on, oldest first.
+    pub fn freezes(&self) -> Result<Vec<Freeze>> {
+        Ok(self.shared.ledger.read(|txn| txn.freezes())?)
+    }
+
+    fn switch_record(
+        &self,
+        event: Event,
+        scope: &FreezeScope,
+        reason: Option<&str>,
+    ) -> Result<Record> {
+        if let (kind, Some(name)) = scope.parts() {
+            check_name(kind, name).map_err(Error::Invalid)?;
+        }
+        let mut record = self.own_record(event);
+        record.personal.note = checked_reason(reason)?;
+        Ok(record)
     }
 }

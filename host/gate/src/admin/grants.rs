@@ -27,8 +27,7 @@ impl Gate {
         let (record, giver) =
             (self.own_record(Event::GrantRevoke), giver.map(|giver| giver.name.clone()));
         let revoked = self
-            .shared
-            .ledger
+            .ledger()
             .commit(move |txn| txn.revoke_grant(id, giver.as_deref(), record.clone()))?;
         Ok(revoked.into())
     }

@@ -28,7 +28,7 @@ impl Gate {
             .map(|text| self.shared.secret.seal(&id, text).ok_or_else(unsealable))
             .transpose()?;
         let expected = expected.map(String::from);
-        Ok(self.shared.ledger.commit(move |txn| {
+        Ok(self.ledger().commit(move |txn| {
             let kept = txn.login(&id)?.and_then(|sealed| gate.shared.secret.unseal(&id, &sealed));
             if expected.is_some() && expected != kept {
                 return Ok(false);
@@ -39,7 +39,7 @@ impl Gate {
 
     pub(crate) fn forget_logins(&self, user: &str) -> Result<()> {
         let start = self.logins_of(user);
-        Ok(self.shared.ledger.commit(move |txn| txn.forget_logins(&start))?)
+        Ok(self.ledger().commit(move |txn| txn.forget_logins(&start))?)
     }
 
     /// An erasure takes a name in any letter case, and a call only the exact one.

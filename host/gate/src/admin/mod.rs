@@ -2,6 +2,7 @@
 
 mod api_keys;
 mod brakes;
+mod budgets;
 mod grants;
 mod intents;
 mod logins;

@@ -80,7 +80,7 @@ impl Gate {
         let signed = self.verify(handle, assertion, purpose, site)?;
         let mut record = self.record(answer.event());
         record.personal.assertion = Some(assertion.clone());
-        let ruling = self.shared.ledger.commit(move |txn| {
+        let ruling = self.ledger().commit(move |txn| {
             let person = approval_of(Some(signed.spend(txn)?), record.ts)?;
             txn.answer(id, &person, &answer, record.clone().by(&person.name))
         })?;
@@ -103,7 +103,7 @@ impl Gate {
         let personal = &mut record.personal;
         (personal.assertion, personal.signed, personal.acting_on_behalf_of) =
             (Some(assertion.clone()), Some(answer.clone()), Some(user));
-        let (signer, seq) = self.shared.ledger.commit(move |txn| {
+        let (signer, seq) = self.ledger().commit(move |txn| {
             let (person, seq) =
                 (approval_of(Some(signed.spend(txn)?), record.ts)?, txn.next_seq()?);
             txn.append(record.clone().by(&person.name)).map(|()| (person, seq))
@@ -116,7 +116,7 @@ impl Gate {
             let person = move |txn: &Txn<'_>, at| approval_of(txn.person(&handle)?, at);
             let Some(arguments) = edited else {
                 let each = each.clone();
-                let ruling = self.shared.ledger.commit(move |txn| {
+                let ruling = self.ledger().commit(move |txn| {
                     txn.answer(id, &person(txn, record.ts)?, &each, record.clone())
                 })?;
                 return Ok(about(&ruling.intent, ruling.decision));
@@ -126,9 +126,7 @@ impl Gate {
                     return Err(ledger::Error::Conflict(NOT_SHOWN.into()));
                 }
                 let record = record.clone();
-                self.shared
-                    .ledger
-                    .commit(move |txn| txn.edit(&edit, &person(txn, record.ts)?, &record))
+                self.ledger().commit(move |txn| txn.edit(&edit, &person(txn, record.ts)?, &record))
             })
         })
     }

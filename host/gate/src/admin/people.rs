@@ -45,7 +45,7 @@ impl Gate {
         let (key, identity) = (Person::key(&identity.name), identity.clone());
         let (code, hash) = new_secret(key);
         let expires_at = record.ts.plus_seconds(self.settings().lifetimes.invitation_seconds);
-        let (dropped_groups, dropped_roles) = self.shared.ledger.commit(move |txn| {
+        let (dropped_groups, dropped_roles) = self.ledger().commit(move |txn| {
             let mut person = txn.person(&key)?.unwrap_or_default();
             let mut before = std::mem::replace(&mut person.identity, identity.clone());
             person.invitation = Some((hash, expires_at));
@@ -125,7 +125,7 @@ impl Gate {
     pub fn sign_out(&self, session: &str) -> Result<()> {
         let Some(person) = self.signed_in(session)? else { return Ok(()) };
         let hash = Digest::of(session);
-        Ok(self.shared.ledger.commit(move |txn| {
+        Ok(self.ledger().commit(move |txn| {
             let Some(mut person) = txn.person(&person.handle)? else { return Ok(()) };
             person.sessions.retain(|(other, _)| *other != hash);
             txn.save_person(&person)
@@ -139,7 +139,7 @@ impl Gate {
     ) -> Result<String> {
         let (session, hash) = new_secret(key);
         let end = self.now().plus_seconds(self.settings().lifetimes.session_seconds);
-        self.shared.ledger.commit(move |txn| {
+        self.ledger().commit(move |txn| {
             let mut person = admit(txn)?;
             push_within(&mut person.sessions, (hash, end), SESSIONS_MAX);
             txn.save_person(&person)

@@ -20,7 +20,7 @@ impl Gate {
         let others = self.shared.ledger.read(|txn| txn.policies())?;
         let has_module = others.iter().any(|other| other.module == stored.module);
         let (source, actor) = (source.clone(), self.actor.clone());
-        self.shared.ledger.commit(move |txn| {
+        self.ledger().commit(move |txn| {
             let module = (!has_module).then(|| &source.module[..]);
             txn.push(&stored, module, &source.config, actor.name())
         })?;
@@ -74,8 +74,7 @@ impl Gate {
         }
         let (actor, now, continuity) = (self.actor.clone(), self.now(), self.continuity_with(&new));
         let previous_version = self
-            .shared
-            .ledger
+            .ledger()
             .commit(move |txn| txn.activate(change, &continuity, actor.name(), now))?;
         *self.shared.likely_active.lock() = version;
         let old = previous_version.and_then(|version| self.policy(version).ok());

@@ -1,11 +1,11 @@
 //! Reading a gate's state.
 
-use oncegate_core::{Decimal, IntentId};
+use oncegate_core::IntentId;
 use oncegate_ledger::Counter;
 
 use crate::base::{Error, Result};
 use crate::gate::Gate;
-use crate::model::view::{Balance, FutureCharge, Intent, IntentFilter, PolicyEntry, Status};
+use crate::model::view::{FutureCharge, Intent, IntentFilter, PolicyEntry, Status};
 use crate::policy::is_outdated_built_in;
 
 const FUTURE_CHARGES_MAX: usize = 20;
@@ -25,6 +25,7 @@ impl Gate {
         })?;
         status.outdated_module = policy.is_some_and(|policy| is_outdated_built_in(policy.module));
         status.short_quorums = self.short_quorums()?;
+        status.freezes = self.freezes()?;
         for (_, counter) in counters {
             let (amount, until) = (counter.spent_since(now), counter.last_charged());
             let owner = counter.owner.unwrap_or_else(|| counter.owner_key.to_string());
@@ -46,6 +47,7 @@ impl Gate {
                 .active
                 .ok_or_else(|| Error::Unavailable("no policy is active".into()))?,
             frozen: head.frozen,
+            freezes: Vec::new(),
             issuer: self.shared.tokens.issuer().into(),
             audience: self.settings().signing.audience.clone(),
             audit_records: next_seq - 1,
@@ -102,39 +104,7 @@ impl Gate {
     ) -> Result<Option<u64>> {
         let (reader, now) = (reader.to_owned(), self.now());
         let turn = (now, now.plus_seconds(seconds));
-        Ok(self.shared.ledger.commit(move |txn| txn.hold_cursor(&reader, holder, reached, turn))?)
-    }
-
-    /// Up to `limit` balances past the cursor `after`, for each owner that has ever been charged.
-    pub fn balances(&self, after: Option<&str>, limit: usize) -> Result<Vec<Balance>> {
-        let after = hex::decode(after.unwrap_or_default())
-            .map_err(|_| Error::Invalid("this is not the cursor of a balance".into()))?;
-        let (policy, now) = (self.active_policy()?, self.now());
-        let budgets = &policy.manifest.budgets;
-        let declared = |counter: &Counter| budgets.contains_key(&counter.budget);
-        let counters = self.shared.ledger.read(|txn| txn.counters(&after, limit, declared))?;
-
-        let balances = counters.into_iter().take(limit).filter_map(|(cursor, counter)| {
-            let budget = budgets.get(&counter.budget)?;
-            let limit = budget.limits.get(&counter.unit).copied().unwrap_or(counter.limit);
-            let scaled = |mut amount: Decimal| {
-                amount.rescale(amount.scale().max(limit.scale()));
-                amount
-            };
-            let spent = counter.spent_since(budget.window.start(now).ok()?);
-            Some(Balance {
-                remaining: scaled(if spent < limit { limit - spent } else { Decimal::ZERO }),
-                spent: scaled(spent),
-                limit,
-                window: budget.window.clone(),
-                cursor: hex::encode(cursor),
-                budget: counter.budget,
-                owner: counter.owner,
-                owner_key: counter.owner_key,
-                unit: counter.unit,
-            })
-        });
-        Ok(balances.collect())
+        Ok(self.ledger().commit(move |txn| txn.hold_cursor(&reader, holder, reached, turn))?)
     }
 
     /// The public keys that verify this gate's tokens, as a JSON Web Key Set.

@@ -30,7 +30,7 @@ impl Gate {
             (self.own_record(Event::PersonRemove), self.own_record(Event::KeyRevoke));
         record.set_identity(&person.identity);
         let first = record.clone();
-        self.shared.ledger.commit(move |txn| {
+        self.ledger().commit(move |txn| {
             txn.remove_person(&key);
             txn.revoke_api_keys(&keys, &of_keys)?;
             txn.append(first.clone())
@@ -40,7 +40,7 @@ impl Gate {
         let (mut marking, whose) = (self.own_record(Event::Revoke), Whose::Approver(name).key());
         marking.set_identity(&person.identity);
         marking.personal.note = Some("all grants and unspent approvals of this person".into());
-        let mark = self.shared.ledger.commit(move |txn| txn.mark(&[whose], marking.clone()))?;
+        let mark = self.ledger().commit(move |txn| txn.mark(&[whose], marking.clone()))?;
         self.close_marked(vec![mark], &self.own_record(Event::Revoke))?;
         Ok(person.into())
     }

@@ -44,6 +44,6 @@ impl Gate {
             return Err(Error::NotFound("no signing key has that id".into()));
         }
         let (id, record) = (key_id.to_owned(), self.own_record(Event::SigningKeyRetire));
-        Ok(self.shared.ledger.commit(move |txn| txn.retire_signing_key(&id, record.clone()))?)
+        Ok(self.ledger().commit(move |txn| txn.retire_signing_key(&id, record.clone()))?)
     }
 }

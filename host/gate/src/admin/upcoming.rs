@@ -57,7 +57,7 @@ impl Gate {
         version: Digest,
         change: impl Fn(&mut Upcoming) + Send + Sync + 'static,
     ) -> Result<()> {
-        Ok(self.shared.ledger.commit(move |txn| {
+        Ok(self.ledger().commit(move |txn| {
             let mut upcoming = txn.upcoming()?;
             if upcoming.version != Some(version) {
                 return Ok(());

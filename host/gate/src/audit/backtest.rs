@@ -1,26 +1,35 @@
 //! What a candidate policy would have answered to the calls in the log.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use oncegate_core::{
-    Code, Decision, Digest, Event, JsonText, Record, TaskFacts, Terms, Time, Verdict,
+    Code, Decision, Digest, Event, JsonText, OwnerKey, Record, TaskFacts, Terms, Time, Verdict,
 };
+use oncegate_ledger::Wait;
 use serde::Serialize;
 
 use super::rerun::{History, Key, Rerun, Skipped, is_decision, key, rerun_all};
 use super::{Source, parse};
 use crate::base::Result;
+use crate::decision::Environment;
 use crate::gate::Gate;
+use crate::keys::secret::Secret;
 use crate::model::Approver;
 use crate::model::view::Declared;
-use crate::policy::{Policy, PolicySource};
+use crate::policy::{Checker, Policy, PolicySource};
+use crate::settings::Settings;
 
 const EXAMPLES_MAX: usize = 3;
 
 /// A candidate on its way through a gate's log. It writes nothing, and charges only in memory.
 pub struct Backtest {
-    gate: Gate,
+    source: Box<dyn Source + Send + Sync>,
+    checker: Checker,
+    settings: Settings,
+    secret: Secret,
+    /// Where that is not the gate's secret: from the gate's key for an owner to this run's.
+    owners: Option<HashMap<OwnerKey, OwnerKey>>,
     candidate: Arc<Policy>,
     since: Option<Time>,
     history: History,
@@ -105,14 +114,43 @@ pub struct Example {
 impl Gate {
     /// Starts a backtest. Calls from before `since` are not judged, and count as they were charged.
     pub fn backtest(&self, candidate: &PolicySource, since: Option<Time>) -> Result<Backtest> {
-        let candidate = self.shared.checker.apart().load(candidate)?;
-        let active = self.active_policy().ok();
+        let (checker, secret) = (self.shared.checker.apart(), self.shared.secret.clone());
+        let mut backtest = Backtest::begin(
+            Box::new(self.clone()),
+            (checker, self.settings(), secret),
+            candidate,
+            since,
+        )?;
+        backtest.compare_with(self.active_policy().ok());
+        Ok(backtest)
+    }
+}
+
+impl Backtest {
+    /// [`Gate::backtest`] on an export or a served gate, with none of the gate's secrets.
+    pub fn of(
+        source: impl Source + Send + Sync + 'static,
+        settings: &Settings,
+        candidate: &PolicySource,
+        since: Option<Time>,
+    ) -> Result<Self> {
+        let own = (Checker::new(settings)?, settings, Secret::parse(&Secret::generate())?);
+        Ok(Self {
+            owners: Some(HashMap::new()),
+            ..Self::begin(Box::new(source), own, candidate, since)?
+        })
+    }
+
+    fn begin(
+        source: Box<dyn Source + Send + Sync>,
+        (checker, settings, secret): (Checker, &Settings, Secret),
+        candidate: &PolicySource,
+        since: Option<Time>,
+    ) -> Result<Self> {
+        let candidate = checker.load(candidate)?;
         let prediction = Prediction {
             policy_version: candidate.version,
-            declared: Declared::between(
-                active.as_ref().map(|active| &active.manifest),
-                &candidate.manifest,
-            ),
+            declared: Declared::between(None, &candidate.manifest),
             records: 0,
             judged: 0,
             newly_denied: 0,
@@ -124,11 +162,22 @@ impl Gate {
             unknown: 0,
         };
         let (history, refused, changes) = Default::default();
-        Ok(Backtest { gate: self.clone(), candidate, since, history, refused, changes, prediction })
+        let settings = settings.clone();
+        Ok(Self {
+            source,
+            checker,
+            settings,
+            secret,
+            owners: None,
+            candidate,
+            since,
+            history,
+            refused,
+            changes,
+            prediction,
+        })
     }
-}
 
-impl Backtest {
     /// Reads the next part of the log, and returns each change in it. `None` at the end, from where
     /// it goes on once the log has grown.
     pub fn advance(&mut self) -> Result<Option<Vec<Change>>> {
@@ -139,17 +188,17 @@ impl Backtest {
             let policy = is_judged(&record).then(|| self.candidate.clone());
             (record, policy)
         };
-        let entries = self.gate.entries(self.prediction.records)?;
-        let records = entries
+        let entries = self.source.entries(self.prediction.records)?;
+        let mut records = entries
             .iter()
             .map(|entry| parse(entry).map(with_policy))
             .collect::<Result<Vec<_>>>()?;
         let Some(last) = entries.last() else { return Ok(None) };
+        if self.owners.is_some() {
+            self.take_as_outsider(&mut records)?;
+        }
         let mut found = Vec::new();
-        for ((record, _), judged) in records
-            .iter()
-            .zip(rerun_all(self.gate.environment(oncegate_ledger::Wait::Here), &records)?)
-        {
+        for ((record, _), judged) in records.iter().zip(self.rerun(&records)?) {
             let code = self.predict(record, judged);
             self.history.tasks.follow(record);
             // A grant that the candidate would not have offered covers nothing.
@@ -163,6 +212,72 @@ impl Backtest {
     /// The totals so far.
     pub fn prediction(&self) -> Prediction {
         Prediction { changes: self.changes.values().cloned().collect(), ..self.prediction.clone() }
+    }
+
+    fn rerun(&self, records: &[(Record, Option<Arc<Policy>>)]) -> Result<Vec<Option<Rerun>>> {
+        let Self { settings, secret, .. } = self;
+        rerun_all(
+            Environment { settings, secret, fuel_used: &Default::default(), wait: Wait::Here },
+            records,
+        )
+    }
+
+    fn recorded_policy(&self, record: &Record) -> Option<Arc<Policy>> {
+        let version = record.policy_version?;
+        self.checker.find_or_load(version, || self.source.policy_source(version)).ok()
+    }
+
+    fn compare_with(&mut self, active: Option<Arc<Policy>>) {
+        self.prediction.declared = Declared::between(
+            active.as_ref().map(|active| &active.manifest),
+            &self.candidate.manifest,
+        );
+    }
+
+    /// Learns from the log what a gate would know: the active policy, and whose each charge is. For that, a
+    /// call with a new owner is run once under its own policy.
+    fn take_as_outsider(&mut self, records: &mut [(Record, Option<Arc<Policy>>)]) -> Result<()> {
+        let is_swap = |record: &Record| {
+            matches!(record.event, Event::PolicyActivate | Event::PolicyRollback)
+                && record.decision.is_none()
+        };
+        if let Some((swap, _)) = records.iter().rfind(|(record, _)| is_swap(record)) {
+            self.compare_with(self.recorded_policy(swap));
+        }
+        let mut owners = self.owners.take().unwrap_or_default();
+        let is_new = |record: &Record| {
+            is_decision(record)
+                && record.charges.iter().any(|debit| !owners.contains_key(&debit.owner))
+        };
+        let new = Vec::from_iter(
+            records
+                .iter()
+                .filter(|(record, _)| is_new(record))
+                .map(|(record, _)| (record.clone(), self.recorded_policy(record))),
+        );
+        for ((record, _), judged) in new.iter().zip(self.rerun(&new)?) {
+            if let Some(Rerun::Terms { terms, .. }) = judged {
+                owners.extend(
+                    record
+                        .charges
+                        .iter()
+                        .zip(&terms.charges)
+                        .map(|(recorded, own)| (recorded.owner, own.debit.owner)),
+                );
+            }
+        }
+        for (record, _) in records {
+            if let (Some(kind), Some(name), Some(raise)) =
+                (&record.scope, &record.personal.subject, record.adjusted.first())
+            {
+                owners.insert(raise.owner, self.secret.key_of_owner(kind, name));
+            }
+            for debit in record.charges.iter_mut().chain(&mut record.adjusted) {
+                debit.owner = owners.get(&debit.owner).copied().unwrap_or(debit.owner);
+            }
+        }
+        self.owners = Some(owners);
+        Ok(())
     }
 
     fn predict(&mut self, record: &Record, judged: Option<Rerun>) -> Option<Code> {
@@ -250,7 +365,7 @@ impl Backtest {
         if record.task_id.is_none() || terms.needs.is_empty() {
             return facts;
         }
-        let policy = record.policy_version.and_then(|version| self.gate.policy(version).ok());
+        let policy = self.recorded_policy(record);
         let has_same_sources = policy.is_some_and(|policy| policy.has_sources_of(&self.candidate));
         let mut recorded = Vec::from_iter(&record.personal.needs);
         for need in &terms.needs {

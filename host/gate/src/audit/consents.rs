@@ -91,7 +91,7 @@ impl Consents {
         }
         match (record.event, &record.reason_code, record.decision) {
             (Event::Approve, Some(_), _) => return self.approval(record, approvals),
-            (Event::Freeze, ..) => self.grants.clear(),
+            (Event::Freeze, ..) if record.scope.is_none() => self.grants.clear(),
             (Event::GrantRevoke, ..) => self.grants.retain(|id, _| Some(*id) != record.grant_id),
             (_, Some(Code::Ok), _) => {
                 let given = record.grant_id.and_then(|id| self.grants.get_mut(&id));

@@ -1,8 +1,9 @@
 //! Erasing personal data, which leaves the proof and the budgets as they are.
 
 use oncegate_core::{Debit, Decimal, Event, Identity, Intent, Record, State, Task, Time};
-use oncegate_ledger::{self as ledger, Counter, Rewrite, Shelf, Txn};
+use oncegate_ledger::{self as ledger, Counter, Rewrite, Segment, Shelf, Txn};
 
+use super::archive::until_undisturbed;
 use super::{Entry, Source};
 use crate::base::{Error, Result};
 use crate::gate::{Gate, STEP};
@@ -59,14 +60,14 @@ impl Gate {
         for _ in 0..2 {
             let length = self.brief_status()?.audit_records;
             while reached < length {
-                let page = self.entries(reached)?;
-                reached = page.last().map_or(length, |entry| entry.seq);
-                count += self.erase_in_page(page, &scope)?;
+                let end = until_undisturbed(|| self.erase_after(reached, &scope, &mut count))?;
+                reached = if end > reached { end } else { length };
             }
             if matches!(scope, Scope::Before(_)) {
                 break;
             }
         }
+        self.tidy_archive()?;
         let rewrite = if rewrite_files { Rewrite::Always } else { Rewrite::IfSmall };
         Ok((count, self.shared.ledger.scrub(rewrite)?))
     }
@@ -126,44 +127,93 @@ impl Gate {
                     .is_some_and(|owner| owner.split_once(' ').is_some_and(|(_, who)| name.is(who)))
                 {
                     let debit = Debit { budget, owner: owner_key, amount: Decimal::ZERO, unit };
-                    self.shared.ledger.commit(move |txn| txn.erase_owner(&debit, |_, _| true))?;
+                    self.ledger().commit(move |txn| txn.erase_owner(&debit, |_, _| true))?;
                 }
             }
         }
     }
 
-    fn erase_in_page(&self, page: Vec<Entry>, scope: &Scope) -> Result<u64> {
-        let mut covered = Vec::new();
-        for entry in page.into_iter().filter(|entry| !entry.is_erased()) {
-            if let Ok(record) = entry.parse()
-                && scope.covers(&record)
-            {
-                covered.push((entry, record));
-            }
+    /// Erases in the next segment or page, and returns where that ends, unless the archive changed meanwhile.
+    fn erase_after(&self, reached: u64, scope: &Scope, count: &mut u64) -> Result<Option<u64>> {
+        if let Some((segment, entries)) = self.archived_after(reached)? {
+            return self.erase_in_segment(&segment, entries.to_vec(), scope, count);
         }
-        for step in covered.chunks(STEP) {
+        let page = self.entries(reached)?;
+        for step in scope.covered(&page).chunks(STEP) {
             let (entries, records): (Vec<_>, Vec<_>) = step.iter().cloned().unzip();
-            let (mut own, scope) = (self.own_record(Event::Erase), scope.clone());
-            if matches!(scope, Scope::Person(_)) && scope.covers(&own) {
-                own.personal.actor = None;
-            }
-            self.step(move |txn| {
+            let (own, scope) = (self.erasure_record(scope), scope.clone());
+            let is_erased = self.step(move |txn| {
                 records.iter().try_for_each(|record| scope.erase_around(record, txn))?;
-                txn.erase_entries(&entries, own.clone())
+                match txn.erase_entries(&entries, own.clone()) {
+                    Err(ledger::Error::Overtaken) => Ok(false),
+                    erased => erased.map(|()| true),
+                }
+            })?;
+            if !is_erased {
+                return Ok(None);
+            }
+            *count += step.len() as u64;
+        }
+        Ok(Some(page.last().map_or(reached, |entry| entry.seq)))
+    }
+
+    fn erase_in_segment(
+        &self,
+        segment: &Segment,
+        mut entries: Vec<Entry>,
+        scope: &Scope,
+        count: &mut u64,
+    ) -> Result<Option<u64>> {
+        let covered = Vec::from_iter(scope.covered(&entries).into_iter().map(|(_, record)| record));
+        if covered.is_empty() {
+            return Ok(Some(segment.last));
+        }
+        for records in covered.chunks(STEP).map(<[_]>::to_vec) {
+            let scope = scope.clone();
+            self.step(move |txn| {
+                records.iter().try_for_each(|record| scope.erase_around(record, txn))
             })?;
         }
-        Ok(covered.len() as u64)
+        let mut own = self.erasure_record(scope);
+        own.erased_records = covered.iter().map(|record| record.seq).collect();
+        entries
+            .iter_mut()
+            .filter(|entry| own.erased_records.binary_search(&entry.seq).is_ok())
+            .for_each(Entry::erase);
+        let replaced = self.replace_segment(segment, &entries, own)?;
+        *count += replaced.as_ref().map_or(0, |_| covered.len() as u64);
+        Ok(replaced.map(|segment| segment.last))
+    }
+
+    fn erasure_record(&self, scope: &Scope) -> Record {
+        let mut own = self.own_record(Event::Erase);
+        if matches!(scope, Scope::Person(_)) && scope.covers(&own) {
+            own.personal.actor = None;
+        }
+        own
     }
 }
 
 impl Scope {
+    fn covered(&self, entries: &[Entry]) -> Vec<(Entry, Record)> {
+        let records = entries
+            .iter()
+            .filter(|entry| !entry.is_erased())
+            .filter_map(|entry| Some((entry, entry.parse().ok()?)));
+        records
+            .filter(|(_, record)| self.covers(record))
+            .map(|(entry, record)| (entry.clone(), record))
+            .collect()
+    }
+
     fn covers(&self, record: &Record) -> bool {
         let name = match self {
             Self::Before(time) => return record.ts < *time,
             Self::Person(name) => name,
         };
         let personal = &record.personal;
-        let named = [&personal.actor, &personal.acting_on_behalf_of, &personal.via];
+        let named =
+            [&personal.actor, &personal.acting_on_behalf_of, &personal.via, &personal.subject];
         named.into_iter().flatten().any(|named| name.is(named))
             || personal.approvers.iter().any(|approval| name.is(&approval.name))
             || personal.identity.as_ref().is_some_and(|identity| name.is_in(identity))
@@ -173,6 +223,10 @@ impl Scope {
     fn erase_around(&self, record: &Record, txn: &mut Txn<'_>) -> ledger::Result<()> {
         if let (Some(id), Some(_)) = (record.intent_id, record.decision) {
             txn.forget_grant(id)?;
+        }
+        if record.event == Event::Freeze {
+            let is_theirs = matches!((self, &record.personal.subject), (Self::Person(name), Some(subject)) if name.is(subject));
+            txn.erase_freeze(record, is_theirs)?;
         }
         match self {
             Self::Before(time) => {

@@ -3,21 +3,29 @@
 //! The log is a Merkle tree with RFC 6962 hashing, under signed checkpoints in the C2SP format.
 //! Whatever reads a [`Source`] works the same on a gate and on an [`Export`], and needs no secret.
 
+mod archive;
 mod backtest;
+#[cfg(feature = "s3")]
+mod bucket;
 mod checkpoint;
 mod consents;
 mod erase;
 mod export;
+mod index;
+mod place;
 mod receipt;
 mod replay;
+mod report;
 mod rerun;
 mod search;
+mod segment;
 mod signatures;
 mod signed_root;
 mod tasks;
 mod tree;
 mod verify;
 
+pub use archive::Archived;
 pub use backtest::{Backtest, Change, ChangeKind, Example, Prediction};
 pub use checkpoint::Checkpoint;
 pub use erase::Erasure;
@@ -25,6 +33,7 @@ pub use export::{Export, export};
 pub use oncegate_core::Entry;
 pub use receipt::{Proved, Receipt, receipt};
 pub use replay::{Replayed, replay};
+pub use report::{AskReport, RuleAsks, report};
 pub use rerun::Skipped;
 pub use search::{Found, Search};
 pub use verify::{Fault, Trust, Verified, verify};
@@ -56,7 +65,7 @@ pub trait Source {
 
 impl Source for Gate {
     fn entries(&self, after: u64) -> Result<Vec<Entry>> {
-        Ok(self.shared.ledger.read(|txn| txn.entries(after, PAGE))?)
+        self.log_entries(after, PAGE)
     }
 
     fn checkpoints(&self, after: u64) -> Result<Vec<String>> {

@@ -122,6 +122,8 @@ struct Open {
     /// The start of the call's key, unless its record is erased.
     call: Option<[u8; 16]>,
     only_reads: bool,
+    /// The record that opened it.
+    seq: u64,
 }
 
 impl Open {
@@ -219,6 +221,7 @@ impl Replay<'_> {
                 && !self.history.is_spent(record)
             {
                 self.open.entry(id).or_insert(Open {
+                    seq: record.seq,
                     call,
                     only_reads: tool.is_some_and(|tool| tool.only_reads()),
                 });
@@ -230,6 +233,9 @@ impl Replay<'_> {
         let was_open = self.open.remove(&id);
         let once = match was_open {
             _ if self.history.is_spent(record) => Err("its intent had already been spent"),
+            Some(open) if !open.only_reads && self.history.was_frozen_after(record, open.seq) => {
+                Err("a freeze had voided its intent")
+            }
             None if !is_new => Err("its intent was never proposed, or had been closed"),
             // Across a swap that marks a field secret, one call has two hashes.
             Some(open) if !open.answers_for(record) && record.previous_version.is_none() => {
@@ -334,15 +340,20 @@ impl Replay<'_> {
         {
             self.shown.entry(id).or_insert_with(|| assessment.reasons());
         }
-        let may_be_over =
-            matches!(code, Code::OverDailyCap | Code::OverBudget | Code::HumanApprovalRequired);
+        let is_about_budgets = |code: &Code| {
+            matches!(code, Code::OverDailyCap | Code::OverBudget | Code::HumanApprovalRequired)
+        };
+        let may_be_over = is_about_budgets(code);
         let is_for_state =
             matches!(code, Code::Replay | Code::Revoked | Code::Rejected | Code::TooManyPending);
         let stands = is_for_state
             || answer == Code::HumanApprovalRequired
                 && self.history.consents.claims_unknown(record)
             || has_unknown_marks && *code == Code::HumanApprovalRequired
-            || may_be_over && !knows_owners && self.has_unowned_charges;
+            || *code == Code::ReadOnly && !only_reads && self.history.has_unknown_freeze
+// A raise may be this owner's, and nothing is spent.
+|| !knows_owners && *code != Code::Ok && self.history.tally.has_raises() && is_about_budgets(&answer)
+|| may_be_over && !knows_owners && self.has_unowned_charges;
         self.compare(code, if stands { code } else { &answer })
     }
 
@@ -366,7 +377,7 @@ impl Replay<'_> {
             .approvals
             .get(&key(record.intent_id))
             .is_none_or(|a| a.as_ref().is_some_and(Vec::is_empty));
-        Err(if self.history.frozen && !tool.only_reads() {
+        Err(if !tool.only_reads() && self.history.is_frozen(record) {
             "the gate was frozen"
         } else if tool.always_asks()
             && has_no_approval
@@ -420,7 +431,9 @@ impl Replay<'_> {
                     return Err("it keeps the approval of a call that ran, or that had none".into());
                 }
             },
-            (Event::Freeze, ..) => self.open.retain(|_, open| open.only_reads),
+            (Event::Freeze, ..) if record.scope.is_none() => {
+                self.open.retain(|_, open| open.only_reads)
+            }
             (Event::Revoke, ..) => drop((self.open.remove(&id), self.approvals.remove(&id))),
             (Event::PasskeyAdd, ..) => self.signatures.enrol(record),
             (Event::Sign, ..) => return self.signatures.sign(record),

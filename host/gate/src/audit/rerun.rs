@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use oncegate_core::{
-    Agreed, Approval, Ask, Assessment, Caller, Code, Debit, Decimal, Digest, Event, IntentId,
-    Outcome, Record, TaskFacts, Terms, Time, Tool, Verdict, Window, assess,
+    Agreed, Approval, Ask, Assessment, Caller, Code, Debit, Decimal, Digest, Event, FreezeScope,
+    IntentId, Outcome, Record, TaskFacts, Terms, Time, Tool, Verdict, Window, assess,
 };
 use oncegate_ledger::{CounterId, Tally};
 use oncegate_sandbox::Circumstances;
@@ -157,12 +157,15 @@ pub(super) fn caller(record: &Record) -> Caller {
 /// The state that decisions build up. It stays small enough for millions of them.
 #[derive(Default)]
 pub(super) struct History {
-    pub(super) frozen: bool,
+    /// Each scope that has been frozen, with its latest freeze's record and whether that is still on.
+    freezes: HashMap<Digest, (u64, bool)>,
+    /// An erased record froze or thawed something, so a refusal for a freeze cannot be checked.
+    pub(super) has_unknown_freeze: bool,
     pub(super) tasks: Tasks,
     pub(super) consents: Consents,
-    tally: Tally,
-    /// Each spent intent's place and count in `debits`. Once it is settled, the count is zero.
-    spent: HashMap<Key, (u32, u8)>,
+    pub(super) tally: Tally,
+    /// Each spent intent's place and count in `debits`, and its outcome.
+    spent: HashMap<Key, (u32, u8, Option<Outcome>)>,
     debits: Vec<(Time, CounterId, Decimal)>,
 }
 
@@ -183,7 +186,7 @@ impl History {
     ) -> Assessment<'t> {
         let user = record.personal.acting_on_behalf_of.as_deref().unwrap_or_default();
         let agreed = Agreed { user, approvals, overruns, grants: self.consents.claimed(record) };
-        assess(terms, facts, &self.tally.balances(&terms.charges), agreed)
+        assess(terms, facts, &self.tally.balances(&terms.charges, record.ts), agreed)
     }
 
     /// The code that the ledger answers such a call with.
@@ -193,7 +196,7 @@ impl History {
         assessment: &Assessment<'_>,
         only_reads: bool,
     ) -> Code {
-        if self.frozen && !only_reads {
+        if !only_reads && self.is_frozen(record) {
             return Code::ReadOnly;
         }
         if let Some(shortfall) = assessment.refused_by {
@@ -206,6 +209,41 @@ impl History {
             (_, None) if assessment.grant_id.is_some() => Code::ApprovedByGrant,
             (_, None) if assessment.is_approved => Code::ApprovedByHuman,
             (_, None) => Code::ApprovedByPolicy,
+        }
+    }
+
+    /// Whether the record's call is in a scope that is frozen.
+    pub(super) fn is_frozen(&self, record: &Record) -> bool {
+        self.freezes_of(record).any(|(_, is_on)| is_on)
+    }
+
+    /// Whether it has been, at any time after the record `seq`.
+    pub(super) fn was_frozen_after(&self, record: &Record, seq: u64) -> bool {
+        self.freezes_of(record).any(|(frozen_at, _)| frozen_at > seq)
+    }
+
+    fn freezes_of(&self, record: &Record) -> impl Iterator<Item = (u64, bool)> {
+        let keys = (!self.freezes.is_empty()).then(|| {
+            let [agent, user, tool] =
+                [&record.personal.actor, &record.personal.acting_on_behalf_of, &record.tool]
+                    .map(|name| name.as_deref().unwrap_or_default());
+            FreezeScope::keys_of(agent, user, tool).into_iter().chain([FreezeScope::All.key()])
+        });
+        keys.into_iter().flatten().filter_map(|key| self.freezes.get(&key).copied())
+    }
+
+    fn switch(&mut self, record: &Record) {
+        match (FreezeScope::of(record), record.event) {
+            (Some(scope), Event::Freeze) => {
+                self.freezes.insert(scope.key(), (record.seq, true));
+            }
+            (Some(scope), _) => self.freezes.entry(scope.key()).or_default().1 = false,
+            (None, event) => {
+                self.has_unknown_freeze = true;
+                // It may have lifted any of them.
+                self.freezes
+                    .retain(|key, _| event == Event::Freeze || *key == FreezeScope::All.key());
+            }
         }
     }
 
@@ -227,7 +265,8 @@ impl History {
                 self.debits.push((record.ts, counter, debit.amount));
             }
         }
-        self.spent.insert(key(record.intent_id), (start as u32, (self.debits.len() - start) as u8));
+        self.spent
+            .insert(key(record.intent_id), (start as u32, (self.debits.len() - start) as u8, None));
     }
 
     /// Takes in a record that is no decision. Returns what a failed outcome gave back.
@@ -235,12 +274,35 @@ impl History {
         let mut returned = Vec::new();
         match record.event {
             _ if record.decision.is_some() => {}
-            Event::Freeze | Event::Thaw => self.frozen = record.event == Event::Freeze,
-            Event::Settle
-                if let Some((start, count)) = self.spent.get_mut(&key(record.intent_id)) =>
+            Event::Freeze | Event::Thaw => self.switch(record),
+            Event::BudgetRaise => {
+                for debit in &record.adjusted {
+                    self.tally.raise(debit, (record.ts, record.until.unwrap_or_default()));
+                }
+            }
+            Event::BudgetCorrect
+                if let Some(&(start, count, None | Some(Outcome::Done))) =
+                    self.spent.get(&key(record.intent_id)) =>
             {
-                let charged =
-                    self.debits.iter().skip(*start as usize).take(std::mem::take(count).into());
+                for (at, counter, amount) in
+                    self.debits.iter_mut().skip(start as usize).take(count.into())
+                {
+                    if let Some(new) = record
+                        .adjusted
+                        .iter()
+                        .find(|debit| self.tally.find(debit) == Some(*counter))
+                    {
+                        self.tally.refund(*counter, amount.saturating_sub(new.amount), *at);
+                        *amount = new.amount;
+                    }
+                }
+            }
+            Event::Settle
+                if let Some((start, count, outcome @ None)) =
+                    self.spent.get_mut(&key(record.intent_id)) =>
+            {
+                *outcome = record.outcome;
+                let charged = self.debits.iter().skip(*start as usize).take((*count).into());
                 for (at, counter, amount) in
                     charged.filter(|_| record.outcome == Some(Outcome::Failed))
                 {

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU16;
 
-use oncegate_core::{Code, IntentId, Record, Time};
+use oncegate_core::{Code, Event, IntentId, Record, TaskId, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
@@ -16,7 +16,7 @@ const LOOK_MAX: u64 = 50_000;
 const BYTES_MAX: usize = 4 << 20;
 const WINDOW: u64 = 100;
 
-/// Which records to find. All that is given must hold.
+/// Which records to find. All that is given must hold. Names and text match in any letter case.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
@@ -41,6 +41,12 @@ pub struct Search {
     pub before: Option<u64>,
     /// At most 1000; by default 100.
     pub limit: Option<NonZeroU16>,
+    /// In this task.
+    pub task: Option<TaskId>,
+    /// Answered by this person, or run on their approval.
+    pub approver: Option<String>,
+    /// With this text in its arguments, context, target, title or note.
+    pub text: Option<String>,
 }
 
 /// A part of what a search finds. It may be empty even though more follows.
@@ -60,50 +66,61 @@ impl Gate {
     /// Up to `limit` audit records with a `seq` above `after`; fewer if they are large, and none
     /// only at the end of the log.
     pub fn audit(&self, after: u64, limit: usize) -> Result<Vec<Record>> {
-        self.shared.ledger.read(|txn| txn.entries(after, limit))?.iter().map(super::parse).collect()
+        self.log_entries(after, limit)?.iter().map(super::parse).collect()
     }
 
     /// One page of the records that fit `search`.
     pub fn search_audit(&self, search: &Search) -> Result<Found> {
         let limit = search.limit.map_or(100, |limit| PAGE.min(limit.get().into()));
         let length = self.brief_status()?.audit_records;
-        // What has not been looked at is above `low`, up to and including `high`.
-        let mut low = search.after.unwrap_or(0);
-        let mut high = search.before.map_or(length, |before| length.min(before.saturating_sub(1)));
-        let is_backward = search.before.is_some();
-        let (mut items, mut bytes, mut looked) = (Vec::new(), 0, 0);
-        while low < high {
-            let window = if is_backward {
-                self.last_entries(low, high)?
-            } else {
-                self.entries_between(low, high)?
-            };
-            if window.is_empty() {
-                break;
-            }
-            for entry in window {
-                if is_backward {
-                    high = entry.seq.saturating_sub(1)
+        let high = search.before.map_or(length, |before| length.min(before.saturating_sub(1)));
+        let (search, is_backward) = (search.in_lower_case(), search.before.is_some());
+        let word = search.ids().chain(search.user.clone()).next();
+        let mut stretches =
+            self.stretches(word.as_deref(), (search.after.unwrap_or(0), high), is_backward)?;
+        if !is_backward {
+            stretches.found.reverse();
+        }
+        let (needles, mut items, mut bytes, mut looked) = (search.needles(), Vec::new(), 0, 0);
+        // What has not been looked at of a stretch is above `low`, up to and including `high`.
+        while let Some((mut low, mut high)) = stretches.found.pop() {
+            while low < high {
+                let window = if is_backward {
+                    self.last_entries(low, high)?
                 } else {
-                    low = entry.seq
+                    self.entries_between(low, high)?
+                };
+                if window.is_empty() {
+                    break;
                 }
-                let record = super::parse(&entry)?;
-                if search.fits(&record) {
-                    bytes += entry.record.len() + entry.personal.len();
-                    items.push(record);
-                }
-                looked += 1;
-                if items.len() == limit || bytes > BYTES_MAX || looked == LOOK_MAX {
-                    return Ok(Found { items, next: (low < high).then_some(entry.seq) });
+                for entry in window {
+                    if is_backward {
+                        high = entry.seq.saturating_sub(1)
+                    } else {
+                        low = entry.seq
+                    }
+                    if holds_all(&entry, &needles)
+                        && let record = super::parse(&entry)?
+                        && search.fits(&record)
+                    {
+                        bytes += entry.record.len() + entry.personal.len();
+                        items.push(record);
+                    }
+                    looked += 1;
+                    if items.len() == limit || bytes > BYTES_MAX || looked == LOOK_MAX {
+                        let goes_on =
+                            low < high || !stretches.found.is_empty() || stretches.next.is_some();
+                        return Ok(Found { items, next: goes_on.then_some(entry.seq) });
+                    }
                 }
             }
         }
-        Ok(Found { items, next: None })
+        Ok(Found { items, next: stretches.next })
     }
 
     /// The first few entries above `low`, up to `high`.
     fn entries_between(&self, low: u64, high: u64) -> Result<Vec<Entry>> {
-        Ok(self.shared.ledger.read(|txn| txn.entries(low, WINDOW.min(high - low) as usize))?)
+        self.log_entries(low, WINDOW.min(high - low) as usize)
     }
 
     /// The last few of them, the newest first. A read gives fewer where they are large, and the
@@ -121,18 +138,99 @@ impl Gate {
 }
 
 impl Search {
+    fn in_lower_case(&self) -> Self {
+        let mut search = self.clone();
+        for text in [
+            &mut search.user,
+            &mut search.agent,
+            &mut search.tool,
+            &mut search.approver,
+            &mut search.text,
+        ]
+        .into_iter()
+        .flatten()
+        {
+            *text = text.to_lowercase();
+        }
+        search
+    }
+
+    fn ids(&self) -> impl Iterator<Item = String> {
+        self.intent.map(|id| id.to_string()).into_iter().chain(self.task.map(|id| id.to_string()))
+    }
+
+    /// What a stored record must hold as it is written here, so that few need parsing.
+    fn needles(&self) -> Vec<String> {
+        let texts = [&self.user, &self.agent, &self.tool, &self.approver, &self.text]
+            .into_iter()
+            .flatten()
+            .cloned();
+        let others = self
+            .ids()
+            .chain(self.code.as_ref().map(ToString::to_string))
+            .map(|text| text.to_lowercase());
+        let is_plain = |text: &String| {
+            text.bytes().all(|byte| (b' '..=b'~').contains(&byte) && !b"\"\\".contains(&byte))
+        };
+        texts.chain(others).filter(is_plain).collect()
+    }
+
+    /// Its own names and text are in lower case.
     fn fits(&self, record: &Record) -> bool {
         fn same<T: PartialEq>(wanted: &Option<T>, actual: &Option<T>) -> bool {
             wanted.is_none() || wanted == actual
         }
+        let names = |wanted: &Option<String>, actual: &Option<String>| {
+            wanted.is_none() || *wanted == actual.as_deref().map(str::to_lowercase)
+        };
+        let personal = &record.personal;
+        let has_answered = |name: &String| {
+            matches!(record.event, Event::Approve | Event::Reject)
+                && names(&self.approver, &personal.actor)
+                || personal.approvers.iter().any(|approval| approval.name.to_lowercase() == *name)
+        };
         self.since.is_none_or(|since| record.ts >= since)
             && self.until.is_none_or(|until| record.ts < until)
-            && same(&self.user, &record.personal.acting_on_behalf_of)
-            && same(&self.agent, &record.personal.actor)
-            && same(&self.tool, &record.tool)
+            && names(&self.user, &personal.acting_on_behalf_of)
+            && names(&self.agent, &personal.actor)
+            && names(&self.tool, &record.tool)
             && same(&self.code, &record.reason_code)
             && same(&self.intent, &record.intent_id)
+            && same(&self.task, &record.task_id)
+            && self.approver.as_ref().is_none_or(has_answered)
+            && self.text.as_ref().is_none_or(|text| mentions(record, text))
     }
+}
+
+fn holds_all(entry: &Entry, needles: &[String]) -> bool {
+    let text = if needles.is_empty() {
+        String::new()
+    } else {
+        [&*entry.record, &entry.personal].concat().to_lowercase()
+    };
+    needles.iter().all(|needle| text.contains(needle))
+}
+
+fn mentions(record: &Record, lower_case: &str) -> bool {
+    let personal = &record.personal;
+    let escaped = serde_json::Value::from(lower_case).to_string();
+    let escaped = escaped.get(1..escaped.len() - 1).unwrap_or_default();
+    let json = [&personal.arguments, &personal.approved_arguments]
+        .into_iter()
+        .flatten()
+        .map(|text| text.as_str());
+    let texts = [
+        &personal.raw_arguments,
+        &personal.target,
+        &personal.title,
+        &personal.note,
+        &personal.subject,
+        &personal.call_id,
+    ];
+    let texts = texts.into_iter().flatten().chain(personal.context.values()).map(String::as_str);
+    json.chain(texts)
+        .map(str::to_lowercase)
+        .any(|text| text.contains(lower_case) || text.contains(escaped))
 }
 
 /// A derived reader would pass the arguments' numbers through `f64`.

@@ -89,7 +89,14 @@ pub(super) fn walk(
         note_checkpoint(&format!("the log's checkpoint of {size} records"), &note)
     })?;
     while fault.is_none() {
-        let page = source.entries(walk.tree.size)?;
+        let page = match source.entries(walk.tree.size) {
+            // A segment of the archive is changed or missing.
+            Err(Error::Conflict(message)) => {
+                fault = Some(Fault { seq: walk.tree.size + 1, message });
+                break;
+            }
+            page => page?,
+        };
         if page.is_empty() {
             fault = walk.finish(source.is_sealed()).err();
             break;

@@ -78,6 +78,7 @@ impl From<oncegate_ledger::Error> for Error {
             Ledger::CredentialLapsed => Self::CredentialLapsed,
             Ledger::UnknownIntent(id) => Self::UnknownIntent(id),
             Ledger::UnknownTask(_) | Ledger::UnknownGrant(_) => Self::NotFound(error.to_string()),
+            Ledger::Overtaken => Self::Conflict(error.to_string()),
             Ledger::Forbidden(message) => Self::Forbidden(message),
             Ledger::Conflict(message) => Self::Conflict(message),
         }

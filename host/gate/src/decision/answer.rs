@@ -5,11 +5,10 @@ use oncegate_ledger::{Answer, Wait};
 
 use crate::base::{Error, Result};
 use crate::gate::Gate;
-use crate::model::checks::{check_caller, check_groups, check_name};
+use crate::model::checks::{check_caller, check_groups, check_name, checked_reason};
 use crate::model::view::Answered;
 use crate::model::{Approver, Consent};
 
-const REASON_BYTES_MAX: usize = 2048;
 const ANSWERS_MAX: usize = 1000;
 const OVERRUNS_MAX: usize = 64;
 
@@ -40,7 +39,7 @@ impl Gate {
                 let (person, record) = self.approval_by(approver, Event::Approve)?;
                 self.edit(id, &person, &arguments, |edit| {
                     let (person, record) = (person.clone(), record.clone());
-                    self.shared.ledger.commit(move |txn| txn.edit(&edit, &person, &record))
+                    self.ledger().commit(move |txn| txn.edit(&edit, &person, &record))
                 })?
             }
         };
@@ -73,7 +72,7 @@ impl Gate {
     pub fn withdraw(&self, id: IntentId) -> Result<()> {
         let mut record = self.own_record(Event::Revoke);
         record.personal.note = Some("withdrawn".into());
-        Ok(self.shared.ledger.commit(move |txn| txn.revoke(id, record.clone()))?)
+        Ok(self.ledger().commit(move |txn| txn.revoke(id, record.clone()))?)
     }
 
     /// Says where an intent stands, as [`Gate::collect`] does, but starts no token.
@@ -109,10 +108,8 @@ impl Gate {
 
     fn answer(&self, id: IntentId, approver: &Approver, answer: Answer) -> Result<Decision> {
         let (person, record) = self.approval_by(approver, answer.event())?;
-        let ruling = self
-            .shared
-            .ledger
-            .commit(move |txn| txn.answer(id, &person, &answer, record.clone()))?;
+        let ruling =
+            self.ledger().commit(move |txn| txn.answer(id, &person, &answer, record.clone()))?;
         Ok(about(&ruling.intent, ruling.decision))
     }
 
@@ -133,7 +130,7 @@ impl Gate {
         let (mut ruling, has_changes) =
             self.shared.ledger.read(|txn| Ok((rule(txn)?, txn.has_changes())))?;
         if has_changes {
-            ruling = self.shared.ledger.commit(rule)?;
+            ruling = self.ledger().commit(rule)?;
         }
         let intent = ruling.intent.clone();
         Ok(about(&intent, pollster::block_on(self.sign(ruling, &record, Wait::Here))))
@@ -177,10 +174,7 @@ pub(crate) fn check_overruns(budgets: &[String]) -> Result<()> {
 }
 
 pub(crate) fn rejection(reason: &str) -> Result<Answer> {
-    if reason.len() > REASON_BYTES_MAX {
-        return Err(Error::Invalid(format!("the reason is longer than {REASON_BYTES_MAX} bytes")));
-    }
-    Ok(Answer::Reject(reason.trim().into()))
+    Ok(Answer::Reject(checked_reason(Some(reason))?.unwrap_or_default()))
 }
 
 /// Adds what `intent` says of the call.

@@ -15,7 +15,7 @@ impl Gate {
         rule: impl Fn(&mut Txn<'_>) -> ledger::Result<T> + Send + Sync + 'static,
     ) -> ledger::Result<T> {
         let Actor { api_key, valid_until, task, .. } = self.actor;
-        let ledger = &self.shared.ledger;
+        let ledger = self.ledger();
         let rule = move |txn: &mut Txn<'_>| {
             if let Some(end) = valid_until {
                 txn.require_before(end)?;
@@ -49,8 +49,7 @@ impl Gate {
                     let (id, record, refusal) = (intent.id, record.clone(), decision.clone());
                     // The answer is a refusal whether or not this is recorded too.
                     _ = self
-                        .shared
-                        .ledger
+                        .ledger()
                         .commit_async(wait, move |txn| txn.not_signed(id, &record, &refusal))
                         .await;
                 }

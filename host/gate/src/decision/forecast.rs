@@ -101,7 +101,7 @@ fn forecasts(
         let swapped =
             budget.limits.get(&debit.unit).filter(|_| intent.policy_version != policy.version);
         let limit = *swapped.unwrap_or(recorded);
-        let spent = txn.spent(debit, budget.window.start(now).unwrap_or_default())?;
+        let spent = txn.used(debit, (budget.window.start(now).unwrap_or_default(), now))?;
         let promised = txn.promised(debit, intent.id, outlook)?;
         let before = limit.saturating_sub(spent).saturating_sub(promised);
         forecasts.push(Forecast {

@@ -42,6 +42,7 @@ impl Gate {
         let tool = progress.tool(active)?;
         if redemption.tool != intent.tool {
             let message = format!("the token is for the tool `{}`", intent.tool);
+            progress.record.personal.approved_tool = Some(intent.tool.clone());
             return Err(mismatch(message, Vec::new(), &intent, progress));
         }
         if let Some(target) = &intent.target

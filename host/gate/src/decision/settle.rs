@@ -80,7 +80,7 @@ impl Gate {
         result: Option<(Digest, Facts)>,
     ) -> ledger::Result<view::Intent> {
         let (record, actor) = (self.own_record(Event::Settle), self.actor.clone());
-        let (intent, vouched) = self.shared.ledger.commit(move |txn| {
+        let (intent, vouched) = self.ledger().commit(move |txn| {
             let executor = actor.settles_only_own.then(|| actor.name());
             txn.settle(id, outcome, executor, result.as_ref(), record.clone())
         })?;

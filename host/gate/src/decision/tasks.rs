@@ -51,7 +51,7 @@ impl Gate {
 
         let new_id = task.id;
         let (facts, warning) = self.facts_of_prompt(task.id, prompt);
-        let mut task = self.shared.ledger.commit(move |txn| {
+        let mut task = self.ledger().commit(move |txn| {
             let (task, vouched) = txn.begin_task(&task, &facts, record.clone())?;
             after_vouching(txn, task, vouched)
         })?;
@@ -67,7 +67,7 @@ impl Gate {
         self.require_say_in(id)?;
         let (facts, warning) = self.facts_of_prompt(id, prompt);
         let record = self.task_record(Event::TaskSay, id);
-        let mut task = self.shared.ledger.commit(move |txn| {
+        let mut task = self.ledger().commit(move |txn| {
             let (task, vouched) = txn.say(id, &facts, record.clone())?;
             after_vouching(txn, task, vouched)
         })?;
@@ -79,7 +79,7 @@ impl Gate {
     pub fn end_task(&self, id: TaskId) -> Result<view::Task> {
         self.require_say_in(id)?;
         let record = self.task_record(Event::TaskEnd, id);
-        Ok(self.shared.ledger.commit(move |txn| {
+        Ok(self.ledger().commit(move |txn| {
             let task = txn.end_task(id, record.clone())?;
             task_view(txn, task)
         })?)

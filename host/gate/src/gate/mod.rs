@@ -7,7 +7,7 @@ mod steps;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use oncegate_core::{Digest, Event, Record, Time};
+use oncegate_core::{Digest, Entry, Event, Record, Time};
 use oncegate_ledger::Ledger;
 pub(crate) use open::{Parts, open_ledger, sqlite_path};
 use parking_lot::Mutex;
@@ -43,6 +43,8 @@ pub(crate) struct Shared {
     pub(crate) fuel_used: AtomicU64,
     pub(crate) tokens: Tokens,
     pub(crate) secret: Secret,
+    /// The name and the records of the archive's segment that was last read.
+    pub(crate) last_segment: Mutex<Option<(String, Arc<[Entry]>)>>,
     /// Last, so that the ledger is closed before a temporary gate's files are removed.
     _temporary: Option<tempfile::TempDir>,
 }
@@ -50,7 +52,8 @@ pub(crate) struct Shared {
 impl Gate {
     /// The same gate, with `actor` named in the audit log for all that is done through it.
     #[must_use]
-    pub fn acting_as(&self, actor: Actor) -> Self {
+    pub fn acting_as(&self, mut actor: Actor) -> Self {
+        actor.credential = actor.credential.or_else(|| self.actor.credential.clone());
         Self { shared: self.shared.clone(), actor }
     }
 
@@ -70,6 +73,11 @@ impl Gate {
         self.shared.secret.fingerprint(text)
     }
 
+    /// The ledger, for commits whose records name this handle's credential.
+    pub(crate) fn ledger(&self) -> Ledger {
+        self.shared.ledger.with_credential(self.actor.credential.clone())
+    }
+
     /// A record of something that is done now, through this handle.
     pub(crate) fn record(&self, event: Event) -> Record {
         let mut record = Record::new(event, self.now());
@@ -84,7 +92,7 @@ impl Gate {
 
     /// Writes nothing unless the key is new, so that a gate opens while another holds the lock.
     pub(crate) fn publish(&self, key: &VerifyingKey) -> Result<SigningKey> {
-        let (id, ledger) = (key.id().to_owned(), &self.shared.ledger);
+        let (id, ledger) = (key.id().to_owned(), self.ledger());
         let (is_retired, is_known) = ledger.read(|txn| {
             Ok((txn.head().retired_keys.contains(&id), txn.signing_key(&id)?.is_some()))
         })?;

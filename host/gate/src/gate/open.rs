@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use oncegate_ledger::{Activation, IfAbsent, Ledger, Options};
+use oncegate_ledger::{Activation, AutoFreeze, IfAbsent, Ledger, Options};
 use tempfile::TempDir;
 
 use super::{Gate, Shared};
@@ -95,6 +95,7 @@ impl Parts {
             fuel_used: Default::default(),
             tokens: Tokens::new(&head.deployment, keys, signer.clone()),
             secret,
+            last_segment: Default::default(),
             _temporary: temporary,
         };
         let gate = Gate { shared: Arc::new(shared), actor: Actor::default() };
@@ -130,6 +131,13 @@ pub(crate) fn open_ledger(
         lock_timeout: Duration::from_millis(settings.ledger.lock_timeout_ms),
         network_timeout: Duration::from_millis(settings.ledger.network_timeout_ms),
         accept_risk: settings.ledger.accept_risk,
+        accepted_risks: settings.ledger.accepted_risks.clone(),
+        root_certificate: settings.ledger.root_certificate.as_ref().map(|path| dir.join(path)),
+        auto_freeze: AutoFreeze {
+            mismatches: settings.auto_freeze.mismatches,
+            refusals: settings.auto_freeze.refusals,
+            window_seconds: settings.auto_freeze.window_seconds,
+        },
     };
     let opened = match sqlite_path(dir, settings) {
         Some(path) => {
@@ -179,7 +187,9 @@ fn without_password(url: &str) -> String {
     let (place, query) = place.split_once('?').unwrap_or((place, ""));
     let user = login.split([':', '?']).next().unwrap_or_default();
     let user = if user.is_empty() || is_in_query { String::new() } else { format!("{user}@") };
-    let is_harmless = |pair: &&str| pair.starts_with("sslmode=") || pair.starts_with("options=");
+    let is_harmless = |pair: &&str| {
+        ["sslmode=", "sslrootcert=", "options="].iter().any(|name| pair.starts_with(name))
+    };
     let query = query.split('&').filter(is_harmless).collect::<Vec<_>>().join("&");
     format!("{scheme}://{user}{place}{}{query}", if query.is_empty() { "" } else { "?" })
 }

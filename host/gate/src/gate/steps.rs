@@ -19,7 +19,7 @@ impl Gate {
         rule: impl Fn(&mut Txn<'_>) -> ledger::Result<T> + Send + Sync + 'static,
     ) -> Result<T> {
         let start = Instant::now();
-        let result = self.shared.ledger.commit(rule)?;
+        let result = self.ledger().commit(rule)?;
         std::thread::sleep(start.elapsed());
         Ok(result)
     }

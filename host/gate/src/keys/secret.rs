@@ -12,6 +12,7 @@ use zeroize::Zeroizing;
 use crate::base::{Error, Result};
 
 /// Unlike the signing key it is never rotated: budgets are kept under it.
+#[derive(Clone)]
 pub(crate) struct Secret(Hmac<Sha256>);
 
 impl Secret {
@@ -97,6 +98,11 @@ impl Secret {
 
     pub(crate) fn owner_key(&self, owner: &Owner, caller: &Caller) -> OwnerKey {
         let (kind, name) = describe_owner(owner, caller);
+        self.key_of_owner(kind, name)
+    }
+
+    /// Of an owner as [`describe_owner`] gives it.
+    pub(crate) fn key_of_owner(&self, kind: &str, name: &str) -> OwnerKey {
         let digest = self.hash(kind, name);
         OwnerKey(digest.0.first_chunk().copied().unwrap_or_default())
     }

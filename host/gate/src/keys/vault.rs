@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
 use jsonwebtoken::DecodingKey;
+use oncegate_core::Digest;
+use parking_lot::Mutex;
 use reqwest::blocking::{Client, RequestBuilder};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -65,7 +67,11 @@ impl Transit {
         let (mount, name) = (settings.vault_key.rsplit_once('/')).ok_or_else(|| {
             invalid("`signing.vault_key` is a mount and a name: transit/oncegate")
         })?;
-        let url = |verb| format!("{}/v1/{mount}/{verb}/{name}", url.trim_end_matches('/'));
+        let base = format!("{}/v1", url.trim_end_matches('/'));
+        let url = |verb| format!("{base}/{mount}/{verb}/{name}");
+        if let Login::Token(token) = &login {
+            renew_if_due(&base, token);
+        }
 
         let key: Key = login.send(|client| client.get(url("keys")))?;
         let public = key.keys.get(&key.latest_version).and_then(|v| v.get("public_key")?.as_str());
@@ -116,6 +122,25 @@ impl Login {
             serde_json::from_slice(&body.map_err(unavailable)?).map_err(unavailable)?;
         Ok(answer.data)
     }
+}
+
+/// Half way through each lease. A token that cannot be renewed, such as a root token, works on as it is.
+fn renew_if_due(base: &str, token: &Sensitive) {
+    static DUE: Mutex<BTreeMap<Digest, Instant>> = Mutex::new(BTreeMap::new());
+    let (key, now) = (Digest::of(token.reveal()), Instant::now());
+    if DUE.lock().get(&key).is_some_and(|due| now < *due) {
+        return;
+    }
+    let renew = || {
+        let request = CLIENT.as_ref().ok()?.post(format!("{base}/auth/token/renew-self"));
+        let body = request.bearer_auth(token.reveal()).send().ok()?.bytes().ok()?;
+        serde_json::from_slice::<serde_json::Value>(&body)
+            .ok()?
+            .pointer("/auth/lease_duration")?
+            .as_u64()
+    };
+    DUE.lock()
+        .insert(key, now + Duration::from_secs(renew().map_or(30, |lease| (lease / 2).min(3600))));
 }
 
 fn decode(key_type: &str, public: &str) -> Option<(DecodingKey, Algorithm)> {

@@ -40,6 +40,8 @@ impl From<&Identity> for Approver {
 #[derive(Clone, Debug, Default)]
 pub struct Actor {
     pub(crate) name: Option<std::sync::Arc<str>>,
+    /// How it proved itself, as the log says it.
+    pub(crate) credential: Option<std::sync::Arc<str>>,
     pub(crate) settles_only_own: bool,
     pub(crate) api_key: Option<Digest>,
     pub(crate) valid_until: Option<Time>,
@@ -58,6 +60,12 @@ impl Actor {
     /// Someone who may settle only the intents that they spent.
     pub fn executor(name: &str) -> Self {
         Self { settles_only_own: true, ..Self::operator(name) }
+    }
+
+    /// Names, in each of its records, how it proved itself.
+    #[must_use]
+    pub fn with_credential(self, credential: &str) -> Self {
+        Self { credential: Some(credential.into()), ..self }
     }
 
     /// Each call is then decided only if this API key holds in the very commit that decides it.
@@ -148,4 +156,18 @@ pub enum Revocation {
     Agent(String),
     /// Every one, as after a failover or a restored backup.
     All,
+}
+
+/// Whose counter of a budget.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum BudgetOwner {
+    /// For a budget per user.
+    User(String),
+    /// For one per agent.
+    Agent(String),
+    /// For one per field, attribute or task: the canonical value, or the task's id.
+    Value(String),
+    /// For one that all share.
+    Everyone,
 }

@@ -95,3 +95,14 @@ pub(crate) fn folded_name(name: &str) -> String {
         .normalize(&name.trim().to_uppercase().to_lowercase())
         .into()
 }
+
+/// Someone's reason in their own words, unless it is blank.
+pub(crate) fn checked_reason(reason: Option<&str>) -> Result<Option<String>> {
+    const BYTES_MAX: usize = 2048;
+    match reason.map(str::trim).filter(|reason| !reason.is_empty()) {
+        Some(reason) if reason.len() > BYTES_MAX => {
+            Err(Error::Invalid(format!("the reason is longer than {BYTES_MAX} bytes")))
+        }
+        reason => Ok(reason.map(Into::into)),
+    }
+}

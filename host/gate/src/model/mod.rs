@@ -8,7 +8,7 @@ mod clearance;
 mod task;
 pub mod view;
 
-pub use actor::{Actor, Approver, Revocation};
+pub use actor::{Actor, Approver, BudgetOwner, Revocation};
 pub use approval::Consent;
 pub use call::{Call, DecisionRequest, Redemption};
 pub use clearance::{Clearance, Permit};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use oncegate_core::{
-    self as stored, Action, ApiKey, Approval, ApprovalRule, Budget, Debit, Decimal, Digest,
+    self as stored, Action, ApiKey, Approval, ApprovalRule, Budget, Debit, Decimal, Digest, Freeze,
     GrantOffer, Identity, IntentId, JsonText, Manifest, OwnerKey, Quorum, Reason, Risk, Role,
     State, TaskId, TaskRule, Time, Tool, Window,
 };
@@ -23,6 +23,9 @@ pub struct Status {
     pub policy_version: Digest,
     /// The read-only switch.
     pub frozen: bool,
+    /// Each freeze that is on, of everyone or of one agent, user or tool; up to 1000.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub freezes: Vec<Freeze>,
     /// The `iss` of this gate's tokens.
     pub issuer: String,
     /// Their `aud`.
@@ -218,6 +221,9 @@ pub struct Intent {
     /// The request of which it is an edit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replaces: Option<IntentId>,
+    /// It is `revoked` because of a freeze.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub was_frozen: bool,
     /// If it was rejected, by whom and why.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rejected: Option<Rejected>,
@@ -276,6 +282,16 @@ pub struct Balance {
     /// The policy's or, where it depends on the call, the last one applied.
     #[schemars(with = "String")]
     pub limit: Decimal,
+    /// What raises add to that limit now.
+    #[serde(default, skip_serializing_if = "Decimal::is_zero")]
+    #[schemars(with = "String")]
+    pub raised: Decimal,
+    /// When the first of them ends.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub raised_until: Option<Time>,
+    /// The limit depends on the call, and is that of the last one, perhaps under another policy.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub limit_is_last_applied: bool,
     /// Never below zero.
     #[schemars(with = "String")]
     pub remaining: Decimal,
@@ -479,6 +495,7 @@ impl From<stored::Intent> for Intent {
                 .is_some_and(|scope| scope.sums.iter().any(|sum| sum.amount.is_none())),
             grant_id: request.grant_id,
             replaces: request.replaces,
+            was_frozen: request.was_frozen,
             context: request.context.clone(),
             rejected,
             forecast: Vec::new(),

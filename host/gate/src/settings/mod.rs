@@ -10,17 +10,26 @@ use oncegate_core::arguments::DEPTH_MAX;
 use serde::Deserialize;
 
 pub use service::{
-    Identity, Login, McpFeature, Server, Upstream, Webhook, WebhookEvent, WebhookFormat, Workload,
+    Identity, Login, McpFeature, Server, Telemetry, Upstream, Webhook, WebhookEvent, WebhookFormat,
+    Workload,
 };
 
 use crate::base::files::read_text;
 use crate::base::{Error, Result};
 
 pub(crate) const FILE_NAME: &str = "oncegate.toml";
-const SECTIONS: &str =
-    "lifetimes limits ledger signing policy approval audit cache server identity";
+const SECTIONS: &str = "lifetimes limits ledger signing policy approval audit cache server identity telemetry auto_freeze";
 /// Each holds tables by name.
 const NAMED_SECTIONS: [&str; 2] = ["webhooks", "upstreams"];
+const RISKS: [&str; 7] = [
+    "synchronous_commit",
+    "fsync",
+    "maxmemory-policy",
+    "appendonly",
+    "appendfsync",
+    "no-appendfsync-on-rewrite",
+    "hidden-settings",
+];
 const MIB: usize = 1 << 20;
 
 /// Declares a section, with each setting's default beside it.
@@ -87,6 +96,10 @@ section! {
         cache: Cache = Cache::default(),
         /// `[approval]`
         approval: Approval = Approval::default(),
+        /// `[auto_freeze]`
+        auto_freeze: AutoFreeze = AutoFreeze::default(),
+        /// `[telemetry]`
+        telemetry: Telemetry = Telemetry::default(),
         /// `[server]`
         server: Server = Server::default(),
         /// `[identity]`
@@ -109,7 +122,7 @@ section! {
         token_seconds: u32 = 120,
         /// How long a rejection answers for the same call.
         rejection_seconds: u32 = 15 * 60,
-        /// How long an ended intent is kept, and so can be settled. The audit log is never pruned.
+        /// How long an ended intent is kept, and so can be settled.
         retention_seconds: u32 = 7 * 24 * 3600,
         /// How long a task lives past its last use, and how long a standing task keeps a fact.
         task_seconds: u32 = 8 * 3600,
@@ -152,6 +165,10 @@ section! {
         network_timeout_ms: u64 = 900,
         /// Use a database server whose settings could lose a commit, and so revive a token.
         accept_risk: bool = false,
+        /// The same for only these of its settings, or `hidden-settings` for any that it does not show.
+        accepted_risks: Vec<String> = Vec::new(),
+        /// A PEM file with the roots for its certificate, instead of the system's.
+        root_certificate: Option<PathBuf> = None,
     }
 }
 
@@ -203,6 +220,24 @@ section! {
         raw_arguments: bool = false,
         /// How often a server signs a checkpoint, if the log has grown.
         checkpoint_seconds: u32 = 60,
+        /// A server archives the records that are this old.
+        archive_after_seconds: Option<u32> = None,
+        /// To this folder or `s3://` URL, unless the ledger already has an archive.
+        archive_to: Option<String> = None,
+        /// How often it does so.
+        archive_every_seconds: u32 = 3600,
+    }
+}
+
+section! {
+    /// When an agent is frozen with no operator. Zero is never.
+    AutoFreeze {
+        /// So many tokens that were shown with another call.
+        mismatches: u16 = 0,
+        /// So many refused calls, mismatches included.
+        refusals: u16 = 0,
+        /// Within this time.
+        window_seconds: u32 = 60,
     }
 }
 
@@ -279,6 +314,14 @@ impl Settings {
             format!("`limits.arguments_depth` must be from 1 to {DEPTH_MAX}")
         } else if self.signing.key.is_some() && self.signing.vault_url.is_some() {
             "set only one of `signing.key` and `signing.vault_url`".into()
+        } else if let Some(risk) =
+            self.ledger.accepted_risks.iter().find(|risk| !RISKS.contains(&risk.as_str()))
+        {
+            format!("`{risk:.64}` in `ledger.accepted_risks` is none of {}", RISKS.join(", "))
+        } else if self.auto_freeze.mismatches.max(self.auto_freeze.refusals) > 1000
+            || self.auto_freeze.window_seconds == 0
+        {
+            "`[auto_freeze]` counts to at most 1000, in a window of at least a second".into()
         } else if self.ledger.network_timeout_ms < 10 {
             "`ledger.network_timeout_ms` must be at least 10".into()
         } else if limits.guest_memory_bytes as u64 > 1 << 32 {
@@ -292,13 +335,12 @@ impl Settings {
 
 /// The table and the key that a variable's lower-case name, after `ONCEGATE_`, stands for.
 fn place_of<'s>(setting: &'s str, file: &toml::Table) -> Option<(Vec<String>, &'s str)> {
-    let (section, rest) = setting.split_once('_')?;
-    if !NAMED_SECTIONS.contains(&section) {
-        return SECTIONS
-            .split(' ')
-            .any(|known| known == section)
-            .then(|| (vec![section.into()], rest));
+    let within =
+        |section: &'static str| Some((section, setting.strip_prefix(section)?.strip_prefix('_')?));
+    if let Some((section, key)) = SECTIONS.split(' ').find_map(within) {
+        return Some((vec![section.into()], key));
     }
+    let (section, rest) = NAMED_SECTIONS.into_iter().find_map(within)?;
     let names =
         file.get(section).and_then(toml::Value::as_table).into_iter().flat_map(|t| t.keys());
     let in_file = names.filter_map(|name| {

@@ -144,6 +144,20 @@ pub enum WebhookEvent {
     Checkpoint,
     /// A person has approved or rejected a request.
     Answered,
+    /// Any record of the audit log, whole.
+    Record,
+}
+
+section! {
+    /// Where decisions go as OpenTelemetry spans.
+    Telemetry {
+        /// An OTLP/HTTP endpoint for traces, which usually ends in `/v1/traces`.
+        traces_url: Option<Sensitive> = None,
+        /// Headers for that endpoint.
+        headers: BTreeMap<String, Sensitive> = BTreeMap::new(),
+        /// The spans' `service.name`.
+        service_name: String = "oncegate".into(),
+    }
 }
 
 section! {

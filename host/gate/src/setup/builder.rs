@@ -65,6 +65,15 @@ impl Gate {
         )?)?)
     }
 
+    /// Copies the ledger as of one moment to a new SQLite file, while calls go on, and returns the length
+    /// of its log. No private key is copied, and nothing of the archive.
+    pub fn back_up_ledger(&self, file: impl AsRef<Path>) -> Result<u64> {
+        let mut settings = self.settings().clone();
+        settings.ledger.url = format!("sqlite:{}", file.as_ref().display()).into();
+        let copy = open_ledger(Path::new(""), &settings, Arc::new(SystemClock), IfAbsent::Create)?;
+        Ok(self.shared.ledger.back_up_to(&copy)?)
+    }
+
     /// For a gate with its own settings, clock or signer.
     pub fn builder() -> Builder {
         Builder::default()

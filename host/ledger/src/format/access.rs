@@ -4,7 +4,7 @@ use oncegate_core::{ApiKey, Digest, HeldPasskey, Identity, Passkey, Person, Role
 use serde::{Deserialize, Serialize};
 
 use super::scalars::time;
-use super::{NothingAdded, Stored, v1};
+use super::{Format, NothingAdded, Stored, v1};
 use crate::values::Sealed;
 use crate::{Error, Result};
 
@@ -16,11 +16,17 @@ pub(crate) struct AddedToKey {
     /// Those that format 1 has no name for.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     roles: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    last_used_at: Option<v1::Time>,
 }
 
 impl Stored for ApiKey {
     type Fixed = v1::ApiKey;
     type Added = AddedToKey;
+
+    fn needs(added: &AddedToKey) -> Format {
+        if added.agents.is_empty() && added.roles.is_empty() { Format::One } else { Format::Two }
+    }
 
     fn split(&self) -> Result<(v1::ApiKey, AddedToKey)> {
         let mut identity = self.identity.clone();
@@ -32,7 +38,14 @@ impl Stored for ApiKey {
             created_at: self.created_at.unix_ms(),
             expires_at: self.expires_at.map(Time::unix_ms),
         };
-        Ok((fixed, AddedToKey { agents: identity.agents, roles }))
+        Ok((
+            fixed,
+            AddedToKey {
+                agents: identity.agents,
+                roles,
+                last_used_at: self.last_used_at.map(Time::unix_ms),
+            },
+        ))
     }
 
     fn join(fixed: v1::ApiKey, added: AddedToKey) -> Result<Self> {
@@ -43,7 +56,7 @@ impl Stored for ApiKey {
             identity.roles.insert(role.parse().map_err(crate::damaged)?);
         }
         let mut key = Self::new(&Digest([0; 32]), identity, time(created_at), expires_at.map(time));
-        key.id = id;
+        (key.id, key.last_used_at) = (id, added.last_used_at.map(time));
         Ok(key)
     }
 }

@@ -52,6 +52,7 @@ fn head() -> Head {
         pruned_at: at(0),
         marks: Vec::new(),
         task_rules_seq: 0,
+        scoped_freezes: 0,
     }
 }
 
@@ -161,6 +162,7 @@ fn all_other_values_keep_their_bytes() {
     holds("cursor", &Cursor { seq: 300, holder: u64::MAX, held_until: at(0) });
     holds("tree-edge", &TreeEdge { size: 300, checkpoint: "note".into(), roots: vec![digest(1)] });
     let counter = Counter {
+        raises: Default::default(),
         budget: "refunds".into(),
         owner_key: OwnerKey([4; 16]),
         owner: Some("user kim".into()),
@@ -276,6 +278,7 @@ fn grants_and_answers_keep_their_text() {
         Format::Two,
     );
     let answered = Request {
+        was_frozen: false,
         context: Default::default(),
         waits_seconds: None,
         filed_by: Some("app".into()),
@@ -374,4 +377,50 @@ fn a_field_that_a_later_release_added_is_never_skipped() {
     let (mut bytes, _) = encode(&intent()).unwrap();
     bytes.extend(br#"{"only_on_mondays":true}"#);
     assert!(decode::<Intent>(&bytes).unwrap_err().to_string().contains("a newer Oncegate"));
+}
+
+#[test]
+fn freezes_raises_and_the_archive_keep_their_bytes_and_say_which_need_format_2() {
+    use crate::values::{Archive, Postings, Segment, Strikes};
+    fn is<T: Stored + PartialEq + std::fmt::Debug>(value: &T, end: &str, format: Format) {
+        let (bytes, needed) = encode(value).unwrap();
+        assert!(bytes.ends_with(end.as_bytes()), "{}", String::from_utf8_lossy(&bytes));
+        assert_eq!((&decode::<T>(&bytes).unwrap(), needed), (value, format));
+    }
+    let (one, two) = (Time::from_unix_ms(1), Time::from_unix_ms(2));
+    is(&Head { scoped_freezes: 1, ..head() }, r#"{"scoped_freezes":1}"#, Format::Two);
+    let mut freeze = oncegate_core::Freeze::default();
+    (freeze.scope, freeze.at, freeze.record) = ("all".into(), one, 9);
+    is(
+        &freeze,
+        r#"{"scope":"all","name":null,"reason":null,"by":null,"at":1,"record":9}"#,
+        Format::One,
+    );
+    is(
+        &Strikes { mismatches: vec![one], refusals: vec![two] },
+        r#"{"mismatches":[1],"refusals":[2]}"#,
+        Format::One,
+    );
+    let mut counter = Counter::new(&intent().debits[0]);
+    counter.raises.add(crate::counter::Raise { from: one, until: two, amount: 5.into() });
+    is(&counter, r#"{"raises":[[1,2,"5"]]}"#, Format::Two);
+    let archive = Archive {
+        place: "/a".into(),
+        length: 2,
+        trimmed: 1,
+        reserved: vec!["r".into()],
+        garbage: Vec::new(),
+    };
+    is(
+        &archive,
+        r#"{"place":"/a","length":2,"trimmed":1,"reserved":["r"],"garbage":[]}"#,
+        Format::Two,
+    );
+    let segment = Segment { name: "s".into(), first: 1, last: 2, digest: Digest([7; 32]) };
+    is(
+        &segment,
+        &format!(r#"{{"name":"s","first":1,"last":2,"digest":"{}"}}"#, segment.digest),
+        Format::Two,
+    );
+    is(&Postings(vec![1, 2]), "\x02\x01\x02", Format::One);
 }

@@ -48,6 +48,8 @@ pub(crate) struct StoredRequest {
     replaces: Option<IntentId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     replacement: Option<(IntentId, String)>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    was_frozen: bool,
 }
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
@@ -129,6 +131,7 @@ impl StoredRequest {
             rejected_by,
             replaces,
             replacement,
+            was_frozen,
         } = request;
         let extra = |Extras { name, grant, overruns }| (name, grant.map(split_terms), overruns);
         Self {
@@ -140,6 +143,7 @@ impl StoredRequest {
             grant_id,
             rejected_by,
             replaces,
+            was_frozen,
             replacement: replacement.map(|edit| (edit.intent_id, edit.arguments.as_str().into())),
         }
     }
@@ -155,6 +159,7 @@ impl StoredRequest {
             rejected_by,
             replaces,
             replacement,
+            was_frozen,
         } = self;
         let extra = |(name, grant, overruns): (_, Option<_>, _)| Extras {
             name,
@@ -170,6 +175,7 @@ impl StoredRequest {
             grant_id,
             rejected_by,
             replaces,
+            was_frozen,
             replacement: replacement
                 .map(|(id, text)| Replacement::new(id, JsonText::from_stored(&text))),
         })

@@ -13,6 +13,7 @@ mod advisory;
 pub(crate) mod golden;
 mod grant;
 mod intent;
+mod operations;
 mod scalars;
 mod space;
 mod state;

@@ -68,6 +68,16 @@ pub(crate) enum Space {
     Session = b'N',
     /// A hash of a user, and one of a server, to the sealed tokens for that server.
     Login = b'O',
+    /// A scope's key to its freeze.
+    Freeze = b'F',
+    /// An agent's key to when its calls were lately refused.
+    Strikes = b'X',
+    /// The one description of the archive.
+    Archive = b'Z',
+    /// The number of a segment's last record to that segment.
+    Segment = b'z',
+    /// A shard and a chapter of the log to where its terms are; nothing to how many chapters are indexed.
+    Index = b'x',
 }
 
 pub(crate) fn is_head(key: &[u8]) -> bool {

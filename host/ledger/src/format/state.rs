@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::scalars::{decimal, digest_bytes, digests, time};
 use super::{Format, NothingAdded, Stored, v1};
-use crate::counter::{Counter, Sum, Sums};
+use crate::counter::{Counter, Raise, Raises, Sum, Sums};
 use crate::values::{Cursor, Head, Mark, StoredPolicy, TreeEdge};
 use crate::{Result, damaged};
 
@@ -16,6 +16,16 @@ pub(crate) struct AddedToHead {
     marks: Vec<(u64, v1::Time, Vec<Digest>)>,
     #[serde(skip_serializing_if = "Option::is_none")]
     task_rules_seq: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    scoped_freezes: Option<u64>,
+}
+
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct AddedToCounter {
+    /// Each is a start, an end and an amount.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    raises: Vec<(v1::Time, v1::Time, String)>,
 }
 
 impl Stored for Head {
@@ -23,7 +33,11 @@ impl Stored for Head {
     type Added = AddedToHead;
     /// A revocation is answered only once its intents are closed, which an older Oncegate sees.
     fn needs(added: &AddedToHead) -> Format {
-        if added.task_rules_seq.is_some() { Format::Two } else { Format::One }
+        if added.task_rules_seq.is_some() || added.scoped_freezes.is_some() {
+            Format::Two
+        } else {
+            Format::One
+        }
     }
 
     fn split(&self) -> Result<(v1::Head, AddedToHead)> {
@@ -39,7 +53,8 @@ impl Stored for Head {
         };
         let marks = self.marks.iter().map(|mark| (mark.seq, mark.at.unix_ms(), mark.whose.clone()));
         let task_rules_seq = Some(self.task_rules_seq).filter(|seq| *seq > 0);
-        Ok((fixed, AddedToHead { marks: marks.collect(), task_rules_seq }))
+        let scoped_freezes = Some(self.scoped_freezes).filter(|count| *count > 0);
+        Ok((fixed, AddedToHead { marks: marks.collect(), task_rules_seq, scoped_freezes }))
     }
 
     fn join(fixed: v1::Head, added: AddedToHead) -> Result<Self> {
@@ -55,6 +70,7 @@ impl Stored for Head {
             retired_keys: fixed.retired_keys,
             pruned_at: time(fixed.pruned_at),
             task_rules_seq: added.task_rules_seq.unwrap_or_default(),
+            scoped_freezes: added.scoped_freezes.unwrap_or_default(),
             marks: marks.collect(),
         })
     }
@@ -62,9 +78,9 @@ impl Stored for Head {
 
 impl Stored for Counter {
     type Fixed = v1::Counter;
-    type Added = NothingAdded;
+    type Added = AddedToCounter;
 
-    fn split(&self) -> Result<(v1::Counter, NothingAdded)> {
+    fn split(&self) -> Result<(v1::Counter, AddedToCounter)> {
         let sum = |Sum { first, last, amount }: &Sum| v1::Sum {
             first: first.unix_ms(),
             length_ms: last.unix_ms().saturating_sub(first.unix_ms()),
@@ -79,10 +95,16 @@ impl Stored for Counter {
             limit: self.limit.to_string(),
             sums: self.sums.0.iter().map(sum).collect(),
         };
-        Ok((fixed, NothingAdded {}))
+        let raise = |Raise { from, until, amount }: &Raise| {
+            (from.unix_ms(), until.unix_ms(), amount.to_string())
+        };
+        Ok((fixed, AddedToCounter { raises: self.raises.0.iter().map(raise).collect() }))
     }
 
-    fn join(fixed: v1::Counter, _: NothingAdded) -> Result<Self> {
+    fn join(fixed: v1::Counter, added: AddedToCounter) -> Result<Self> {
+        let raise = |(from, until, amount): (_, _, String)| {
+            Ok(Raise { from: time(from), until: time(until), amount: decimal(&amount)? })
+        };
         let sum = |v1::Sum { first, length_ms, digits, scale }| {
             let amount = Decimal::try_from_i128_with_scale(digits.cast_signed(), scale);
             let last = time(first.saturating_add(length_ms));
@@ -94,6 +116,7 @@ impl Stored for Counter {
             owner: fixed.owner,
             unit: fixed.unit,
             limit: decimal(&fixed.limit)?,
+            raises: Raises(added.raises.into_iter().map(raise).collect::<Result<_>>()?),
             sums: Sums(fixed.sums.into_iter().map(sum).collect::<Result<_>>()?),
         })
     }

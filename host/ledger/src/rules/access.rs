@@ -41,6 +41,32 @@ impl Txn<'_> {
         self.append(about_key(key, record))
     }
 
+    /// Notes that a key has been shown, unless it has gone meanwhile.
+    pub fn note_key_used(&mut self, hash: &Digest) -> Result<()> {
+        let Some(mut key) = self.api_key(hash)? else { return Ok(()) };
+        key.last_used_at = Some(self.now);
+        self.put(Space::ApiKey, &hash.0, &key)
+    }
+
+    /// Stores a key's successor, and lets the old key work no longer than `until`.
+    pub fn rotate_api_key(
+        &mut self,
+        old: &Digest,
+        (hash, key): (&Digest, &ApiKey),
+        until: Time,
+        mut record: Record,
+    ) -> Result<()> {
+        let gone = || Error::Conflict("the key has been revoked, or has run out".into());
+        let mut earlier = self.api_key(old)?.ok_or_else(gone)?;
+        earlier.expires_at = Some(earlier.expires_at.map_or(until, |end| end.min(until)));
+        self.put(Space::ApiKey, &old.0, &earlier)?;
+        self.put(Space::ApiKey, &hash.0, key)?;
+        record = about_key(key, record);
+        record.until = earlier.expires_at;
+        record.personal.note = Some(format!("key id {}, in place of {}", key.id, earlier.id));
+        self.append(record)
+    }
+
     /// The hashes of the keys that `chosen` accepts.
     pub fn find_api_keys(&mut self, chosen: impl Fn(&ApiKey) -> bool) -> Result<Vec<Digest>> {
         let mut hashes = Vec::new();

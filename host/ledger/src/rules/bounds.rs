@@ -97,6 +97,9 @@ impl Store {
             lock_timeout: wait,
             network_timeout: wait,
             accept_risk: false,
+            accepted_risks: Vec::new(),
+            root_certificate: None,
+            auto_freeze: Default::default(),
         };
         let work = Arc::<Mutex<Work>>::default();
         let sqlite = Sqlite::open(&path, wait, IfAbsent::Create).unwrap();
@@ -144,7 +147,10 @@ fn a_revocation_and_a_freeze_each_void_all_tokens_in_one_small_commit() {
         let (_, work) = store.work_of(|ledger| {
             ledger.commit(move |txn| {
                 if is_freeze {
-                    return txn.set_frozen(true, "operator", txn.now);
+                    return txn.freeze(
+                        &oncegate_core::FreezeScope::All,
+                        Record::new(Event::Freeze, txn.now),
+                    );
                 }
                 let record = Record::new(Event::Revoke, txn.now);
                 txn.mark(&[Whose::Agent("bot").key()], record).map(drop)

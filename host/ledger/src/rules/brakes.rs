@@ -1,6 +1,8 @@
-//! Revoke and freeze. Each is one small commit that every spend checks, however many intents it voids.
+//! Revoking. It is one small commit that every spend checks, however many intents it voids.
 
-use oncegate_core::{Caller, Code, Digest, Event, Intent, IntentId, Person, Record, State, Time};
+use oncegate_core::{
+    Caller, Code, Digest, Event, FreezeScope, Intent, IntentId, Person, Record, State,
+};
 
 use crate::format::Space;
 use crate::{Error, Mark, Result, Txn};
@@ -51,7 +53,14 @@ impl Mark {
         intent.state.is_open()
             && intent.stored_with.is_some_and(|seq| seq < self.seq)
             && intent.deadline > self.at
-            && names.into_iter().chain(approvers).any(|name| self.whose.contains(&name.key()))
+            && (self.is_of_freeze(intent)
+                || names.into_iter().chain(approvers).any(|name| self.whose.contains(&name.key())))
+    }
+
+    /// Whether a thaw has left it for the intents that its freeze had voided, and `intent` is in that scope.
+    pub(super) fn is_of_freeze(&self, intent: &Intent) -> bool {
+        let keys = FreezeScope::keys_of(&intent.caller.agent, &intent.caller.user, &intent.tool);
+        !intent.only_reads && keys.iter().any(|key| self.whose.contains(key))
     }
 }
 
@@ -98,6 +107,7 @@ impl Txn<'_> {
             return Ok(false);
         }
         record.set_intent(&intent);
+        intent.request.was_frozen = marks.iter().any(|mark| mark.is_of_freeze(&intent));
         self.void(&mut intent, Code::Revoked)?;
         self.append(record).map(|()| true)
     }
@@ -107,21 +117,8 @@ impl Txn<'_> {
         self.head.marks.retain(|mark| !marks.contains(mark));
     }
 
-    /// Sets the read-only switch. A freeze voids the open intents and the grants from before its record.
-    pub fn set_frozen(&mut self, frozen: bool, operator: &str, now: Time) -> Result<()> {
-        self.head.frozen = frozen;
-        if frozen {
-            self.head.frozen_seq = self.next_seq()?;
-        }
-        self.append(Record::new(if frozen { Event::Freeze } else { Event::Thaw }, now).by(operator))
-    }
-
-    pub(super) fn is_frozen_out(&self, intent: &Intent) -> bool {
-        !intent.only_reads && intent.stored_with.is_some_and(|seq| seq < self.head.frozen_seq)
-    }
-
     /// Unless a freeze was first.
     pub(super) fn is_voided_by(&self, mark: &Mark, intent: &Intent) -> bool {
-        mark.covers(intent) && !(self.is_frozen_out(intent) && self.head.frozen_seq < mark.seq)
+        mark.covers(intent) && !(self.predates_freeze(intent) && self.head.frozen_seq < mark.seq)
     }
 }

@@ -1,9 +1,15 @@
-//! Holding a call's charges against their counters.
+//! Holding a call's charges against their counters, and what operators change by hand.
 
-use oncegate_core::{Balances, Charge, Debit, Decimal, Decision, Shortfall, Time};
+use oncegate_core::{
+    Balances, Charge, Debit, Decimal, Decision, Intent, IntentId, Outcome, Record, Shortfall,
+    State, Time,
+};
 
+use crate::counter::Raise;
 use crate::format::Space;
-use crate::{Counter, Result, Txn};
+use crate::{Counter, Error, Result, Txn};
+
+const RAISES_MAX: usize = 16;
 
 impl Txn<'_> {
     /// Up to `limit` counters that `wanted` accepts, each with the cursor that goes on after it.
@@ -23,13 +29,76 @@ impl Txn<'_> {
         Ok(found)
     }
 
-    /// All that the counter of `debit` holds from `since` on.
-    pub fn spent(&mut self, debit: &Debit, since: Time) -> Result<Decimal> {
-        Ok(self.counter(debit, false)?.spent_since(since))
+    /// All that the counter of `debit` holds from `since` on, less what its raises add at `now`.
+    pub fn used(&mut self, debit: &Debit, (since, now): (Time, Time)) -> Result<Decimal> {
+        let counter = self.counter(debit, false)?;
+        Ok(counter.spent_since(since).saturating_sub(counter.raises.at(now)))
     }
 
-    pub(super) fn balances<'c>(&mut self, charges: &'c [Charge]) -> Result<Balances<'c>> {
-        Balances::new(charges, |charge| self.spent(&charge.debit, charge.since))
+    pub(super) fn balances<'c>(
+        &mut self,
+        charges: &'c [Charge],
+        now: Time,
+    ) -> Result<Balances<'c>> {
+        Balances::new(charges, |charge| self.used(&charge.debit, (charge.since, now)))
+    }
+
+    /// Gives the counter of `debit`, whose owner is `owner` in words, that much more room until `until`.
+    pub fn raise(
+        &mut self,
+        (debit, owner): (&Debit, Option<&str>),
+        until: Time,
+        mut record: Record,
+    ) -> Result<Counter> {
+        if self.counter(debit, false)?.raises.live(record.ts).count() >= RAISES_MAX {
+            return Err(Error::Conflict(format!(
+                "this owner already has {RAISES_MAX} raises of this budget"
+            )));
+        }
+        let counter = self.counter(debit, true)?;
+        counter.raises.add(Raise { from: record.ts, until, amount: debit.amount });
+        counter.owner = counter.owner.take().or(owner.map(Into::into));
+        let counter = counter.clone();
+        (record.adjusted, record.until) = (vec![debit.clone()], Some(until));
+        self.append(record).map(|()| counter)
+    }
+
+    /// Makes `amount` what a spent intent is charged, on each of its budgets that `chosen` accepts.
+    pub fn correct(
+        &mut self,
+        id: IntentId,
+        amount: Decimal,
+        chosen: impl Fn(&Debit) -> bool,
+        mut record: Record,
+    ) -> Result<Intent> {
+        let mut intent = self.known_intent(id)?;
+        let State::Spent { at, outcome: None | Some(Outcome::Done), .. } = intent.state else {
+            return Err(Error::Conflict(format!(
+                "intent {id} is {}, so it is not charged",
+                intent.state.as_str()
+            )));
+        };
+        let mut debits = Vec::from_iter(intent.debits.iter_mut().filter(|debit| chosen(debit)));
+        let Some(unit) = debits.first().map(|first| first.unit.clone()) else {
+            return Err(Error::Conflict(format!(
+                "intent {id} has no such charge; `oncegate show` lists its charges"
+            )));
+        };
+        if debits.iter().any(|debit| debit.unit != unit) {
+            return Err(Error::Conflict(format!(
+                "intent {id} is charged in several units; give the amount with its unit"
+            )));
+        }
+        for debit in &mut debits {
+            self.counter(debit, true)?.sums.refund(debit.amount.saturating_sub(amount), at);
+            debit.amount = amount;
+            record.adjusted.push(debit.clone());
+        }
+        // An older Oncegate's replay would not know the record.
+        self.require_format_2();
+        record.set_intent(&intent);
+        self.save(&mut intent)?;
+        self.append(record).map(|()| intent)
     }
 
     /// INVARIANT: called only once every budget has been checked, so that it is all or none.

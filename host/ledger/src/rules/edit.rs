@@ -44,12 +44,14 @@ impl Txn<'_> {
                 format!("the edited call already waits as {}; answer that request", twin.id);
             return Err(Error::Conflict(message));
         }
-        if self.head.frozen && !intent.only_reads {
+        if !intent.only_reads && self.is_frozen_for(&intent)? {
             return Ok(Ruling { decision: read_only(), intent });
         }
         let task = intent.task_id().map(|id| self.task(id)).transpose()?.flatten();
-        let (facts, balances) =
-            (self.task_facts(task.as_ref(), terms)?, self.balances(&terms.charges)?);
+        let (facts, balances) = (
+            self.task_facts(task.as_ref(), terms)?,
+            self.balances(&terms.charges, edit.record.ts)?,
+        );
         let nobody = Agreed { user: &old.caller.user, approvals: &[], overruns: None, grants: &[] };
         let assessment = assess(terms, &facts, &balances, nobody);
         if let Some(shortfall) = assessment.refused_by {

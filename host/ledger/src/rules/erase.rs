@@ -6,11 +6,18 @@ use oncegate_core::{
 
 use super::approval::remove_approvals;
 use crate::format::Space;
-use crate::{Result, Txn};
+use crate::{Error, Result, Txn};
 
 impl Txn<'_> {
     /// Leaves only the hash of each entry's personal part. `record` says which records these were.
     pub fn erase_entries(&mut self, entries: &[Entry], mut record: Record) -> Result<()> {
+        if let Some(archive) = self.archive()? {
+            if entries.iter().any(|entry| entry.seq <= archive.length) {
+                return Err(Error::Overtaken);
+            }
+            // A file that is being written may hold them as they were.
+            self.give_up_reserved_segments()?;
+        }
         for entry in entries {
             self.replace_with_hash(entry.clone());
             record.erased_records.push(entry.seq);

@@ -145,8 +145,11 @@ impl Txn<'_> {
         }
         if self.head.marks.iter().any(|mark| self.is_voided_by(mark, &intent)) {
             // Whoever made the mark closes it, and tells their operator its id.
+            intent.request.was_frozen =
+                self.head.marks.iter().any(|mark| mark.is_of_freeze(&intent));
             intent.state = State::Void(Code::Revoked);
-        } else if self.is_frozen_out(&intent) {
+        } else if self.is_frozen_out(&intent)? {
+            intent.request.was_frozen = true;
             self.void(&mut intent, Code::Revoked)?;
         } else if self.has_run_out(&intent)? {
             self.void(&mut intent, Code::Expired)?;

@@ -3,6 +3,7 @@
 mod access;
 mod allowance;
 mod approval;
+mod archive;
 mod attempts;
 #[cfg(test)]
 mod bounds;
@@ -14,7 +15,9 @@ mod clock;
 mod edit;
 mod erase;
 mod facts;
+mod freezes;
 mod grants;
+mod index;
 mod intents;
 mod logins;
 mod marks;
@@ -38,6 +41,7 @@ pub use call_ids::CallIdCheck;
 pub use edit::Edit;
 pub use facts::{FACTS_MAX, Facts, Vouched};
 pub use grants::grant_keys;
+pub use index::{CHAPTER, Term};
 pub use intents::{IntentPage, Shelf};
 pub use outlook::Outlook;
 pub use policy::{Activation, Continuity};
@@ -100,7 +104,7 @@ impl Txn<'_> {
         if let Some(id) = refusal.expired {
             self.intent(id)?;
         }
-        self.append_within_allowance(refusal.record.clone()).map(|()| None)
+        self.append_refusal(refusal.record.clone()).map(|()| None)
     }
 
     /// Fails with [`Error::Stale`] unless `version` is the active policy.
@@ -132,8 +136,11 @@ impl Txn<'_> {
         }
         let is_asked_again = intent.state == State::Pending && intent.id.time() != record.ts;
         if decision.verdict == Verdict::Deny || is_asked_again {
-            self.append_within_allowance(record)?;
+            self.append_refusal(record)?;
         } else {
+            if decision.verdict == Verdict::Pending {
+                record.personal.asks.clone_from(&decision.asks);
+            }
             self.append(record)?;
         }
         Ok(Ruling { decision, intent })
@@ -181,7 +188,15 @@ impl Txn<'_> {
                     format!("a person rejected this call, so do not try it again: {reason}");
                 Decision::new(Code::Rejected, message)
             }
-            State::Void(Code::Revoked) if self.head.frozen && !intent.only_reads => read_only(),
+            State::Void(Code::Revoked)
+                if !intent.only_reads && self.is_frozen_for(intent).unwrap_or(true) =>
+            {
+                read_only()
+            }
+            State::Void(Code::Revoked) if intent.request.was_frozen => Decision::new(
+                Code::Revoked,
+                "a freeze has voided this intent; propose the call again",
+            ),
             State::Void(code) => Decision::new(code.clone(), void_message(code)),
         };
         decision.expires_at = intent.state.is_open().then_some(intent.deadline);
@@ -190,7 +205,10 @@ impl Txn<'_> {
 }
 
 fn read_only() -> Decision {
-    Decision::new(Code::ReadOnly, "an operator has frozen the gate; only tools that read may run")
+    Decision::new(
+        Code::ReadOnly,
+        "an operator has frozen the gate, or this agent, user or tool; only tools that read may run",
+    )
 }
 
 fn waiting(intent: &Intent) -> Decision {

@@ -75,7 +75,7 @@ impl Txn<'_> {
             self.use_task(&mut live)?;
             task = Some(live);
         }
-        if self.head.frozen && !new.only_reads {
+        if !new.only_reads && self.is_frozen_for(new)? {
             return self.conclude(&record, read_only(), new.clone());
         }
         let mut intent = match step {
@@ -125,7 +125,7 @@ impl Txn<'_> {
         let Proposal { intent: new, terms, step, .. } = proposal;
         let (now, user) = (record.ts, &new.caller.user);
         let facts = self.task_facts(task.as_deref(), terms)?;
-        let balances = self.balances(&terms.charges)?;
+        let balances = self.balances(&terms.charges, now)?;
         let grants = self.grants_for(terms)?;
         let assess_intent = |intent: &Intent| {
             let shown = intent.shown_overruns();

@@ -7,6 +7,7 @@ use oncegate_core::{
 
 use super::attempts::Executor;
 use super::budget::over_budget;
+use super::grants::tool_key;
 use super::{Facts, Ruling, Vouched, Whose, read_only};
 
 use crate::{Error, Result, Txn};
@@ -46,7 +47,7 @@ impl Txn<'_> {
         let (mut intent, mut record) = (self.known_intent(*id)?, record.clone());
         let decision = match (&intent.state, terms) {
             (State::Spent { .. }, _) => self.replay(&intent, executor.attempt_key(call_key)),
-            _ if self.head.frozen && !only_reads => read_only(),
+            _ if !only_reads && self.is_frozen_for(&intent)? => read_only(),
             (State::Issued { .. }, _)
                 if let Some(rejected) = self.rejected_on_target(&intent, call_key)? =>
             {
@@ -82,7 +83,7 @@ impl Txn<'_> {
         // It is live, or the intent would not be open.
         let mut task = intent.task_id().map(|id| self.task(id)).transpose()?.flatten();
         let facts = self.task_facts(task.as_ref(), terms)?;
-        let balances = self.balances(&terms.charges)?;
+        let balances = self.balances(&terms.charges, record.ts)?;
         let (shown, grants) = (intent.shown_overruns(), self.grants_for(terms)?);
         let agreed = Agreed {
             user: &intent.caller.user,
@@ -199,10 +200,12 @@ impl Txn<'_> {
             Whose::Both(caller),
         ];
         let approvers = unsent.approvals.iter().map(|approval| Whose::Approver(&approval.name));
-        let keys = Vec::from_iter(callers.into_iter().chain(approvers).map(|whose| whose.key()));
+        let mut keys =
+            Vec::from_iter(callers.into_iter().chain(approvers).map(|whose| whose.key()));
+        keys.push(tool_key(&unsent.tool));
         // A brake passed it by while it was spent. Only format 2 remembers whom a revocation was for.
         let is_braked = !self.has_format_2()
-            || self.is_frozen_out(unsent)
+            || self.is_frozen_out(unsent)?
             || self.has_ended(&keys, unsent.stored_with.unwrap_or_default())?;
         if is_braked
             || unsent.ask.is_none()

@@ -7,6 +7,8 @@ pub(crate) mod redis;
 #[cfg(any(feature = "postgres", feature = "redis"))]
 mod remote;
 pub(crate) mod sqlite;
+#[cfg(feature = "postgres")]
+mod tls;
 
 use std::collections::BTreeMap;
 
@@ -21,10 +23,17 @@ pub(crate) const READ_BYTES: usize = 1 << 20;
 const SMALL_STORE_BYTES: u64 = 16 << 20;
 
 pub(crate) type Pair = (Vec<u8>, Vec<u8>);
+/// `None` for a key that is absent.
+pub(crate) type Values = BTreeMap<Vec<u8>, Option<Vec<u8>>>;
 
 pub(crate) trait Backend: Send + Sync {
     /// A view that includes every commit that has been acknowledged.
     fn snapshot(&self) -> Result<Box<dyn Snapshot + '_>>;
+
+    /// A view that stays as it is while others commit, once [`Snapshot::earlier_values`] are applied.
+    fn steady_snapshot(&self) -> Result<Box<dyn Snapshot + '_>> {
+        self.snapshot()
+    }
 
     /// Applies what `work` returns, as if no other commit came between its reads and its writes,
     /// and returns once that is durable. It may call `work` more than once.
@@ -50,12 +59,19 @@ pub(crate) trait Snapshot {
 
     /// Gives `take` each entry of the log past `after`, in order, until it returns `false`.
     fn entries(&self, after: u64, take: &mut dyn FnMut(Entry) -> bool) -> Result<()>;
+
+    /// Where reads saw later commits, gives `take` what the keys that those changed held at the start.
+    fn earlier_values(&self, _take: &mut dyn FnMut(Values) -> Result<()>) -> Result<()> {
+        Ok(())
+    }
 }
 
 #[derive(Clone, Default)]
 pub(crate) struct Changes {
     /// `None` deletes.
-    pub(crate) state: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
+    pub(crate) state: Values,
+    /// The entries up to this one leave the log, which always keeps a later one.
+    pub(crate) removed_through: Option<u64>,
     pub(crate) appended: Vec<Entry>,
     /// Entries that are already in the log, with what is left of their personal parts.
     pub(crate) erased: Vec<Entry>,

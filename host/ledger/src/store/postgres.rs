@@ -1,14 +1,19 @@
 //! Postgres. Replicas take turns under an advisory lock, which also numbers the log with no gaps.
+//!
+//! Nothing outlives a transaction, neither a setting nor a prepared statement, so that a pooler may
+//! give each one another connection.
 
+use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use futures_util::future::try_join;
 use oncegate_core::Entry;
-use rustls_platform_verifier::ConfigVerifierExt;
+use percent_encoding::percent_decode_str;
 use tokio::runtime::Runtime;
 use tokio_postgres::config::{Host, SslMode};
-use tokio_postgres::{Client, Config, SimpleQueryMessage, Statement};
+use tokio_postgres::types::Type;
+use tokio_postgres::{Client, Config, SimpleQueryMessage};
 use tokio_postgres_rustls::MakeRustlsConnect;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -17,9 +22,6 @@ use super::{Changes, Pair, READ_BYTES, SMALL_STORE_BYTES, stored_hash};
 use crate::format::{Format, is_content};
 use crate::{Error, IfAbsent, Options, Result, Rewrite};
 
-/// Under this isolation, each statement after the lock sees all that its last holder wrote.
-const BEGIN: &str =
-    "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(8029464472809403493)";
 const LAST_SEQ: &str = "SELECT coalesce(max(seq), 0) FROM oncegate_audit";
 /// `json` keeps the very text that was hashed; `jsonb` would not.
 const SCHEMA: &str = "
@@ -47,6 +49,8 @@ const WRITE: &str = "
         ON CONFLICT (key) DO UPDATE SET value = excluded.value
     ), deleted AS (
         DELETE FROM oncegate_state WHERE key = ANY ($3::bytea[])
+    ), removed AS (
+        DELETE FROM oncegate_audit WHERE seq <= $10
     ), erased AS (
         UPDATE oncegate_audit SET personal = ($5::text[])[array_position($4::bigint[], seq)]::json
         WHERE seq = ANY ($4)
@@ -65,15 +69,8 @@ struct Connection {
     _driver: AbortOnDropHandle<()>,
 }
 
-struct Postgres {
-    connection: Connection,
-    fetch: Statement,
-    write: Statement,
-}
-
 pub(crate) fn open(url: &str, options: &Options, if_absent: IfAbsent) -> Result<Remote> {
-    // A certificate is always verified, so these modes mean the same here.
-    let url = url.replace("sslmode=verify-full", "sslmode=require");
+    let (url, root, any_name) = without_libpq_options(url);
     let mut config: Config = url.parse().map_err(|error: tokio_postgres::Error| {
         Error::Incompatible(format!("`ledger.url` is not a Postgres URL: {}", explain(&error)))
     })?;
@@ -86,29 +83,52 @@ pub(crate) fn open(url: &str, options: &Options, if_absent: IfAbsent) -> Result<
     });
     // `prefer`, the default, would let whoever is on the path choose plain text.
     if config.get_ssl_mode() == SslMode::Prefer {
-        config.ssl_mode(if is_local { SslMode::Disable } else { SslMode::Require });
+        config.ssl_mode(if is_local && root.is_none() && options.root_certificate.is_none() {
+            SslMode::Disable
+        } else {
+            SslMode::Require
+        });
     }
     let tls = match config.get_ssl_mode() {
         SslMode::Disable => None,
-        _ => Some(
-            rustls::ClientConfig::with_platform_verifier()
-                .map_err(|e| Error::Unavailable(e.to_string()))?,
-        ),
+        _ => Some(super::tls::client(
+            root.as_ref().or(options.root_certificate.as_ref()).map(PathBuf::as_path),
+            any_name,
+        )?),
     };
     let target = Arc::new((config, tls.map(MakeRustlsConnect::new)));
-    let (timeout, accept_risk) = (options.network_timeout, options.accept_risk);
+    let (timeout, options) = (options.network_timeout, options.clone());
     // Nobody waits for a decision yet, and replicas that start together queue for the lock.
-    Connection::open(&target, timeout * 10, accept_risk)?.set_up(if_absent)?;
-    let connect =
-        move || Ok(Box::new(Connection::open(&target, timeout, accept_risk)?.prepare()?) as _);
+    Connection::open(&target, timeout * 10, &options)?.set_up(if_absent)?;
+    let connect = move || Ok(Box::new(Connection::open(&target, timeout, &options)?) as _);
     Ok(Remote::new(connect()?, Box::new(connect), timeout))
+}
+
+/// The URL as the driver takes it, its `sslrootcert`, and whether its `sslmode` is `verify-ca`.
+fn without_libpq_options(url: &str) -> (String, Option<PathBuf>, bool) {
+    let Some((place, query)) = url.rsplit_once('?') else { return (url.into(), None, false) };
+    let (mut kept, mut root, mut any_name) = (Vec::new(), None, false);
+    for pair in query.split('&') {
+        match pair.split_once('=') {
+            Some(("sslrootcert", "system")) => {}
+            Some(("sslrootcert", path)) => {
+                root = Some(percent_decode_str(path).decode_utf8_lossy().as_ref().into())
+            }
+            Some(("sslmode", mode @ ("verify-ca" | "verify-full"))) => {
+                any_name = mode == "verify-ca";
+                kept.push("sslmode=require");
+            }
+            _ => kept.push(pair),
+        }
+    }
+    (format!("{place}?{}", kept.join("&")), root, any_name)
 }
 
 impl Connection {
     fn open(
         (config, tls): &(Config, Option<MakeRustlsConnect>),
         timeout: Duration,
-        accept_risk: bool,
+        options: &Options,
     ) -> Result<Self> {
         let (client, driver) = wait(timeout, async {
             Ok(match tls {
@@ -123,28 +143,37 @@ impl Connection {
             })
         })?;
         let connection = Self { client, timeout, _driver: AbortOnDropHandle::new(driver) };
-        // A replica that is cut off must not keep the turn. A plan that was made while the tables
-        // were empty must not read them whole later.
-        let ms = timeout.as_millis();
-        let found = connection.values(&format!(
-            "SET lock_timeout = {ms}; SET idle_in_transaction_session_timeout = {}; \
-             SET enable_seqscan = off; SET jit = off; SHOW synchronous_commit; SHOW fsync",
-            3 * ms
-        ))?;
-        if let ([commit, fsync], false) = (&found[..], accept_risk) {
-            require_setting(
-                "synchronous_commit",
-                commit,
-                &["on", "local", "remote_write", "remote_apply"],
-            )?;
-            require_setting("fsync", fsync, &["on"])?;
-        }
+        let found = connection.values("SHOW synchronous_commit; SHOW fsync")?;
+        let [commit, fsync] = &found[..] else {
+            return Err(crate::damaged("a setting is missing"));
+        };
+        require_setting(
+            options,
+            "synchronous_commit",
+            commit,
+            &["on", "local", "remote_write", "remote_apply"],
+        )?;
+        require_setting(options, "fsync", fsync, &["on"])?;
         Ok(connection)
     }
 
+    /// Under this isolation, each statement after the lock sees all that its last holder wrote. A replica
+    /// that is cut off must not keep the turn.
+    fn take_turn(&self) -> String {
+        let ms = self.timeout.as_millis();
+        format!(
+            "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = {ms}; \
+             SET LOCAL idle_in_transaction_session_timeout = {}; SET LOCAL enable_seqscan = off; \
+             SET LOCAL jit = off; SELECT pg_advisory_xact_lock(8029464472809403493)",
+            3 * ms
+        )
+    }
+
     fn set_up(self, if_absent: IfAbsent) -> Result<()> {
-        let is_new =
-            self.values(&format!("{BEGIN}; SELECT to_regclass('oncegate_format') IS NULL"))?;
+        let is_new = self.values(&format!(
+            "{}; SELECT to_regclass('oncegate_format') IS NULL",
+            self.take_turn()
+        ))?;
         if is_new.last().is_some_and(|answer| answer == "t") {
             if if_absent == IfAbsent::Fail {
                 return Err(Error::Absent);
@@ -154,12 +183,6 @@ impl Connection {
         }
         let version = self.number("SELECT version FROM oncegate_format; COMMIT")?;
         Format::numbered(version, "the database").map(drop)
-    }
-
-    fn prepare(self) -> Result<Postgres> {
-        let both = try_join(self.client.prepare(FETCH), self.client.prepare(WRITE));
-        let (fetch, write) = wait(self.timeout, both)?;
-        Ok(Postgres { connection: self, fetch, write })
     }
 
     /// The first column of each row of each statement.
@@ -178,17 +201,20 @@ impl Connection {
     }
 }
 
-impl Link for Postgres {
+impl Link for Connection {
     fn begin(&mut self) -> Result<u64> {
-        self.connection.number(&format!("{BEGIN}; {LAST_SEQ}"))
+        self.number(&format!("{}; {LAST_SEQ}", self.take_turn()))
+    }
+
+    fn hold_still(&mut self) -> Result<u64> {
+        self.number(&format!("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {LAST_SEQ}"))
     }
 
     fn write(&mut self, changes: &Changes) -> Result<bool> {
         if let Some(format) = changes.upgrade {
-            self.connection
-                .values(&format!("UPDATE oncegate_format SET version = {}", format as u8))?;
+            self.values(&format!("UPDATE oncegate_format SET version = {}", format as u8))?;
         }
-        let Connection { client, timeout, .. } = &self.connection;
+        let Self { client, timeout, .. } = &*self;
         let (keys, values): (Vec<_>, Vec<_>) = changes.puts().unzip();
         let deleted: Vec<_> = changes.deletes().collect();
         let (erased, remains): (Vec<_>, Vec<_>) =
@@ -199,18 +225,20 @@ impl Link for Postgres {
         .map(|entry| (entry.seq.cast_signed(), &entry.record, &entry.personal, &entry.hash.0[..]))
         .collect();
         let write = async {
+            let removed_through = changes.removed_through.unwrap_or(0).cast_signed();
             let row = [
-                &keys as _,
-                &values as _,
-                &deleted as _,
-                &erased as _,
-                &remains as _,
-                &seqs as _,
-                &records as _,
-                &personal as _,
-                &hashes as _,
+                (&keys as _, Type::BYTEA_ARRAY),
+                (&values as _, Type::BYTEA_ARRAY),
+                (&deleted as _, Type::BYTEA_ARRAY),
+                (&erased as _, Type::INT8_ARRAY),
+                (&remains as _, Type::TEXT_ARRAY),
+                (&seqs as _, Type::INT8_ARRAY),
+                (&records as _, Type::TEXT_ARRAY),
+                (&personal as _, Type::TEXT_ARRAY),
+                (&hashes as _, Type::BYTEA_ARRAY),
+                (&removed_through as _, Type::INT8),
             ];
-            client.execute(&self.write, &row).await
+            client.execute_typed(WRITE, &row).await
         };
         // Both are sent at once. If the first fails, the second rolls back.
         wait(patience(*timeout, changes.bytes()), try_join(write, client.batch_execute("COMMIT")))?;
@@ -218,30 +246,43 @@ impl Link for Postgres {
     }
 
     fn fetch(&mut self, keys: &[Vec<u8>]) -> Result<Vec<Option<Vec<u8>>>> {
-        let Connection { client, timeout, .. } = &self.connection;
+        let Self { client, timeout, .. } = &*self;
         let bytes = if keys.iter().any(|key| is_content(key)) { 64 << 20 } else { 0 };
         wait(patience(*timeout, bytes), async {
-            client.query(&self.fetch, &[&keys]).await?.iter().map(|row| row.try_get(0)).collect()
+            client
+                .query_typed(FETCH, &[(&keys, Type::BYTEA_ARRAY)])
+                .await?
+                .iter()
+                .map(|row| row.try_get(0))
+                .collect()
         })
     }
 
     fn scan(&mut self, after: &[u8], before: &[u8], limit: usize) -> Result<Vec<Pair>> {
-        let Connection { client, timeout, .. } = &self.connection;
+        let Self { client, timeout, .. } = &*self;
         let bytes = if is_content(after) { 64 << 20 } else { 0 };
         wait(patience(*timeout, bytes), async {
             let rows = client
-                .query(SCAN, &[&after, &before, &(limit as i64), &(READ_BYTES as i64)])
+                .query_typed(
+                    SCAN,
+                    &[
+                        (&after, Type::BYTEA),
+                        (&before, Type::BYTEA),
+                        (&(limit as i64), Type::INT8),
+                        (&(READ_BYTES as i64), Type::INT8),
+                    ],
+                )
                 .await?;
             rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?))).collect()
         })
     }
 
     fn last_seq(&mut self) -> Result<u64> {
-        self.connection.number(LAST_SEQ)
+        self.number(LAST_SEQ)
     }
 
     fn entries(&mut self, after: u64, limit: usize) -> Result<Vec<Entry>> {
-        let Connection { client, timeout, .. } = &self.connection;
+        let Self { client, timeout, .. } = &*self;
         let entry = |row: &tokio_postgres::Row| {
             let (seq, hash) =
                 (row.try_get::<_, i64>(0)?.cast_unsigned(), stored_hash(row.try_get(3)?));
@@ -250,7 +291,14 @@ impl Link for Postgres {
         let after = i64::try_from(after).unwrap_or(i64::MAX);
         wait(patience(*timeout, limit << 17), async {
             client
-                .query(ENTRIES, &[&after, &(limit as i64), &(READ_BYTES as i64)])
+                .query_typed(
+                    ENTRIES,
+                    &[
+                        (&after, Type::INT8),
+                        (&(limit as i64), Type::INT8),
+                        (&(READ_BYTES as i64), Type::INT8),
+                    ],
+                )
                 .await?
                 .iter()
                 .map(entry)
@@ -261,16 +309,15 @@ impl Link for Postgres {
     /// A vacuum removes the old rows, but only a full one, for which decisions wait, leaves none of
     /// their bytes in the tables' files.
     fn scrub(&mut self, rewrite: Rewrite) -> Result<bool> {
-        self.connection.timeout = Duration::from_secs(24 * 3600);
-        self.connection.values("SET lock_timeout = '1min'")?;
+        self.timeout = Duration::from_secs(24 * 3600);
         // A vacuum keeps the old rows that any running transaction could still see.
-        let newest = self.connection.number("SELECT txid_current() % 4294967296")?;
+        let newest = self.number("SELECT txid_current() % 4294967296")?;
         let older = format!(
             "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND \
              greatest(age(backend_xmin), age(backend_xid)) > age('{newest}'::xid)"
         );
         let start = Instant::now();
-        while self.connection.number(&older)? > 0 {
+        while self.number(&older)? > 0 {
             if start.elapsed() > Duration::from_secs(60) {
                 let message = "the records are erased, but a long transaction keeps their old rows in \
                     the database's files; erase again once it has ended";
@@ -279,11 +326,12 @@ impl Link for Postgres {
             std::thread::sleep(Duration::from_millis(20));
         }
         let size = "SELECT pg_total_relation_size('oncegate_state') + pg_total_relation_size('oncegate_audit')";
-        let rewrites =
-            rewrite == Rewrite::Always || self.connection.number(size)? <= SMALL_STORE_BYTES;
+        let rewrites = rewrite == Rewrite::Always || self.number(size)? <= SMALL_STORE_BYTES;
         // Giving back empty pages at the end would take the lock that decisions need.
         let kind = if rewrites { "FULL" } else { "TRUNCATE false" };
-        self.connection.values(&format!("VACUUM ({kind}) oncegate_state, oncegate_audit"))?;
+        self.values("SET lock_timeout = '1min'")?;
+        self.values(&format!("VACUUM ({kind}) oncegate_state, oncegate_audit"))?;
+        self.values("RESET lock_timeout")?;
         Ok(rewrites)
     }
 }

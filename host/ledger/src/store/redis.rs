@@ -8,10 +8,10 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use oncegate_core::Entry;
-use redis::{Client, Connection, ConnectionInfo, Script, cmd, from_redis_value};
+use redis::{Client, Connection, ConnectionInfo, Script, TlsCertificates, cmd, from_redis_value};
 
-use super::remote::{Link, Remote, patience, require_setting};
-use super::{Changes, Pair, READ_BYTES, stored_hash};
+use super::remote::{Link, Remote, accepts, patience, require_setting};
+use super::{Changes, Pair, READ_BYTES, Values, stored_hash};
 use crate::format::Format;
 use crate::{Error, IfAbsent, Options, Result, Rewrite};
 
@@ -24,6 +24,12 @@ const STATE: &str = "{oncegate}:state";
 const KEYS: &str = "{oncegate}:keys";
 /// Each element is a leaf hash, a record, a line feed and a personal part.
 const AUDIT: &str = "{oncegate}:audit";
+/// How many elements have left the start of `AUDIT`.
+const REMOVED: &str = "{oncegate}:removed";
+/// During a backup, what each key that has changed held at its start: `0`, or `1` and the value. The
+/// empty field has the backup's id.
+const EARLIER: &str = "{oncegate}:earlier";
+const BACKUP_SECONDS_MAX: u32 = 24 * 3600;
 const SAFE_SETTINGS: [[&str; 2]; 4] = [
     ["maxmemory-policy", "noeviction"],
     ["appendonly", "yes"],
@@ -34,12 +40,21 @@ const SAFE_SETTINGS: [[&str; 2]; 4] = [
 /// Only its first write can be refused for lack of memory, so it never stops half way.
 static COMMIT: LazyLock<Script> = LazyLock::new(|| {
     Script::new(
-        "local version, turn, state, keys, audit, format = unpack(KEYS)
+        "local version, turn, state, keys, audit, format, removed, earlier = unpack(KEYS)
         local is_current = (redis.call('GET', version) or '') == ARGV[1]
         if is_current then
             redis.call('SET', version, ARGV[2])
+            local gone = tonumber(redis.call('GET', removed) or 0)
+            local is_backed_up = redis.call('EXISTS', earlier) == 1
             for i = 3, #ARGV, 3 do
                 local change, key, value = ARGV[i], ARGV[i + 1], ARGV[i + 2]
+                if is_backed_up and (change == 'put' or change == 'delete') then
+                    local old = redis.call('HGET', state, key)
+                    redis.call('HSETNX', earlier, key, old and '1' .. old or '0')
+                elseif is_backed_up and (change == 'erase' or change == 'remove') then
+                    redis.call('UNLINK', earlier)
+                    is_backed_up = false
+                end
                 if change == 'put' then
                     if redis.call('HSET', state, key, value) == 1 then redis.call('ZADD', keys, 0, key) end
                 elseif change == 'delete' then
@@ -48,7 +63,11 @@ static COMMIT: LazyLock<Script> = LazyLock::new(|| {
                 elseif change == 'upgrade' then
                     redis.call('SET', format, value)
                 elseif change == 'erase' then
-                    redis.call('LSET', audit, key, value)
+                    redis.call('LSET', audit, string.format('%d', key - gone), value)
+                elseif change == 'remove' then
+                    redis.call('LTRIM', audit, string.format('%d', key - gone), -1)
+                    redis.call('SET', removed, key)
+                    gone = tonumber(key)
                 else
                     redis.call('RPUSH', audit, value)
                 end
@@ -76,7 +95,8 @@ static SCAN: LazyLock<Script> = LazyLock::new(|| {
 /// Finding a place in a list takes a walk, so it takes several entries each time.
 static ENTRIES: LazyLock<Script> = LazyLock::new(|| {
     Script::new(
-        "local page, bytes, first, limit = {}, 0, tonumber(ARGV[1]), tonumber(ARGV[2])
+        "local gone = tonumber(redis.call('GET', KEYS[2]) or 0)
+        local page, bytes, first, limit = {}, 0, math.max(ARGV[1] - gone, 0), tonumber(ARGV[2])
         while #page < limit do
             local from = first + #page
             local to = from + math.min(31, limit - #page - 1)
@@ -85,11 +105,16 @@ static ENTRIES: LazyLock<Script> = LazyLock::new(|| {
             for _, element in ipairs(some) do
                 table.insert(page, element)
                 bytes = bytes + #element
-                if bytes >= tonumber(ARGV[3]) then return page end
+                if bytes >= tonumber(ARGV[3]) then return {gone, page} end
             end
         end
-        return page",
+        return {gone, page}",
     )
+});
+
+/// Not a pipeline, which would sit out a timeout for each of its commands.
+static LENGTH: LazyLock<Script> = LazyLock::new(|| {
+    Script::new("return {redis.call('LLEN', KEYS[1]), redis.call('GET', KEYS[2])}")
 });
 
 struct Redis {
@@ -97,6 +122,8 @@ struct Redis {
     timeout: Duration,
     /// As of `begin`.
     version: String,
+    /// As of `hold_still`.
+    backup_id: String,
 }
 
 pub(crate) fn open(url: &str, options: &Options, if_absent: IfAbsent) -> Result<Remote> {
@@ -104,26 +131,39 @@ pub(crate) fn open(url: &str, options: &Options, if_absent: IfAbsent) -> Result<
         Error::Incompatible(format!("`ledger.url` is not a Redis URL: {error}"))
     })?;
     let greeting = address.redis_settings().clone().set_skip_set_lib_name();
-    let client = Client::open(address.set_redis_settings(greeting))?;
-    let (timeout, accept_risk) = (options.network_timeout, options.accept_risk);
-    let mut first = Redis::connect(&client, timeout, accept_risk)?;
+    let address = address.set_redis_settings(greeting);
+    let client = match &options.root_certificate {
+        Some(path) => {
+            let pem = std::fs::read(path).map_err(|error| {
+                Error::Incompatible(format!("the root certificate {}: {error}", path.display()))
+            })?;
+            Client::build_with_tls(
+                address,
+                TlsCertificates { client_tls: None, root_cert: Some(pem) },
+            )?
+        }
+        None => Client::open(address)?,
+    };
+    let (timeout, options) = (options.network_timeout, options.clone());
+    let mut first = Redis::connect(&client, &options)?;
     if if_absent == IfAbsent::Create {
         cmd("SETNX").arg(FORMAT).arg(Format::One as u8).exec(&mut first.connection)?;
     }
     let version: Option<u64> = cmd("GET").arg(FORMAT).query(&mut first.connection)?;
     Format::numbered(version.ok_or(Error::Absent)?, "the database")?;
-    let connect = move || Ok(Box::new(Redis::connect(&client, timeout, accept_risk)?) as _);
+    let connect = move || Ok(Box::new(Redis::connect(&client, &options)?) as _);
     Ok(Remote::new(Box::new(first), Box::new(connect), timeout))
 }
 
 impl Redis {
     /// Each connection checks the settings, since it may reach another server than the last did.
-    fn connect(client: &Client, timeout: Duration, accept_risk: bool) -> Result<Self> {
+    fn connect(client: &Client, options: &Options) -> Result<Self> {
+        let timeout = options.network_timeout;
         // The crate waits this long for `AUTH`, and again for `SELECT`.
         let mut connection = client.get_connection_with_timeout(timeout / 2)?;
         connection.set_read_timeout(Some(timeout))?;
         connection.set_write_timeout(Some(timeout))?;
-        for [name, safe] in SAFE_SETTINGS.into_iter().filter(|_| !accept_risk) {
+        for [name, safe] in SAFE_SETTINGS.into_iter().filter(|[name, _]| !accepts(options, name)) {
             let found: HashMap<String, String> =
                 match cmd("CONFIG").arg("GET").arg(name).query(&mut connection) {
                     Err(refusal) if matches!(refusal.code(), Some("ERR" | "NOPERM")) => {
@@ -131,35 +171,74 @@ impl Redis {
                     }
                     found => found?,
                 };
-            require_setting(
-                name,
-                found.get(name).map_or("hidden from this account", |value| value),
-                &[safe],
-            )?;
+            match found.get(name) {
+                Some(value) => require_setting(options, name, value, &[safe])?,
+                None if accepts(options, "hidden-settings") => {}
+                None => {
+                    return Err(Error::Incompatible(format!(
+                        "the database's `{name}` is hidden from this account; see with its provider that it is \
+                         {safe}, and add \"hidden-settings\" to `ledger.accepted_risks`"
+                    )));
+                }
+            }
         }
-        Ok(Self { connection, timeout, version: String::new() })
+        Ok(Self { connection, timeout, version: String::new(), backup_id: String::new() })
     }
 }
 
 impl Link for Redis {
     fn begin(&mut self) -> Result<u64> {
         let mut begin = redis::pipe();
-        begin.blpop(TURN, self.timeout.as_secs_f64() / 4.0).get(VERSION).llen(AUDIT);
+        begin.blpop(TURN, self.timeout.as_secs_f64() / 4.0).get(VERSION).llen(AUDIT).get(REMOVED);
         // Not `query`, which sits out a timeout for each command of a pipeline.
         self.connection.send_packed_command(&begin.get_packed_pipeline())?;
         let mut answer = || self.connection.recv_response()?.extract_error();
-        let (_turn, version, last_seq) = (answer()?, answer()?, answer()?);
-        let parsed = from_redis_value(redis::Value::Array(vec![version, last_seq]));
-        let (version, last_seq): (Option<String>, u64) = parsed.map_err(redis::RedisError::from)?;
+        let (_turn, version, kept, removed) = (answer()?, answer()?, answer()?, answer()?);
+        let parsed = from_redis_value(redis::Value::Array(vec![version, kept, removed]));
+        let (version, kept, removed): (Option<String>, u64, Option<u64>) =
+            parsed.map_err(redis::RedisError::from)?;
         self.version = version.unwrap_or_default();
-        Ok(last_seq)
+        Ok(kept + removed.unwrap_or(0))
+    }
+
+    fn hold_still(&mut self) -> Result<u64> {
+        self.backup_id = format!("{:032x}", rand::random::<u128>());
+        let mut start = redis::pipe();
+        start.unlink(EARLIER).ignore().hset(EARLIER, "", &self.backup_id).ignore();
+        start.expire(EARLIER, BACKUP_SECONDS_MAX.into()).ignore();
+        let (kept, removed): (u64, Option<u64>) =
+            start.atomic().llen(AUDIT).get(REMOVED).query(&mut self.connection)?;
+        Ok(kept + removed.unwrap_or(0))
+    }
+
+    fn earlier_values(&mut self, take: &mut dyn FnMut(Values) -> Result<()>) -> Result<()> {
+        let mut cursor = 0;
+        loop {
+            let (next, page): (u64, Vec<Pair>) =
+                cmd("HSCAN").arg((EARLIER, cursor, "COUNT", 64)).query(&mut self.connection)?;
+            let page = page.into_iter().filter(|(key, _)| !key.is_empty());
+            take(
+                page.map(|(key, value)| (key, value.strip_prefix(b"1").map(Into::into))).collect(),
+            )?;
+            cursor = next;
+            if cursor == 0 {
+                break;
+            }
+        }
+        let holder: Option<String> = cmd("HGET").arg((EARLIER, "")).query(&mut self.connection)?;
+        if holder.as_ref() != Some(&self.backup_id) {
+            let message =
+                "an erasure, an archive run or another backup came in between; back up again";
+            return Err(Error::Conflict(message.into()));
+        }
+        Ok(cmd("UNLINK").arg(EARLIER).exec(&mut self.connection)?)
     }
 
     fn write(&mut self, changes: &Changes) -> Result<bool> {
         let element = |entry: &Entry| {
             [&entry.hash.0, entry.record.as_bytes(), b"\n", entry.personal.as_bytes()].concat()
         };
-        let mut commit = COMMIT.key(&[VERSION, TURN, STATE, KEYS, AUDIT, FORMAT]);
+        let mut commit = COMMIT.key(&[VERSION, TURN, STATE, KEYS, AUDIT, FORMAT, REMOVED, EARLIER]);
         commit.arg(&self.version).arg(format!("{:032x}", rand::random::<u128>()));
         for (key, value) in changes.puts() {
             commit.arg(("put", key, value));
@@ -169,6 +248,9 @@ impl Link for Redis {
         }
         for entry in &changes.erased {
             commit.arg(("erase", entry.seq - 1, element(entry)));
+        }
+        if let Some(seq) = changes.removed_through {
+            commit.arg(("remove", seq, ""));
         }
         for entry in &changes.appended {
             commit.arg(("append", "", element(entry)));
@@ -193,13 +275,15 @@ impl Link for Redis {
     }
 
     fn last_seq(&mut self) -> Result<u64> {
-        Ok(cmd("LLEN").arg(AUDIT).query(&mut self.connection)?)
+        let (kept, removed): (u64, Option<u64>) =
+            LENGTH.key(&[AUDIT, REMOVED]).invoke(&mut self.connection)?;
+        Ok(kept + removed.unwrap_or(0))
     }
 
     fn entries(&mut self, after: u64, limit: usize) -> Result<Vec<Entry>> {
         let first = after.min(1 << 62);
-        let mut read = ENTRIES.key(AUDIT);
-        let elements: Vec<Vec<u8>> =
+        let mut read = ENTRIES.key(&[AUDIT, REMOVED]);
+        let (removed, elements): (u64, Vec<Vec<u8>>) =
             read.arg((first.min(1 << 52), limit, READ_BYTES)).invoke(&mut self.connection)?;
         let entry = |(element, seq): (&Vec<u8>, u64)| {
             let (hash, text) = element.split_at(element.len().min(32));
@@ -207,7 +291,7 @@ impl Link for Redis {
             let (record, personal) = text.split_once('\n').unwrap_or((&text, ""));
             Entry { seq, record: record.into(), personal: personal.into(), hash: stored_hash(hash) }
         };
-        Ok(elements.iter().zip(first + 1..).map(entry).collect())
+        Ok(elements.iter().zip(first.max(removed) + 1..).map(entry).collect())
     }
 
     /// The append-only file holds every old value until it is rewritten, which holds up nobody.

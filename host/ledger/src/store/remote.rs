@@ -11,9 +11,9 @@ use std::time::{Duration, Instant};
 use oncegate_core::Entry;
 use parking_lot::{Condvar, Mutex};
 
-use super::{Backend, Changes, Pair, READ_BYTES, Snapshot};
+use super::{Backend, Changes, Pair, READ_BYTES, Snapshot, Values};
 use crate::format::is_head;
-use crate::{Error, Result, Rewrite};
+use crate::{Error, Options, Result, Rewrite};
 
 const READERS_MAX: usize = 8;
 const GUESSES_MAX: usize = 4;
@@ -39,6 +39,13 @@ pub(crate) trait Link: Send {
     fn entries(&mut self, after: u64, limit: usize) -> Result<Vec<Entry>>;
 
     fn scrub(&mut self, rewrite: Rewrite) -> Result<bool>;
+
+    /// Makes it a steady snapshot from now on, and returns the length of the log.
+    fn hold_still(&mut self) -> Result<u64>;
+
+    fn earlier_values(&mut self, _take: &mut dyn FnMut(Values) -> Result<()>) -> Result<()> {
+        Ok(())
+    }
 }
 
 type Connect = Box<dyn Fn() -> Result<Box<dyn Link>> + Send + Sync>;
@@ -106,6 +113,11 @@ impl Backend for Remote {
 
     fn snapshot(&self) -> Result<Box<dyn Snapshot + '_>> {
         Ok(Box::new(Latest(self)))
+    }
+
+    fn steady_snapshot(&self) -> Result<Box<dyn Snapshot + '_>> {
+        let mut link = (self.connect)()?;
+        Ok(Box::new(Steady { last_seq: link.hold_still()?, link: RefCell::new(link) }))
     }
 
     fn commit(&self, work: &mut dyn FnMut(&dyn Snapshot) -> Result<Changes>) -> Result<()> {
@@ -240,6 +252,34 @@ impl Snapshot for Latest<'_> {
     }
 }
 
+/// A connection of its own, for a backup.
+struct Steady {
+    link: RefCell<Box<dyn Link>>,
+    last_seq: u64,
+}
+
+impl Snapshot for Steady {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        Ok(self.link.borrow_mut().fetch(&[key.into()])?.pop().flatten())
+    }
+
+    fn scan(&self, after: &[u8], before: &[u8], limit: usize) -> Result<Vec<Pair>> {
+        self.link.borrow_mut().scan(after, before, limit)
+    }
+
+    fn last_seq(&self) -> Result<u64> {
+        Ok(self.last_seq)
+    }
+
+    fn entries(&self, after: u64, take: &mut dyn FnMut(Entry) -> bool) -> Result<()> {
+        page_through(after, take, |after| self.link.borrow_mut().entries(after, RECORDS_PAGE))
+    }
+
+    fn earlier_values(&self, take: &mut dyn FnMut(Values) -> Result<()>) -> Result<()> {
+        self.link.borrow_mut().earlier_values(take)
+    }
+}
+
 fn page_through(
     mut after: u64,
     take: &mut dyn FnMut(Entry) -> bool,
@@ -267,13 +307,22 @@ pub(crate) fn too_slow() -> Error {
 }
 
 /// Refuses a database that could lose an acknowledged commit.
-pub(crate) fn require_setting(name: &str, found: &str, safe: &[&str]) -> Result<()> {
-    if safe.contains(&found) {
+pub(crate) fn require_setting(
+    options: &Options,
+    name: &str,
+    found: &str,
+    safe: &[&str],
+) -> Result<()> {
+    if safe.contains(&found) || accepts(options, name) {
         return Ok(());
     }
     Err(Error::Incompatible(format!(
         "the database's `{name}` is {found}, under which a spent token could come back; set it to \
-         {}, or set `ledger.accept_risk = true`",
+         {}, or add \"{name}\" to `ledger.accepted_risks`",
         safe.join(" or ")
     )))
+}
+
+pub(crate) fn accepts(options: &Options, risk: &str) -> bool {
+    options.accept_risk || options.accepted_risks.iter().any(|accepted| accepted == risk)
 }

@@ -110,6 +110,11 @@ impl Backend for Sqlite {
                 let sql = "UPDATE audit SET personal = ? WHERE seq = ?";
                 writer.prepare_cached(sql)?.execute(params![personal, seq.cast_signed()])?;
             }
+            if let Some(seq) = changes.removed_through {
+                writer
+                    .prepare_cached("DELETE FROM audit WHERE seq <= ?")?
+                    .execute([seq.cast_signed()])?;
+            }
             if let Some(format) = changes.upgrade {
                 writer.pragma_update(None, "user_version", format as i64)?;
             }

@@ -11,7 +11,7 @@ use url::Url;
 use super::Step;
 use super::discovery::{Challenge, discover};
 use super::grants::{Client, Tokens};
-use crate::remote;
+use crate::fetching;
 
 /// How long other processes leave a refresh to the one that has begun it. It outlasts one request.
 const REFRESH_SECONDS: i64 = 15;
@@ -148,7 +148,7 @@ impl Account {
         {
             return Ok(tokens.access.clone());
         }
-        let (http, url) = (remote::client()?, self.url()?);
+        let (http, url) = (fetching::client()?, self.url()?);
         let (resource, authority) = discover(&http, (&url, &self.settings), &challenge).await?;
         let client =
             Client::get(&http, (&url, &self.settings), (&resource, &authority), None).await?;
@@ -178,7 +178,7 @@ impl Account {
             }
             let grant = [("grant_type", "refresh_token"), ("refresh_token", &*refresh)];
             let (before, answer) =
-                (claimed.clone(), kept.client.tokens(&remote::client()?, &grant).await);
+                (claimed.clone(), kept.client.tokens(&fetching::client()?, &grant).await);
             claimed.refreshing_until = None;
             match &answer {
                 Ok(new) => {

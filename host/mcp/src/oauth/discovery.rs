@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use url::{Host, Url};
 
 use super::Step;
-use crate::remote::{fixed_headers, whole_body};
+use crate::fetching::{fixed_headers, whole_body};
 
 pub(super) const TIMEOUT: Duration = Duration::from_secs(10);
 

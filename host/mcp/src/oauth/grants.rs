@@ -9,7 +9,7 @@ use url::{Url, form_urlencoded};
 
 use super::Step;
 use super::discovery::{Authority, Resource, TIMEOUT, endpoint};
-use crate::remote::whole_body;
+use crate::fetching::whole_body;
 
 const BASIC: &str = "client_secret_basic";
 const POST: &str = "client_secret_post";

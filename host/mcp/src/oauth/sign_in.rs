@@ -11,7 +11,7 @@ use super::account::Kept;
 use super::discovery::{Challenge, discover, endpoint};
 use super::grants::{Client, error_code};
 use super::{Account, Step};
-use crate::remote;
+use crate::fetching;
 
 /// Under this, a sign-in waits for the browser, which may come back to another replica.
 const BEGUN: &str = "begun";
@@ -48,7 +48,7 @@ impl Account {
     pub async fn needs_sign_in(&self) -> bool {
         let probe = async {
             let challenge =
-                Challenge::provoke(&remote::client()?, &self.url()?, &self.settings).await?;
+                Challenge::provoke(&fetching::client()?, &self.url()?, &self.settings).await?;
             Ok::<_, String>(challenge.is_given && self.read::<Kept>("").await?.is_none())
         };
         probe.await.unwrap_or_default()
@@ -60,7 +60,7 @@ impl Account {
     }
 
     async fn begin(&self, redirect: &str) -> Step<String> {
-        let (http, url) = (remote::client()?, self.url()?);
+        let (http, url) = (fetching::client()?, self.url()?);
         let challenge = Challenge::provoke(&http, &url, &self.settings).await?;
         let (resource, authority) = discover(&http, (&url, &self.settings), &challenge).await?;
         if !authority.code_challenge_methods_supported.iter().any(|method| method == "S256") {
@@ -139,7 +139,7 @@ impl Account {
         ];
         let tokens = begun
             .client
-            .tokens(&remote::client()?, &grant)
+            .tokens(&fetching::client()?, &grant)
             .await
             .map_err(|refused| refused.cause)?;
         self.write(

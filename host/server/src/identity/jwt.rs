@@ -4,15 +4,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
-use jsonwebtoken::errors::ErrorKind;
-use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
-use jsonwebtoken::{AlgorithmFamily, DecodingKey, Header, Validation};
 use oncegate::{Error, Identity, Role, Time, check_identity, settings};
 use oncegate_api::Problem;
 use parking_lot::RwLock;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::signature::Unverified;
 use super::unauthorized;
 
 /// How long a key that the provider has withdrawn may still be believed.
@@ -25,7 +23,7 @@ const FETCH_GAP: Duration = Duration::from_secs(2);
 pub(super) struct Provider {
     settings: settings::Identity,
     url: url::Url,
-    keys: RwLock<Option<(Arc<[Jwk]>, Instant)>>,
+    keys: RwLock<Option<(Arc<[Value]>, Instant)>>,
     last_fetch: tokio::sync::Mutex<Option<Instant>>,
 }
 
@@ -72,51 +70,37 @@ impl Provider {
         &self,
         token: &str,
         resources: &[String],
+        now: Time,
     ) -> Result<(Identity, Time), Problem> {
-        let header = jsonwebtoken::decode_header(token).ok();
-        let is_credential = |header: &Header| {
-            header.alg.family() != AlgorithmFamily::Hmac
-                && !header.typ.as_deref().is_some_and(|t| t.starts_with("oncegate-"))
+        let token = Unverified::read(token).ok_or(Error::CredentialLapsed)?;
+        let refused = |cause: &str| unauthorized(&format!("the JWT is refused: {cause:.100}"));
+        let claims = self.keys(&token).await?.iter().find_map(|key| token.claims(key));
+        let claims =
+            claims.ok_or_else(|| refused("it is not signed by a key of the identity provider"))?;
+
+        let is_for = |audience: &String| {
+            !audience.is_empty()
+                && claims.get("aud").is_some_and(|own| {
+                    own == audience
+                        || own.as_array().is_some_and(|all| all.iter().any(|own| own == audience))
+                })
         };
-        let header = header.filter(is_credential).ok_or(Error::CredentialLapsed)?;
-        let mut validation = Validation::new(header.alg);
-        validation.set_required_spec_claims(&["exp", "iss", "aud"]);
-        validation.set_issuer(&[&self.settings.issuer]);
-        validation.set_audience(&Vec::from_iter(
-            resources
-                .iter()
-                .chain([&self.settings.audience])
-                .filter(|audience| !audience.is_empty()),
-        ));
-        // The leeway is for a provider whose clock is ahead; `exp` is held exactly when it is used.
-        (validation.leeway, validation.validate_nbf) =
-            (self.settings.clock_skew_seconds.into(), true);
-        let refused = |cause: &dyn std::fmt::Display| {
-            unauthorized(&format!("the JWT is refused: {cause:.100}"))
-        };
-        let keys = self.keys(&header).await?;
-        let mut tries =
-            keys.iter().map(|key| jsonwebtoken::decode::<Value>(token, key, &validation));
-        let is_other_key = |error: &jsonwebtoken::errors::Error| {
-            matches!(
-                error.kind(),
-                ErrorKind::InvalidSignature
-                    | ErrorKind::InvalidAlgorithm
-                    | ErrorKind::InvalidKeyFormat
-            )
-        };
-        let decoded = tries.find(|decoded| !decoded.as_ref().is_err_and(is_other_key));
-        let claims = decoded
-            .ok_or_else(|| refused(&"it is not signed by a key of the identity provider"))?
-            .map_err(|error| refused(&error))?
-            .claims;
-        let names = |audience: &Value| resources.iter().any(|resource| audience == resource);
-        let is_for_resource = claims.get("aud").is_some_and(|audience| {
-            names(audience) || audience.as_array().is_some_and(|all| all.iter().any(names))
-        });
-        let identity = self.identity(&claims, is_for_resource).map_err(|cause| refused(&cause))?;
-        let until = claims.get("exp").and_then(Value::as_f64).unwrap_or_default();
-        Ok((identity, Time::from_unix_seconds(until as i64)))
+        let is_for_resource = resources.iter().any(is_for);
+        let time =
+            |claim: &Value| claim.as_f64().map(|seconds| Time::from_unix_seconds(seconds as i64));
+        let latest_start = now.plus_seconds(self.settings.clock_skew_seconds);
+        if claims.get("iss").is_none_or(|issuer| *issuer != self.settings.issuer) {
+            return Err(refused("its `iss` is not `identity.issuer`"));
+        } else if !is_for_resource && !is_for(&self.settings.audience) {
+            return Err(refused("its `aud` is another's"));
+        } else if claims
+            .get("nbf")
+            .is_some_and(|start| time(start).is_none_or(|start| start > latest_start))
+        {
+            return Err(refused("its `nbf` is in the future"));
+        }
+        let until = claims.get("exp").and_then(time).ok_or_else(|| refused("it has no `exp`"))?;
+        Ok((self.identity(&claims, is_for_resource).map_err(|cause| refused(&cause))?, until))
     }
 
     fn identity(&self, claims: &Value, is_agent: bool) -> Result<Identity, String> {
@@ -192,15 +176,10 @@ impl Provider {
         }
     }
 
-    /// The one that the header names or, if it names none, each that could have signed.
-    async fn keys(&self, header: &Header) -> Result<Vec<DecodingKey>, Problem> {
+    async fn keys(&self, token: &Unverified<'_>) -> Result<Vec<Value>, Problem> {
         let find = |age: Duration| {
             let keys = self.keys.read().clone().filter(|(_, fetched)| fetched.elapsed() < age)?.0;
-            Some(Vec::from_iter(
-                keys.iter()
-                    .filter(|key| fits(key, header))
-                    .filter_map(|key| DecodingKey::from_jwk(key).ok()),
-            ))
+            Some(Vec::from_iter(keys.iter().filter(|key| token.may_be_signed_by(key)).cloned()))
         };
         if let Some(keys) = find(KEYS_FRESH).filter(|keys| !keys.is_empty()) {
             return Ok(keys);
@@ -217,7 +196,7 @@ impl Provider {
         find(KEYS_USABLE).ok_or_else(|| Problem::new(StatusCode::SERVICE_UNAVAILABLE, unreachable))
     }
 
-    async fn fetch(&self) -> Result<Arc<[Jwk]>, String> {
+    async fn fetch(&self) -> Result<Arc<[Value]>, String> {
         #[derive(Deserialize)]
         struct Set {
             keys: Vec<Value>,
@@ -226,16 +205,6 @@ impl Provider {
         let body = async { request.send().await?.error_for_status()?.bytes().await }.await;
         let set: Set = serde_json::from_slice(&body.map_err(oncegate_api::explain)?)
             .map_err(|e| e.to_string())?;
-        // A key of a kind that is unknown here must not hide the others.
-        Ok(set.keys.into_iter().filter_map(|key| serde_json::from_value(key).ok()).collect())
+        Ok(set.keys.into())
     }
-}
-
-fn fits(key: &Jwk, header: &Header) -> bool {
-    let key = &key.common;
-    (header.kid.is_none() || key.key_id == header.kid)
-        && key.public_key_use.as_ref().is_none_or(|purpose| *purpose == PublicKeyUse::Signature)
-        && key
-            .key_algorithm
-            .is_none_or(|algorithm| algorithm.to_string() == format!("{:?}", header.alg))
 }

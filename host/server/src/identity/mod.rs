@@ -1,7 +1,9 @@
 //! Who is calling: an API key, an identity provider's JWT, or a SPIFFE certificate.
 
 mod jwt;
+mod signature;
 mod spiffe;
+mod uses;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -24,6 +26,7 @@ pub(crate) struct Identities {
     workloads: BTreeMap<String, Arc<Identity>>,
     /// Only to admit a request. The ledger is asked before anything is done.
     known_keys: Arc<RwLock<HashMap<Digest, Arc<Identity>>>>,
+    pub(crate) uses: uses::KeyUses,
 }
 
 /// A caller who has been let in, with their place among their credential's requests.
@@ -40,7 +43,8 @@ pub(crate) struct Credential {
 #[derive(Clone)]
 enum Proof {
     Key(Arc<str>, Arc<RwLock<HashMap<Digest, Arc<Identity>>>>),
-    Until(Time),
+    /// With its kind.
+    Until(Time, &'static str),
 }
 
 impl Identities {
@@ -70,6 +74,7 @@ impl Identities {
             provider: jwt::Provider::new(settings, !all.upstreams.is_empty())?,
             workloads,
             known_keys: Arc::default(),
+            uses: Default::default(),
         })
     }
 }
@@ -93,11 +98,11 @@ impl Incoming {
             }
             (Some(token), _) => {
                 let provider = identities.provider.as_ref().ok_or(Error::CredentialLapsed)?;
-                let (identity, until) = provider.verify(token, resources).await?;
+                let (identity, until) = provider.verify(token, resources, now).await?;
                 if now >= until {
                     return Err(Error::CredentialLapsed.into());
                 }
-                (Arc::new(identity), Proof::Until(until))
+                (Arc::new(identity), Proof::Until(until, "jwt"))
             }
             (None, Some(peer)) => {
                 let (id, until) = peer.0.as_ref().map_err(|fault| unauthorized(fault))?;
@@ -105,7 +110,7 @@ impl Incoming {
                 let unknown = || {
                     unauthorized("the certificate has expired, or is not in `identity.workloads`")
                 };
-                (identity.ok_or_else(unknown)?.clone(), Proof::Until(*until))
+                (identity.ok_or_else(unknown)?.clone(), Proof::Until(*until, "certificate"))
             }
             (None, None) => {
                 return Err(unauthorized("send a credential, as `Authorization: Bearer KEY`"));
@@ -113,9 +118,9 @@ impl Incoming {
         };
 
         let id = match &proof {
-            Proof::Key(key, _) => Digest::of(&**key),
+            Proof::Key(key, _) => identities.uses.note(Digest::of(&**key)),
             // A fresh JWT is easily had, and must not bring a fresh allowance.
-            Proof::Until(_) => {
+            Proof::Until(..) => {
                 Digest::of_parts(&[identity.name.as_bytes(), identity.person().as_bytes()])
             }
         };
@@ -172,7 +177,7 @@ impl Credential {
     pub(crate) fn confirm(&self, gate: &Gate) -> oncegate::Result<()> {
         let holds = match &self.proof {
             Proof::Key(key, _) => gate.authenticate(key)?.is_some(),
-            Proof::Until(end) => gate.now() < *end,
+            Proof::Until(end, _) => gate.now() < *end,
         };
         if holds { Ok(()) } else { Err(self.lapse()) }
     }
@@ -181,9 +186,22 @@ impl Credential {
     pub(crate) fn context(&self, app: &App) -> Context {
         let actor = match self.proof {
             Proof::Key(..) => Actor::from(&*self.identity).with_api_key(Some(self.id)),
-            Proof::Until(end) => Actor::from(&*self.identity).valid_until(end),
+            Proof::Until(end, _) => Actor::from(&*self.identity).valid_until(end),
         };
-        Context::new(&app.gate, self.identity.clone(), actor, Some(&app.site.origin))
+        Context::new(
+            &app.gate,
+            self.identity.clone(),
+            actor.with_credential(&self.label()),
+            Some(&app.site.origin),
+        )
+    }
+
+    /// How the audit log names it.
+    pub(crate) fn label(&self) -> String {
+        match self.proof {
+            Proof::Key(..) => format!("key {:.12}", self.id),
+            Proof::Until(_, kind) => kind.into(),
+        }
     }
 
     /// Forgets it, and says why it is refused.

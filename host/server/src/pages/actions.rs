@@ -3,8 +3,8 @@
 use axum::http::{HeaderValue, Method, StatusCode, header};
 use oncegate::view::PersonEntry;
 use oncegate::{
-    Approver, Assertion, Digest, Enrolment, Error, Gate, IntentId, Purpose, Role, SignedAnswer,
-    Site, Verdict,
+    Actor, Approver, Assertion, Digest, Enrolment, Error, FreezeScope, Gate, IntentId, Purpose,
+    Role, SignedAnswer, Site, Verdict,
 };
 use oncegate_api::Problem;
 use serde::Deserialize;
@@ -15,6 +15,8 @@ use super::{arguments, render};
 use crate::admission::Reads;
 use crate::body;
 use crate::routes::{Answer, Incoming, Routes};
+
+const PASSKEY: &str = "passkey";
 
 struct Action {
     gate: Gate,
@@ -64,6 +66,9 @@ struct Chosen {
 #[serde(deny_unknown_fields)]
 struct Switch {
     frozen: bool,
+    scope: Option<String>,
+    name: Option<String>,
+    reason: Option<String>,
 }
 
 pub(super) fn mount(routes: &mut Routes<'_>) {
@@ -104,10 +109,18 @@ pub(super) fn mount(routes: &mut Routes<'_>) {
 
 async fn switch(mut request: Incoming) -> Answer {
     require_own_page(&request)?;
-    let Switch { frozen } = body::parse(&request.small_body().await?)?;
+    let Switch { frozen, scope, name, reason } = body::parse(&request.small_body().await?)?;
     let person = with_role(request.person().await?, Role::Operator)?;
-    let gate = request.app.gate.acting_as((&person.identity).into());
-    let work = move || if frozen { gate.freeze() } else { gate.thaw() };
+    let gate = request.app.gate.acting_as(Actor::from(&person.identity).with_credential(PASSKEY));
+    let scope = FreezeScope::from_parts(scope.as_deref().unwrap_or("all"), name);
+    let scope = scope.ok_or_else(|| Error::Invalid("name the agent, user or tool".into()))?;
+    let work = move || {
+        if frozen {
+            gate.freeze_scope(&scope, reason.as_deref())
+        } else {
+            gate.thaw_scope(&scope, reason.as_deref())
+        }
+    };
     request.work(person.handle, Reads::OneIntent, work).await?;
     crate::routes::json(StatusCode::OK, &json!({}))
 }
@@ -133,7 +146,7 @@ async fn act<T: DeserializeOwned + Send + 'static>(
     let (app, session) = (request.app.clone(), request.session());
     let body = request.small_body().await?;
     let mut action = Action {
-        gate: app.gate.clone(),
+        gate: app.gate.acting_as(Actor::default().with_credential(PASSKEY)),
         site: app.site.clone(),
         fingerprint: app.fingerprint,
         session: session.clone(),

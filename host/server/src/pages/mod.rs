@@ -2,12 +2,14 @@
 //! scripts only talk to passkeys, take keys and keep a page fresh.
 
 mod actions;
+mod answers;
 mod arguments;
+mod audit;
 mod connect;
+mod gate;
 mod inbox;
 mod render;
 mod request;
-mod views;
 
 use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
@@ -39,14 +41,18 @@ struct Visit {
     person: PersonEntry,
     id: String,
     query: String,
+    /// Only the part of it that the script keeps fresh.
+    is_live: bool,
 }
 
 /// A template's name, and what it shows.
-type View = fn(&Visit) -> oncegate::Result<(&'static str, Value)>;
+type Page = oncegate::Result<(&'static str, Value)>;
+
+type View = fn(&Visit) -> Page;
 
 pub(crate) fn mount(routes: &mut Routes<'_>) {
     // The Freeze button needs its page and that page's script.
-    routes.add_brake(Method::GET, "/gate", |request| show(request, OVERSEERS, views::gate));
+    routes.add_brake(Method::GET, "/gate", |request| show(request, OVERSEERS, gate::gate));
     for [path, media_type, text] in ASSETS {
         routes.add_brake(Method::GET, path, move |_| {
             std::future::ready(Ok(([(header::CONTENT_TYPE, media_type)], text).into_response()))
@@ -55,8 +61,8 @@ pub(crate) fn mount(routes: &mut Routes<'_>) {
     let pages: [(_, _, View); 4] = [
         ("/", ANYONE, inbox::inbox),
         ("/requests/{id}", ANYONE, request::request),
-        ("/answers", ANYONE, views::answers),
-        ("/audit", OVERSEERS, views::audit),
+        ("/answers", ANYONE, answers::answers),
+        ("/audit", OVERSEERS, audit::audit),
     ];
     for (path, roles, view) in pages {
         routes.add(Method::GET, path, move |request| show(request, roles, view));
@@ -106,7 +112,7 @@ async fn show(request: Incoming, roles: &'static [Role], view: View) -> Answer {
         let identity = &person.identity;
         let frame = json!({"name": identity.name, "oversees": identity.has(OVERSEERS), "frozen": gate.brief_status()?.frozen, "live": is_live});
         let shown = match identity.has(roles) {
-            true => view(&Visit { gate, person, id, query }),
+            true => view(&Visit { gate, person, id, query, is_live }),
             false => Err(oncegate::Error::Forbidden("this page is for operators and auditors".into())),
         };
         Ok(match shown.map_err(Problem::from) {

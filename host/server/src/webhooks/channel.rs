@@ -14,11 +14,27 @@ use sha2::Sha256;
 use super::events::Message;
 use crate::App;
 
-const TIMEOUT: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(20);
 /// With these, a message stays under Discord's limit of 2000 characters.
 const LINES_MAX: usize = 5;
 const NAME_CHARS_MAX: usize = 60;
 const LINE_CHARS_MAX: usize = 160;
+
+/// Why a message was not delivered.
+#[derive(Default)]
+pub(super) struct Failure {
+    pub(super) cause: String,
+    /// The least pause that the receiver has asked for.
+    pub(super) retry_after: Duration,
+    /// It has said that it wants no more.
+    pub(super) is_gone: bool,
+}
+
+impl From<String> for Failure {
+    fn from(cause: String) -> Self {
+        Self { cause, ..Self::default() }
+    }
+}
 
 pub(super) enum Channel {
     Standard(url::Url, Box<Hmac<Sha256>>),
@@ -34,6 +50,9 @@ impl Channel {
             .filter(|url| url.scheme().starts_with("http"));
         let url = url.ok_or_else(|| invalid("url", "an HTTP or HTTPS URL"))?;
         if webhook.format == WebhookFormat::Slack {
+            if webhook.events.contains(&WebhookEvent::Record) {
+                return Err(invalid("format", "\"standard\" for the event \"record\""));
+            }
             return Ok(Self::Chat(url));
         }
         let key = webhook
@@ -54,7 +73,7 @@ impl Channel {
     }
 
     /// `messages` are one burst, which for a program is always one message.
-    pub(super) async fn send(&self, messages: &[Message], app: &App) -> Result<(), String> {
+    pub(super) async fn send(&self, messages: &[Message], app: &App) -> Result<(), Failure> {
         let Some(first) = messages.first() else { return Ok(()) };
         let post = |url: &url::Url| {
             let request = crate::http_client()?.post(url.clone()).timeout(TIMEOUT);
@@ -64,7 +83,7 @@ impl Channel {
         };
         let request = match self {
             Self::Desktop => {
-                return show_on_desktop(&in_words(messages, &app.site.origin, in_markup)).await;
+                return Ok(show_on_desktop(&in_words(messages, &app.site.origin, in_markup)).await?);
             }
             Self::Chat(url) => {
                 let text = in_words(messages, &app.site.origin, in_chat);
@@ -73,8 +92,15 @@ impl Channel {
                 )
             }
             Self::Standard(url, key) => {
-                let body = json!({"type": first.event, "timestamp": first.at, "data": first.data})
-                    .to_string();
+                let data = first
+                    .exact
+                    .as_ref()
+                    .map_or_else(|| first.data.to_string(), ToString::to_string);
+                let body = format!(
+                    r#"{{"data":{data},"timestamp":{},"type":{}}}"#,
+                    json!(first.at),
+                    json!(first.event)
+                );
                 let (id, timestamp) = (&first.id, app.gate.now().unix_seconds());
                 let signature =
                     (**key).clone().chain_update(format!("{id}.{timestamp}.{body}")).finalize();
@@ -86,8 +112,19 @@ impl Channel {
                     .body(body)
             }
         };
-        let status = request.send().await.map_err(oncegate_api::explain)?.status();
-        if status.is_success() { Ok(()) } else { Err(format!("the receiver answered {status}")) }
+        let answer = request.send().await.map_err(oncegate_api::explain)?;
+        if answer.status().is_success() {
+            return Ok(());
+        }
+        let seconds = answer
+            .headers()
+            .get("retry-after")
+            .and_then(|value| value.to_str().ok()?.parse::<u16>().ok());
+        Err(Failure {
+            cause: format!("the receiver answered {}", answer.status()),
+            retry_after: Duration::from_secs(seconds.unwrap_or(0).into()),
+            is_gone: answer.status() == reqwest::StatusCode::GONE,
+        })
     }
 }
 

@@ -4,6 +4,7 @@ use oncegate::audit::Checkpoint;
 use oncegate::settings::WebhookEvent;
 use oncegate::view::Intent;
 use oncegate::{Code, Digest, Error, Event, IntentId, Record, Result, Time, Verdict, visible};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use crate::App;
@@ -15,11 +16,26 @@ pub(super) struct Message {
     pub(super) event: WebhookEvent,
     pub(super) at: Time,
     pub(super) data: Value,
+    /// Instead of `data`, where no number may be rounded.
+    pub(super) exact: Option<Box<RawValue>>,
+}
+
+pub(super) fn whole(app: &App, record: &Record) -> Result<Message> {
+    let id =
+        format!("msg_{:.32}", Digest::of_parts(&[&app.fingerprint.0, &record.seq.to_be_bytes()]));
+    let exact = serde_json::value::to_raw_value(record).map_err(crate::unavailable)?;
+    Ok(Message {
+        id,
+        event: WebhookEvent::Record,
+        at: record.ts,
+        data: Value::Null,
+        exact: Some(exact),
+    })
 }
 
 pub(super) fn checkpoint(latest: &Checkpoint, at: Time) -> Message {
     let id = format!("msg_{:.32}", Digest::of(&latest.checkpoint));
-    Message { id, event: WebhookEvent::Checkpoint, at, data: json!(latest) }
+    Message { id, event: WebhookEvent::Checkpoint, at, data: json!(latest), exact: None }
 }
 
 pub(super) async fn message(
@@ -61,7 +77,7 @@ pub(super) async fn message(
     let members = parts.into_iter().filter_map(|part| part.as_object().cloned()).flatten();
     let name = if event == WebhookEvent::Pending { "pending".into() } else { seq.to_string() };
     let id = format!("msg_{:.32}", Digest::of_parts(&[&id.0, name.as_bytes()]));
-    Ok(Some(Message { id, event, at: *ts, data: Map::from_iter(members).into() }))
+    Ok(Some(Message { id, event, at: *ts, data: Map::from_iter(members).into(), exact: None }))
 }
 
 fn event_of(record: &Record, id: IntentId) -> Option<WebhookEvent> {

@@ -14,12 +14,12 @@ use tokio::time::sleep;
 
 use crate::App;
 use bursts::Bursts;
-use channel::Channel;
+use channel::{Channel, Failure};
 use events::Message;
 
 const POLL: Duration = Duration::from_millis(200);
 const RETRY_MAX: Duration = Duration::from_secs(300);
-/// How long a replica that has died keeps the others from sending. It outlasts one try.
+/// How long a replica that has died keeps the others from sending.
 const TURN_SECONDS: u32 = 10;
 const RENEW: Duration = Duration::from_secs(4);
 /// After this, a message that fails no longer holds up the ones behind it.
@@ -28,8 +28,10 @@ const GIVE_UP_SECONDS: i64 = 24 * 3600;
 pub(crate) struct Sender {
     app: Arc<App>,
     name: String,
-    channel: Channel,
+    channel: Arc<Channel>,
     events: Vec<WebhookEvent>,
+    /// The receiver has answered 410. Its place in the log is kept for the next start.
+    is_gone: bool,
     holder: u64,
     /// Every record up to this one has been dealt with, or waits in `bursts`.
     read: u64,
@@ -82,8 +84,9 @@ impl Sender {
         Ok(Self {
             app,
             name,
-            channel,
+            channel: channel.into(),
             events,
+            is_gone: false,
             holder,
             read: 0,
             bursts,
@@ -93,7 +96,7 @@ impl Sender {
     }
 
     pub(crate) async fn run(mut self) {
-        loop {
+        while !self.is_gone {
             match self.send_what_is_new().await {
                 Ok(true) => {}
                 Ok(false) => sleep(POLL).await,
@@ -117,6 +120,9 @@ impl Sender {
         let after = self.read;
         let records = self.app.with_gate(move |gate| gate.audit(after, BATCH)).await?;
         for record in &records {
+            if self.events.contains(&WebhookEvent::Record) {
+                self.deliver(&[events::whole(&self.app, record)?]).await?;
+            }
             match events::message(&self.app, record, &self.events).await? {
                 Some(message) if self.channel.is_for_people() => {
                     self.bursts.add(record.seq, message)
@@ -129,6 +135,10 @@ impl Sender {
                 None => {}
             }
             self.read = self.read.max(record.seq);
+        }
+        if self.events.contains(&WebhookEvent::Record) {
+            self.renewed = None;
+            self.keep_turn().await?;
         }
         Ok(records.len() == BATCH)
     }
@@ -178,21 +188,43 @@ impl Sender {
         Ok(())
     }
 
+    /// A try may outlast a turn, which is renewed meanwhile.
+    async fn try_once(&mut self, messages: &[Message]) -> Result<Option<Failure>> {
+        let (channel, app) = (self.channel.clone(), self.app.clone());
+        let mut sending = std::pin::pin!(channel.send(messages, &app));
+        loop {
+            self.keep_turn().await?;
+            if let Ok(sent) = tokio::time::timeout(RENEW / 4, &mut sending).await {
+                return Ok(sent.err());
+            }
+        }
+    }
+
     async fn deliver(&mut self, messages: &[Message]) -> Result<()> {
         let (mut pause, at) = (
             Duration::from_millis(500),
             messages.first().map(|first| first.at).unwrap_or_default(),
         );
-        while let Err(error) = self.channel.send(messages, &self.app).await {
+        let is_record = messages.iter().any(|message| message.event == WebhookEvent::Record);
+        while let Some(Failure { cause: error, retry_after, is_gone }) =
+            self.try_once(messages).await?
+        {
+            if is_gone {
+                self.is_gone = true;
+                self.app.metrics.delivery(&self.name, "failed");
+                tracing::error!(event = "webhook_stopped", webhook = self.name, error);
+                return Err(Error::Conflict(error));
+            }
             let is_stale = !self.app.gate.now().is_within(at, at.plus_seconds(GIVE_UP_SECONDS));
-            let gives_up = is_stale || matches!(self.channel, Channel::Desktop);
+            // A feed of records must have no gap.
+            let gives_up = is_stale && !is_record || matches!(*self.channel, Channel::Desktop);
             let outcome = if gives_up { "dropped" } else { "failed" };
             self.app.metrics.delivery(&self.name, outcome);
             tracing::warn!(event = "webhook_failed", webhook = self.name, outcome, error);
             if gives_up {
                 return Ok(());
             }
-            let next_try = Instant::now() + pause;
+            let next_try = Instant::now() + pause.max(retry_after);
             while Instant::now() < next_try {
                 sleep(POLL).await;
                 self.keep_turn().await?;

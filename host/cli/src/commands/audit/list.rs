@@ -3,13 +3,14 @@
 use anyhow::Result;
 use clap::Args;
 use oncegate::audit::Search;
-use oncegate::{IntentId, Record, Time, visible};
+use oncegate::{Event, Identity, IntentId, Record, TaskId, Time, visible};
+use oncegate_api::wire::Nothing;
 use oncegate_api::{self as api, Connection};
 
 use crate::options::time;
-use crate::output::{Output, Status, text};
+use crate::output::{Output, Status, count, text};
 
-const COLUMNS: [&str; 15] = [
+const COLUMNS: [&str; 17] = [
     "seq",
     "ts",
     "event",
@@ -25,6 +26,8 @@ const COLUMNS: [&str; 15] = [
     "arguments",
     "note",
     "target",
+    "via",
+    "credential",
 ];
 
 #[derive(Args)]
@@ -50,6 +53,18 @@ pub(crate) struct List {
     /// About this intent
     #[arg(long, value_name = "ID")]
     intent: Option<IntentId>,
+    /// In this task
+    #[arg(long, value_name = "ID")]
+    task: Option<TaskId>,
+    /// Answered by this person, or run on their approval
+    #[arg(long, value_name = "NAME")]
+    approver: Option<String>,
+    /// With this text in its arguments, context, target, title or note
+    #[arg(long, visible_alias = "search")]
+    text: Option<String>,
+    /// Go on as the log grows; after a break, give the last `seq` as --after
+    #[arg(long)]
+    follow: bool,
     /// Start past this record
     #[arg(long, value_name = "SEQ")]
     after: Option<u64>,
@@ -69,10 +84,18 @@ pub(super) fn run(gate: &Connection, list: &List, out: Output) -> Result<Status>
         (list.user.clone(), list.agent.clone(), list.tool.clone());
     (search.code, search.limit) =
         (list.code.as_ref().map(|code| code.to_uppercase().as_str().into()), 1000.try_into().ok());
+    (search.task, search.approver, search.text) =
+        (list.task, list.approver.clone(), list.text.clone());
     let mut csv = list.csv.then(|| csv::Writer::from_writer(std::io::stdout()));
     csv.iter_mut().try_for_each(|csv| csv.write_record(COLUMNS))?;
     let mut left = list.limit.unwrap_or(usize::MAX);
     loop {
+        // A search that comes to the end has covered at least this much.
+        let length = if list.follow {
+            gate.send::<api::GetStatus>("", Nothing {})?.audit_records
+        } else {
+            0
+        };
         let found = gate.send::<api::ListAudit>("", search.clone())?;
         for record in found.items.iter().take(left) {
             match &mut csv {
@@ -80,13 +103,17 @@ pub(super) fn run(gate: &Connection, list: &List, out: Output) -> Result<Status>
                 None => drop(out.show(record, || vec![describe(record)])?),
             }
         }
-        (left, search.after) = (left.saturating_sub(found.items.len()), found.next);
-        if left == 0 || search.after.is_none() {
-            return Ok(csv
-                .iter_mut()
-                .try_for_each(csv::Writer::flush)
-                .map(|()| Status::Success)?);
+        csv.iter_mut().try_for_each(csv::Writer::flush)?;
+        left = left.saturating_sub(found.items.len());
+        if left == 0 || found.next.is_none() && !list.follow {
+            return Ok(Status::Success);
         }
+        if found.next.is_none() {
+            std::thread::sleep(std::time::Duration::from_millis(200));
+        }
+        search.after = found
+            .next
+            .or(search.after.max(Some(length)).max(found.items.last().map(|last| last.seq)));
     }
 }
 
@@ -110,6 +137,8 @@ fn cells(record: &Record) -> [String; COLUMNS.len()] {
         text(&personal.arguments),
         text(&personal.note),
         text(&personal.target),
+        text(&personal.via),
+        text(&personal.credential),
     ];
     cells.map(|cell| {
         let starts_formula = |text: &str| {
@@ -173,6 +202,41 @@ fn describe(record: &Record) -> String {
         personal.target.as_ref().map(|target| format!("on {target}")),
         personal.actor.as_ref().map(|actor| format!("by {actor}")),
         personal.acting_on_behalf_of.as_ref().map(|user| format!("for {user}")),
+        personal
+            .via
+            .as_ref()
+            .filter(|_| {
+                matches!(record.event, Event::Approve | Event::Reject)
+                    && personal.via != personal.actor
+            })
+            .map(|sender| format!("sent by {sender}")),
+        personal
+            .credential
+            .as_ref()
+            .filter(|credential| *credential != "directory")
+            .map(|credential| format!("with {credential}")),
+        personal.approved_tool.as_ref().map(|tool| format!("on a token for {tool}")),
+        record
+            .scope
+            .as_ref()
+            .map(|kind| format!("{kind} {}", personal.subject.as_deref().unwrap_or_default())),
+        personal.identity.as_ref().map(describe_identity),
+        Some(
+            Vec::from_iter(
+                record
+                    .adjusted
+                    .iter()
+                    .map(|debit| format!("{} {} on {}", debit.amount, debit.unit, debit.budget)),
+            )
+            .join(", "),
+        )
+        .filter(|text| !text.is_empty()),
+        record.until.map(|end| format!("until {end:.0}")),
+        (!record.erased_records.is_empty()).then(|| count(record.erased_records.len(), "record")),
+        record
+            .previous_version
+            .filter(|_| record.tool.is_none())
+            .map(|version| format!("from {version:.12}")),
         record.intent_id.map(|id| format!("intent {id}")),
         record.grant_id.map(|id| format!("grant {id}")),
         record.replaces.map(|id| format!("in place of {id}")),
@@ -187,4 +251,12 @@ fn describe(record: &Record) -> String {
     ];
     let parts: Vec<_> = parts.into_iter().flatten().collect();
     format!("{:>5}  {:.0}  {:<9}  {}", record.seq, record.ts, record.event, parts.join(" "))
+}
+
+fn describe_identity(identity: &Identity) -> String {
+    let roles = identity.roles.iter().map(ToString::to_string);
+    let all = roles
+        .chain(identity.groups.iter().map(|group| format!("group {group}")))
+        .chain(identity.permissions.iter().cloned());
+    format!("{}: {}", identity.name, Vec::from_iter(all).join(", "))
 }

@@ -14,7 +14,7 @@ use serde_json::json;
 
 use super::ids::Id;
 use crate::options::{GlobalOptions, time};
-use crate::output::{Output, Status, note};
+use crate::output::{Output, Status, count, note};
 
 const FILE_BYTES_MAX: usize = 64 << 20;
 
@@ -42,6 +42,15 @@ pub(crate) enum AuditCommand {
         intent: String,
         #[command(flatten)]
         evidence: Evidence,
+    },
+    /// Move old records out of the ledger, into compressed segments
+    Archive {
+        /// All from before this time, such as 2026-01-01 or 90d
+        #[arg(long, value_name = "TIME", value_parser = time)]
+        before: Time,
+        /// A folder or s3://BUCKET/PREFIX; the ledger remembers it
+        #[arg(long, value_name = "PLACE")]
+        to: Option<String>,
     },
     /// Erase personal data for good; the log still verifies, and no budget is reset
     #[command(group = clap::ArgGroup::new("whose").required(true).args(["user", "before"]))]
@@ -94,6 +103,16 @@ pub(crate) fn run(options: &GlobalOptions, command: &AuditCommand, out: Output) 
         AuditCommand::Checkpoint => {
             let signed = options.connect()?.send::<api::SignCheckpoint>("", Nothing {})?;
             out.show(&signed, || signed.checkpoint.lines().map(Into::into).collect())
+        }
+        AuditCommand::Archive { before, to } => {
+            let archived = options.open()?.archive(*before, to.as_deref())?;
+            let (records, segments) = (
+                count(archived.records as usize, "record"),
+                count(archived.segments as usize, "segment"),
+            );
+            out.show(&archived, || {
+                vec![format!("moved {records} to {}, in {segments}", archived.place)]
+            })
         }
         AuditCommand::Key => {
             let key = options.connect()?.send::<api::GetAuditKey>("", Nothing {})?;

@@ -1,0 +1,166 @@
+//! The read-only switch, for everyone or for one agent, user or tool. Each spend checks it.
+
+use oncegate_core::{Code, Event, Freeze, FreezeScope, Intent, Record, Verdict};
+
+use super::Whose;
+use super::grants::tool_key;
+use crate::format::Space;
+use crate::values::Strikes;
+use crate::{Mark, Result, Txn};
+
+const LISTED_MAX: usize = 1000;
+
+impl Txn<'_> {
+    /// Voids the open intents and the grants in `scope`, and refuses more, unless they only read.
+    pub fn freeze(&mut self, scope: &FreezeScope, mut record: Record) -> Result<()> {
+        (record.seq, record.event) = (self.next_seq()?, Event::Freeze);
+        name_scope(scope, &mut record);
+        let grants = match scope {
+            FreezeScope::Agent(name) => Some(Whose::Agent(name).key()),
+            FreezeScope::User(name) => Some(Whose::User(name).key()),
+            FreezeScope::Tool(name) => Some(tool_key(name)),
+            _ => None,
+        };
+        match grants {
+            Some(key) => {
+                self.require_format_2();
+                self.head.scoped_freezes += u64::from(!self.has_freeze(scope)?);
+                self.end_grants(&[key], &mut record)?;
+            }
+            None => (self.head.frozen, self.head.frozen_seq) = (true, record.seq),
+        }
+        self.put(Space::Freeze, &scope.key().0, &Freeze::from(&record))?;
+        self.append(record)
+    }
+
+    /// Lifts the freeze of this very scope. A mark keeps void what a freeze with a scope has voided,
+    /// and the caller closes those as it would for a revocation.
+    pub fn thaw(&mut self, scope: &FreezeScope, mut record: Record) -> Result<Option<Mark>> {
+        let mut mark = None;
+        if *scope == FreezeScope::All {
+            self.head.frozen = false;
+        } else if self.has_freeze(scope)? {
+            self.head.scoped_freezes = self.head.scoped_freezes.saturating_sub(1);
+            mark = Some(Mark { seq: self.next_seq()?, at: self.now, whose: vec![scope.key()] });
+            self.head.marks.extend(mark.clone());
+        } else {
+            return Ok(None);
+        }
+        self.delete(Space::Freeze, &scope.key().0);
+        name_scope(scope, &mut record);
+        self.append(record).map(|()| mark)
+    }
+
+    /// The freezes that are on, oldest first.
+    pub fn freezes(&mut self) -> Result<Vec<Freeze>> {
+        let mut freezes = Vec::new();
+        if self.head.frozen || self.head.scoped_freezes > 0 {
+            self.scan(Space::Freeze, &[], |txn, _, freeze: Freeze| {
+                // The first release sets the switch, and knows nothing of these.
+                if freeze.scope != "all" || txn.head.frozen && freeze.record == txn.head.frozen_seq
+                {
+                    freezes.push(freeze);
+                }
+                Ok(freezes.len() < LISTED_MAX)
+            })?;
+        }
+        freezes.sort_by_key(|freeze| freeze.record);
+        Ok(freezes)
+    }
+
+    /// Erases who made the freeze of `record` and why, and with `and_name` whom it stops. It stays on.
+    pub fn erase_freeze(&mut self, record: &Record, and_name: bool) -> Result<()> {
+        let Some(key) = FreezeScope::of(record).map(|scope| scope.key()) else { return Ok(()) };
+        let Some(mut freeze) = self.get::<Freeze>(Space::Freeze, &key.0)? else { return Ok(()) };
+        if freeze.record == record.seq {
+            (freeze.by, freeze.reason) = (None, None);
+        }
+        freeze.name.take_if(|_| and_name);
+        self.put(Space::Freeze, &key.0, &freeze)
+    }
+
+    /// Whether a call like that of `intent` is refused now, unless it only reads.
+    pub(super) fn is_frozen_for(&self, intent: &Intent) -> Result<bool> {
+        if self.head.frozen || self.head.scoped_freezes == 0 {
+            return Ok(self.head.frozen);
+        }
+        for key in FreezeScope::keys_of(&intent.caller.agent, &intent.caller.user, &intent.tool) {
+            if self.get_bytes(Space::Freeze, &key.0)?.is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Whether a freeze has voided this stored intent. None can begin in a scope that is frozen.
+    pub(super) fn is_frozen_out(&self, intent: &Intent) -> Result<bool> {
+        Ok(self.predates_freeze(intent) || !intent.only_reads && self.is_frozen_for(intent)?)
+    }
+
+    /// The same for a freeze of everyone, even if that has been lifted.
+    pub(super) fn predates_freeze(&self, intent: &Intent) -> bool {
+        !intent.only_reads && intent.stored_with.is_some_and(|seq| seq < self.head.frozen_seq)
+    }
+
+    /// Adds the record of a call that got nowhere, and freezes an agent that has had too many.
+    pub(super) fn append_refusal(&mut self, record: Record) -> Result<()> {
+        let limits = self.options.auto_freeze;
+        let is_mismatch = record.reason_code == Some(Code::IntentMismatch);
+        // These say nothing against the agent.
+        let is_blameless = matches!(
+            record.reason_code,
+            Some(
+                Code::ReadOnly
+                    | Code::Unavailable
+                    | Code::Replay
+                    | Code::PolicyFault
+                    | Code::PolicyChanged
+            )
+        );
+        let is_call = matches!(
+            record.event,
+            Event::Propose | Event::Issue | Event::Authorize | Event::Redeem
+        );
+        let counts = self.will_commit
+            && is_call
+            && record.decision == Some(Verdict::Deny)
+            && !is_blameless
+            && (limits.refusals > 0 || limits.mismatches > 0 && is_mismatch);
+        let (agent, now) = (record.personal.actor.clone().filter(|_| counts), record.ts);
+        self.append_within_allowance(record)?;
+        let Some(scope) = agent.map(FreezeScope::Agent) else { return Ok(()) };
+        if self.has_freeze(&scope)? {
+            return Ok(());
+        }
+
+        let key = scope.key().0;
+        let mut strikes: Strikes = self.get(Space::Strikes, &key)?.unwrap_or_default();
+        for (times, most, what, is_one) in [
+            (&mut strikes.mismatches, limits.mismatches, "mismatches", is_mismatch),
+            (&mut strikes.refusals, limits.refusals, "refusals", true),
+        ] {
+            times.retain(|at| now.is_within(*at, at.plus_seconds(limits.window_seconds)));
+            times.extend((is_one && most > 0).then_some(now));
+            if most > 0 && times.len() >= most.into() {
+                self.delete(Space::Strikes, &key);
+                let mut record = Record::new(Event::Freeze, now).by("auto_freeze");
+                record.personal.note =
+                    Some(format!("{most} {what} within {} seconds", limits.window_seconds));
+                return self.freeze(&scope, record);
+            }
+        }
+        self.put(Space::Strikes, &key, &strikes)
+    }
+
+    fn has_freeze(&self, scope: &FreezeScope) -> Result<bool> {
+        Ok(self.get_bytes(Space::Freeze, &scope.key().0)?.is_some())
+    }
+}
+
+fn name_scope(scope: &FreezeScope, record: &mut Record) {
+    let (kind, name) = scope.parts();
+    (record.scope, record.personal.subject) = (name.map(|_| kind.into()), name.map(Into::into));
+    if let FreezeScope::User(user) = scope {
+        record.personal.acting_on_behalf_of = Some(user.clone());
+    }
+}
