@@ -82,9 +82,13 @@ def test_tools_of_one_kind_share_one_rule(hooked):
 def test_a_link_is_held_to_the_rules_of_where_it_leads(hooked):
     for name, target in [("alias", ".env"), ("out", "/etc"), ("new", ".git/x"), ("in", "src")]:
         (hooked.project / name).symlink_to(target)
+    (hooked.project / "lib").mkdir()
+    (hooked.project / "lib/own").symlink_to("/proc/self/cwd/alias")
     assert_answers(
         hooked,
         [
+            ("Bash", {"command": "cat lib/own"}, "through /proc"),
+            ("Write", {"file_path": ".github/extensions/a/extension.mjs", "content": ""}, ASKS),
             ("Read", {"file_path": "alias"}, CLOSED),
             ("Read", {"file_path": "out/passwd"}, ASKS),
             ("Read", {"file_path": "out/../notes.txt"}, "could mean two files"),

@@ -96,6 +96,7 @@ fn what_could_run_write_or_reach_outside_asks() {
         git log --out=x
         git log --grep --output=x
         git diff /etc/passwd /dev/null
+        git diff src ':!/../../gate'
         git -C /etc status
         cd src && git -C .. -C .. show
         git diff a 'a/a/{b/../../c,d/../../e}/../../out'

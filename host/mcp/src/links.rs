@@ -33,6 +33,12 @@ fn resolve(path: &Path) -> Result<(PathBuf, bool)> {
             is_respelt |= twin.is_some();
             done.push(twin.unwrap_or(step));
             if let Ok(target) = done.read_link() {
+                if done.starts_with("/proc") {
+                    return Err(Error::Invalid(format!(
+                        "{} leads through /proc, where each process finds another file",
+                        path.display()
+                    )));
+                }
                 links += 1;
                 if links > LINKS_MAX {
                     return Err(Error::Invalid(format!(

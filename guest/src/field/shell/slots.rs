@@ -54,7 +54,10 @@ impl Slot {
             Self::Path => return Some(vec![word.into()]),
             Self::Glob if word.starts_with('!') => true,
             Self::Glob => return samples(word),
-            Self::Revision if word.starts_with(":!") || word.starts_with(":(exclude)") => true,
+            // Beside a path outside the repository, Git takes it for the name of a file.
+            Self::Revision if word.starts_with(":!") || word.starts_with(":(exclude)") => {
+                !word.split('/').any(|step| step == "..")
+            }
             // Git's `:(magic)` and `:/` reach beyond the folder.
             Self::Revision if word.starts_with(':') => false,
             Self::Revision => {

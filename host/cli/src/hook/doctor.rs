@@ -47,6 +47,11 @@ pub(crate) fn run(options: &GlobalOptions, out: Output) -> Result<Status> {
                     Level::Ok,
                     format!("{} has the hook, in {}", client.name(), file.display()),
                 );
+                let own_name =
+                    PathBuf::from_iter(file.iter().skip(file.iter().count().saturating_sub(2)));
+                if file.canonicalize().is_ok_and(|real| !real.ends_with(own_name)) {
+                    report.add(Level::Warning, format!("{} is behind a link; unless the policy asks before a write to where that leads, the agent can take the hook away", file.display()));
+                }
                 gates.push(gate);
             }
             Ok(None) => {}
