@@ -22,8 +22,10 @@ const STRANGERS_MAX: usize = 16;
 /// A call that takes no more than this is bounded by `server.requests` alone, and never waits.
 const SMALL_WORKING_BYTES: usize = 128 << 10;
 
-/// How many of one agent's small calls are decided at once. A larger call counts as several.
+/// How many of one agent's small calls are decided at once. A call takes another turn for each
+/// `TURN_BYTES`.
 const AGENT_TURNS: u32 = 16;
+const TURN_BYTES: usize = 2048;
 
 pub(crate) struct Admission {
     work: Arc<Semaphore>,
@@ -115,11 +117,11 @@ impl App {
     pub(crate) async fn turn(
         &self,
         credential: Digest,
-        working: &Reserved,
+        body_bytes: usize,
     ) -> Result<OwnedSemaphorePermit, Problem> {
         let turns =
             self.admission.by_credential.lock().get(&credential).map(|usage| usage.turns.clone());
-        let weight = AGENT_TURNS.min(1 + (working.bytes() / SMALL_WORKING_BYTES) as u32);
+        let weight = (1 + body_bytes / TURN_BYTES).min(AGENT_TURNS as usize) as u32;
         let turn = async { turns?.acquire_many_owned(weight).await.ok() };
         let turn = tokio::time::timeout(self.patience(), turn).await.ok().flatten();
         turn.ok_or_else(|| {

@@ -104,6 +104,17 @@ pub(crate) fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Problem> {
     .map_err(|error| malformed(&format!("the body does not fit this route: {error}")))
 }
 
+/// [`parse`], for a large body on a thread that serves no socket.
+pub(crate) async fn parse_aside<T: DeserializeOwned + Send + 'static>(
+    body: Vec<u8>,
+) -> Result<T, Problem> {
+    if body.len() <= SMALL_BYTES {
+        parse(&body)
+    } else {
+        crate::blocking(move || Ok(parse(&body))).await?
+    }
+}
+
 enum Read {
     Whole,
     Part,

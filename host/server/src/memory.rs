@@ -66,10 +66,6 @@ impl Pool {
 }
 
 impl Reserved {
-    pub(crate) fn bytes(&self) -> usize {
-        self.0.as_ref().map_or(0, |[of_share, _]| of_share.num_permits() * KIB)
-    }
-
     pub(crate) fn shrink_to(&mut self, bytes: usize) {
         for permit in self.0.iter_mut().flatten() {
             drop(permit.split(permit.num_permits().saturating_sub(kib(bytes) as usize)));

@@ -75,12 +75,16 @@ async fn read<O: Operation>(
 
 /// The gate checks an API key in the decision's own commit, which saves a read.
 async fn decide<O: CallOperation>(request: &mut Incoming) -> Result<Decision, Problem> {
-    let (credential, input, reserved) = read::<O>(request).await?;
-    let (context, place) = (credential.context(&request.app), request.app.place()?);
+    let credential = request.credential(O::ROUTE.roles).await?;
+    let (body, kept) = request.body(credential.id, request.body_limit()).await?;
     let turn = match credential.identity.has(&[Role::Agent]) {
-        true => Some(request.app.turn(credential.id, &reserved).await?),
+        true => Some(request.app.turn(credential.id, body.len()).await?),
         false => None,
     };
+    let reserved = request.app.reserve_working(credential.id, &body).await?;
+    let input = body::parse_aside(body).await?;
+    drop(kept);
+    let (context, place) = (credential.context(&request.app), request.app.place()?);
     let traceparent = request.header("traceparent").map(String::from);
     // A task of its own keeps its place even if the client goes.
     let task = tokio::spawn(async move {
