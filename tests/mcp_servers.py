@@ -30,7 +30,7 @@ SERVERS = {
     "sqlite": ("mcp-server-sqlite mcp<2", "--db-path a.db", "list_tables", {}),
     "calculator": ("mcp-server-calculator mcp<2", "", "calculate", {"expression": "1+1"}),
     "editor": ("mcp-text-editor mcp<2", "", "get_text_file_contents", {"files": []}),
-    "excel": ("excel-mcp-server", "stdio", "create_workbook", {"filepath": "{project}/a.xlsx"}),
+    "excel": ("excel-mcp-server", "stdio", "create_workbook", {"path": "{project}/a.xlsx"}),
 }
 READING_NAME = re.compile(r"(get|list|read|search|describe|open|validate)[_-]")
 

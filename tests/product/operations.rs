@@ -69,6 +69,11 @@ fn a_token_and_a_grant_that_nobody_used_during_a_freeze_are_void_after_it() {
 fn an_erased_user_stays_frozen_without_a_name() {
     let desk = Desk::new(REFUNDS);
     desk.gate.freeze_scope(&FreezeScope::User("alice".into()), Some("alice's laptop")).unwrap();
+    desk.gate.revoke(&oncegate::Revocation::Agent("alice".into())).unwrap();
+    desk.gate.erase(&Erasure::User("alice".into())).unwrap();
+    desk.gate.freeze_scope(&FreezeScope::User("alice".into()), None).unwrap();
+    desk.clock.advance(1);
+    desk.gate.erase(&Erasure::Before(desk.gate.now())).unwrap();
     desk.gate.erase(&Erasure::User("alice".into())).unwrap();
     assert!(
         !serde_json::json!([desk.gate.status().unwrap(), desk.audit()])
@@ -76,6 +81,17 @@ fn an_erased_user_stays_frozen_without_a_name() {
             .contains("alice")
     );
     assert_eq!(desk.gate.issue(&refund("1")).code, Code::ReadOnly);
+    assert_replays(&desk.gate);
+    assert_same_backtest_from_an_export(&desk, REFUNDS, 0);
+}
+
+#[test]
+fn a_token_stays_frozen_out_when_its_tool_becomes_a_read() {
+    let (desk, write) = (Desk::new(&tool("", "")), call("t", "{}"));
+    let token = desk.token(&write);
+    desk.gate.freeze_scope(&FreezeScope::Tool("t".into()), None).unwrap();
+    desk.swap(&tool("", "").replace("write", "read"));
+    assert_eq!(desk.redeem(&token, &write).code, Code::ReadOnly);
     assert_replays(&desk.gate);
 }
 
@@ -160,13 +176,16 @@ fn assert_same_backtest_from_an_export(desk: &Desk, candidate: &str, newly_denie
         serde_json::json!(backtest.prediction())
     });
     assert_eq!((&own, &own["newly_denied"]), (&outside, &newly_denied.into()));
+    assert_eq!(own["newly_allowed"], 0);
 }
 
 #[test]
 fn a_rotated_key_works_beside_its_successor_until_the_overlap_ends() {
     let desk = Desk::new(REFUNDS);
     let old = desk.gate.add_key(&Identity::new("shop", [Role::Executor]), Some(1000)).unwrap();
+    desk.clock.advance(1);
     let new = desk.gate.rotate_key("shop", 60).unwrap();
+    assert!(desk.gate.rotate_key(&old.entry.id, 60).is_err());
     assert!(desk.gate.rotate_key("shop", 60).is_err());
     let working = || [&old, &new].map(|key| desk.gate.authenticate(&key.key).unwrap().is_some());
     assert_eq!(working(), [true, true]);

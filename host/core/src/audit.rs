@@ -189,7 +189,7 @@ pub struct Personal {
     /// command line on the gate's own. An embedded gate's caller has none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub credential: Option<String>,
-    /// The agent, user or tool that was frozen or thawed, or the owner whose budget was raised.
+    /// The agent, user or tool that was frozen, thawed or revoked, or the owner whose budget was raised.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub subject: Option<String>,
     /// The user's permissions, as the policy saw them.

@@ -225,7 +225,12 @@ pub(crate) fn signing_keys(
 
 fn show_once(new: &oncegate::view::NewKey, out: Output) -> Result<Status> {
     out.show(new, || {
-        note(&format!("key {} is shown only this once:", new.entry.id));
+        let end = new
+            .entry
+            .expires_at
+            .map(|end| format!(", which works until {end:.0},"))
+            .unwrap_or_default();
+        note(&format!("key {}{end} is shown only this once:", new.entry.id));
         vec![new.key.clone()]
     })
 }

@@ -41,6 +41,17 @@ impl Gate {
             }
             _ => return Err(Error::NotFound("no working key has that name or id".into())),
         };
+        // Its life has been cut short, and a second successor would inherit that.
+        if let Some(newer) = self.keys()?.into_iter().rfind(|key| {
+            old.expires_at.is_some()
+                && key.identity == old.identity
+                && key.created_at > old.created_at
+        }) {
+            return Err(Error::Conflict(format!(
+                "this key has a successor; rotate that one, {}",
+                newer.id
+            )));
+        }
         let life = old.expires_at.map(|end| end.unix_seconds() - old.created_at.unix_seconds());
         let ((hash, new), until) =
             (new_key(&old.identity, record.ts, life), record.ts.plus_seconds(overlap_seconds));

@@ -30,6 +30,7 @@ impl Gate {
             Revocation::Agent(name) => {
                 check_name("agent", name).map_err(Error::Invalid)?;
                 record.personal.note = Some(format!("all open intents of the agent {name}"));
+                record.personal.subject = Some(name.clone());
                 Whose::Agent(name)
             }
         };

@@ -313,6 +313,11 @@ impl Backtest {
                 }
                 let code = match (unvouched, was) {
                     _ if is_redemption && self.history.is_spent(record) => Some(Code::Replay),
+                    (_, Some(Code::ReadOnly))
+                        if self.history.may_be_frozen_out(record, only_reads) =>
+                    {
+                        Some(Code::ReadOnly)
+                    }
                     (Code::HumanApprovalRequired, _) if is_redemption => None,
                     (_, Some(was @ Code::Revoked))
                     | (Code::Ok, Some(was @ Code::Replay))

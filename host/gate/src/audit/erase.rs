@@ -1,6 +1,6 @@
 //! Erasing personal data, which leaves the proof and the budgets as they are.
 
-use oncegate_core::{Debit, Decimal, Event, Identity, Intent, Record, State, Task, Time};
+use oncegate_core::{Debit, Decimal, Event, Freeze, Identity, Intent, Record, State, Task, Time};
 use oncegate_ledger::{self as ledger, Counter, Rewrite, Segment, Shelf, Txn};
 
 use super::archive::until_undisturbed;
@@ -55,6 +55,8 @@ impl Gate {
                 Scope::Person(name)
             }
         };
+        let own = scope.clone();
+        self.step(move |txn| txn.erase_in_freezes(|freeze| own.erase_from_freeze(freeze)))?;
         let (mut reached, mut count) = (0, 0);
         // The second pass is for what calls that were under way have added during the first.
         for _ in 0..2 {
@@ -219,18 +221,28 @@ impl Scope {
             || personal.identity.as_ref().is_some_and(|identity| name.is_in(identity))
     }
 
+    /// By age, the name stays, since an operator must be able to see whom to thaw.
+    fn erase_from_freeze(&self, freeze: &mut Freeze) {
+        let is_covered = match self {
+            Self::Before(time) => freeze.at < *time,
+            Self::Person(name) => {
+                freeze.name.take_if(|own| name.is(own)).is_some()
+                    || freeze.by.as_ref().is_some_and(|by| name.is(by))
+            }
+        };
+        if is_covered {
+            (freeze.by, freeze.reason) = (None, None);
+        }
+    }
+
     /// Erases what the intent and the counters of a covered record repeat of it.
     fn erase_around(&self, record: &Record, txn: &mut Txn<'_>) -> ledger::Result<()> {
         if let (Some(id), Some(_)) = (record.intent_id, record.decision) {
             txn.forget_grant(id)?;
         }
-        if record.event == Event::Freeze {
-            let is_theirs = matches!((self, &record.personal.subject), (Self::Person(name), Some(subject)) if name.is(subject));
-            txn.erase_freeze(record, is_theirs)?;
-        }
         match self {
             Self::Before(time) => {
-                for debit in &record.charges {
+                for debit in record.charges.iter().chain(&record.adjusted) {
                     txn.erase_owner(debit, |owner, last| last < *time && owner != EVERYONE)?;
                 }
                 if let (Event::TaskBegin | Event::TaskEnd, Some(id)) =

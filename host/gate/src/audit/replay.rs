@@ -350,7 +350,7 @@ impl Replay<'_> {
             || answer == Code::HumanApprovalRequired
                 && self.history.consents.claims_unknown(record)
             || has_unknown_marks && *code == Code::HumanApprovalRequired
-            || *code == Code::ReadOnly && !only_reads && self.history.has_unknown_freeze
+            || *code == Code::ReadOnly && self.history.may_be_frozen_out(record, only_reads)
 // A raise may be this owner's, and nothing is spent.
 || !knows_owners && *code != Code::Ok && self.history.tally.has_raises() && is_about_budgets(&answer)
 || may_be_over && !knows_owners && self.has_unowned_charges;

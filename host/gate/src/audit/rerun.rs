@@ -160,7 +160,7 @@ pub(super) struct History {
     /// Each scope that has been frozen, with its latest freeze's record and whether that is still on.
     freezes: HashMap<Digest, (u64, bool)>,
     /// An erased record froze or thawed something, so a refusal for a freeze cannot be checked.
-    pub(super) has_unknown_freeze: bool,
+    has_unknown_freeze: bool,
     pub(super) tasks: Tasks,
     pub(super) consents: Consents,
     pub(super) tally: Tally,
@@ -215,6 +215,13 @@ impl History {
     /// Whether the record's call is in a scope that is frozen.
     pub(super) fn is_frozen(&self, record: &Record) -> bool {
         self.freezes_of(record).any(|(_, is_on)| is_on)
+    }
+
+    /// Whether a freeze may have refused it, for all that the log says. A token's tool may have done more
+    /// than read when the token was given.
+    pub(super) fn may_be_frozen_out(&self, record: &Record, only_reads: bool) -> bool {
+        (!only_reads || record.event == Event::Redeem)
+            && (self.has_unknown_freeze || self.is_frozen(record))
     }
 
     /// Whether it has been, at any time after the record `seq`.

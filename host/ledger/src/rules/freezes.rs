@@ -68,15 +68,16 @@ impl Txn<'_> {
         Ok(freezes)
     }
 
-    /// Erases who made the freeze of `record` and why, and with `and_name` whom it stops. It stays on.
-    pub fn erase_freeze(&mut self, record: &Record, and_name: bool) -> Result<()> {
-        let Some(key) = FreezeScope::of(record).map(|scope| scope.key()) else { return Ok(()) };
-        let Some(mut freeze) = self.get::<Freeze>(Space::Freeze, &key.0)? else { return Ok(()) };
-        if freeze.record == record.seq {
-            (freeze.by, freeze.reason) = (None, None);
-        }
-        freeze.name.take_if(|_| and_name);
-        self.put(Space::Freeze, &key.0, &freeze)
+    /// Lets `erase` take names and reasons out of each freeze, which stays on.
+    pub fn erase_in_freezes(&mut self, erase: impl Fn(&mut Freeze)) -> Result<()> {
+        self.scan(Space::Freeze, &[], |txn, key, stored: Freeze| {
+            let mut freeze = stored.clone();
+            erase(&mut freeze);
+            if freeze != stored {
+                txn.put(Space::Freeze, key, &freeze)?;
+            }
+            Ok(true)
+        })
     }
 
     /// Whether a call like that of `intent` is refused now, unless it only reads.
