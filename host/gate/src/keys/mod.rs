@@ -3,6 +3,7 @@
 
 pub(crate) mod note;
 pub(crate) mod secret;
+mod signed;
 mod signer;
 mod source;
 mod token;

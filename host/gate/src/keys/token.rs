@@ -14,6 +14,7 @@ use oncegate_ledger::{Ledger, Wait};
 use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 
+use super::signed::LatelySigned;
 use super::{KeySource, Signer, VerifyingKey};
 use crate::base::{Error, Result};
 
@@ -73,6 +74,7 @@ pub(crate) struct Tokens {
     signer: RwLock<Arc<dyn Signer>>,
     /// By id. Public keys that are not here yet are looked up in the ledger.
     keys: RwLock<HashMap<String, Arc<VerifyingKey>>>,
+    signed: LatelySigned,
 }
 
 impl Tokens {
@@ -83,6 +85,7 @@ impl Tokens {
             source,
             signer: RwLock::new(signer.clone()),
             keys: RwLock::default(),
+            signed: LatelySigned::default(),
         };
         tokens.sign_with(signer);
         tokens
@@ -128,7 +131,9 @@ impl Tokens {
         let (message, wait) =
             (signed.clone(), if signer.is_in_memory() { Wait::Here } else { wait });
         let signature = wait.run(move || signer.sign(message.as_bytes())).await?;
-        Ok(format!("{signed}.{}", BASE64_URL_SAFE_NO_PAD.encode(signature)))
+        let token = format!("{signed}.{}", BASE64_URL_SAFE_NO_PAD.encode(signature));
+        self.signed.add(&token);
+        Ok(token)
     }
 
     /// `None` for any token that this deployment did not sign. Times are the caller's to check.
@@ -144,12 +149,10 @@ impl Tokens {
         let Some(id) = header.and_then(|header| header.kid) else { return Ok(None) };
         let Some(key) = self.key(&id, ledger, wait).await? else { return Ok(None) };
 
-        // The library's own checks use the system clock, allow leeway and pass absent claims.
-        let mut only_signature = Validation::new(key.algorithm().jose());
-        only_signature.required_spec_claims.clear();
-        (only_signature.validate_exp, only_signature.validate_aud) = (false, false);
-        let claims =
-            jsonwebtoken::decode::<Claims>(token, &key.key, &only_signature).map(|t| t.claims);
+        let claims = match self.signed.has(token) {
+            true => jsonwebtoken::dangerous::insecure_decode_claims(token),
+            false => signed_claims(token, &key),
+        };
         let claims = claims.ok().filter(|c| c.iss == self.issuer && c.aud == self.audience);
         Ok(claims.map(|claims| Verified { claims, key_id: id, is_retired: false }))
     }
@@ -172,6 +175,14 @@ impl Tokens {
         }
         Ok(key)
     }
+}
+
+fn signed_claims(token: &str, key: &VerifyingKey) -> jsonwebtoken::errors::Result<Claims> {
+    // The library's own checks use the system clock, allow leeway and pass absent claims.
+    let mut only_signature = Validation::new(key.algorithm().jose());
+    only_signature.required_spec_claims.clear();
+    (only_signature.validate_exp, only_signature.validate_aud) = (false, false);
+    Ok(jsonwebtoken::decode(token, &key.key, &only_signature)?.claims)
 }
 
 fn encode(part: &impl Serialize) -> Result<String> {
