@@ -1,16 +1,13 @@
 """Replicas on Postgres and on Redis."""
 
-import collections
 import json
-import random
 import subprocess
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from support.certificates import Authority
-from support.databases import Cable, Postgres, Redis
+from support.databases import Postgres, Redis
 from support.gate import (
     ALICE,
     PASSWORD,
@@ -23,7 +20,7 @@ from support.gate import (
     free_port,
     refund,
 )
-from support.load import BROKEN, callers, http_drill
+from support.load import http_drill
 from support.programs import nginx
 from support.watching import change_back_while_stopped
 
@@ -44,7 +41,7 @@ def init(gate, url, policy):
 def test_the_ledger_suite_passes_unchanged(gate, kind):
     modules = "approvals attempts bounds budgets ceilings clocks edits erasure grants ledger"
     modules += " overruns people proofs races secrets sessions shipping simulation swaps targets"
-    modules += " tasks tokens archive operations"
+    modules += " tasks tokens archive operations replicas"
     suite = ["cargo", "test", "--locked", "--workspace", "--test", "product", "--", "--skip=sqlite"]
     with kind() as database:
         env = gate.env | {
@@ -246,73 +243,3 @@ def test_tls_verifies_the_databases_certificate(gate, kind):
         assert "certificate" in gate.run("init", "--ledger", url, status=2).stderr
         gate.env["SSL_CERT_FILE"] = str(authority.bundle)
         gate.run("init", "--ledger", url)
-
-
-class Race:
-    """Callers who each redeem every token, on whichever replica is next."""
-
-    def __init__(self, gate, key):
-        self.key, self.replicas = key, [gate.serve() for _ in range(3)]
-        self.tokens, self.answers, self.allowed = collections.deque(maxlen=4), [], []
-
-    def step(self):
-        replica = random.choice(self.replicas)
-        try:
-            if not self.tokens or random.random() < 0.3:
-                caller = ALICE | {
-                    "user": f"user{(len(self.answers) + random.randrange(99)) // 100}"
-                }
-                issued = replica.post("/v1/issue", self.key, refund(5, **caller)).json
-                self.tokens.extend([issued["token"]] if "token" in issued else [])
-                return
-            call = refund(5, token=random.choice(list(self.tokens)), agent="bot")
-            answer = replica.post("/v1/redeem", self.key, call)
-        except BROKEN:
-            return time.sleep(0.05)
-        self.answers.append(answer["code"])
-        self.allowed.extend([answer["intent_id"]] if answer.status == 200 else [])
-        time.sleep(0.05 * (answer.status == 503))
-
-    def go_on(self, redemptions):
-        least, allowed = len(self.answers) + redemptions, len(self.allowed)
-        eventually(lambda: len(self.answers) > least and len(self.allowed) > allowed, 600)
-
-    def see_outage(self):
-        for replica in self.replicas:
-            answer = replica.post("/v1/authorize", self.key, refund(5, **ALICE))
-            assert (answer.status, answer["code"]) == (503, "UNAVAILABLE")
-        assert self.replicas[0].get("/readyz").status == 503
-
-
-@pytest.mark.parametrize("kind", KINDS)
-def test_racing_redemptions_survive_killed_replicas_and_a_lost_database(gate, kind, pytestconfig):
-    rounds, between = (10, 3400) if pytestconfig.getoption("full") else (2, 400)
-    with kind() as database:
-        cable = Cable(database.port)
-        init(gate, database.new_url(cable.port), REFUNDS.replace("100.00", "60.00"))
-        race = Race(gate, gate.app_key())
-        with callers(*[race.step] * 12):
-            for number in range(rounds):
-                race.go_on(between)
-                race.replicas[number % 3].kill()
-                race.replicas[number % 3] = gate.serve()
-                race.go_on(between)
-                database.kill()
-                race.see_outage()
-                database.start()
-                race.go_on(between)
-                cable.is_cut = True
-                race.see_outage()
-                cable.is_cut = False
-            race.go_on(1)
-
-        print(collections.Counter(race.answers))
-        assert {"OK", "REPLAY", "OVER_DAILY_CAP", "UNAVAILABLE"} <= set(race.answers)
-        spent = gate.audit("--code", "OK")
-        logged = collections.Counter(record["intent_id"] for record in spent)
-        assert set(logged.values()) == {1}
-        assert collections.Counter(race.allowed) <= logged
-        by_user = collections.Counter(record["acting_on_behalf_of"] for record in spent)
-        assert max(by_user.values()) == 12
-        assert gate.json("audit", "replay")["ok"]
-        gate.close()

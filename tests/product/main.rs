@@ -37,6 +37,7 @@ mod people;
 mod proofs;
 mod properties;
 mod races;
+mod replicas;
 mod secrets;
 mod sessions;
 mod shell;

@@ -46,8 +46,16 @@ impl Entry {
 
     /// The RFC 6962 leaf hash of `record`, a line feed, and the SHA-256 of `personal` in hex.
     pub fn leaf_hash(&self) -> Digest {
-        let leaf = format!("{}\n{}", self.record, self.personal_hash());
+        let leaf = [self.record.as_str(), &self.leaf_ending()].concat();
         Digest(tlog_tiles::record_hash(leaf.as_bytes()).0)
+    }
+
+    /// For a store that numbers records itself: what follows the number in `record`, and what follows
+    /// `record` in the leaf.
+    #[doc(hidden)]
+    pub fn leaf_without_number(&self) -> Option<(&str, String)> {
+        let rest = self.record.strip_prefix(r#"{"seq":"#)?;
+        Some((rest.trim_start_matches(|c: char| c.is_ascii_digit()), self.leaf_ending()))
     }
 
     /// Whether only the hash of its personal part is left.
@@ -70,6 +78,10 @@ impl Entry {
         let mut record: Record = serde_json::from_str(&self.record)?;
         record.tool = record.tool.or(personal.undeclared_tool.take());
         Ok(Record { personal, ..record })
+    }
+
+    fn leaf_ending(&self) -> String {
+        format!("\n{}", self.personal_hash())
     }
 
     fn personal_hash(&self) -> Digest {

@@ -9,8 +9,10 @@ use std::sync::atomic::Ordering;
 use std::sync::mpsc::{Sender, channel};
 use std::task::{Poll, Waker};
 
+use oncegate_core::Time;
 use parking_lot::Mutex;
 
+use crate::rules::prunable_for;
 use crate::{Error, Ledger, Result, Txn, Wait};
 
 #[derive(Default)]
@@ -87,14 +89,20 @@ impl Leader {
         let jobs = std::mem::take(&mut shared.queue.lock().jobs);
         let mut batch = Batch { jobs, committed: Err(interrupted()) };
         if !batch.jobs.is_empty() {
+            let mut earned = (0, Time::default());
             batch.committed = shared.backend.commit(&mut |snapshot| {
                 let mut txn = Txn::begin(snapshot, &shared.options, true)?;
                 batch.jobs.iter().try_for_each(|job| job.run(&mut txn))?;
                 txn.prune()?;
+                earned = (prunable_for(txn.records_added()), txn.now);
                 txn.keep_clock_history()?;
                 txn.finish()
             });
             shared.is_failing.store(batch.committed.is_err(), Ordering::Relaxed);
+            if batch.committed.is_ok() && earned.0 > 0 {
+                let mut allowance = shared.pruning_allowance.lock();
+                *allowance = (allowance.0.saturating_add(earned.0), earned.1);
+            }
         }
         !batch.jobs.is_empty()
     }

@@ -33,7 +33,7 @@ pub use values::{Archive, Head, Mark, Segment, StoredPolicy, TreeEdge, Upcoming}
 /// What the rules may be told from outside.
 #[derive(Clone)]
 pub struct Options {
-    /// Read at the start of each transaction, once it has its turn.
+    /// Read at the start of each transaction. One that then has to wait long for its turn starts again.
     pub clock: Arc<dyn Fn() -> Time + Send + Sync>,
     /// How long a request waits for a person.
     pub approval_seconds: u32,
@@ -164,6 +164,7 @@ struct Shared {
     queue: parking_lot::Mutex<commit::Queue>,
     /// Whether the latest commit failed.
     is_failing: AtomicBool,
+    pruning_allowance: parking_lot::Mutex<(usize, Time)>,
 }
 
 impl Ledger {
@@ -204,6 +205,11 @@ impl Ledger {
         self.0.backend.scrub(rewrite)
     }
 
+    /// How many intents this process's commits could have pruned since it last asked, and the time of the last.
+    pub fn take_pruning_allowance(&self) -> (usize, Time) {
+        std::mem::take(&mut self.0.pruning_allowance.lock())
+    }
+
     /// Fails if the latest commit did, and a write of a few pages still does, as on a full disk.
     pub fn check_writable(&self) -> Result<()> {
         if self.0.is_failing.load(Ordering::Relaxed) {
@@ -222,17 +228,24 @@ impl Ledger {
         rule(&mut Txn::begin(&*self.0.backend.snapshot()?, &self.0.options, false)?)
     }
 
-    /// [`Ledger::read`], as a future. SQLite's readers wait for nobody, so they stay here.
+    /// [`Ledger::read`], for a decision. The rule may run more than once, which saves round trips.
+    /// SQLite's readers wait for nobody, so they stay on this thread.
     pub async fn read_async<T: Send + 'static>(
         &self,
         wait: Wait,
-        rule: impl FnOnce(&mut Txn<'_>) -> Result<T> + Send + 'static,
+        rule: impl Fn(&mut Txn<'_>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        if !self.0.backend.is_remote() {
-            return self.read(rule);
-        }
-        let ledger = self.clone();
-        wait.run(move || ledger.read(rule)).await
+        let (shared, wait) =
+            (self.0.clone(), if self.0.backend.is_remote() { wait } else { Wait::Here });
+        let read = move || {
+            let mut result = None;
+            shared.backend.read(&mut |snapshot| {
+                result = Some(rule(&mut Txn::begin(snapshot, &shared.options, false)?)?);
+                Ok(())
+            })?;
+            result.ok_or_else(|| Error::Unavailable("a read was interrupted".into()))
+        };
+        wait.run(read).await
     }
 
     fn over(backend: impl store::Backend + 'static, options: Options) -> Self {
@@ -242,6 +255,7 @@ impl Ledger {
                 options,
                 queue: Default::default(),
                 is_failing: false.into(),
+                pruning_allowance: Default::default(),
             }),
             None,
         )

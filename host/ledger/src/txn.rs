@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::ops::Bound::Excluded;
 use std::sync::Arc;
 
-use oncegate_core::{Debit, Entry, Record, Time};
+use oncegate_core::{Debit, Digest, Entry, Record, Time};
 
 use crate::format::{Format, Space, Stored, decode, decode_head, encode, encode_head, key};
-use crate::store::{Changes, READ_BYTES, Snapshot};
+use crate::store::{Changes, Numbering, READ_BYTES, Snapshot};
 use crate::values::ClockHistory;
 use crate::{Counter, Head, Options, Result, damaged};
 
@@ -22,7 +22,9 @@ pub struct Txn<'t> {
     /// Both, as they were at the start.
     stored: (Head, Format),
     changes: Changes,
+    /// The length of the log before it, or less while `changes.numbering` allows that.
     last_seq: Option<u64>,
+    has_read_brakes: bool,
     /// Decoded once for a batch, in which many calls may charge one counter. `true` once changed.
     counters: BTreeMap<Vec<u8>, (Counter, bool)>,
     /// The time at its start, by which things run out. A record has the time at which its call came.
@@ -30,6 +32,8 @@ pub struct Txn<'t> {
     has_records: bool,
     /// Of whoever asked for the rule that is running.
     pub(crate) credential: Option<Arc<str>>,
+    /// The API key that was last found to hold, since a batch's calls often share one.
+    pub(crate) good_api_key: Option<Digest>,
     /// Once it has been read: as this transaction leaves it, and whether that is a change.
     pub(crate) clock_history: Option<(ClockHistory, bool)>,
 }
@@ -44,7 +48,7 @@ impl<'t> Txn<'t> {
             Some(bytes) => decode_head(&bytes)?,
             None => Default::default(),
         };
-        let (changes, last_seq, counters) = Default::default();
+        let changes = Changes { numbering: Numbering::NextOrLater, ..Changes::default() };
         Ok(Self {
             snapshot,
             options,
@@ -53,11 +57,13 @@ impl<'t> Txn<'t> {
             head,
             format,
             changes,
-            last_seq,
-            counters,
+            last_seq: None,
+            has_read_brakes: false,
+            counters: BTreeMap::new(),
             now: (options.clock)(),
             has_records: false,
             credential: None,
+            good_api_key: None,
             clock_history: None,
         })
     }
@@ -122,7 +128,7 @@ impl<'t> Txn<'t> {
     }
 
     pub(crate) fn put_bytes(&mut self, space: Space, id: &[u8], bytes: Vec<u8>) {
-        self.changes.state.insert(key(space, id), Some(bytes));
+        self.change(space, id, Some(bytes));
     }
 
     pub(crate) fn put(&mut self, space: Space, id: &[u8], value: &impl Stored) -> Result<()> {
@@ -133,7 +139,14 @@ impl<'t> Txn<'t> {
     }
 
     pub(crate) fn delete(&mut self, space: Space, id: &[u8]) {
-        self.changes.state.insert(key(space, id), None);
+        self.change(space, id, None);
+    }
+
+    fn change(&mut self, space: Space, id: &[u8], value: Option<Vec<u8>>) {
+        if matches!(space, Space::ApiKey) {
+            self.good_api_key = None;
+        }
+        self.changes.state.insert(key(space, id), value);
     }
 
     /// Gives `visit` each id past `after` with its value, in order, until it returns `false`.
@@ -193,10 +206,30 @@ impl<'t> Txn<'t> {
         Ok(counter)
     }
 
-    /// The number that the next record will get.
+    /// The number that the next record will get. No other replica may then add a record before it.
     pub fn next_seq(&mut self) -> Result<u64> {
-        let last = self.last_seq.map_or_else(|| self.snapshot.last_seq(), Ok)?;
-        Ok(*self.last_seq.insert(last) + 1)
+        if self.changes.numbering != Numbering::Next {
+            self.last_seq = Some(self.snapshot.last_seq()?);
+            self.changes.numbering = Numbering::Next;
+        }
+        self.next_seq_at_least()
+    }
+
+    /// What to store with a thing that later brakes will end: a number past every brake so far, and
+    /// not past the next record's. Unlike [`Txn::next_seq`], it holds up no other replica.
+    pub(crate) fn seq_past_brakes(&mut self) -> Result<u64> {
+        // INVARIANT: the commit must notice a brake that came unseen, so it reads all that holds one.
+        // Every commit reads the head and the clocks' history.
+        if self.will_commit && self.has_format_2() && !self.has_read_brakes {
+            self.get_bytes(Space::GrantEnds, &[])?;
+            self.has_read_brakes = true;
+        }
+        self.next_seq_at_least()
+    }
+
+    pub(crate) fn next_seq_at_least(&mut self) -> Result<u64> {
+        let last = self.last_seq.map_or_else(|| self.snapshot.last_seq_at_least(), Ok)?;
+        Ok(*self.last_seq.insert(last) + self.records_added() as u64 + 1)
     }
 
     /// Adds `record` to the audit log.
@@ -205,8 +238,7 @@ impl<'t> Txn<'t> {
         if !self.will_commit {
             return Ok(());
         }
-        record.seq = self.next_seq()?;
-        self.last_seq = Some(record.seq);
+        record.seq = self.next_seq_at_least()?;
         record.personal.credential = self.credential.as_deref().map(Into::into);
         record.personal.salt = Some(format!("{:032x}", rand::random::<u128>()));
         self.changes.appended.push(Entry::new(record).map_err(damaged)?);

@@ -59,6 +59,16 @@ pub(crate) async fn compile_ahead(app: Arc<App>) {
     }
 }
 
+pub(crate) async fn prune(app: Arc<App>) {
+    loop {
+        tokio::time::sleep(5 * EVERY).await;
+        // Commits prune whatever this leaves.
+        if let Err(error) = app.with_gate(Gate::prune).await {
+            tracing::debug!(event = "not_pruned", %error);
+        }
+    }
+}
+
 /// Indexes the log as it grows, and archives it if the settings say so.
 pub(crate) async fn keep_log(app: Arc<App>) {
     let (audit, holder) = (&app.gate.settings().audit, rand::random());

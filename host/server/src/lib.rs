@@ -142,6 +142,7 @@ impl Server {
         tasks.spawn(housekeeping::compile_ahead(app.clone()));
         if app.scope == Scope::Everything {
             tasks.spawn(housekeeping::keep_log(app.clone()));
+            tasks.spawn(housekeeping::prune(app.clone()));
         }
         tasks.extend(webhooks.into_iter().map(webhooks::Sender::run));
         tasks.extend(watch.map(|watch| watch.run(app.clone())));

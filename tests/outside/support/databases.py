@@ -1,14 +1,17 @@
 """Real Postgres and Redis servers, on free loopback ports in temporary folders."""
 
+import collections
 import contextlib
 import itertools
 import os
+import select
 import shutil
 import signal
 import socket
 import subprocess
 import tempfile
 import threading
+import time
 from pathlib import Path
 
 from support.gate import PASSWORD, eventually, free_port
@@ -91,6 +94,22 @@ class Postgres(Database):
         return self.base_url(port, name)
 
 
+class Standby(Postgres):
+    """A copy of `primary`, which then answers no commit before this has it on disk."""
+
+    def __init__(self, primary):
+        self.primary = primary
+        super().__init__()
+        primary.sql("ALTER SYSTEM SET synchronous_standby_names = '*'")
+        primary.sql("SELECT pg_reload_conf()")
+        eventually(lambda: primary.sql("SELECT sync_state FROM pg_stat_replication") == "sync")
+
+    def create(self, tls):
+        self.programs, source = self.primary.programs, self.primary.base_url()
+        copy = [self.programs / "pg_basebackup", "-NR", "-c", "fast", "-D", "data", "-d", source]
+        subprocess.run(copy, cwd=self.folder, user=self.account, check=True, capture_output=True)
+
+
 class Redis(Database):
     def create(self, tls):
         if tls:
@@ -115,9 +134,13 @@ class Redis(Database):
 
 
 class Cable:
-    """Carries bytes to a database until it is cut. Then it drops them and closes nothing."""
+    """Carries bytes to a database until it is cut. Then it drops them and closes nothing.
 
-    def __init__(self, port):
+    With `delay`, they take that many seconds each way.
+    """
+
+    def __init__(self, port, delay=0):
+        self.delay = delay
         self.listener, self.is_cut = socket.create_server(("127.0.0.1", 0)), False
         self.port = self.listener.getsockname()[1]
         threading.Thread(target=self._accept, args=[port], daemon=True).start()
@@ -125,12 +148,16 @@ class Cable:
     def _accept(self, port):
         while True:
             near, far = self.listener.accept()[0], socket.socket()
+            if self.is_cut:
+                threading.Thread(target=self._carry, args=(near, far), daemon=True).start()
+                continue
             if far.connect_ex(("127.0.0.1", port)):
                 near.close()
                 continue
             for ends in [(near, far), (far, near)]:
                 ends[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                threading.Thread(target=self._carry, args=ends, daemon=True).start()
+                carry = self._carry_slowly if self.delay else self._carry
+                threading.Thread(target=carry, args=ends, daemon=True).start()
 
     def _carry(self, source, sink):
         has_dropped = False
@@ -142,3 +169,16 @@ class Cable:
         with contextlib.suppress(OSError):
             eventually(lambda: not self.is_cut, 600)
             sink.shutdown(socket.SHUT_RDWR)
+
+    def _carry_slowly(self, source, sink):
+        on_the_way, sources = collections.deque(), [source]
+        with contextlib.suppress(OSError):
+            while sources or on_the_way:
+                wait = max(0, on_the_way[0][0] - time.monotonic()) if on_the_way else None
+                if not select.select(sources, [], [], wait)[0]:
+                    sink.sendall(on_the_way.popleft()[1])
+                elif data := source.recv(1 << 16):
+                    on_the_way.append((time.monotonic() + self.delay, data))
+                else:
+                    sources = []
+            sink.shutdown(socket.SHUT_WR)

@@ -14,6 +14,9 @@ pub(super) enum Fault {
     AnswerIsLost,
 }
 
+/// The start of a row of Postgres's with a number, a null and a time.
+const DRAFT_WRITTEN: &[u8] = b"D\0\0\0\x22\0\x03\0\0\0\x08";
+
 type Armed = Arc<Mutex<Option<Fault>>>;
 
 pub(super) enum Saboteur {
@@ -60,19 +63,26 @@ impl Saboteur {
 
 fn relay(gate: TcpStream, database: TcpStream, armed: &Armed) {
     let has = |bytes: &[u8], word: &[u8]| bytes.windows(word.len()).any(|part| part == word);
-    let (armed, is_muted) = (armed.clone(), Arc::new(AtomicBool::new(false)));
-    let mute = is_muted.clone();
+    let (armed, loses_answer) = (armed.clone(), Arc::new(AtomicBool::new(false)));
+    let (still_armed, must_lose) = (armed.clone(), loses_answer.clone());
     carry(&gate, &database, move |bytes| {
         // Redis also reads with scripts, but none of those touches the version.
         let is_commit = has(bytes, b"COMMIT\0")
             || (has(bytes, b"EVALSHA") && has(bytes, b"{oncegate}:version"));
-        let fault = armed.lock().unwrap().take_if(|_| is_commit);
-        mute.fetch_or(fault.is_some(), Ordering::SeqCst);
+        // A draft may write nothing, which only its answer tells.
+        let strikes = |fault: &mut Fault| *fault == Fault::CommitFails || !has(bytes, b"guesses");
+        let fault = armed.lock().unwrap().take_if(|fault| is_commit && strikes(fault));
+        must_lose.fetch_or(fault.is_some(), Ordering::SeqCst);
         (fault != Some(Fault::CommitFails)).then_some(true)
     });
-    carry(&database, &gate, move |bytes| match is_muted.load(Ordering::SeqCst) {
-        true => (!has(bytes, b"COMMIT\0") && bytes != b":1\r\n").then_some(false),
-        false => Some(true),
+    carry(&database, &gate, move |bytes| {
+        if has(bytes, DRAFT_WRITTEN) && still_armed.lock().unwrap().take().is_some() {
+            loses_answer.store(true, Ordering::SeqCst);
+        }
+        match loses_answer.load(Ordering::SeqCst) {
+            true => (!has(bytes, b"COMMIT\0") && bytes != b":1\r\n").then_some(false),
+            false => Some(true),
+        }
     });
 }
 

@@ -7,7 +7,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
 use super::faults::{Fault, Saboteur};
-use super::seeds;
+use super::{seeds, steps};
 use crate::support::*;
 
 const OPERATIONS: u32 = 150;
@@ -69,8 +69,9 @@ fn grants_and_edits_answer_as_the_model_does_under_faults() {
         let desk = Desk::with(Gate::builder().settings(settings.clone()), &PolicySource::new(PAY));
         let gates = [desk.gate.clone(), desk.reopen(settings)];
         let (mut random, mut model) = (Xoshiro256PlusPlus::seed_from_u64(seed), Model::default());
-        for step in 0..OPERATIONS {
-            desk.clock.advance(random.random_range(0..40));
+        for step in steps(OPERATIONS) {
+            // While the clock stands still, a replica's guesses can be right although the log has grown.
+            desk.clock.advance(random.random_range(-400..160).max(0));
             let gate = &gates[random.random_range(0..2)];
             model.pass_time(gate.now().unix_seconds());
             if random.random_bool(0.3) {

@@ -1,23 +1,25 @@
 //! Two replicas with different clocks take random operations and faults, and must answer as a small
-//! model does. `SIMULATION_SEEDS=0..2000` is a million operations.
+//! model does. Each seed is 800 operations in all, or `SIMULATION_LENGTH` times as many.
 
 mod faults;
 mod grants;
 mod model;
 mod tasks;
 
-use std::collections::BTreeSet;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
 
 use oncegate::audit::{self, Trust};
 use oncegate::{
-    Approver, Call, Decimal, Decision, Gate, IntentId, Outcome, PolicySource, Revocation, Time,
+    Approver, Call, Decimal, Decision, Digest, Gate, IntentId, Outcome, PolicySource, Revocation,
+    Time,
 };
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
 use crate::support::{Desk, REFUNDS, by, call, redemption, settings};
 use faults::{Fault, Saboteur};
-use model::{Model, Operation, Rules, State};
+use model::{DAY, Model, Operation, Rules, State};
 
 const OPERATIONS: u32 = 500;
 
@@ -28,6 +30,7 @@ struct World {
     model: Model,
     /// For each of the model's refunds.
     known: Vec<(IntentId, Option<String>)>,
+    pushed: RefCell<BTreeMap<(u64, bool), Digest>>,
     random: Xoshiro256PlusPlus,
 }
 
@@ -38,6 +41,11 @@ fn the_gate_answers_as_the_model_does_under_faults() {
         World::new(seed).run(&mut seen);
     }
     assert!(seen.len() >= 15, "the runs reached only {seen:?}");
+}
+
+/// Loading policies takes half of a short run.
+fn steps(usual: u32) -> std::ops::Range<u32> {
+    0..usual * std::env::var("SIMULATION_LENGTH").map_or(1, |times| times.parse().unwrap())
 }
 
 fn seeds() -> impl Iterator<Item = u64> {
@@ -58,20 +66,38 @@ impl World {
         let desk = Desk::with(Gate::builder().settings(settings.clone()), &policy(rules));
         let model = Model { rules, frozen: false, refunds: Vec::new() };
         let (replica, random) = (desk.reopen(settings), SeedableRng::seed_from_u64(seed));
-        Self { desk, replica, saboteur, model, known: Vec::new(), random }
+        Self {
+            desk,
+            replica,
+            saboteur,
+            model,
+            known: Vec::new(),
+            pushed: RefCell::default(),
+            random,
+        }
     }
 
     fn run(&mut self, seen: &mut BTreeSet<&'static str>) {
         let mut time = self.desk.gate.now().unix_seconds();
-        for step in 0..OPERATIONS {
+        let mut latest = time;
+        // Only between replicas whose clocks agree can a guess be right although the log has grown.
+        let (skew, tick) = if self.random.random_bool(0.5) { (45, 0) } else { (0, -6) };
+        for step in steps(OPERATIONS) {
             time += match self.random.random_range(0..100) {
                 0..3 => self.random.random_range(-20_000..90_000),
                 3..9 => self.random.random_range(-200..400),
-                _ => self.random.random_range(0..3),
+                _ => self.random.random_range(tick..3).max(0),
             };
+            // A counter with many charges merges old ones, and is then stricter than the model if a clock
+            // goes back over a midnight.
+            if step >= OPERATIONS {
+                time = time.max(latest - latest % DAY);
+                time += if time % DAY + skew >= DAY { skew } else { 0 };
+            }
+            latest = latest.max(time + skew);
             let (gate, now) = match self.random.random_bool(0.5) {
                 true => (self.desk.gate.clone(), time),
-                false => (self.replica.clone(), time + 45),
+                false => (self.replica.clone(), time + skew),
             };
             self.desk.clock.set(Time::from_unix_seconds(now));
             let mut operation = self.choose(step, now);
@@ -187,7 +213,9 @@ impl World {
             Operation::Freeze(true) => return gate.freeze().map(|()| None),
             Operation::Freeze(false) => return gate.thaw().map(|()| None),
             Operation::Swap(rules) => {
-                let version = gate.push_policy(&policy(rules))?.version;
+                let push = || gate.push_policy(&policy(rules)).unwrap().version;
+                let key = (rules.daily_cents, rules.needs_person);
+                let version = *self.pushed.borrow_mut().entry(key).or_insert_with(push);
                 return gate.activate_policy(version).map(|_| None);
             }
         }))

@@ -1,7 +1,7 @@
 //! What the gate promises about refunds, written again as plainly as possible. It shares no code
 //! with the gate.
 
-const DAY: i64 = 86_400;
+pub(super) const DAY: i64 = 86_400;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Rules {

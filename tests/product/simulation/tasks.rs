@@ -8,7 +8,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
 use super::faults::{Fault, Saboteur};
-use super::seeds;
+use super::{seeds, steps};
 use crate::support::*;
 
 const OPERATIONS: u32 = 150;
@@ -44,7 +44,7 @@ fn tasks_vouch_and_mark_as_the_model_does_under_faults() {
         let desk = Desk::with(Gate::builder().settings(settings.clone()), &PolicySource::new(MAIL));
         let (replica, random) = (desk.reopen(settings), SeedableRng::seed_from_u64(seed));
         let mut world = World { desk, replica, saboteur, tasks: Vec::new(), random, swaps: 0 };
-        seen.extend((0..OPERATIONS).map(|step| world.step(step)));
+        seen.extend(steps(OPERATIONS).map(|step| world.step(step)));
         assert_replays(&world.desk.gate);
     }
     let all = ["", "INVALID_TASK", "OK", "UNAVAILABLE", "mark secret", "unvouched to"];
@@ -64,7 +64,11 @@ impl World {
             self.random.random_range(0..3),
             self.random.random_range(0..100),
         );
-        self.desk.clock.advance(if kind % 25 == 0 { LIFE / 2 } else { 1 });
+        self.desk.clock.advance(if kind % 25 == 0 {
+            LIFE / 2
+        } else {
+            step.is_multiple_of(4).into()
+        });
         let (now, address) = (gate.now().unix_seconds(), format!("p{person}@example.com"));
         self.tasks.iter_mut().for_each(|(_, task)| task.has_ended |= now >= task.used_at + LIFE);
 

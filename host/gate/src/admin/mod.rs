@@ -9,6 +9,7 @@ mod logins;
 mod passkeys;
 mod people;
 mod policies;
+mod prune;
 mod quorums;
 mod read;
 mod removal;

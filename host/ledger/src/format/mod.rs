@@ -22,7 +22,7 @@ mod v1;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-#[cfg(feature = "postgres")]
+#[cfg(any(feature = "postgres", feature = "redis"))]
 pub(crate) use space::is_content;
 pub(crate) use space::{Space, is_head, key};
 

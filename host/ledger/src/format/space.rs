@@ -85,7 +85,7 @@ pub(crate) fn is_head(key: &[u8]) -> bool {
 }
 
 /// Whether the value may be as large as a module.
-#[cfg(feature = "postgres")]
+#[cfg(any(feature = "postgres", feature = "redis"))]
 pub(crate) fn is_content(key: &[u8]) -> bool {
     key.first() == Some(&(Space::Content as u8))
 }

@@ -16,8 +16,12 @@ impl Txn<'_> {
     }
 
     /// Fails unless that key holds.
-    pub fn require_api_key(&self, hash: &Digest) -> Result<()> {
-        self.api_key(hash)?.map(drop).ok_or(Error::CredentialLapsed)
+    pub fn require_api_key(&mut self, hash: &Digest) -> Result<()> {
+        if self.good_api_key != Some(*hash) {
+            self.api_key(hash)?.ok_or(Error::CredentialLapsed)?;
+            self.good_api_key = Some(*hash);
+        }
+        Ok(())
     }
 
     /// Fails if a credential that ends at `end` has ended.

@@ -100,7 +100,7 @@ impl Txn<'_> {
     ) -> Result<()> {
         (intent.state, intent.deadline) = (state, deadline);
         if intent.is_stored() {
-            intent.stored_with = Some(self.next_seq()?);
+            intent.stored_with = Some(self.seq_past_brakes()?);
         }
         Ok(())
     }
@@ -114,7 +114,7 @@ impl Txn<'_> {
     pub(super) fn save(&mut self, intent: &mut Intent) -> Result<()> {
         let is_open = intent.state.is_open();
         if !intent.is_stored() {
-            intent.stored_with = Some(self.next_seq()?);
+            intent.stored_with = Some(self.seq_past_brakes()?);
             if let Some(CallId { id_key, key }) = intent.call_id {
                 self.note_attempt(key, Some(id_key), intent.id, intent.policy_version)?;
             }

@@ -46,6 +46,7 @@ pub use intents::{IntentPage, Shelf};
 pub use outlook::Outlook;
 pub use policy::{Activation, Continuity};
 pub use propose::{Proposal, Step};
+pub(crate) use prune::prunable_for;
 pub use spend::Spend;
 
 use crate::{Error, Result, Txn};

@@ -196,7 +196,9 @@ impl Txn<'_> {
         if intent.state == State::Pending && intent.request.filed_by.is_none() && !is_agents_own {
             intent.request.filed_by.clone_from(via);
         }
-        self.save(intent)?;
+        if !matches!(step, Step::Check) {
+            self.save(intent)?;
+        }
         Ok(balances.attach(self.standing(intent)))
     }
 }

@@ -1,7 +1,7 @@
 //! Forgetting intents that ended long ago, a few in each commit. A token whose intent is unknown
 //! counts as expired, so no clock can bring one back.
 
-use oncegate_core::{Intent, State};
+use oncegate_core::{Intent, IntentId, State, Time};
 
 use super::Shelf;
 use crate::store::READ_BYTES;
@@ -13,15 +13,19 @@ const SWEPT_EACH_TIME: usize = 16;
 /// this many of those, the rest wait for them.
 const SKIPPED_MAX: usize = 16;
 
+/// How many intents a commit that adds so many records may forget.
+pub(crate) fn prunable_for(records: usize) -> usize {
+    if records == 0 { 0 } else { 4 + 2 * records }
+}
+
 impl Txn<'_> {
     /// Each commit prunes more than it adds, until nothing is left to prune.
     pub(crate) fn prune(&mut self) -> Result<()> {
-        let since_seconds = self.now.unix_seconds() - self.head.pruned_at.unix_seconds();
-        if self.records_added() == 0 || since_seconds.abs() < EVERY_SECONDS {
+        if self.records_added() == 0 || self.was_pruned_within(EVERY_SECONDS) {
             return Ok(());
         }
-        let horizon = self.now.plus_seconds(-i64::from(self.options.retention_seconds));
-        let (most, mut pruned, mut bytes) = (4 + 2 * self.records_added(), 0, 0);
+        let horizon = self.horizon(self.now);
+        let (most, mut pruned, mut bytes) = (prunable_for(self.records_added()), 0, 0);
         for shelf in [Shelf::Open, Shelf::Closed] {
             let mut skipped = 0;
             self.scan(shelf.space(), &[], |txn, _, intent: Intent| {
@@ -37,10 +41,47 @@ impl Txn<'_> {
             })?;
         }
         if pruned == 0 || pruned < most && bytes < READ_BYTES {
-            self.head.pruned_at = self.now;
-            self.sweep_tasks(SWEPT_EACH_TIME)?;
+            self.note_pruned()?;
         }
         Ok(())
+    }
+
+    /// The intents on a page that could be forgotten at `as_of`, and where to look for more.
+    pub fn long_ended(
+        &mut self,
+        shelf: Shelf,
+        after: Option<IntentId>,
+        as_of: Time,
+    ) -> Result<(Vec<IntentId>, Option<IntentId>)> {
+        let (page, horizon) = (self.intent_page(shelf, after)?, self.horizon(as_of));
+        let ended = page.intents.iter().filter(|intent| intent.deadline < horizon);
+        Ok((ended.map(|intent| intent.id).collect(), page.next.filter(|id| id.time() < horizon)))
+    }
+
+    /// Forgets those that still can be. While a server keeps doing this, other commits do not prune.
+    pub fn prune_these(&mut self, shelf: Shelf, ids: &[IntentId]) -> Result<()> {
+        for id in ids {
+            if let Some(intent) = self.get::<Intent>(shelf.space(), &id.0)?
+                && intent.deadline < self.horizon(self.now)
+            {
+                self.forget(shelf, &intent)?;
+            }
+        }
+        if self.was_pruned_within(EVERY_SECONDS / 2) { Ok(()) } else { self.note_pruned() }
+    }
+
+    /// What ended before this can be forgotten.
+    pub(super) fn horizon(&self, now: Time) -> Time {
+        now.plus_seconds(-i64::from(self.options.retention_seconds))
+    }
+
+    fn was_pruned_within(&self, seconds: i64) -> bool {
+        (self.now.unix_seconds() - self.head.pruned_at.unix_seconds()).abs() < seconds
+    }
+
+    fn note_pruned(&mut self) -> Result<()> {
+        self.head.pruned_at = self.now;
+        self.sweep_tasks(SWEPT_EACH_TIME)
     }
 
     fn forget(&mut self, shelf: Shelf, intent: &Intent) -> Result<()> {

@@ -117,7 +117,7 @@ impl Txn<'_> {
         if self.now.unix_ms().abs_diff(task.used_at.unix_ms()) < slack_ms {
             return Ok(());
         }
-        (task.used_at, task.used_with) = (self.now, self.next_seq()?);
+        (task.used_at, task.used_with) = (self.now, self.seq_past_brakes()?);
         self.put(Space::Task, &task.id.0, task)
     }
 
@@ -143,7 +143,7 @@ impl Txn<'_> {
         }
         let Sweep(after) = self.get(Space::Sweep, &[])?.unwrap_or_default();
         let tasks = self.tasks(after, count)?;
-        let horizon = self.now.plus_seconds(-i64::from(self.options.retention_seconds));
+        let horizon = self.horizon(self.now);
         for task in tasks.iter().filter(|task| !task.is_live() && task.used_at < horizon) {
             self.delete(Space::Task, &task.id.0);
         }

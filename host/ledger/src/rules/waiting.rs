@@ -28,7 +28,7 @@ impl Txn<'_> {
         }
         // A brake or a wrong clock leaves what it ended listed until that is loaded. That is mostly
         // the oldest or the newest, and each refusal looks at one more of the others.
-        let turn = self.next_seq()? as usize % lines.len().max(1);
+        let turn = self.next_seq_at_least()? as usize % lines.len().max(1);
         let suspects =
             [lines.first(), lines.last(), lines.get(turn)].map(|line| line.map(|line| line.id));
         for id in suspects.into_iter().flatten() {

@@ -35,6 +35,11 @@ pub(crate) trait Backend: Send + Sync {
         self.snapshot()
     }
 
+    /// Runs `work` on such a view. It may call `work` more than once, to save round trips.
+    fn read(&self, work: &mut dyn FnMut(&dyn Snapshot) -> Result<()>) -> Result<()> {
+        work(&*self.snapshot()?)
+    }
+
     /// Applies what `work` returns, as if no other commit came between its reads and its writes,
     /// and returns once that is durable. It may call `work` more than once.
     fn commit(&self, work: &mut dyn FnMut(&dyn Snapshot) -> Result<Changes>) -> Result<()>;
@@ -57,6 +62,11 @@ pub(crate) trait Snapshot {
     /// The number of records in the log.
     fn last_seq(&self) -> Result<u64>;
 
+    /// The same or fewer, where that saves a round trip.
+    fn last_seq_at_least(&self) -> Result<u64> {
+        self.last_seq()
+    }
+
     /// Gives `take` each entry of the log past `after`, in order, until it returns `false`.
     fn entries(&self, after: u64, take: &mut dyn FnMut(Entry) -> bool) -> Result<()>;
 
@@ -73,13 +83,32 @@ pub(crate) struct Changes {
     /// The entries up to this one leave the log, which always keeps a later one.
     pub(crate) removed_through: Option<u64>,
     pub(crate) appended: Vec<Entry>,
+    pub(crate) numbering: Numbering,
     /// Entries that are already in the log, with what is left of their personal parts.
     pub(crate) erased: Vec<Entry>,
     /// The version that the store must give from now on, to whoever opens it.
     pub(crate) upgrade: Option<Format>,
 }
 
+/// Where in the log new entries may go.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Numbering {
+    /// They are copied, and stay byte for byte.
+    #[default]
+    AsGiven,
+    /// Right after the last record that the rules knew of, since something refers to their numbers.
+    Next,
+    /// After any records that others have added meanwhile.
+    NextOrLater,
+}
+
 impl Changes {
+    /// Whether it only changes keys and adds to the log.
+    #[cfg(any(feature = "postgres", feature = "redis"))]
+    pub(crate) fn is_plain(&self) -> bool {
+        self.removed_through.is_none() && self.erased.is_empty() && self.upgrade.is_none()
+    }
+
     pub(crate) fn puts(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
         self.state.iter().filter_map(|(key, value)| Some((&key[..], value.as_deref()?)))
     }

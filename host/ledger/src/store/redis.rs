@@ -8,9 +8,11 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use oncegate_core::Entry;
-use redis::{Client, Connection, ConnectionInfo, Script, TlsCertificates, cmd, from_redis_value};
+use redis::{
+    Client, Connection, ConnectionInfo, Script, TlsCertificates, Value, cmd, from_redis_value,
+};
 
-use super::remote::{Link, Remote, accepts, patience, require_setting};
+use super::remote::{Fetched, Link, Remote, accepts, patience, require_setting};
 use super::{Changes, Pair, READ_BYTES, Values, stored_hash};
 use crate::format::Format;
 use crate::{Error, IfAbsent, Options, Result, Rewrite};
@@ -187,18 +189,22 @@ impl Redis {
 }
 
 impl Link for Redis {
-    fn begin(&mut self) -> Result<u64> {
+    fn begin(&mut self, keys: &[Vec<u8>]) -> Result<Fetched> {
         let mut begin = redis::pipe();
         begin.blpop(TURN, self.timeout.as_secs_f64() / 4.0).get(VERSION).llen(AUDIT).get(REMOVED);
+        if !keys.is_empty() {
+            begin.cmd("HMGET").arg(STATE).arg(keys);
+        }
         // Not `query`, which sits out a timeout for each command of a pipeline.
         self.connection.send_packed_command(&begin.get_packed_pipeline())?;
         let mut answer = || self.connection.recv_response()?.extract_error();
         let (_turn, version, kept, removed) = (answer()?, answer()?, answer()?, answer()?);
-        let parsed = from_redis_value(redis::Value::Array(vec![version, kept, removed]));
-        let (version, kept, removed): (Option<String>, u64, Option<u64>) =
+        let values = if keys.is_empty() { Value::Array(Vec::new()) } else { answer()? };
+        let parsed = from_redis_value(Value::Array(vec![version, kept, removed, values]));
+        let (version, kept, removed, values): (Option<String>, u64, Option<u64>, _) =
             parsed.map_err(redis::RedisError::from)?;
         self.version = version.unwrap_or_default();
-        Ok(kept + removed.unwrap_or(0))
+        Fetched::new(keys, values, kept + removed.unwrap_or(0))
     }
 
     fn hold_still(&mut self) -> Result<u64> {
@@ -264,8 +270,8 @@ impl Link for Redis {
         Ok(is_written)
     }
 
-    fn fetch(&mut self, keys: &[Vec<u8>]) -> Result<Vec<Option<Vec<u8>>>> {
-        Ok(cmd("HMGET").arg(STATE).arg(keys).query(&mut self.connection)?)
+    fn fetch(&mut self, keys: &[Vec<u8>]) -> Result<Fetched> {
+        Fetched::new(keys, cmd("HMGET").arg(STATE).arg(keys).query(&mut self.connection)?, 0)
     }
 
     fn scan(&mut self, after: &[u8], before: &[u8], limit: usize) -> Result<Vec<Pair>> {

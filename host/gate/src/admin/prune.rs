@@ -1,0 +1,33 @@
+//! A server forgets ended intents between decisions. Commits that did it on the way would have to take
+//! turns with other replicas.
+
+use oncegate_ledger::Shelf;
+
+use crate::base::Result;
+use crate::gate::{Gate, STEP};
+
+impl Gate {
+    /// Prunes what this process's commits since the last call could have, and no more. So a wrong clock
+    /// forgets nothing where it has recorded nothing.
+    #[doc(hidden)]
+    pub fn prune(&self) -> Result<()> {
+        let ledger = &self.shared.ledger;
+        let (mut left, as_of) = ledger.take_pruning_allowance();
+        for shelf in [Shelf::Open, Shelf::Closed] {
+            let mut after = None;
+            while left > 0 {
+                let (mut ids, next) = ledger.read(|txn| txn.long_ended(shelf, after, as_of))?;
+                ids.truncate(left);
+                left -= ids.len();
+                for ids in ids.chunks(4 * STEP).map(<[_]>::to_vec) {
+                    self.step(move |txn| txn.prune_these(shelf, &ids))?;
+                }
+                after = next;
+                if after.is_none() {
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+}
