@@ -17,6 +17,7 @@ from statistics import median, quantiles
 from bystander import measure as measure_bystander
 from long_log import measure as measure_long_log
 from playwright.sync_api import sync_playwright
+from replicas import measure as measure_replicas
 from rows import row
 from wrk import ARGUMENTS, HERE, Loaded, Opa, resident_mb, start_to_first_decision, uncached_module
 
@@ -255,6 +256,10 @@ def ledgers():
             stop_gates()
 
 
+def replicas():
+    measure_replicas(new_gate)
+
+
 def outage(database):
     cable, times = Cable(database.port), []
     gate = Loaded(new_gate(ledger=database.new_url(cable.port)))
@@ -312,7 +317,7 @@ def stop_gates():
 
 
 PARTS = [http, start, swap, library, python, audit, freeze, mcp, ledgers, bystander, inbox, hook]
-PARTS += [long_log]
+PARTS += [long_log, replicas]
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", help=", ".join(part.__name__ for part in PARTS))
 parser.add_argument("--peer", type=Path, default=HERE, help="a folder with another policy for OPA")
