@@ -110,6 +110,13 @@ impl World {
             self.remember(operation, answer.as_ref().ok().and_then(Option::as_ref));
             self.compare_budgets(now);
             seen.insert(expected);
+            // A poll commits if it is the first to close what a freeze has voided. The model cannot
+            // tell, so a commit that changes nothing makes sure that this time has been seen.
+            if matches!((operation, expected), (Operation::Collect { .. }, "REVOKED" | "READ_ONLY"))
+            {
+                let again = Operation::Freeze(self.model.frozen);
+                assert_eq!(code(&self.ask(&gate, again)), self.model.apply(again, now));
+            }
         }
         let gate = &self.desk.gate;
         let trust = Trust::new(&gate.checkpoint().unwrap().public_key).unwrap();

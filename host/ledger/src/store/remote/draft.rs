@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use oncegate_core::Entry;
 
 use super::hints::Hints;
-use super::link::Fetched;
+
 use crate::format::{is_content, is_head};
 use crate::store::{Changes, Pair, Snapshot, Values};
 use crate::{Error, Result};
@@ -45,9 +45,8 @@ impl Draft {
     }
 
     /// Whether running the rules now would change nothing.
-    pub(super) fn is_confirmed_by(&self, fetched: &Fetched) -> bool {
-        (&self.guesses, self.length) == (&fetched.values, fetched.length)
-            && self.made_at.elapsed() < DRAFT_LIFE
+    pub(super) fn is_confirmed_by(&self, values: &Values, length: u64) -> bool {
+        (&self.guesses, self.length) == (values, length) && self.made_at.elapsed() < DRAFT_LIFE
     }
 }
 

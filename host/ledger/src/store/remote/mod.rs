@@ -109,10 +109,11 @@ impl Remote {
             let link = RefCell::new(writer.take().ok_or_else(too_slow)?);
             self.learn(&begun, &draft);
             let length = begun.length;
-            let changes = match drafted.take().filter(|_| draft.is_confirmed_by(&begun)) {
-                Some(changes) => changes,
-                None => Confirming::new(&link, &self.hints, Some(begun)).run(&mut *work)?,
-            };
+            let changes =
+                match drafted.take().filter(|_| draft.is_confirmed_by(&begun.values, length)) {
+                    Some(changes) => changes,
+                    None => Confirming::new(&link, &self.hints, Some(begun)).run(&mut *work)?,
+                };
             // INVARIANT: never tried again after an error, since it may have been applied.
             let is_written = link.borrow_mut().write(&changes)?;
             *writer = Some(link.into_inner());
