@@ -18,7 +18,7 @@ from support.gate import PASSWORD, eventually, free_port
 
 
 class Database:
-    account = None
+    account, stop_signal = None, signal.SIGINT
 
     def __init__(self, *settings, tls=None):
         self.folder, self.port = Path(tempfile.mkdtemp(prefix="oncegate-")), free_port()
@@ -58,7 +58,7 @@ class Database:
 
     def __exit__(self, *_):
         if self.process.poll() is None:
-            self.process.send_signal(signal.SIGINT)
+            self.process.send_signal(self.stop_signal)
             self.process.wait(60)
         shutil.rmtree(self.folder)
 
@@ -66,6 +66,8 @@ class Database:
 class Postgres(Database):
     # Postgres refuses to run as root.
     account = "postgres" if os.geteuid() == 0 else None
+    # Otherwise it would first sync files that are about to be deleted.
+    stop_signal = signal.SIGQUIT
 
     def create(self, tls):
         self.programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
