@@ -6,12 +6,12 @@ use serde_json::json;
 use crate::fields::field;
 use crate::support::*;
 
-const PROJECT: &str = "type = 'path', under = ['/project'], base = '/project'";
+pub(crate) const PROJECT: &str = "type = 'path', under = ['/project'], base = '/project'";
 const APP: &str = "type = 'url', hosts = ['app.test', '*.app.test']";
 
 /// Each of `listed` gets `code` from a field with these options, and each of `others` passes.
 #[track_caller]
-fn sorts(options: &str, code: Code, listed: &[&str], others: &[&str]) {
+pub(crate) fn sorts(options: &str, code: Code, listed: &[&str], others: &[&str]) {
     let desk = Desk::new(&tool(&format!("x = {{ {options} }}"), ""));
     for (values, expected) in [(listed, code), (others, Code::ApprovedByPolicy)] {
         for value in values {
@@ -22,12 +22,12 @@ fn sorts(options: &str, code: Code, listed: &[&str], others: &[&str]) {
 }
 
 #[track_caller]
-fn refuses(options: &str, refused: &[&str], others: &[&str]) {
+pub(crate) fn refuses(options: &str, refused: &[&str], others: &[&str]) {
     sorts(options, Code::ValueNotAllowed, refused, others);
 }
 
 #[track_caller]
-fn asks(options: &str, asking: &[&str], others: &[&str]) {
+pub(crate) fn asks(options: &str, asking: &[&str], others: &[&str]) {
     sorts(options, Code::HumanApprovalRequired, asking, others);
 }
 

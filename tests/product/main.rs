@@ -53,3 +53,4 @@ mod upgrades;
 mod values;
 mod vouching;
 mod warnings;
+mod windows;

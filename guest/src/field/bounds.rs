@@ -1,12 +1,12 @@
 //! Holds canonical arguments against their fields' limits.
 
 use super::findings::Findings;
-use super::lists::{self, Candidate};
+use super::lists::{self, Candidate, Matcher};
 use super::matching::{host_matches, whole_match};
 use super::payments::{Payment, within_max_per_call};
 use super::place::{Currencies, Place, some_of};
 use super::shell::{Doubt, Shell};
-use super::{Absence, Field, Fields, Kind, Money, Range, links, needs, paths, spelling};
+use super::{Absence, Field, Fields, Kind, Money, Range, links, needs, paths, spelling, windows};
 use crate::{Conditions, Decimal, Need, Object, Refusal, Risk, Terms, Value, money};
 
 /// More than a call may have needs, so that one with too many asks.
@@ -157,6 +157,16 @@ impl<'f, 't> Walk<'f, 't> {
         place: &Place<'_>,
     ) -> Result<(), Refusal> {
         let (candidate, is_secret) = (Candidate::new(&field.kind, value), self.secret_depth > 0);
+        // No list can tell which file such a name stands for.
+        let gets_past = |list: &[Matcher]| {
+            matches!((&field.kind, value), (Kind::Path { .. }, Value::String(path))
+                if paths::has_short_name(field, path) && lists::stops_some(list))
+        };
+        for (rule, list) in [("none_of", Some(&field.none_of)), ("one_of", field.one_of.as_ref())] {
+            if list.is_some_and(|list| gets_past(list)) {
+                return self.found.require((place, rule), false, || windows::SHORT_NAME.into());
+            }
+        }
         if let Some(entry) = lists::find(&field.none_of, &candidate) {
             let entry = (!is_secret).then(|| format!("{:.200}", entry.text()));
             let with = entry.as_ref().map(|entry| format!(" with `{entry}`")).unwrap_or_default();
@@ -179,8 +189,10 @@ impl<'f, 't> Walk<'f, 't> {
                 },
             )?;
         }
-        let is_listed =
-            field.ask_unless.as_ref().map(|list| lists::find(list, &candidate).is_some());
+        let is_listed = field
+            .ask_unless
+            .as_ref()
+            .map(|list| lists::find(list, &candidate).is_some() && !gets_past(list));
         match (is_listed, &field.vouched_as) {
             (Some(false) | None, Some(kind)) => {
                 let need =

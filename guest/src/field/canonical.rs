@@ -184,6 +184,7 @@ impl<'f> Walk<'f> {
             Kind::Url { .. } => string(spelling::url(text()?)?.into()),
             Kind::Path { base, under } => string(paths::spell(
                 text()?,
+                field,
                 base.as_deref(),
                 under.as_deref().unwrap_or_default(),
             )?),

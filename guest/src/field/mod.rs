@@ -19,6 +19,7 @@ mod place;
 pub mod shell;
 mod spelling;
 mod stated;
+mod windows;
 
 use serde::{Deserialize, Serialize};
 
@@ -27,6 +28,7 @@ pub use bounds::Costs;
 pub use either::Choices;
 pub use lists::{List, Matcher, doubt_about_folder};
 pub use matching::{check_pattern, host_pattern};
+pub use paths::folder;
 pub use payments::Payment;
 pub use stated::{Limit, Stated};
 
@@ -282,6 +284,20 @@ impl Field {
             Kind::Either(choices) => choices.iter().for_each(|choice| choice.walk(pointer, visit)),
             _ => {}
         }
+    }
+
+    /// Each folder that a path's field names.
+    fn folders(&self) -> impl Iterator<Item = &String> {
+        let (under, base) = match &self.kind {
+            Kind::Path { under, base } => (under.as_ref(), base.as_ref()),
+            _ => (None, None),
+        };
+        under.into_iter().chain(&self.ask_unless_under).flatten().chain(base)
+    }
+
+    /// Whether `text` starts with a drive, in a field that has a folder on one.
+    fn takes_drive_of(&self, text: &str) -> bool {
+        windows::has_drive(text) && self.folders().any(|folder| windows::has_drive(folder))
     }
 
     /// The code that `text` spells, if this currency field takes it.

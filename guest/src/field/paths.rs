@@ -1,23 +1,48 @@
 //! The one spelling of a path. An error completes "`field` ...".
 
-use super::fold;
+use super::windows::{self, has_drive};
+use super::{Field, fold};
+
+const BACKSLASH: &str = "has a backslash, which some systems read as a separator; use /";
 
 /// The absolute path that a call means by `text`.
 pub(super) fn spell(
     text: &str,
+    field: &Field,
     base: Option<&str>,
     under: &[String],
 ) -> Result<String, &'static str> {
-    // A stray space does not make `/etc` a folder of the project.
-    let text = Some(text.trim_start_matches(' ')).filter(|t| t.starts_with('/')).unwrap_or(text);
-    let path = resolve(text, base)?;
-    match why_not_relative(text) {
-        Some(cause) => Err(cause),
-        None => Ok(in_spelling_of(under, path)),
+    let text = without_stray_space(text);
+    let path = if field.takes_drive_of(text) {
+        resolve(text, None)?
+    } else {
+        // With no base, `resolve` would take a drive.
+        let path = resolve(text, base.or(has_drive(text).then_some("/")))?;
+        why_not_relative(&text.replace('\\', "/")).map_or(Ok(path), Err)?
+    };
+    let mut folders = field.folders().peekable();
+    if !has_drive(&path) && folders.peek().is_some() && folders.all(|folder| has_drive(folder)) {
+        return Err("must start with a drive, such as C:/");
     }
+    if path.split('/').any(|name| name.trim() == "..") {
+        return Err("has `..` beside white space, which some systems drop");
+    }
+    windows::why_unclear(&path).map_or_else(|| Ok(in_spelling_of(under, path)), Err)
 }
 
-/// Joins `text` to `base`, and resolves dot segments as text.
+/// The one spelling of a folder that a policy names. An error completes "`under` ...".
+pub fn folder(text: &str) -> Result<String, &'static str> {
+    let path = resolve(without_stray_space(text), None)?;
+    windows::why_unclear(&path).map_or(Ok(path), Err)
+}
+
+/// A stray space does not make `/etc` a folder of the project.
+fn without_stray_space(text: &str) -> &str {
+    Some(text.trim_start_matches(' ')).filter(|text| text.starts_with('/')).unwrap_or(text)
+}
+
+/// Joins `text` to `base`, and resolves dot segments as text. Beside a base with no drive, `C:` is
+/// the name of a folder.
 pub(super) fn resolve(text: &str, base: Option<&str>) -> Result<String, &'static str> {
     if text.is_empty() {
         return Err("is empty");
@@ -25,19 +50,33 @@ pub(super) fn resolve(text: &str, base: Option<&str>) -> Result<String, &'static
     if text.chars().any(char::is_control) {
         return Err("has a control character");
     }
-    if text.contains('\\') {
-        return Err("has a backslash, which some systems read as a separator; use /");
+    let is_absolute = text.starts_with('/') || has_drive(text) && base.is_none_or(has_drive);
+    let whole = match base {
+        _ if is_absolute => text.into(),
+        Some(base) if !text.starts_with('\\') => [base, "/", text].concat(),
+        _ if text.contains('\\') => return Err(BACKSLASH),
+        _ => return Err("must be an absolute path"),
+    };
+    let (drive, rest) = whole.split_at(if has_drive(&whole) { 2 } else { 0 });
+    if drive.is_empty() && text.contains('\\') {
+        return Err(BACKSLASH);
     }
-    let base = if text.starts_with('/') { "" } else { base.ok_or("must be an absolute path")? };
     let mut segments = Vec::new();
-    for segment in base.split('/').chain(text.split('/')) {
+    for segment in rest.split(['/', '\\']) {
         match segment {
             "" | "." => {}
             ".." => drop(segments.pop()),
             name => segments.push(name),
         }
     }
-    Ok(["/", &segments.join("/")].concat())
+    Ok([&drive.to_ascii_uppercase(), "/", &segments.join("/")].concat())
+}
+
+/// Whether a name in `path`, below the folders that the field itself names, could be a short one.
+pub(super) fn has_short_name(field: &Field, path: &str) -> bool {
+    let named = field.folders().filter(|folder| is_under(path, folder)).map(String::len).max();
+    let rest = path.get(named.unwrap_or(0)..).unwrap_or_default();
+    rest.contains('~') && rest.split('/').any(windows::is_short_name)
 }
 
 pub(super) fn is_under(path: &str, folder: &str) -> bool {
@@ -93,17 +132,22 @@ fn is_name_character(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_'
 }
 
-/// A folder's name in the other Unicode normal form may be another folder, so it is not only let
-/// through but written as the policy has it.
+/// A folder's name in the other Unicode normal form, or on a drive in another letter case, may be
+/// another folder. So it is not only let through but written as the policy has it.
 fn in_spelling_of(folders: &[String], path: String) -> String {
-    if path.is_ascii() || folders.iter().any(|folder| is_under(&path, folder)) {
+    if path.is_ascii() && !has_drive(&path) || folders.iter().any(|folder| is_under(&path, folder))
+    {
         return path;
     }
     let respelled = folders.iter().find_map(|folder| {
         let depth = folder.matches('/').count();
         let end = path.match_indices('/').nth(depth).map_or(path.len(), |(at, _)| at);
         let (start, rest) = path.split_at(end);
-        (fold::composed(start) == fold::composed(folder)).then(|| [folder, rest].concat())
+        let is_same = match has_drive(folder) {
+            true => fold::caseless(start) == fold::caseless(folder),
+            false => fold::composed(start) == fold::composed(folder),
+        };
+        is_same.then(|| [folder, rest].concat())
     });
     respelled.unwrap_or(path)
 }

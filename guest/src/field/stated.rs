@@ -137,7 +137,7 @@ impl Fields {
 
 impl Field {
     /// Whether it, or any part of it, has a limit that is not filled in.
-    pub fn has_stated(&self) -> bool {
+    pub(super) fn has_stated(&self) -> bool {
         !self.stated.is_empty()
             || match &self.kind {
                 Kind::List { items, .. } => items.has_stated(),
@@ -244,5 +244,5 @@ fn one_host(text: &str) -> Result<String, String> {
 }
 
 fn folder(text: &str) -> Result<String, String> {
-    paths::resolve(text, None).map_err(|cause| format!("it {cause}"))
+    paths::folder(text).map_err(|cause| format!("it {cause}"))
 }

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 
 use super::{Test, globs, urls};
-use crate::field::{Kind, fold};
+use crate::field::{Kind, fold, windows};
 use crate::{Decimal, Value};
 
 /// A value that is held against lists. Each reading is worked out once, and only if it is needed.
@@ -34,7 +34,12 @@ impl<'c> Candidate<'c> {
                 let text = self.caseless();
                 // A token such as `docs/../keys` is not within `docs/*` to a tool that opens it.
                 let climbs = !is_path && text.split(['/', '\\']).any(|step| step == "..");
-                !climbs && globs::matches(glob, text, is_path)
+                let on_any_drive = windows::without_drive(text).filter(|_| is_path);
+                !climbs
+                    && [Some(text), on_any_drive]
+                        .iter()
+                        .flatten()
+                        .any(|text| globs::matches(glob, text, is_path))
             }
             Test::Url(pattern) => (self.url.get_or_init(|| urls::Readings::of(self.text())))
                 .as_ref()
@@ -75,7 +80,7 @@ impl<'c> Candidate<'c> {
         self.readings.get_or_init(|| {
             let loose = fold::loose(self.text());
             let further = match self.kind {
-                Kind::Path { .. } => vec![opened_file(&loose)],
+                Kind::Path { .. } => opened_files(&loose),
                 Kind::Email { .. } => mailboxes(&loose),
                 _ => Vec::new(),
             };
@@ -87,13 +92,10 @@ impl<'c> Candidate<'c> {
     }
 }
 
-/// Some servers trim a name, and Windows opens `.env` for `.env.` and for `.env::$DATA`.
-fn opened_file(path: &str) -> String {
-    let names = path.split('/').map(|name| {
-        let name = name.split_once("::$").map_or(name, |(file, _)| file);
-        name.trim_start().trim_end_matches(|c: char| c == '.' || c.is_whitespace())
-    });
-    Vec::from_iter(names).join("/")
+/// An entry that starts with a slash is about every drive.
+fn opened_files(path: &str) -> Vec<String> {
+    let path = windows::without_drive(path).unwrap_or(path);
+    vec![path.into(), Vec::from_iter(path.split('/').map(windows::opened_name)).join("/")]
 }
 
 /// Mail to `ceo+news@` reaches `ceo@`, and Gmail also ignores dots.

@@ -5,7 +5,7 @@ use super::entry::takes_globs;
 use super::globs::{self, ALTERNATIVES_MAX, has_wildcard};
 use super::{List, Matcher};
 use crate::Diagnostic;
-use crate::field::{Kind, Notation, paths};
+use crate::field::{Field, Kind, Notation, paths};
 
 const AS_ITSELF: &str = "to mean a character itself, put it in brackets, as in `[$]`";
 
@@ -18,11 +18,12 @@ pub fn doubt_about_folder(folder: &str) -> Option<Diagnostic> {
 }
 
 pub(super) fn doubt_about_entry(
-    kind: &Kind,
+    field: &Field,
     list: List,
     written: &str,
     matcher: &Matcher,
 ) -> Option<Diagnostic> {
+    let kind = &field.kind;
     if !takes_globs(kind) {
         return plain_value(kind, list, written);
     }
@@ -33,7 +34,11 @@ pub(super) fn doubt_about_entry(
     };
     let is_rule = list == List::NoneOf || has_wildcard(text);
     alternatives.iter().find_map(|text| match kind {
-        Kind::Path { .. } => path(text, list, matcher).or_else(|| foreign_syntax(text)),
+        Kind::Path { .. } => {
+            let rooted = text.get(2..).filter(|_| field.takes_drive_of(text));
+            let text = &rooted.map_or(text.clone(), |rest| rest.replace('\\', "/"));
+            path(text, list, matcher).or_else(|| foreign_syntax(text))
+        }
         Kind::Url { .. } => url(text, matcher),
         Kind::Email { .. } if is_rule => email(text, matcher).or_else(|| foreign_syntax(text)),
         Kind::Token { .. } if is_rule => token(text).or_else(|| foreign_syntax(text)),

@@ -138,6 +138,8 @@ impl Reader<'_> {
     }
 
     fn path(&self, text: &str, under: Option<&[String]>, base: Option<&str>) -> Tests {
+        let has_drive = self.field.takes_drive_of(text);
+        let base = base.filter(|_| !has_drive);
         if !self.is_glob && !has_wildcard(text) {
             let path = paths::resolve(text, base).map_err(|cause| format!("this value {cause}"))?;
             return Ok(vec![Test::Exact(Value::String(path.into()).to_text())]);
@@ -147,9 +149,9 @@ impl Reader<'_> {
             return Err(cause.into());
         }
         let start = base.filter(|_| !self.is_glob && !text.starts_with("**/")).map(Pattern::escape);
-        let resolved = paths::resolve(text, Some(start.as_deref().unwrap_or("/")))
+        let resolved = paths::resolve(text, start.as_deref().or((!has_drive).then_some("/")))
             .map_err(|cause| format!("this glob {cause}"))?;
-        let in_any_folder = start.is_none() && !text.starts_with('/');
+        let in_any_folder = start.is_none() && !text.starts_with('/') && !has_drive;
         let glob = match resolved.strip_prefix("/**/") {
             _ if !in_any_folder => resolved,
             Some(rest) => format!("**/{rest}"),

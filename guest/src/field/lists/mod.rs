@@ -79,7 +79,7 @@ impl Matcher {
     ) -> Result<(Self, Option<Diagnostic>), String> {
         let matcher = entry::read(field, list, earlier, entry)?;
         let warning = (entry.as_str())
-            .and_then(|text| doubts::doubt_about_entry(&field.kind, list, text, &matcher))
+            .and_then(|text| doubts::doubt_about_entry(field, list, text, &matcher))
             .or_else(|| reach::why_never(field, &matcher).filter(|_| !field.has_stated()));
         Ok((matcher, warning))
     }
@@ -110,6 +110,11 @@ pub(super) fn find<'m>(list: &'m [Matcher], candidate: &Candidate<'_>) -> Option
         }
     }
     found
+}
+
+/// Whether an entry of `list` is there to stop values, which a name in disguise could get past.
+pub(super) fn stops_some(list: &[Matcher]) -> bool {
+    list.iter().any(|matcher| matcher.stops)
 }
 
 /// The policy's own spelling of `value`, where that differs: `open` for `OPEN`.

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub use folders::possible_paths;
 pub use line::{Command, Joint, commands};
 
-use super::{Field, Kind, paths};
+use super::{Field, Kind, paths, windows};
 use crate::Refusal;
 use usage::{Usage, check_literal, is_among};
 
@@ -75,8 +75,12 @@ impl Shell {
             _ => None,
         };
         let folders = folders::folders(&commands, cwd.or(base));
-        let mut worst =
-            folders.is_none().then_some(Doubt::Asks("moves to a folder that is not known"));
+        // PowerShell and cmd have other quotes and separators than this grammar knows.
+        let mut worst = if cwd.or(base).is_some_and(windows::has_drive) {
+            Some(Doubt::Asks("is for a shell on Windows, whose lines the gate does not read"))
+        } else {
+            folders.is_none().then_some(Doubt::Asks("moves to a folder that is not known"))
+        };
         for (index, command) in commands.iter().enumerate() {
             let folders = folders.iter().flatten().nth(index).map_or(&[][..], Vec::as_slice);
             match self.doubt_about(&command.words, folders, judge, 0) {
@@ -126,10 +130,14 @@ impl Shell {
         };
         for word in words {
             for base in &bases {
-                match paths::resolve(word, *base).map(|path| judge(field, path)) {
-                    Ok(Ok(true)) => {}
-                    Ok(Err(refusal)) => return Some(Doubt::RefusedPath(refusal)),
-                    Ok(Ok(false)) | Err(_) => {
+                // With no folder, `C:/a` may as well be relative.
+                let path = paths::resolve(word, *base)
+                    .ok()
+                    .filter(|_| base.is_some() || word.starts_with('/'));
+                match path.map(|path| judge(field, path)) {
+                    Some(Ok(true)) => {}
+                    Some(Err(refusal)) => return Some(Doubt::RefusedPath(refusal)),
+                    Some(Ok(false)) | None => {
                         doubt = Some(Doubt::Asks("names a path that needs a person"))
                     }
                 }

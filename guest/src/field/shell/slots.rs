@@ -1,5 +1,7 @@
 //! The placeholders of a rule, and the words that each one takes.
 
+use crate::field::windows;
+
 /// What may stand as an operand, or as an option's value.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Slot {
@@ -61,7 +63,16 @@ impl Slot {
             // Git's `:(magic)` and `:/` reach beyond the folder.
             Self::Revision if word.starts_with(':') => false,
             Self::Revision => {
-                let parts = [word].into_iter().chain(word.split(':').skip(1));
+                // `main~2` is no short name of Windows's, since Git looks names up in its own trees.
+                let unshorten = |name: &str| match windows::is_short_name(name) {
+                    true => name.replace('~', "~_"),
+                    false => name.into(),
+                };
+                let word = &String::from_iter(word.split_inclusive(['/', ':']).map(|part| {
+                    let name = part.trim_end_matches(['/', ':']);
+                    unshorten(name) + part.get(name.len()..).unwrap_or_default()
+                }));
+                let parts = [word.as_str()].into_iter().chain(word.split(':').skip(1));
                 let parts = parts.filter(|part| !part.is_empty()).map(samples);
                 return Some(parts.collect::<Option<Vec<_>>>()?.concat());
             }

@@ -1,6 +1,6 @@
 //! The options of single values: ranges, patterns, hosts and folders.
 
-use oncegate_guest::field::{Field, Kind, Range, check_pattern, host_pattern};
+use oncegate_guest::field::{self, Range, check_pattern, host_pattern};
 
 use super::reader::{Item, Read, Table};
 
@@ -34,13 +34,10 @@ pub(super) fn scheme(item: &Item<'_>) -> Read<String> {
 }
 
 pub(super) fn folder(item: &Item<'_>) -> Read<String> {
-    let mut path = item.json()?;
     if item.str()?.contains('*') {
         return Err(item
             .error(format!("`{}` takes folders, not globs", item.key))
             .help("use `one_of` for globs"));
     }
-    let any_path = Field::new(Kind::Path { under: None, base: None });
-    any_path.canonicalize(item.key, &mut path).map_err(|refusal| item.error(refusal.message))?;
-    Ok(path.to_plain_text().into())
+    field::folder(item.str()?).map_err(|cause| item.error(format!("`{}` {cause}", item.key)))
 }

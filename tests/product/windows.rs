@@ -1,0 +1,89 @@
+//! Path rules fail closed on the spellings of Windows, on whichever system the gate runs.
+
+use oncegate::Code;
+use serde_json::json;
+
+use crate::lists::{PROJECT, asks, refuses, sorts};
+use crate::support::*;
+
+const ON_DRIVE: &str = r"type = 'path', under = ['c:\Users\Kim'], base = 'C:/Users/Kim'";
+
+#[test]
+fn a_field_with_no_drive_takes_no_drive_and_no_backslash() {
+    let foreign = [r"C:\project\a", "C:/project/a", "C:a", r"a\..\..\b", r"\\host\share", ".. /a"];
+    for options in [PROJECT, "type = 'path', under = ['/']"] {
+        sorts(options, Code::InvalidArguments, &foreign, &["/project/aux.c", "/project/a:b"]);
+    }
+    refuses(PROJECT, &["/PROJECT/a", "/PROJEC~1/a"], &["ENV~1"]);
+}
+
+#[test]
+fn a_short_name_or_a_stream_gets_past_no_list() {
+    let disguised = ["ENV~1", "env~1.", "SECRET~2/key", "SI3F1A~1.PEM", "ENV~1::$DATA"];
+    let streams = [".ENV", ".env:note", ".env::$DATA", "secrets:$I30:$INDEX_ALLOCATION/key"];
+    let plain = ["notes.txt~", "a.~1~", "chapter-1~2.txt", "a~1.html", "10:30.log"];
+    let stopped = [&disguised[..], &streams].concat();
+    refuses(&format!("{PROJECT}, none_of = ['.env', 'secrets/', '*.pem']"), &stopped, &plain);
+    let open = "['/**', '!**/.env', '!**/secrets/', '!**/*.pem']";
+    refuses(&format!("{PROJECT}, one_of = {open}"), &stopped, &plain);
+    asks(&format!("{PROJECT}, ask_unless = {open}"), &stopped, &plain);
+    refuses(
+        "type = 'path', under = ['/KIM~1'], none_of = ['.env']",
+        &["/KIM~1/ENV~1"],
+        &["/KIM~1/a"],
+    );
+}
+
+#[test]
+fn a_path_on_a_drive_has_one_spelling() {
+    let desk = Desk::new(&tool(&format!("x = {{ {ON_DRIVE} }}"), ""));
+    for path in [r"C:\Users\Kim\a\b.txt", "c:/users/KIM/a//b.txt", r"a\.\c\..\b.txt"] {
+        let decision = desk.gate.check(&call("t", &json!({"x": path}).to_string()));
+        assert_eq!(decision.arguments.unwrap().as_str(), r#"{"x":"C:/Users/Kim/a/b.txt"}"#);
+    }
+    refuses(ON_DRIVE, &[r"D:\Users\Kim\a", r"..\Lee\a", r"C:\..\..\a", "C:/Users/Kim2"], &["a"]);
+}
+
+#[test]
+fn on_a_drive_what_could_open_another_file_is_refused() {
+    let unclear = r#"\\?\C:\Users\Kim\a \\host\share\a //host/share/a \Users\Kim\a /Users/Kim/a C:a
+        a.txt:hidden a::$DATA ENV~1 C:\Users\KIM~1\a .env. a.\b a/... NUL a\com1.txt LPT² CONIN$
+        .en< .en? a"b ~\a %APPDATA%\a $HOME\a $env:APPDATA\a"#;
+    let unclear = Vec::from_iter(unclear.split_whitespace().chain([".env ", r".. \a", "nul .txt"]));
+    sorts(ON_DRIVE, Code::InvalidArguments, &unclear, &["console.log", "com10", "~$a.docx"]);
+}
+
+#[test]
+fn lists_hold_on_a_drive() {
+    let none_of = r"none_of = ['.env', 'C:\Users\Kim\keys', '/Users/Kim/mail/', '**/*.pem']";
+    let stopped = [".ENV", r"a\.env", r"KEYS\a", r"mail\a", "a.PEM"];
+    refuses(&format!("{ON_DRIVE}, {none_of}"), &stopped, &["keys2/a"]);
+    let ask_unless = "ask_unless = ['docs/**', 'C:/Users/Kim/a.txt', '!**/*.exe']";
+    asks(&format!("{ON_DRIVE}, {ask_unless}"), &["b.txt", r"docs\a.EXE"], &[r"docs\a", "a.txt"]);
+}
+
+#[test]
+fn the_preset_works_on_a_drive_where_each_command_asks() {
+    let preset = include_str!("../../policies/coding-agent/policy.toml");
+    let shell = Shell::new();
+    shell.write("policy.toml", preset.replace("/project", "C:/p").replace("/gate/", "C:/g/"));
+    shell.run("policy check policy.toml --strict").expect(0);
+    let desk = Desk::new(&std::fs::read_to_string(shell.path("policy.toml")).unwrap());
+    let code = |tool, arguments: serde_json::Value| {
+        desk.gate.check(&call(tool, &arguments.to_string())).code
+    };
+    for (path, expected) in [
+        ("C:/p/a.rs", Code::ApprovedByPolicy),
+        ("C:/p/.GIT/config", Code::HumanApprovalRequired),
+        ("C:/p/.venv/Scripts/oncegate.exe", Code::HumanApprovalRequired),
+        ("D:/p/a.rs", Code::HumanApprovalRequired),
+        ("C:/G/keys/secret", Code::ValueNotAllowed),
+        ("C:/Users/Kim/AppData/Local/oncegate/compiled/a", Code::ValueNotAllowed),
+    ] {
+        assert_eq!(code("write", json!({"path": path, "content": ""})), expected, "{path}");
+    }
+    let run = |command| code("shell", json!({"command": command, "cwd": "C:/p"}));
+    // To PowerShell, a curly quote ends the text.
+    assert_eq!(run("echo '’; calc; ‘'"), Code::HumanApprovalRequired);
+    assert_eq!(run("cat .env"), Code::ValueNotAllowed);
+}
