@@ -1,19 +1,20 @@
 //! Running under a cap on address space (`ulimit -v`). Without one, nothing here changes anything.
 
-use std::os::unix::process::CommandExt;
-use std::process::Command;
-
-use rustix::process::{Resource, getrlimit};
 use tokio::runtime::{Builder, Runtime};
 
 /// Left alone, mimalloc reserves 1 GiB at a time, and glibc 64 MiB for each of many threads.
+#[cfg(unix)]
 const FRUGAL_ALLOCATORS: [(&str, &str); 2] =
     [("MIMALLOC_ARENA_RESERVE", "64MiB"), ("MALLOC_ARENA_MAX", "1")];
 const STACK_BYTES: u64 = 2 << 20;
 
 /// Starts this command again with allocators that reserve little, since they read their settings
 /// before `main`. Call it before anything has been read or written.
+#[cfg(unix)]
 pub(crate) fn fit_allocators() {
+    use std::os::unix::process::CommandExt;
+    use std::process::Command;
+
     let unset: Vec<_> = FRUGAL_ALLOCATORS
         .into_iter()
         .filter(|(name, _)| std::env::var_os(name).is_none())
@@ -38,5 +39,8 @@ pub(crate) fn runtime() -> std::io::Result<Runtime> {
 }
 
 fn cap_bytes() -> Option<u64> {
-    getrlimit(Resource::As).current
+    cfg_select! {
+        unix => { rustix::process::getrlimit(rustix::process::Resource::As).current }
+        _ => { None }
+    }
 }

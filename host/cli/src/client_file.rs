@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 
-use crate::links::real_path;
+use crate::files::real_path;
 
 /// Its text, which is strict JSON, or blank if there is no such file.
 pub(crate) fn read(path: &Path) -> Result<String> {

@@ -5,8 +5,8 @@ mod arguments;
 mod author;
 mod client_file;
 mod commands;
+mod files;
 mod hook;
-mod links;
 mod mcp;
 mod options;
 mod output;
@@ -19,8 +19,13 @@ use output::{Output, Status};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+const LARGE_BLOCK_KIB: std::ffi::c_long = 2048;
+
 fn main() -> ExitCode {
+    #[cfg(unix)]
     address_space::fit_allocators();
+    // Large blocks, such as a module's compiled code on its way in, go back to the system at once.
+    mimalloc::option_set(mimalloc::sys::mi_option_arena_purge_immediate_size, LARGE_BLOCK_KIB);
     let cli = match Cli::read() {
         Ok(cli) => cli,
         Err(usage) => {

@@ -7,22 +7,27 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use oncegate::settings;
-use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
+
 use tokio::io::AsyncWriteExt;
-use tokio::process::Child;
+
 use tokio::sync::mpsc;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::inbox::Inbox;
 use crate::message::MESSAGE_BYTES_MAX;
+use crate::process_group::Group;
 
 /// How long a child has to end once its input is closed, and again once it is told to.
 const EXIT: Duration = Duration::from_secs(2);
-const BASIC_VARIABLES: [&str; 9] =
-    ["HOME", "LANG", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER"];
+const BASIC_VARIABLES: &str = if cfg!(windows) {
+    "APPDATA COMSPEC LOCALAPPDATA PATH PATHEXT PROGRAMFILES SYSTEMDRIVE SYSTEMROOT TEMP TMP USERNAME \
+     USERPROFILE"
+} else {
+    "HOME LANG LOGNAME PATH SHELL TERM TMPDIR TZ USER"
+};
 
 static UPSTREAM_STDERR: OnceLock<PipeWriter> = OnceLock::new();
 static CHILDREN: LazyLock<(TaskTracker, CancellationToken)> = LazyLock::new(Default::default);
@@ -48,8 +53,7 @@ pub(crate) fn start(
 ) -> Result<mpsc::UnboundedSender<String>, String> {
     let (program, arguments) = settings.command.split_first().ok_or("it has no command")?;
     let mut command = tokio::process::Command::new(program);
-    // A group of its own, since the server itself is often a child of `sh` or `npx`.
-    command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0);
+    command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped());
     if let Some(folder) = &settings.cwd {
         command.current_dir(folder);
     }
@@ -57,19 +61,18 @@ pub(crate) fn start(
         command.stderr(pipe);
     }
     for (name, _) in std::env::vars_os() {
-        let text = name.to_string_lossy();
+        let text = if cfg!(windows) { name.to_ascii_uppercase() } else { name.clone() };
+        let is_basic = BASIC_VARIABLES.split(' ').any(|basic| text == basic);
         // The gate's own keys are none of the upstream's business.
-        if text.starts_with("ONCEGATE_")
-            || !settings.inherit_env && !BASIC_VARIABLES.contains(&&*text)
-        {
+        if text.as_encoded_bytes().starts_with(b"ONCEGATE_") || !settings.inherit_env && !is_basic {
             command.env_remove(&name);
         }
     }
     command.envs(settings.env.iter().map(|(name, value)| (name, value.reveal())));
-    let child = command.spawn().map_err(|error| format!("`{program}` does not start: {error}"))?;
-    let id = child.id().and_then(|id| Pid::from_raw(id.cast_signed())).ok_or("it has ended")?;
+    let group =
+        Group::start(command).map_err(|error| format!("`{program}` does not start: {error}"))?;
     let (lines, to_write) = mpsc::unbounded_channel();
-    CHILDREN.0.spawn(attend(Group { child, id, has_ended: false }, to_write, inbox));
+    CHILDREN.0.spawn(attend(group, to_write, inbox));
     Ok(lines)
 }
 
@@ -105,39 +108,9 @@ async fn attend(
     match timeout(EXIT, group.child.wait()).await {
         Ok(Ok(status)) => {
             inbox.close(&format!("has ended ({status})"));
-            group.wait().await;
+            group.wait(EXIT).await;
         }
         _ => inbox.close("has closed its output"),
     }
-    if !group.has_ended {
-        _ = kill_process_group(group.id, Signal::TERM);
-        group.wait().await;
-    }
-}
-
-/// Dropping it kills whatever is left.
-struct Group {
-    child: Child,
-    id: Pid,
-    has_ended: bool,
-}
-
-impl Group {
-    async fn wait(&mut self) {
-        let all_end = async {
-            _ = self.child.wait().await;
-            while test_kill_process_group(self.id).is_ok() {
-                sleep(Duration::from_millis(10)).await;
-            }
-        };
-        self.has_ended = timeout(EXIT, all_end).await.is_ok();
-    }
-}
-
-impl Drop for Group {
-    fn drop(&mut self) {
-        if !self.has_ended {
-            _ = kill_process_group(self.id, Signal::KILL);
-        }
-    }
+    group.end(EXIT).await;
 }

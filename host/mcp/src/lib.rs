@@ -17,6 +17,7 @@ mod message;
 pub mod oauth;
 mod paused;
 mod permit;
+mod process_group;
 mod refusals;
 mod relay;
 mod remote;

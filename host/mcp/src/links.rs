@@ -1,7 +1,7 @@
 //! Following symbolic links. A policy sees only a path's text, and a server opens what it leads to.
 
 use std::ffi::{OsStr, OsString};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf, Prefix};
 
 use icu_normalizer::ComposingNormalizerBorrowed;
 use oncegate::{Error, Result};
@@ -19,39 +19,54 @@ pub fn real_path(path: &Path) -> Result<PathBuf> {
 
 /// That, and whether anything on the disk has led it elsewhere than its text does.
 fn resolve(path: &Path) -> Result<(PathBuf, bool)> {
+    let refusal = |cause| Err(Error::Invalid(format!("{} {cause}", path.display())));
     let mut is_respelt = false;
     let steps = |path: &Path| {
         Vec::from_iter(path.components().rev().map(|step| OsString::from(step.as_os_str())))
     };
     let (mut done, mut left, mut links) = (PathBuf::from("/"), steps(path), 0);
     while let Some(step) = left.pop() {
-        if step == ".." {
+        if is_off_the_drives(Path::new(&step)) {
+            return refusal("leads to a network share or a device");
+        } else if step == ".." {
             done.pop();
         } else if step != "." {
             // A step `/` starts again at the root.
             let twin = entry_like(&done, &step);
             is_respelt |= twin.is_some();
             done.push(twin.unwrap_or(step));
+            if done.file_name().is_none() {
+                continue;
+            }
             if let Ok(target) = done.read_link() {
                 if done.starts_with("/proc") {
-                    return Err(Error::Invalid(format!(
-                        "{} leads through /proc, where each process finds another file",
-                        path.display()
-                    )));
+                    return refusal("leads through /proc, where each process finds another file");
                 }
                 links += 1;
                 if links > LINKS_MAX {
-                    return Err(Error::Invalid(format!(
-                        "{} leads through too many links",
-                        path.display()
-                    )));
+                    return refusal("leads through too many links");
                 }
                 done.pop();
                 left.extend(steps(&target));
+            } else if cfg!(windows)
+                && let Ok(long) = dunce::canonicalize(&done)
+            {
+                // Windows also opens a file by its short name, and in any letter case.
+                is_respelt |= long != done;
+                done = long;
             }
         }
     }
+    if cfg!(windows) && !done.is_absolute() {
+        return refusal("does not start at the root of a drive");
+    }
     Ok((done, is_respelt || links > 0))
+}
+
+/// Only to look at a share would send this account's credentials to its host.
+fn is_off_the_drives(path: &Path) -> bool {
+    matches!(path.components().next(), Some(Component::Prefix(prefix))
+        if !matches!(prefix.kind(), Prefix::Disk(_) | Prefix::VerbatimDisk(_)))
 }
 
 /// Some servers open a missing name in its other Unicode normal form.
@@ -76,9 +91,9 @@ pub(crate) fn followed(arguments: &str) -> Result<Option<String>> {
 fn follow(value: &mut Value<'_>) -> Result<bool> {
     let mut has_changed = false;
     match value {
-        Value::String(text) if text.starts_with('/') && text.len() <= PATH_BYTES_MAX => {
+        Value::String(text) if let Some(path) = as_local_path(text) => {
             let real;
-            (real, has_changed) = resolve(Path::new(&**text))?;
+            (real, has_changed) = resolve(&path)?;
             if has_changed {
                 *text = real.to_string_lossy().into_owned().into();
             }
@@ -96,4 +111,11 @@ fn follow(value: &mut Value<'_>) -> Result<bool> {
         _ => {}
     }
     Ok(has_changed)
+}
+
+/// On Windows, a path that starts with a slash is on the current drive.
+fn as_local_path(text: &str) -> Option<PathBuf> {
+    let path = Path::new(text);
+    let is_path = path.has_root() && text.len() <= PATH_BYTES_MAX && !is_off_the_drives(path);
+    is_path.then(|| std::path::absolute(path).ok())?
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use oncegate_core::Digest;
-use rustix::process::{Resource, getrlimit};
+
 use wasmtime::component::{Component, InstancePre, Linker};
 use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
 
@@ -123,8 +123,7 @@ impl Sandbox {
 
 /// The fast engine, if the process may have the addresses that its pool reserves.
 fn pooled_engine(mut config: Config, limits: &Limits, slots: u32) -> Option<Engine> {
-    let cap = getrlimit(Resource::As).current;
-    if cap.is_some_and(|cap| cap < u64::from(slots) * ADDRESSES_PER_SLOT) {
+    if address_cap().is_some_and(|cap| cap < u64::from(slots) * ADDRESSES_PER_SLOT) {
         return None;
     }
     let mut pool = PoolingAllocationConfig::new();
@@ -144,6 +143,13 @@ fn pooled_engine(mut config: Config, limits: &Limits, slots: u32) -> Option<Engi
         .table_keep_resident(KEEP_RESIDENT_BYTES)
         .pagemap_scan(Enabled::Auto);
     Engine::new(config.allocation_strategy(pool)).ok()
+}
+
+fn address_cap() -> Option<u64> {
+    cfg_select! {
+        unix => { rustix::process::getrlimit(rustix::process::Resource::As).current }
+        _ => { None }
+    }
 }
 
 /// An engine that maps each memory when it is needed, and little more of it than is used. It decides
@@ -175,9 +181,10 @@ fn check_resources(component: &Component, limits: &Limits) -> Result<(), Fault> 
 /// Runs `work`, and all that it does in parallel, on threads that may give way to decisions.
 fn on_own_threads<T: Send>(gives_way: bool, work: impl FnOnce() -> T + Send) -> Result<T, Fault> {
     let pool = rayon::ThreadPoolBuilder::new().start_handler(move |_| {
-        // Elsewhere this would slow the whole process.
-        if gives_way && cfg!(target_os = "linux") {
-            _ = rustix::process::setpriority_process(None, 19);
+        if gives_way {
+            // Elsewhere this would slow the whole process.
+            #[cfg(target_os = "linux")]
+            let _ = rustix::process::setpriority_process(None, 19);
         }
     });
     let pool = pool.build().map_err(|error| Fault::Host(format!("cannot compile: {error}")))?;

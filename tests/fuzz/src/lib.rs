@@ -1,16 +1,20 @@
 //! What must hold for any input to each parser. The product's tests run the seeds.
 #![expect(clippy::unwrap_used, reason = "a panic is how a target reports a finding")]
 
+#[expect(dead_code, reason = "the hook's paths need only a part")]
+#[path = "../../../host/cli/src/files.rs"]
+mod files;
+mod hook;
 mod mcp;
+mod policy;
+mod prompt;
 
 use std::sync::LazyLock;
 
 use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
 use oncegate::{Code, Digest, Gate, KeySigner, PolicySource, Publisher, Redemption, Signer};
-use oncegate_guest::bindings::exports::oncegate::policy::guest::Guest;
-use oncegate_guest::field::shell::commands;
-use oncegate_guest::{Call, Module};
+
 use signed_note::{Note, StandardSigner};
 
 /// One parser.
@@ -24,10 +28,10 @@ pub struct Target {
 }
 
 /// All of them.
-pub static TARGETS: [Target; 6] = [
+pub static TARGETS: [Target; 9] = [
     Target {
         name: "shell",
-        run: shell,
+        run: policy::shell,
         seeds: &[
             "cd 'a b' && grep -rn \"x\\|y$\" ../src 2>/dev/null | head -n 5; timeout 9 git log HEAD~2\n",
         ],
@@ -39,12 +43,39 @@ pub static TARGETS: [Target; 6] = [
     },
     Target {
         name: "fields",
-        run: fields,
+        run: policy::fields,
         seeds: &[
             r#"{"money": " 18.005 ", "currency": "kwd", "integer": "1e3", "number": -0.10}"#,
             r#"{"date": "2026-02-28", "timestamp": "2026-01-31T09:30:00+01:00", "boolean": "True"}"#,
             r#"{"email": "A.b@Bücher.example", "url": "HTTP://a.example:80/x/../y?q#f", "token": 18}"#,
             r#"{"path": "a/./b/../c", "list": "[{\"text\": \"é\"}]", "any": {"x": [1.0, 2e1]}}"#,
+            r#"{"drive": "c:\\A\\b/../c.txt", "email": "Kim <k@a.example>", "ordered": {"b": 1, "a": 2}}"#,
+            r#"{"links": "evil&#46;example (/\\x) 10.0.0.1", "coins": 5, "either": [1], "id": null}"#,
+        ],
+    },
+    Target {
+        name: "entries",
+        run: policy::entries,
+        seeds: &[
+            "**/.{env,ssh}[^a]*\n/a/.envrc\n",
+            "https://*.a.example/x/*?q=1\nhttps://b.a.example/%78/y?q=1\n",
+            "c*@*.example\nceo+x@a.example\n",
+            "git diff|log [-p -n=NUMBER] REVISION...\ngit log -pn 3 main~2\n",
+        ],
+    },
+    Target {
+        name: "prompts",
+        run: prompt::prompt,
+        seeds: &["Pay 'Kim Lee' at (https://a.example/%41), “./etc” and 请付给GB29。\n"],
+    },
+    Target {
+        name: "hooks",
+        run: hook::event,
+        seeds: &[
+            r#"{"hook_event_name":"PreToolUse","session_id":"s","cwd":"/a","tool_name":"Bash","tool_input":{"command":"cd b && cat --x=../c"}}"#,
+            r#"{"hook_event_name":"BeforeTool","session_id":"s","cwd":"/a","tool_name":"web_fetch","tool_input":{"prompt":"see https://a.example"}}"#,
+            r#"{"hook_event_name":"PreToolUse","session_id":"s","cwd":"/a","tool_name":"apply_patch","tool_input":"*** Update File: @b\n*** Move to: ../c"}"#,
+            r#"{"hook_event_name":"PostToolUse","session_id":"s","cwd":"/a","tool_name":"Grep","tool_input":{"path":["b"]},"tool_response":{"content":[{"text":"1"}]}}"#,
         ],
     },
     Target {
@@ -85,50 +116,6 @@ fn arguments(text: &str) -> bool {
     let theirs = |text| serde_json::from_str::<serde_json::Value>(text).ok();
     assert!(theirs(text).is_none() || text.contains('$') || theirs(text) == theirs(&written));
     true
-}
-
-/// Canonical text is stable, and its limits can be evaluated.
-fn fields(text: &str) -> bool {
-    type Rules = Module<oncegate_rules::Rules>;
-    static RULE: LazyLock<Vec<u8>> = LazyLock::new(|| {
-        Rules::load(include_str!("fields.toml").into()).unwrap().manifest.tools.remove(0).rule
-    });
-    let Ok(canonical) = Rules::canonicalize(RULE.clone(), text.into()) else { return false };
-    assert_eq!(Rules::canonicalize(RULE.clone(), canonical.clone()).as_ref(), Ok(&canonical));
-    let context = oncegate_guest::Context { target: None, task: None, extras: Vec::new() };
-    let decision = Rules::decide(RULE.clone(), Call::new("t", &canonical), context).unwrap();
-    assert_eq!(decision.arguments, canonical);
-    decision.outcome.is_ok()
-}
-
-/// A line that is understood reads the same once each word is quoted, and the preset can judge any.
-/// Since most starts of a line are lines too, only one with its end counts as taken.
-fn shell(text: &str) -> bool {
-    type Rules = Module<oncegate_rules::Rules>;
-    static RULE: LazyLock<Vec<u8>> = LazyLock::new(|| {
-        let policy = include_str!("../../../policies/coding-agent/policy.toml");
-        let tools = Rules::load(policy.into()).unwrap().manifest.tools;
-        tools.into_iter().find(|tool| tool.name == "shell").unwrap().rule
-    });
-    let arguments = serde_json::json!({"command": text, "cwd": "/project"}).to_string();
-    let context = oncegate_guest::Context { target: None, task: None, extras: Vec::new() };
-    let outcome =
-        Rules::decide(RULE.clone(), Call::new("shell", &arguments), context).unwrap().outcome;
-    let passes = outcome.is_ok_and(|(_, conditions)| conditions.values.is_empty());
-    let Some(understood) = commands(text) else {
-        assert!(!passes);
-        return false;
-    };
-    for command in understood {
-        let escaped = |c: char| if "\"\\$`".contains(c) { format!("\\{c}") } else { c.into() };
-        let quoted = command
-            .words
-            .iter()
-            .map(|word| format!("\"{}\"", String::from_iter(word.chars().map(escaped))));
-        let again = commands(&Vec::from_iter(quoted).join(" ")).unwrap();
-        assert_eq!(Vec::from_iter(again.into_iter().map(|command| command.words)), [command.words]);
-    }
-    passes && text.ends_with('\n')
 }
 
 /// Nothing is allowed, even where the gate's own key signs a header and claims, on two lines.

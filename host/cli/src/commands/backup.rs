@@ -1,7 +1,7 @@
 //! `backup`.
 
 use std::fs;
-use std::os::unix::fs::DirBuilderExt;
+
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -9,6 +9,7 @@ use clap::Args;
 use serde_json::json;
 use toml_edit::DocumentMut;
 
+use crate::files::create_private_dir;
 use crate::options::GlobalOptions;
 use crate::output::{Output, Status, note};
 
@@ -47,8 +48,7 @@ pub(crate) fn run(
 }
 
 fn copy_keys_and_settings(dir: &Path, folder: &Path) -> Result<()> {
-    let make = |path: &Path| fs::DirBuilder::new().recursive(true).mode(0o700).create(path);
-    make(folder)?;
+    create_private_dir(folder)?;
     let settings = dir.join("oncegate.toml");
     let text = if settings.exists() {
         oncegate::read_text(&settings, 1 << 20, "settings")?
@@ -67,7 +67,7 @@ fn copy_keys_and_settings(dir: &Path, folder: &Path) -> Result<()> {
         let entry = entry?;
         let copy = folder.join(entry.path().strip_prefix(dir)?);
         if entry.file_type().is_dir() {
-            make(&copy)?;
+            create_private_dir(&copy)?;
         } else {
             fs::copy(entry.path(), &copy)?;
             fs::File::open(&copy)?.sync_all()?;

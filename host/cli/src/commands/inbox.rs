@@ -1,9 +1,7 @@
 //! `inbox`: the approval pages alone, for a gate that only hooks use.
 
-use std::fs::File;
-use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Command, Stdio};
+
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -11,6 +9,7 @@ use clap::Args;
 use oncegate::Gate;
 use oncegate::view::IntentFilter;
 
+use super::local_pages;
 use super::serve::stop_signal;
 use crate::address_space;
 use crate::options::{GlobalOptions, ORIGIN_FILE, PAGES_FILE};
@@ -18,7 +17,6 @@ use crate::output::{Output, Status};
 
 /// Long enough to read what came of an answer.
 const IDLE: Duration = Duration::from_secs(600);
-const START: Duration = Duration::from_secs(2);
 
 #[derive(Args)]
 pub(crate) struct Inbox {
@@ -29,7 +27,7 @@ pub(crate) struct Inbox {
 
 pub(crate) fn run(options: &GlobalOptions, inbox: &Inbox, out: Output) -> Result<Status> {
     let (gate, runtime) = (options.open()?, address_space::runtime()?);
-    let origin = super::local_pages::start(&gate, &options.dir, runtime.handle())?;
+    let origin = local_pages::start(&gate, &options.dir, runtime.handle())?;
     out.show(&serde_json::json!({"url": origin}), || vec![format!("the inbox is at {origin}")])?;
     if inbox.until_idle {
         wait_until_idle(&gate, &options.dir);
@@ -54,13 +52,27 @@ fn wait_until_idle(gate: &Gate, dir: &Path) {
     }
 }
 
-/// Starts an inbox that outlives this process, unless something serves the pages already.
-pub(crate) fn start_if_absent(options: &GlobalOptions) -> std::io::Result<()> {
+/// Starts an inbox, unless something serves the pages already.
+pub(crate) fn start_if_absent(options: &GlobalOptions) -> Result<()> {
+    let is_served = local_pages::are_served(&options.dir) || options.dir.join(ORIGIN_FILE).exists();
+    if is_served { Ok(()) } else { start(options) }
+}
+
+/// It ends with this process. Another process would inherit the hook's pipes, for which a client waits.
+#[cfg(windows)]
+fn start(options: &GlobalOptions) -> Result<()> {
+    let runtime = Box::leak(Box::new(address_space::runtime()?));
+    local_pages::start(&options.open()?, &options.dir, runtime.handle()).map(drop)
+}
+
+/// It outlives this process.
+#[cfg(unix)]
+fn start(options: &GlobalOptions) -> Result<()> {
+    use std::os::unix::process::CommandExt;
+    use std::process::{Command, Stdio};
+
+    const START: Duration = Duration::from_secs(2);
     let pages = options.dir.join(PAGES_FILE);
-    let is_served = File::open(&pages).is_ok_and(|file| file.try_lock_shared().is_err());
-    if is_served || options.dir.join(ORIGIN_FILE).exists() {
-        return Ok(());
-    }
     let mut inbox = Command::new(std::env::current_exe()?);
     inbox.args(["inbox", "--until-idle", "--dir"]).arg(std::path::absolute(&options.dir)?);
     inbox.envs(options.ledger.iter().map(|url| ("ONCEGATE_LEDGER_URL", url)));

@@ -1,5 +1,5 @@
 //! The approval pages of a gate that no `serve` holds. They keep one address, so that links outlive
-//! a proxy: whichever proxy holds the lock on the address's file serves them, and the others wait.
+//! a proxy: whichever proxy holds the lock serves them, and the others wait.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -12,6 +12,8 @@ use tokio::runtime::Handle;
 
 use crate::options::PAGES_FILE;
 
+/// Not the address's own file, which on Windows nobody could read while it is locked.
+const LOCK_FILE: &str = "pages.lock";
 /// Below the ports that systems give to outgoing connections.
 const PORTS: std::ops::Range<u16> = 20_000..32_000;
 const PAUSE: Duration = Duration::from_millis(50);
@@ -24,9 +26,15 @@ struct Pages {
     lock: File,
 }
 
+pub(super) fn are_served(dir: &Path) -> bool {
+    File::open(dir.join(LOCK_FILE)).is_ok_and(|file| file.try_lock_shared().is_err())
+}
+
 /// Returns the origin at which the pages are.
 pub(crate) fn start(gate: &Gate, dir: &Path, runtime: &Handle) -> Result<String> {
-    let Ok(lock) = File::options().append(true).create(true).open(dir.join(PAGES_FILE)) else {
+    let Ok(lock) =
+        File::options().write(true).create(true).truncate(false).open(dir.join(LOCK_FILE))
+    else {
         // A read-only directory cannot keep an address.
         let server = Server::bind(gate, dir, "127.0.0.1:0", Scope::Pages)?;
         let origin = server.origin().into();
@@ -44,7 +52,7 @@ pub(crate) fn start(gate: &Gate, dir: &Path, runtime: &Handle) -> Result<String>
         }
         std::thread::sleep(PAUSE);
     }
-    anyhow::bail!("another proxy holds {} and serves no pages", dir.join(PAGES_FILE).display())
+    anyhow::bail!("another proxy holds {} and serves no pages", dir.join(LOCK_FILE).display())
 }
 
 impl Pages {

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::links::real_path;
+use crate::files::real_path;
 use crate::output::note;
 
 const CODING_AGENT: &str = include_str!("../../assets/coding-agent/policy.toml");
@@ -56,7 +56,7 @@ pub(crate) fn furnish(dir: &Path, policy: &str) -> Result<()> {
                 .with_context(|| format!("cannot write {}", file.display()))?;
         }
     }
-    if !std::fs::read_to_string(&settings)?.contains("approval") {
+    if cfg!(unix) && !std::fs::read_to_string(&settings)?.contains("approval") {
         std::fs::File::options().append(true).open(settings)?.write_all(NOTICE.as_bytes())?;
     }
     note(&format!(

@@ -1,5 +1,7 @@
 //! One event of any client, as far as the gate needs it.
 
+use std::path::Path;
+
 use anyhow::{Context, Result, bail};
 use oncegate::Digest;
 use serde::Deserialize;
@@ -70,7 +72,7 @@ impl Event {
     pub(super) fn cwd(&self) -> Result<&str> {
         self.cwd
             .as_deref()
-            .filter(|cwd| cwd.starts_with('/'))
+            .filter(|cwd| Path::new(cwd).is_absolute())
             .context("the event has no absolute `cwd`")
     }
 

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
 use oncegate::Digest;
 use oncegate_api::{self as api, wire::Nothing};
@@ -14,7 +14,7 @@ use super::answer::WORK_SECONDS;
 use super::client::Client;
 use super::notes::state_folder;
 use super::settings_file::SettingsFile;
-use crate::links::as_text;
+use crate::files::as_text;
 use crate::options::{GlobalOptions, account};
 use crate::output::{Output, Status, note};
 
@@ -65,6 +65,11 @@ pub(crate) struct Install {
 
 pub(super) fn install(options: &GlobalOptions, install: &Install, out: Output) -> Result<Status> {
     let (place, client) = (&install.place, install.place.client);
+    ensure!(
+        cfg!(unix) || client == Client::Claude,
+        "on Windows, {} would run its tool when the hook fails; use it under WSL",
+        client.name()
+    );
     // A hook without its gate would refuse every call.
     options.connect()?.send::<api::GetStatus>("", Nothing {})?;
     install.permissions.iter().try_for_each(|permission| oncegate::check_permission(permission))?;

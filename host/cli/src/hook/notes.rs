@@ -1,13 +1,13 @@
 //! Which intent a call spent, kept from the event before it to the event after it.
 
-use std::fs::DirBuilder;
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
 use oncegate::{Digest, IntentId};
 
+use crate::files::create_private_dir;
 use crate::options::GlobalOptions;
 
 /// No event follows a call that the client's own prompt has stopped.
@@ -29,7 +29,7 @@ impl Notes {
 
     pub(super) fn write(&self, call: Digest, intent: IntentId) -> io::Result<()> {
         let folder = self.0.as_ref().ok_or(io::ErrorKind::NotFound)?;
-        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        create_private_dir(folder)?;
         std::fs::write(folder.join(call.to_string()), intent.to_string())
     }
 

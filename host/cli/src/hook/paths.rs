@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Result, ensure};
 use oncegate_guest::field::shell;
 
-use crate::links::{as_text, real_path};
+use crate::files::{as_text, real_path};
 
 pub(super) struct Paths {
     /// As the client spells it.
@@ -23,8 +23,13 @@ impl Paths {
 
     /// The absolute name of a file tool's path, unless a client could read it otherwise.
     pub(super) fn name(&mut self, text: &str) -> Result<String> {
+        let given = Path::new(text);
+        // On Windows, `/c/a` and `C:a` each depend on who reads them.
+        let is_anchored =
+            matches!(given.components().next(), Some(Component::RootDir | Component::Prefix(_)));
         let is_escaped = percent_encoding::percent_decode_str(text).ne(text.bytes());
         let is_plain = !text.is_empty()
+            && is_anchored == given.is_absolute()
             && text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}') == text
             && !text.starts_with(['~', '$', '"', '\''])
             && !text.to_ascii_lowercase().starts_with("file:");
@@ -32,7 +37,6 @@ impl Paths {
             is_plain && !is_escaped,
             "clients read a path such as `{text:.200}` in different ways; write it out in full"
         );
-        let given = Path::new(text);
         let whole = Path::new(&self.cwd).join(given.strip_prefix(&self.given_cwd).unwrap_or(given));
         let name = self.follow(&whole)?;
         // Some clients take a leading `@` for the sign of a mention.
@@ -47,6 +51,10 @@ impl Paths {
 
     /// Follows each word of a command line that names a link.
     pub(super) fn follow_words(&mut self, line: &str) -> Result<()> {
+        // There every line asks, and a word such as `a:b` or `//` is no plain path.
+        if cfg!(windows) {
+            return Ok(());
+        }
         // Given a folder, `diff` opens the files in it, and follows their links.
         let opens_entries = shell::commands(line).unwrap_or_default().iter().any(|command| {
             command.words.iter().take_while(|word| *word != "git").any(|word| word == "diff")

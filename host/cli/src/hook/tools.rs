@@ -201,7 +201,7 @@ fn file(tool: &str, members: &mut Members, paths: &mut Paths) -> Result<Own> {
     let given = text(members, "path")?;
     let path = paths.name(given)?;
     // Gemini CLI would look for a file of that name in other folders.
-    let is_certain = tool != "edit" || given.starts_with('/') || Path::new(&path).exists();
+    let is_certain = tool != "edit" || Path::new(given).is_absolute() || Path::new(&path).exists();
     ensure!(is_certain, "there is no {path}; give the absolute path");
     members.remove("path");
     Ok(vec![("path", json!(path))])

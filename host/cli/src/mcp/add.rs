@@ -10,7 +10,7 @@ use toml::{Table, Value};
 use super::entries::{self, Entries};
 use super::presets::Preset;
 use super::set_up::{Choices, NewServer, SetUp};
-use crate::links::as_text;
+use crate::files::as_text;
 use crate::options::{GlobalOptions, name_and_value};
 use crate::output::{Output, Status, note};
 

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use crate::client_file;
-use crate::links::as_text;
+use crate::files::as_text;
 use crate::options::GlobalOptions;
 
 /// VS Code says `servers`.

@@ -14,7 +14,7 @@ use super::entries::{self, Entries};
 use super::presets::Preset;
 use super::set_up::{Choices, NewServer, SetUp};
 use crate::client_file;
-use crate::links::as_text;
+use crate::files::as_text;
 use crate::options::GlobalOptions;
 use crate::output::{Output, Status};
 

@@ -117,7 +117,11 @@ async fn answer(account: &Account, mut stream: TcpStream) -> Result<bool> {
 
 /// The address has been printed, so a missing browser is no failure.
 fn open(page: &str) {
-    let usual = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
+    let usual = match std::env::consts::OS {
+        "macos" => "open",
+        "windows" => "explorer",
+        _ => "xdg-open",
+    };
     if let Some(browser) =
         std::env::var_os("BROWSER").or(std::io::stderr().is_terminal().then(|| usual.into()))
     {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 
 use crate::commands::presets::{closed_folder, quoted};
-use crate::links::real_path;
+use crate::files::real_path;
 
 const LAST_CLOSED: &str = "  \"**/.git/**\",\n";
 

@@ -50,7 +50,10 @@ pub(crate) const PAGES_FILE: &str = "pages.url";
 
 /// Whoever can open the directory is an operator, known to the log by their account's name.
 pub(crate) fn account() -> String {
-    std::env::var("USER").ok().filter(|name| !name.is_empty()).unwrap_or_else(|| "local".into())
+    std::env::var(if cfg!(windows) { "USERNAME" } else { "USER" })
+        .ok()
+        .filter(|name| !name.is_empty())
+        .unwrap_or_else(|| "local".into())
 }
 
 impl GlobalOptions {

@@ -13,6 +13,7 @@ const REPORTED_MAX: usize = 20;
 
 impl Gate {
     /// Says so if the gate knows too few people who could approve this request.
+    #[doc(hidden)]
     pub fn short_quorum_of(&self, request: &Intent) -> Result<Option<ShortQuorum>> {
         Ok(shortage(&request.tool, &request.quorum, &request.user, &self.known_approvers()?))
     }

@@ -46,6 +46,7 @@ impl Gate {
     }
 
     /// Where the archive is and how many records it holds, once there is one.
+    #[doc(hidden)]
     pub fn archive_extent(&self) -> Result<Option<(String, u64)>> {
         Ok(self
             .shared

@@ -14,6 +14,7 @@ use crate::policy::Policy;
 
 impl Gate {
     /// What approving the request `id` with these arguments would come to. It writes nothing.
+    #[doc(hidden)]
     pub fn preview_edit(
         &self,
         id: IntentId,

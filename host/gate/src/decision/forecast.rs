@@ -20,6 +20,7 @@ impl Gate {
     }
 
     /// Fills in the `forecast` and the `earlier` of those that are open.
+    #[doc(hidden)]
     pub fn add_forecasts(&self, intents: &mut [view::Intent]) -> Result<()> {
         // Requests must stay readable while the policy does not load.
         let Ok(policy) = self.active_policy() else { return Ok(()) };
@@ -38,6 +39,7 @@ impl Gate {
     }
 
     /// Why an open intent would not run as things stand, even with all its approvals, if it would not.
+    #[doc(hidden)]
     pub fn obstacle(&self, id: IntentId) -> Result<Option<String>> {
         let intent = self.shared.ledger.read(|txn| txn.intent(id))?;
         let Some(intent) = intent.filter(|intent| intent.state.is_open()) else { return Ok(None) };
@@ -72,6 +74,7 @@ impl Gate {
 
     /// How the policy `version` would have canonical `arguments` shown. There are no labels from a
     /// module of the first contract, or from one that fails.
+    #[doc(hidden)]
     pub fn labels(
         &self,
         version: oncegate_core::Digest,

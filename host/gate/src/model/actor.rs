@@ -64,6 +64,7 @@ impl Actor {
 
     /// Names, in each of its records, how it proved itself.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_credential(self, credential: &str) -> Self {
         Self { credential: Some(credential.into()), ..self }
     }

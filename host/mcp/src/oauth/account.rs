@@ -55,7 +55,7 @@ impl Account {
 
     /// Where a user can connect their own account.
     #[must_use]
-    pub fn with_pages(self, origin: &str) -> Self {
+    pub(crate) fn with_pages(self, origin: &str) -> Self {
         Self { pages: Some(origin.into()), ..self }
     }
 

@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, PipeReader, Read, Write};
-use std::os::fd::AsFd;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -44,8 +44,12 @@ struct State {
 pub(crate) fn start(level: &str) -> Result<Log> {
     let level: tracing::Level = level.parse().context("`server.log_level`")?;
     // A handle of its own, so that a write which hangs holds no lock that others need.
-    let stderr = File::from(io::stderr().as_fd().try_clone_to_owned()?);
-    let (writer, log) = if stderr.metadata()?.is_file() {
+    let stderr = File::from(cfg_select! {
+        unix => { std::os::fd::AsFd::as_fd(&io::stderr()).try_clone_to_owned()? }
+        _ => { std::os::windows::io::AsHandle::as_handle(&io::stderr()).try_clone_to_owned()? }
+    });
+    // On Windows, a console has no metadata.
+    let (writer, log) = if stderr.metadata().is_ok_and(|about| about.is_file()) {
         (BoxMakeWriter::new(io::stderr), Log(None))
     } else {
         let queue = Queue::start(stderr).context("cannot start the log")?;

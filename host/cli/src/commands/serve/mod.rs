@@ -10,7 +10,6 @@ use clap::Args;
 use oncegate::{Actor, Gate, Identity, PolicySource, Role};
 use oncegate_server::{Scope, Server};
 use serde_json::json;
-use tokio::signal::unix::{SignalKind, signal};
 
 use crate::address_space;
 use crate::options::{GlobalOptions, ORIGIN_FILE, account};
@@ -116,8 +115,13 @@ fn first_invitation(gate: &Gate, origin: &str) -> Result<Option<String>> {
 }
 
 pub(crate) fn stop_signal() -> io::Result<impl Future<Output = ()> + use<>> {
-    let (mut interrupt, mut terminate) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let (mut interrupt, mut terminate) = cfg_select! {
+        unix => {{
+            use tokio::signal::unix::{SignalKind, signal};
+            (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?)
+        }}
+        _ => { (tokio::signal::windows::ctrl_c()?, tokio::signal::windows::ctrl_close()?) }
+    };
     Ok(async move {
         tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
     })
