@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.gate import MAIL, PAY, REFUNDS, ROOT, TARGET
-from support.packages import MEASURE, SHARING
+from support.packages import MEASURE, building
 
 SCRIPTS = Path(__file__).with_name("packages")
 
@@ -18,14 +18,16 @@ def test_the_python_package_passes_the_refund_desk(gate, wheel, source):
     python = gate.folder / "venv/bin/python"
     subprocess.run([sys.executable, "-m", "venv", gate.folder / "venv"], check=True)
     package = wheel if source == "wheel" else f"git+file://{ROOT}#subdirectory=host/python"
-    quick = {"CARGO_TARGET_DIR": str(TARGET)}
-    quick["MATURIN_PEP517_ARGS"] = " ".join(["--profile", "dev", *SHARING])
+    quick = {"CARGO_TARGET_DIR": str(TARGET)} | building()
     subprocess.run(
         [python, "-m", "pip", "install", "-q", package], env=gate.env | quick, check=True
     )
 
     desk = [python, SCRIPTS / "refund_desk.py"]
-    gate.run("--dir", "embedded", "init")
+    # The command is the binary itself, and needs neither Rust nor Python.
+    init = [python.with_name("oncegate"), "--dir", "embedded", "init"]
+    subprocess.run(init, cwd=gate.folder, env=gate.env | {"PATH": ""}, check=True)
+    assert init[0].read_bytes()[:4] == b"\x7fELF"
     subprocess.run([*desk, "embedded"], cwd=gate.folder, env=gate.env, check=True)
     subprocess.run([*desk, gate.init().serve().url, gate.app_key()], check=True)
 

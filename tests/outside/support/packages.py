@@ -1,11 +1,11 @@
 """Builds the Python wheel and the npm tarball."""
 
+import os
 import subprocess
 import sys
 
-from support.gate import ROOT
+from support.gate import BINARY, ROOT
 
-SHARING = ["--locked", "--features", "share-build"]
 MEASURE = """
 [tools.measure]
 action = "read"
@@ -15,16 +15,22 @@ fields = { id = "integer", ratio = "number" }
 """
 
 
-def build_wheel(folder, profile="dev"):
-    maturin = ["maturin", "build", "--profile", profile, *SHARING, "--out", folder]
+def building(profile="dev", binary=BINARY):
+    """The variables with which pip builds the package around a binary that is there already."""
+    arguments = f"--locked --profile {profile} --compression-method stored"
+    return {"MATURIN_PEP517_ARGS": arguments, "ONCEGATE_BINARY": str(binary)}
+
+
+def build_wheel(folder, profile="dev", binary=BINARY):
+    pip = [sys.executable, "-m", "pip", "wheel", "--verbose", "--no-deps", "--no-build-isolation"]
     log = subprocess.run(
-        [*maturin, "--compression-method", "stored"],
-        cwd=ROOT / "host/python",
+        [*pip, "--wheel-dir", folder, ROOT / "host/python"],
+        env=os.environ | building(profile, binary),
         capture_output=True,
         text=True,
     )
     assert log.returncode == 0, log.stderr
-    assert "Compiling wasmtime" not in log.stderr, "`share-build` lacks a crate"
+    assert "Compiling wasmtime" not in log.stdout + log.stderr, "`share-build` lacks a crate"
     (wheel,) = folder.glob("*-abi3-*.whl")
     return wheel
 
