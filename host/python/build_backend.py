@@ -13,7 +13,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import maturin
+import maturin  # type: ignore[import-untyped]
 from maturin import build_editable, get_requires_for_build_wheel
 
 __all__ = ["build_editable", "build_sdist", "build_wheel", "get_requires_for_build_wheel"]
@@ -39,7 +39,7 @@ def build_wheel(
     try:
         (DATA / "scripts").mkdir(parents=True, exist_ok=True)
         shutil.copy(command, DATA / "scripts")
-        return maturin.build_wheel(wheel_directory, config_settings, metadata_directory)
+        return str(maturin.build_wheel(wheel_directory, config_settings, metadata_directory))
     finally:
         shutil.rmtree(DATA)
 
