@@ -35,6 +35,7 @@ jobs:
     env:
       TARGET: ${{ matrix.target }}
       COMPATIBILITY: ${{ matrix.container && 'manylinux_2_28' || 'pypi' }}
+      MACOSX_DEPLOYMENT_TARGET: "11.0"
     defaults:
       run:
         shell: bash

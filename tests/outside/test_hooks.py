@@ -236,3 +236,17 @@ def test_doctor_knows_whether_codex_trusts_the_hook(hooked):
     trust = f'trusted_hash = "sha256:{hashlib.sha256(text.encode()).hexdigest()}"'
     file.with_name("config.toml").write_text(f'[hooks.state."{file}:pre_tool_use:0:0"]\n{trust}')
     assert "can read the keys" in hooked.run("doctor").stdout
+
+
+def test_a_grant_for_powershell_covers_only_that_line(hooked):
+    assert "/requests/" in hooked.refusal("PowerShell", {"command": "ls"})
+    hooked.run("approve", hooked.waiting()["intent_id"], "--as", "alice", "--grant")
+    assert [hooked.refusal("PowerShell", {"command": "ls"}) for _ in range(2)] == ["", ""]
+    assert "/requests/" in hooked.refusal("PowerShell", {"command": "Get-Content .env"})
+
+
+def test_a_program_inside_the_project_is_warned_of(hooked):
+    assert "inside the project" not in hooked.run("hook", "install", "claude").stderr
+    hooked.gate.binary = shutil.copy(hooked.gate.binary, hooked.project)
+    assert "able to replace it" in hooked.run("hook", "install", "claude").stderr
+    assert "able to replace it" in hooked.run("doctor").stdout

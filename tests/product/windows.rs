@@ -8,6 +8,13 @@ use crate::support::*;
 
 const ON_DRIVE: &str = r"type = 'path', under = ['c:\Users\Kim'], base = 'C:/Users/Kim'";
 
+#[track_caller]
+fn assert_loads_strictly(policy: &str) {
+    let shell = Shell::new();
+    shell.write("policy.toml", policy);
+    shell.run("policy check policy.toml --strict").expect(0);
+}
+
 #[test]
 fn a_field_with_no_drive_takes_no_drive_and_no_backslash() {
     let foreign = [r"C:\project\a", "C:/project/a", "C:a", r"a\..\..\b", r"\\host\share", ".. /a"];
@@ -24,6 +31,8 @@ fn a_short_name_or_a_stream_gets_past_no_list() {
     let plain = ["notes.txt~", "a.~1~", "chapter-1~2.txt", "a~1.html", "10:30.log"];
     let stopped = [&disguised[..], &streams].concat();
     refuses(&format!("{PROJECT}, none_of = ['.env', 'secrets/', '*.pem']"), &stopped, &plain);
+    let excepted = format!("{PROJECT}, none_of = ['.env*', '!.env*.example']");
+    refuses(&excepted, &[".env:a.example"], &[".env.example"]);
     let open = "['/**', '!**/.env', '!**/secrets/', '!**/*.pem']";
     refuses(&format!("{PROJECT}, one_of = {open}"), &stopped, &plain);
     asks(&format!("{PROJECT}, ask_unless = {open}"), &stopped, &plain);
@@ -58,6 +67,15 @@ fn lists_hold_on_a_drive() {
     let none_of = r"none_of = ['.env', 'C:\Users\Kim\keys', '/Users/Kim/mail/', '**/*.pem']";
     let stopped = [".ENV", r"a\.env", r"KEYS\a", r"mail\a", "a.PEM"];
     refuses(&format!("{ON_DRIVE}, {none_of}"), &stopped, &["keys2/a"]);
+    for folders in [ON_DRIVE, "type = 'path', ask_unless_under = ['C:/Users/Kim']"] {
+        for entry in [r"C:\Users\Kim\keys\", r"c:\users\kim\keys", "/Users/Kim/keys"] {
+            let options = format!("{folders}, none_of = ['{entry}']");
+            refuses(&options, &[r"C:\Users\Kim\keys\a"], &["C:/Users/Kim/a"]);
+            assert_loads_strictly(&tool(&format!("x = {{ {options} }}"), ""));
+        }
+    }
+    let mixed = "type = 'path', under = ['C:/Users', '/Users'], none_of = ['C:/Users/keys/']";
+    refuses(mixed, &["/Users/keys/a", "C:/Users/keys/a"], &["/Users/a", "C:/Users/a"]);
     let ask_unless = "ask_unless = ['docs/**', 'C:/Users/Kim/a.txt', '!**/*.exe']";
     asks(&format!("{ON_DRIVE}, {ask_unless}"), &["b.txt", r"docs\a.EXE"], &[r"docs\a", "a.txt"]);
 }
@@ -65,10 +83,9 @@ fn lists_hold_on_a_drive() {
 #[test]
 fn the_preset_works_on_a_drive_where_each_command_asks() {
     let preset = include_str!("../../policies/coding-agent/policy.toml");
-    let shell = Shell::new();
-    shell.write("policy.toml", preset.replace("/project", "C:/p").replace("/gate/", "C:/g/"));
-    shell.run("policy check policy.toml --strict").expect(0);
-    let desk = Desk::new(&std::fs::read_to_string(shell.path("policy.toml")).unwrap());
+    let preset = preset.replace("/project", "C:/p").replace("/gate/", "C:/g/");
+    assert_loads_strictly(&preset);
+    let desk = Desk::new(&preset);
     let code = |tool, arguments: serde_json::Value| {
         desk.gate.check(&call(tool, &arguments.to_string())).code
     };
@@ -85,5 +102,39 @@ fn the_preset_works_on_a_drive_where_each_command_asks() {
     let run = |command| code("shell", json!({"command": command, "cwd": "C:/p"}));
     // To PowerShell, a curly quote ends the text.
     assert_eq!(run("echo '’; calc; ‘'"), Code::HumanApprovalRequired);
-    assert_eq!(run("cat .env"), Code::ValueNotAllowed);
+    assert_eq!(
+        [run("cat .env"), run("oncegate.exe pending")],
+        [const { Code::ValueNotAllowed }; 2]
+    );
+    let search = |glob| code("search", json!({"paths": ["C:/p"], "glob": glob}));
+    for glob in [r"C:\g\**", "{C:/g,a}/**", r"\g\**", r"{a,\g}/**"] {
+        assert_eq!(search(glob), Code::HumanApprovalRequired, "{glob}");
+    }
+    assert_eq!(search(r"src\**\*.rs"), Code::ApprovedByPolicy);
+}
+
+#[test]
+fn a_line_asks_if_its_paths_are_on_a_drive_and_its_start_is_not_known() {
+    let options =
+        "type = 'shell', ask_unless = ['echo ANY...'], paths = { type = 'path', under = ['C:/p'] }";
+    asks(options, &["echo 'a & calc'"], &[]);
+}
+
+#[test]
+fn a_caller_can_state_a_folder_on_a_drive_and_the_git_preset_stages_there() {
+    let desk = Desk::new(&tool("x = { type = 'path', under = { attribute = 'home' } }", ""));
+    let code = |home: &str, path| {
+        let mut call = call("t", &json!({"x": path}).to_string());
+        call.caller.attributes.insert("home".into(), home.into());
+        desk.gate.check(&call).code
+    };
+    assert_eq!(code(r"C:\Kim", r"C:\Kim\a"), Code::ApprovedByPolicy);
+    assert_eq!(
+        [code(r"C:\Kim", r"C:\Lee\a"), code("/", "C:/a")],
+        [const { Code::ValueNotAllowed }; 2]
+    );
+
+    let git = include_str!("../../policies/git/policy.toml").replace("/project", "C:/p");
+    let add = call("git_add", r#"{"repo_path": "C:/p", "files": ["a.rs"]}"#);
+    assert_eq!(Desk::new(&git).gate.check(&add).code, Code::HumanApprovalRequired);
 }

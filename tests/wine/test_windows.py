@@ -86,6 +86,7 @@ def test_a_hook_holds_each_spelling_of_a_path_to_the_rules(hooked):
 
     closed = [".env", ".ENV", ".env.", ".env::$DATA", "ENV~1", "NUL", r"..\GATE\keys\secret.key"]
     closed += [rf"\\?\{hooked.name}\.env", hooked.name[2:] + r"\.env", "C:.env", r"\\.\C:\a"]
+    closed += [rf"{hooked.name}\C:\..{hooked.name[2:]}\notes.txt"]
     for path in closed:
         refusal = hooked.refusal("Read", file_path=path)
         assert refusal and "/requests/" not in refusal, path
@@ -124,9 +125,9 @@ def test_the_proxy_stands_before_the_filesystem_server(project):
         answer = client.call("read_text_file", path=path)
         assert answer["isError"] and ("NOT_ALLOWED" in str(answer) or "INVALID" in str(answer))
 
-    write = {"name": "write_file", "arguments": {"path": "notes.txt", "content": "new"}}
+    write = {"name": "write_file", "arguments": {"path": "NOTES.txt", "content": "/v1/a:b"}}
     assert "/requests/" in str(client.request("tools/call", **write))
     project.run("approve", project.waiting()["intent_id"], "--as", "kim")
     assert not client.request("tools/call", **write).get("isError")
-    assert (project.folder / "notes.txt").read_text() == "new"
+    assert (project.folder / "notes.txt").read_text() == "/v1/a:b"
     client.close()

@@ -295,9 +295,14 @@ impl Field {
         under.into_iter().chain(&self.ask_unless_under).flatten().chain(base)
     }
 
-    /// Whether `text` starts with a drive, in a field that has a folder on one.
+    /// Whether it has a folder on a drive, or its caller may state one.
+    fn takes_drives(&self) -> bool {
+        self.folders().any(|folder| windows::has_drive(folder))
+            || self.stated.iter().any(|(limit, _)| *limit == Limit::Under)
+    }
+
     fn takes_drive_of(&self, text: &str) -> bool {
-        windows::has_drive(text) && self.folders().any(|folder| windows::has_drive(folder))
+        windows::has_drive(text) && self.takes_drives()
     }
 
     /// The code that `text` spells, if this currency field takes it.

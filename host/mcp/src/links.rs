@@ -21,9 +21,7 @@ pub fn real_path(path: &Path) -> Result<PathBuf> {
 fn resolve(path: &Path) -> Result<(PathBuf, bool)> {
     let refusal = |cause| Err(Error::Invalid(format!("{} {cause}", path.display())));
     let mut is_respelt = false;
-    let steps = |path: &Path| {
-        Vec::from_iter(path.components().rev().map(|step| OsString::from(step.as_os_str())))
-    };
+    let steps = |path: &Path| Vec::from_iter(path.components().rev().map(opened_name));
     let (mut done, mut left, mut links) = (PathBuf::from("/"), steps(path), 0);
     while let Some(step) = left.pop() {
         if is_off_the_drives(Path::new(&step)) {
@@ -52,7 +50,7 @@ fn resolve(path: &Path) -> Result<(PathBuf, bool)> {
                 && let Ok(long) = dunce::canonicalize(&done)
             {
                 // Windows also opens a file by its short name, and in any letter case.
-                is_respelt |= long != done;
+                is_respelt |= !long.as_os_str().eq_ignore_ascii_case(&done);
                 done = long;
             }
         }
@@ -61,6 +59,16 @@ fn resolve(path: &Path) -> Result<(PathBuf, bool)> {
         return refusal("does not start at the root of a drive");
     }
     Ok((done, is_respelt || links > 0))
+}
+
+/// On Windows, `a:b` is a stream of `a`, and must not be taken for a drive.
+fn opened_name(step: Component<'_>) -> OsString {
+    match step {
+        Component::Normal(name) if cfg!(windows) => {
+            name.to_string_lossy().split(':').next().unwrap_or_default().into()
+        }
+        step => step.as_os_str().into(),
+    }
 }
 
 /// Only to look at a share would send this account's credentials to its host.

@@ -47,6 +47,11 @@ impl<'c> Candidate<'c> {
         }
     }
 
+    pub(super) fn may_be_stream(&self) -> bool {
+        let name = self.text().rsplit('/').next().unwrap_or_default();
+        matches!(self.kind, Kind::Path { .. }) && name.contains(':')
+    }
+
     /// With sorted keys, since the tables of a policy have no order.
     pub(super) fn json(&self) -> &str {
         self.json.get_or_init(|| match self.value {

@@ -5,7 +5,7 @@ use glob::Pattern;
 use super::candidate::gmail_account;
 use super::globs::{self, has_wildcard};
 use super::{Candidate, List, Matcher, Test, find, urls};
-use crate::field::{Field, Kind, fold, host_pattern, paths};
+use crate::field::{Field, Kind, fold, host_pattern, paths, windows};
 use crate::{Decimal, Value};
 
 type Tests = Result<Vec<Test>, String>;
@@ -33,7 +33,7 @@ pub(super) fn read(
 pub(super) fn literal(field: &Field, stops: bool, entry: Value<'_>) -> Result<Matcher, String> {
     let mut tests = vec![whole_value(field, entry.clone(), stops)?];
     if stops && takes_globs(&field.kind) {
-        let is_folder = entry.as_str().is_some_and(|text| text.ends_with('/'));
+        let is_folder = entry.as_str().is_some_and(|text| text.ends_with(['/', '\\']));
         let text = canonical(field, entry)?.to_plain_text().into_owned();
         let mut globs = vec![Pattern::escape(&text)];
         match field.kind {
@@ -164,8 +164,8 @@ impl Reader<'_> {
         if let Some(folder) = glob.strip_suffix("/**") {
             // The folder itself could otherwise be listed or moved.
             globs.push(folder.into());
-        } else if self.is_glob && text.ends_with('/') && !is_root
-            || self.stops && !in_any_folder && is_closed_folder(&glob, under)
+        } else if self.is_glob && text.ends_with(['/', '\\']) && !is_root
+            || self.stops && !in_any_folder && is_closed_folder(&glob, self.field)
         {
             globs.push(contents(&glob));
         } else if self.stops && in_any_folder {
@@ -177,6 +177,12 @@ impl Reader<'_> {
                     format!("{}/{}", Pattern::escape(folder.trim_end_matches('/')), contents(&glob))
                 })),
             }
+        }
+        // Windows opens a path with no drive on the current one.
+        if self.stops && has_drive && !self.field.folders().all(|folder| windows::has_drive(folder))
+        {
+            let driveless = globs.iter().filter_map(|glob| windows::without_drive(glob));
+            globs.extend(Vec::from_iter(driveless.map(String::from)));
         }
         self.globs(&globs)
     }
@@ -192,18 +198,24 @@ impl Reader<'_> {
 
 /// Whether an absolute entry is meant to cover what is in it. `/home` or `/project/*` may be listed
 /// only to keep a tool from removing or writing that very place.
-fn is_closed_folder(glob: &str, under: Option<&[String]>) -> bool {
+fn is_closed_folder(glob: &str, field: &Field) -> bool {
+    let under = match &field.kind {
+        Kind::Path { under, .. } => under.as_ref(),
+        _ => None,
+    };
+    // An entry matches in any letter case and, if it names no drive, on each.
+    let open = (under.into_iter().chain(&field.ask_unless_under).flatten())
+        .flat_map(|folder| [Some(folder.as_str()), windows::without_drive(folder)]);
+    let (open, glob) = (Vec::from_iter(open.flatten().map(fold::caseless)), fold::caseless(glob));
     let is_inside = |folder: &String| {
         let inside =
             glob.strip_prefix(folder.trim_end_matches('/')).and_then(|rest| rest.strip_prefix('/'));
         folder != "/" && inside.is_some_and(|rest| !rest.is_empty() && !rest.starts_with('*'))
     };
     let holds_an_open_folder =
-        under.into_iter().flatten().any(|folder| paths::is_under(folder, glob));
+        under.into_iter().flatten().any(|folder| paths::is_under(&fold::caseless(folder), &glob));
     !holds_an_open_folder
-        && (under.into_iter().flatten().any(is_inside)
-            || glob.contains("/.")
-            || glob.contains("/**/"))
+        && (open.iter().any(is_inside) || glob.contains("/.") || glob.contains("/**/"))
 }
 
 fn contents(folder: &str) -> String {

@@ -95,7 +95,9 @@ impl Matcher {
     }
 
     fn matches(&self, candidate: &Candidate<'_>) -> bool {
-        self.tests.iter().any(|test| candidate.passes(test, self.stops))
+        // `.env:a.example` is no example, but a stream of `.env`.
+        let is_void = self.is_exception && !self.stops && candidate.may_be_stream();
+        !is_void && self.tests.iter().any(|test| candidate.passes(test, self.stops))
     }
 }
 

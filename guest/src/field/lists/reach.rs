@@ -2,7 +2,7 @@
 
 use super::{Matcher, Test, globs};
 use crate::field::matching::host_matches;
-use crate::field::{Currency, Field, Kind, bounds, fold};
+use crate::field::{Currency, Field, Kind, bounds, fold, windows};
 use crate::module::DEPTH_MAX;
 use crate::{Decimal, Diagnostic, Value};
 
@@ -33,7 +33,10 @@ fn why_unreachable(field: &Field, test: &Test) -> Option<String> {
             }
         }
         (Test::Glob(glob), Kind::Path { under: Some(folders), .. }) => {
-            let reaches = folders.iter().any(|folder| reaches_into(glob, folder));
+            let reaches = folders.iter().any(|folder| {
+                reaches_into(glob, folder)
+                    || windows::without_drive(folder).is_some_and(|rest| reaches_into(glob, rest))
+            });
             (!reaches).then(|| "it is outside the folders of `under`".into())
         }
         (Test::Glob(glob), Kind::Email { domains: Some(domains) }) => {

@@ -76,7 +76,11 @@ impl Shell {
         };
         let folders = folders::folders(&commands, cwd.or(base));
         // PowerShell and cmd have other quotes and separators than this grammar knows.
-        let mut worst = if cwd.or(base).is_some_and(windows::has_drive) {
+        let is_for_windows = match cwd.or(base) {
+            Some(start) => windows::has_drive(start),
+            None => self.paths.as_ref().is_some_and(|paths| paths.takes_drives()),
+        };
+        let mut worst = if is_for_windows {
             Some(Doubt::Asks("is for a shell on Windows, whose lines the gate does not read"))
         } else {
             folders.is_none().then_some(Doubt::Asks("moves to a folder that is not known"))

@@ -12,6 +12,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::client::Client;
+use super::install::doubt_about_program;
 use super::settings_file::{SettingsFile, command_of};
 use crate::options::GlobalOptions;
 use crate::output::{Output, Status};
@@ -42,7 +43,7 @@ pub(crate) fn run(options: &GlobalOptions, out: Output) -> Result<Status> {
         let mut files = vec![client.project_settings(&project), client.user_settings()?];
         files.dedup();
         match check_client(client, &files, &project, options) {
-            Ok(Some((file, gate))) => {
+            Ok(Some((file, (program, gate)))) => {
                 report.add(
                     Level::Ok,
                     format!("{} has the hook, in {}", client.name(), file.display()),
@@ -51,6 +52,9 @@ pub(crate) fn run(options: &GlobalOptions, out: Output) -> Result<Status> {
                     PathBuf::from_iter(file.iter().skip(file.iter().count().saturating_sub(2)));
                 if file.canonicalize().is_ok_and(|real| !real.ends_with(own_name)) {
                     report.add(Level::Warning, format!("{} is behind a link; unless the policy asks before a write to where that leads, the agent can take the hook away", file.display()));
+                }
+                if let Some(warning) = doubt_about_program(&program, &project) {
+                    report.add(Level::Warning, warning);
                 }
                 gates.push(gate);
             }
@@ -88,13 +92,13 @@ impl Report {
     }
 }
 
-/// The file that has the hook, and the gate that this names.
+/// The file that has the hook, with the program and the gate that this names.
 fn check_client(
     client: Client,
     files: &[PathBuf],
     project: &Path,
     options: &GlobalOptions,
-) -> Result<Option<(PathBuf, GlobalOptions)>> {
+) -> Result<Option<(PathBuf, (PathBuf, GlobalOptions))>> {
     let local = (client == Client::Claude).then(|| project.join(".claude/settings.local.json"));
     let files = files
         .iter()
@@ -139,7 +143,7 @@ fn check_client(
         }
         _ => {}
     }
-    Ok(Some((file.path.clone(), named_gate(command_of(handler), options)?)))
+    Ok(Some((file.path.clone(), program_and_gate(command_of(handler), options)?)))
 }
 
 /// Codex keeps a hash of each handler that its user has reviewed.
@@ -162,7 +166,7 @@ fn check_codex_trust(key: &str, handler: &Value) -> Result<()> {
     Ok(())
 }
 
-fn named_gate(command: &str, options: &GlobalOptions) -> Result<GlobalOptions> {
+fn program_and_gate(command: &str, options: &GlobalOptions) -> Result<(PathBuf, GlobalOptions)> {
     let again = "run `oncegate hook install` again";
     let line = command.rsplit_once(" || ").and_then(|(line, _)| commands(line));
     let words = line
@@ -179,7 +183,8 @@ fn named_gate(command: &str, options: &GlobalOptions) -> Result<GlobalOptions> {
         .map(|file| oncegate::read_text(Path::new(file), 64 << 10, "a key"))
         .transpose()?;
     let dir = value("--dir=").map_or_else(|| options.dir.clone(), Into::into);
-    Ok(GlobalOptions { dir, server: value("--server=").map(Into::into), key, ..options.clone() })
+    let server = value("--server=").map(Into::into);
+    Ok((program.into(), GlobalOptions { dir, server, key, ..options.clone() }))
 }
 
 fn check_gate(options: &GlobalOptions, project: &Path, report: &mut Report) -> Result<()> {

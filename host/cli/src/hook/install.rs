@@ -1,7 +1,7 @@
 //! `hook install` and `hook uninstall`.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
@@ -89,6 +89,9 @@ pub(super) fn install(options: &GlobalOptions, install: &Install, out: Output) -
         file.set_if_absent("version", &json!(1))?;
     }
     let status = place.save(&file, file.hooks != before, out)?;
+    if let Some(warning) = doubt_about_program(&std::env::current_exe()?, &place.project) {
+        note(&format!("warning: {warning}"));
+    }
     note(match client {
         Client::Claude => {
             "start a new session of Claude Code, and check it all with `oncegate doctor`"
@@ -99,6 +102,11 @@ pub(super) fn install(options: &GlobalOptions, install: &Install, out: Output) -
         _ => "trust this folder when the client asks, and check it all with `oncegate doctor`",
     });
     Ok(status)
+}
+
+pub(super) fn doubt_about_program(program: &Path, project: &Path) -> Option<String> {
+    let is_inside = program.canonicalize().ok()?.starts_with(project.canonicalize().ok()?);
+    is_inside.then(|| format!("{} is inside the project, where the agent may be able to replace it; install the hook from a copy elsewhere", program.display()))
 }
 
 pub(super) fn uninstall(place: &Place, out: Output) -> Result<Status> {

@@ -24,12 +24,14 @@ impl Paths {
     /// The absolute name of a file tool's path, unless a client could read it otherwise.
     pub(super) fn name(&mut self, text: &str) -> Result<String> {
         let given = Path::new(text);
-        // On Windows, `/c/a` and `C:a` each depend on who reads them.
+        // On Windows, `/c/a`, `C:a` and `a/C:/..` each depend on who reads them.
         let is_anchored =
             matches!(given.components().next(), Some(Component::RootDir | Component::Prefix(_)));
+        let has_inner_colon = cfg!(windows) && text.rfind(':').is_some_and(|at| at != 1);
         let is_escaped = percent_encoding::percent_decode_str(text).ne(text.bytes());
         let is_plain = !text.is_empty()
             && is_anchored == given.is_absolute()
+            && !has_inner_colon
             && text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}') == text
             && !text.starts_with(['~', '$', '"', '\''])
             && !text.to_ascii_lowercase().starts_with("file:");

@@ -12,9 +12,10 @@ use super::paths::Paths;
 const OTHER: &str = "other_tool";
 const MASK: &str = "[secret]";
 /// The policy's tool, the clients' names for it, and each field that they name otherwise.
-const TOOLS: [(&str, &str, &str); 10] = [
+const TOOLS: [(&str, &str, &str); 11] = [
     ("shell", "Bash bash", ""),
     ("shell", "run_shell_command", "dir_path=starts_in"),
+    ("powershell", "PowerShell powershell", ""),
     ("read", "Read read_file view view_image", "file_path=path absolute_path=path"),
     ("write", "Write write_file create", "file_path=path file_text=content"),
     (
@@ -74,6 +75,7 @@ impl ToolCall {
         let mut paths = Paths::from(cwd)?;
         let mut own = match tool {
             "shell" => shell(&mut members, &mut paths)?,
+            "powershell" => vec![("cwd", json!(paths.cwd))],
             "read" | "write" | "edit" => file(tool, &mut members, &mut paths)?,
             "search" => search(&mut members, &mut paths)?,
             "patch" => patch(&members, &mut paths)?,
