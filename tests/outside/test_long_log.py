@@ -127,10 +127,15 @@ def test_a_backup_of_a_served_gate_takes_its_place(gate):
 
 
 def test_records_and_keys_say_who_used_which_credential(gate):
-    key, server = gate.init().json("key", "add", "shop", "--role", "executor"), gate.serve()
+    key, server = (
+        gate.init().json("key", "add", "shop", "--role=executor", "--ttl=1d"),
+        gate.serve(),
+    )
     request = server.post("/v1/authorize", key["key"], refund(18, **ALICE))["intent_id"]
     assert gate.audit()[-1]["credential"] == f"key {key['id']}"
-    eventually(lambda: any("last_used_at" in own for own in gate.json("key", "list")))
+    # Even if it stops at once.
+    server.stop()
+    assert any("last_used_at" in own for own in gate.json("key", "list"))
     gate.env["USER"] = "mallory"
     gate.run("approve", request, "--as", "bob")
     assert "by bob for alice sent by mallory" in gate.run("audit", "receipt", request).stdout

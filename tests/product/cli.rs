@@ -62,7 +62,9 @@ fn rejecting_revoking_and_freezing_succeed_and_unknown_ids_are_errors() {
     );
     assert_eq!(shell.run("freeze --json").expect(0).json()["frozen"], true);
     assert_eq!(propose("3").expect(1).text("code"), "READ_ONLY");
-    shell.run("thaw").expect(0);
+    shell.run("freeze --agent rogue").expect(0);
+    shell.run("thaw").expect(0).says("other freezes still hold");
+    assert!(!shell.run("thaw --agent rogue").expect(0).stderr.contains("warning"));
     propose("3").expect(3);
     assert_contains(
         &shell.run(&format!("collect {} --json", "0".repeat(36))).expect(2).text("error"),

@@ -39,3 +39,16 @@ fn an_upgrade_that_would_allow_more_waits_for_a_yes() {
     shell.run("policy upgrade --yes").expect(0);
     authorize(&shell, "https://app.test/docs/b").expect(0);
 }
+
+#[test]
+fn a_push_that_leaves_out_a_module_of_ones_own_warns() {
+    let shell = on_the_first_module(REFUNDS);
+    let warns =
+        || shell.run("policy push old.toml --activate").expect(0).stderr.contains("--module");
+    assert!(!warns() && !warns());
+    // An empty custom section makes it another module.
+    let built_in = std::fs::read(repository().join("policies/rules/rules.wasm")).unwrap();
+    shell.write("own.wasm", [&built_in[..], &[0, 2, 1, b'x']].concat());
+    shell.run("policy push old.toml --module own.wasm --activate").expect(0);
+    assert!(warns());
+}

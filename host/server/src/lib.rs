@@ -148,6 +148,9 @@ impl Server {
         tasks.extend(watch.map(|watch| watch.run(app.clone())));
         listen::run(tokio::net::TcpListener::from_std(listener)?, &app, router, stop).await;
         app.upstreams.close();
+        let used = app.identities.uses.take_new();
+        // Only `key list` shows these, so a ledger that is away is no failure.
+        _ = app.with_gate(move |gate| gate.note_keys_used(&used)).await;
         if app.scope == Scope::Everything {
             mcp::stop_upstreams().await;
         }

@@ -34,8 +34,8 @@ pub(crate) enum KeyCommand {
         /// A group that an approver is in, or that an approval app may state; * is any
         #[arg(long = "group", value_name = "GROUP")]
         groups: Vec<String>,
-        /// How long it works; by default until it is revoked
-        #[arg(long, value_name = "SECONDS")]
+        /// How long it works, such as 30d, or in seconds; by default until it is revoked
+        #[arg(long, value_name = "TIME", value_parser = crate::options::lifetime)]
         ttl: Option<NonZeroU32>,
     },
     /// List the API keys

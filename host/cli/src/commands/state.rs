@@ -129,7 +129,15 @@ pub(crate) fn run(gate: &Connection, command: &StateCommand, out: Output) -> Res
             warn_of_unknown_name(gate, scope);
             ("frozen", status)
         }
-        StateCommand::Thaw(scope) => ("thawed", gate.send::<api::Thaw>("", scope.to_switch())?),
+        StateCommand::Thaw(scope) => {
+            let status = gate.send::<api::Thaw>("", scope.to_switch())?;
+            if !status.freezes.is_empty() {
+                note(
+                    "warning: other freezes still hold; lift each with its own --agent, --user or --tool",
+                );
+            }
+            ("thawed", status)
+        }
         StateCommand::Status => {
             let status = gate.send::<api::GetStatus>("", Nothing {})?;
             if let Err(cause) = gate.send::<api::GetPolicy>("active", Nothing {}) {

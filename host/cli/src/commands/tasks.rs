@@ -66,8 +66,8 @@ pub(crate) struct Begin {
     /// A heading for approvers
     #[arg(long)]
     title: Option<String>,
-    /// How long it lives past its last use; by default 8 hours
-    #[arg(long, value_name = "SECONDS")]
+    /// How long it lives past its last use, such as 2h, or in seconds; by default 8 hours
+    #[arg(long, value_name = "TIME", value_parser = crate::options::lifetime)]
     ttl: Option<NonZeroU32>,
 }
 

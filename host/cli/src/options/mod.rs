@@ -2,6 +2,7 @@
 
 mod global;
 
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use anyhow::{Context as _, Result};
@@ -114,4 +115,9 @@ pub(crate) fn seconds(text: &str) -> Result<u32, &'static str> {
     duration
         .and_then(|duration| duration.as_secs().try_into().ok())
         .ok_or("expected a length of time, such as 90s, 10m or 2h")
+}
+
+/// A bare number is in seconds.
+pub(crate) fn lifetime(text: &str) -> Result<NonZeroU32, &'static str> {
+    NonZeroU32::new(text.parse().or_else(|_| seconds(text))?).ok_or("it must be above zero")
 }

@@ -170,7 +170,9 @@ fn remedy(RuleAsks { why, about, rejected, repeats, .. }: &RuleAsks) -> String {
             "lower its `risk`, and ask only past `ask_above` or with `ask_unless_vouched`".into()
         }
         Some(Why::Wide) => "give its wide fields narrower types".into(),
-        Some(Why::Value) => format!("raise `ask_above`, or add to `ask_unless`, of `{about}`"),
+        Some(Why::Value) => format!(
+            "add the usual values of `{about}` to its `ask_unless` or, if it is a number, raise its `ask_above`"
+        ),
         Some(Why::Unvouched) => format!(
             "let the tool that looks up `{about}` vouch for it, or add the usual values to its `ask_unless`"
         ),
@@ -181,7 +183,9 @@ fn remedy(RuleAsks { why, about, rejected, repeats, .. }: &RuleAsks) -> String {
         _ => "see what `oncegate check --explain` says of such a call".to_owned(),
     };
     if *repeats > 0 && matches!(why, Some(Why::Risk | Why::Wide | Why::Value | Why::Unvouched)) {
-        remedy.push_str(&format!("; or offer a `grant`, which could have covered up to {repeats}"));
+        remedy.push_str(&format!(
+            "; or approve with a `grant`, which could have covered up to {repeats}"
+        ));
     }
     if *rejected > 0 {
         remedy.push_str(&format!("; but people said no to {rejected}"));

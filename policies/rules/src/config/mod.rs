@@ -115,7 +115,7 @@ fn extension<E: Extension>(custom: Option<&Item<'_>>) -> Read<E> {
     E::deserialize(table.into_deserializer()).map_err(|error| {
         Diagnostic::new(format!("in `[custom]`: {}", error.message()))
             .at(error.span().unwrap_or_default())
-            .help("`[custom]` holds the settings of a module of your own")
+            .help("`[custom]` holds the settings of a module of your own, which `--module` names")
     })
 }
 
