@@ -46,6 +46,8 @@ fn the_gate_opens_with_its_tokens_budgets_requests_keys_and_log() {
         assert_eq!(gate.authenticate(noted("api_key")).unwrap().unwrap().name, "bot");
         assert_eq!(gate.people().unwrap()[0].identity.groups, ["finance"]);
         shell.run("--dir gate audit replay --checkpoint checkpoint.txt").expect(0).says("1 erased");
+        // Its module is known as a built-in one, and not taken for a user's own.
+        shell.run("--dir gate policy upgrade --dry-run").expect(0);
     }
 }
 

@@ -13,8 +13,10 @@ use crate::settings::Limits;
 static RULES_MODULE: &[u8] = include_bytes!("../../assets/rules.wasm");
 
 /// The SHA-256 of the built-in module of each release. A stored policy keeps its module.
-const RELEASED_MODULES: [&str; 1] =
-    ["dffe0e9f23a984407ed9d02044c6b93fde07291e4657c9f46c5b83c7aa924630"];
+const RELEASED_MODULES: [&str; 2] = [
+    "dffe0e9f23a984407ed9d02044c6b93fde07291e4657c9f46c5b83c7aa924630",
+    "c4fed3978e32a92da25f006b258beb552d5f60b32336bdd09d4c7eb32351a99d",
+];
 
 /// Whether `module` is the built-in module of an earlier release.
 pub(crate) fn is_outdated_built_in(module: Digest) -> bool {
