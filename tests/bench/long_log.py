@@ -16,6 +16,7 @@ from support.gate import ALICE, eventually, refund
 from support.storage import KEYS, bucket
 
 RARE = ALICE | {"user": "zebedee"}
+CHAPTER = 4096
 
 
 def fill(folder, count):
@@ -42,9 +43,16 @@ def search_ms(server, key, name, value):
     return (time.monotonic() - began) * 1000
 
 
+def end_chapter(server, key):
+    """A search reads all of an unfinished chapter, whose chance length would set the ratio."""
+    for _ in range(-server.get("/v1/status", key)["audit_records"] % CHAPTER):
+        assert server.post("/v1/authorize", key, refund(1, **ALICE))["code"] == "OK"
+
+
 def searches(short, long):
     servers = [(filled.gate.serve(), filled.operator, rare) for filled, rare in (short, long)]
     for server, key, rare in servers:
+        end_chapter(server, key)
         # Until the index has caught up, a search stops short of the oldest records.
         path = f"/v1/audit?intent={rare['intent']}&before={2**62}"
         eventually(lambda server=server, key=key, path=path: server.get(path, key)["items"], 600)
