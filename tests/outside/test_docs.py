@@ -60,7 +60,7 @@ def test_every_setting_code_and_command_is_documented(gate):
 
 
 def test_each_test_that_holds_a_promise_exists():
-    files = [*ROOT.glob("tests/product/**/*.rs"), *ROOT.glob("tests/outside/*.py")]
+    files = [*ROOT.glob("tests/product/**/*.rs"), *ROOT.glob("tests/outside/**/*.py")]
     files.append(ROOT / "host/ledger/src/rules/bounds.rs")
     tests = set(re.findall(r"(?:fn|def) (\w+)\(", "".join(file.read_text() for file in files)))
     named = set(re.findall(r"`(\w{30,})`", read("docs/architecture.md")))

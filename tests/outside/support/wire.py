@@ -9,7 +9,7 @@ import threading
 
 from support.gate import ROOT
 
-RECORDER = [sys.executable, str(ROOT / "tests/outside/upstreams/recorder.py")]
+RECORDER = [sys.executable, str(ROOT / "tests/outside/proxy/upstreams/recorder.py")]
 
 
 class Wire:

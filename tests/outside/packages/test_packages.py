@@ -10,7 +10,7 @@ import pytest
 from support.gate import MAIL, PAY, REFUNDS, ROOT, TARGET
 from support.packages import MEASURE, building
 
-SCRIPTS = Path(__file__).with_name("packages")
+SCRIPTS = Path(__file__).parent
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
