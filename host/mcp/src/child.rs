@@ -8,6 +8,7 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use oncegate::settings;
 
+use parking_lot::Mutex;
 use tokio::io::AsyncWriteExt;
 
 use tokio::sync::mpsc;
@@ -30,7 +31,8 @@ const BASIC_VARIABLES: &str = if cfg!(windows) {
 };
 
 static UPSTREAM_STDERR: OnceLock<PipeWriter> = OnceLock::new();
-static CHILDREN: LazyLock<(TaskTracker, CancellationToken)> = LazyLock::new(Default::default);
+static CHILDREN: LazyLock<TaskTracker> = LazyLock::new(TaskTracker::new);
+static STOP: LazyLock<Mutex<CancellationToken>> = LazyLock::new(Mutex::default);
 
 /// Upstreams that start from now on write their standard error here, instead of sharing this
 /// process's, where they would hang if nobody read it.
@@ -38,12 +40,12 @@ pub fn send_upstream_stderr_to(pipe: PipeWriter) {
     _ = UPSTREAM_STDERR.set(pipe);
 }
 
-/// For a process that is about to end: ends each upstream, after time to finish.
+/// Ends each upstream, after time to finish. Once that is done, others can start.
 pub async fn stop_upstreams() {
-    let (children, stop) = &*CHILDREN;
-    stop.cancel();
-    children.close();
-    children.wait().await;
+    STOP.lock().cancel();
+    CHILDREN.close();
+    CHILDREN.wait().await;
+    *STOP.lock() = CancellationToken::new();
 }
 
 /// Returns where to send its lines. Dropping that ends it.
@@ -72,7 +74,7 @@ pub(crate) fn start(
     let group =
         Group::start(command).map_err(|error| format!("`{program}` does not start: {error}"))?;
     let (lines, to_write) = mpsc::unbounded_channel();
-    CHILDREN.0.spawn(attend(group, to_write, inbox));
+    CHILDREN.spawn(attend(group, to_write, inbox));
     Ok(lines)
 }
 
@@ -104,7 +106,8 @@ async fn attend(
             }
         }
     });
-    tokio::select! { () = write => {}, _ = &mut read => {}, () = CHILDREN.1.cancelled() => {} }
+    let stop = STOP.lock().clone();
+    tokio::select! { () = write => {}, _ = &mut read => {}, () = stop.cancelled() => {} }
     match timeout(EXIT, group.child.wait()).await {
         Ok(Ok(status)) => {
             inbox.close(&format!("has ended ({status})"));

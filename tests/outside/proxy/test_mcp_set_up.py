@@ -98,7 +98,7 @@ def test_a_draft_of_what_is_missing_completes_the_policy(gate):
 def test_an_import_keeps_the_rest_of_the_file_and_can_be_undone(gate, start):
     recorder = {"command": RECORDER[0], "args": RECORDER[1:], "env": {"UPSTREAM_KEY": "k"}}
     servers = {"my tools": recorder, "old": {"type": "sse", "url": "http://127.0.0.1:1/sse"}}
-    servers["later"] = {"command": "run", "args": ["${workspaceFolder}"]}
+    servers["later"] = {"command": "run", "args": ["${input:folder}"]}
     original = json.dumps({"size": 1.50, "mcpServers": servers}, indent="\t").replace("1.5", "1.50")
     file = gate.write("client.json", original)
 
@@ -116,7 +116,8 @@ def test_an_import_keeps_the_rest_of_the_file_and_can_be_undone(gate, start):
     other = gate.write("other.json", original.replace('"k"', '"production"'))
     assert "another server" in gate.json("mcp", "import", other, status=1)["left"]["my tools"]
     both = gate.write("both.json", json.dumps({"mcpServers": {}, "servers": servers}))
-    assert "both" in gate.run("mcp", "import", both, status=2).stderr
+    add_to_both = ["mcp", "add", "git", "--write", both, "--", "mcp-server-git"]
+    assert "both" in gate.run(*add_to_both, status=2).stderr
 
     gate.run("mcp", "import", file, "--undo")
     assert gate.json("mcp", "import", file, status=1)["changed"] == ["my tools"]

@@ -4,12 +4,14 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::{ArgGroup, Args};
-use serde_json::json;
+use serde_json::{Map, json};
 use toml::{Table, Value};
 
-use super::entries::{self, Entries};
+use super::dialect::Dialect;
+use super::entries::{self, Place};
 use super::presets::Preset;
 use super::set_up::{Choices, NewServer, SetUp};
+use crate::client_file::{self, ClientFile};
 use crate::files::as_text;
 use crate::options::{GlobalOptions, name_and_value};
 use crate::output::{Output, Status, note};
@@ -45,34 +47,30 @@ pub(super) struct Add {
 }
 
 pub(super) fn run(options: &GlobalOptions, add: &Add, out: Output) -> Result<Status> {
-    let (name, mut set_up) = (&add.name, SetUp::begin(options, &add.choices)?);
-    if let Some(file) = &add.write {
-        let is_free =
-            Entries::read(file)?.all()?.get(name).is_none_or(|entry| entries::is_proxy(entry));
+    let name = &add.name;
+    let mut set_up = SetUp::begin(options, &add.choices)?;
+    if let Some(path) = &add.write {
+        let file = ClientFile::read(path)?;
         ensure!(
-            is_free,
+            add.place_in(&file)?.entry(&file.value).is_none_or(entries::is_proxy),
             "{} has a server named `{name}`; put that behind the gate with `oncegate mcp import`",
-            file.display()
+            path.display()
         );
     }
     let preset = add.preset.unwrap_or_else(|| Preset::of(&add.command));
     set_up.add(NewServer {
-        name: name.clone(),
         settings: add.settings()?,
-        for_now: Table::new(),
         preset,
+        ..NewServer::named(name.clone())
     })?;
     let (version, policy) = set_up.finish()?;
 
-    let entry = entries::of_proxy(options, name)?;
+    let mut entry = Map::new();
+    entries::point_at_proxy(&mut entry, Dialect::Common, options, name, &[])?;
     let servers = json!({name: entry});
     let text = match &add.write {
         Some(file) => {
-            let mut client = Entries::read(file)?;
-            if !client.all()?.contains_key(name) {
-                client.set(name, &entries::to_text(&entry)?)?;
-                client.save()?;
-            }
+            add.write_into(&ClientFile::read(file)?, options)?;
             format!("`{name}` is in {}; restart the client", file.display())
         }
         None => {
@@ -85,6 +83,25 @@ pub(super) fn run(options: &GlobalOptions, add: &Add, out: Output) -> Result<Sta
 }
 
 impl Add {
+    fn place_in(&self, file: &ClientFile) -> Result<Place> {
+        Ok(Place { name: self.name.clone(), dialect: Dialect::of(file)?, project: None })
+    }
+
+    fn write_into(&self, file: &ClientFile, options: &GlobalOptions) -> Result<()> {
+        let place = self.place_in(file)?;
+        if place.entry(&file.value).is_some() {
+            return Ok(());
+        }
+        let mut settings = file.value.clone();
+        let entry = place.entry_mut(&mut settings)?;
+        entries::point_at_proxy(entry, place.dialect, options, &self.name, &[])?;
+        // Copilot CLI offers only the tools that an entry lists.
+        if file.path.ends_with("mcp-config.json") {
+            entry.insert("tools".into(), json!(["*"]));
+        }
+        client_file::replace(&file.path, &file.edited(&settings)?)
+    }
+
     fn settings(&self) -> Result<Table> {
         let mut settings = Table::new();
         let mut set = |key: &str, value: Value| settings.insert(key.into(), value);

@@ -1,105 +1,100 @@
-//! The servers in a client's JSON settings. A change touches only the text of its own entry.
+//! The servers in a client's settings, and the entry that starts the proxy.
 
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use indexmap::IndexMap;
-use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use crate::client_file;
+use super::dialect::Dialect;
 use crate::files::as_text;
 use crate::options::GlobalOptions;
 
-/// VS Code says `servers`.
-const LISTS: [&str; 2] = ["mcpServers", "servers"];
-
-type Members<'m> = IndexMap<String, &'m RawValue>;
-
-pub(super) struct Entries {
-    path: PathBuf,
-    text: String,
+/// Where one server stands in a client's settings.
+pub(super) struct Place {
+    pub(super) name: String,
+    pub(super) dialect: Dialect,
+    /// Claude Code keeps a list for each project in the user's file.
+    pub(super) project: Option<String>,
 }
 
-impl Entries {
-    pub(super) fn read(path: &Path) -> Result<Self> {
-        let text = client_file::read(path)?;
-        let entries = Self {
-            path: path.into(),
-            text: if text.trim().is_empty() { "{\n}\n".into() } else { text },
-        };
-        entries.all().with_context(|| client_file::unreadable(path))?;
-        Ok(entries)
+impl Place {
+    pub(super) fn all(settings: &Value) -> Result<Vec<Self>> {
+        let projects = settings.get("projects").and_then(Value::as_object).into_iter().flatten();
+        let of_projects = projects.map(|(folder, own)| (Dialect::Common, Some(folder), own));
+        let lists = Dialect::ALL.into_iter().map(|dialect| (dialect, None, settings));
+        let mut places = Vec::new();
+        for (dialect, project, holder) in lists.chain(of_projects) {
+            ensure!(
+                dialect.list(holder).is_none_or(|list| list.is_object() || list.is_null()),
+                "its `{}` is not an object of servers by their names",
+                dialect.keys().join(".")
+            );
+            let names = dialect.servers(holder).map(|(name, _)| name.clone());
+            places.extend(names.map(|name| Self { name, dialect, project: project.cloned() }));
+        }
+        Ok(places)
     }
 
-    /// Each server's name and text.
-    pub(super) fn all(&self) -> Result<IndexMap<String, String>> {
-        let entries: Members<'_> = serde_json::from_str(self.list()?.map_or("{}", RawValue::get))?;
-        Ok(entries.into_iter().map(|(name, entry)| (name, entry.get().into())).collect())
-    }
-
-    pub(super) fn set(&mut self, name: &str, entry: &str) -> Result<()> {
-        let member = format!("\n    {}: {entry}", json!(name));
-        let (place, text) = match self.list()? {
-            Some(list) => match serde_json::from_str::<Members<'_>>(list.get())?.get(name) {
-                Some(old) => (self.place_of(old.get()), entry.into()),
-                None => self.as_first(list.get(), member),
-            },
-            None => {
-                let list =
-                    if self.path.ends_with(".vscode/mcp.json") { LISTS[1] } else { LISTS[0] };
-                self.as_first(self.text.trim(), format!("\n  \"{list}\": {{{member}\n  }}"))
+    /// What tells it from the others of its file.
+    pub(super) fn label(&self, all: &[Self]) -> String {
+        let is_shared = all.iter().filter(|other| other.name == self.name).count() > 1;
+        match &self.project {
+            Some(project) if is_shared => format!("{} ({project})", self.name),
+            None if is_shared && self.dialect != Dialect::Common => {
+                format!("{} ({})", self.name, self.dialect.keys().join("."))
             }
-        };
-        self.text.replace_range(place, &text);
-        Ok(())
+            _ => self.name.clone(),
+        }
     }
 
-    pub(super) fn save(&self) -> Result<()> {
-        client_file::replace(&self.path, &self.text)
+    pub(super) fn entry<'s>(&self, settings: &'s Value) -> Option<&'s Value> {
+        self.keys().into_iter().try_fold(settings, |value, key| value.get(key))
     }
 
-    fn list(&self) -> Result<Option<&RawValue>> {
-        let members: Members<'_> = serde_json::from_str(&self.text)?;
-        ensure!(
-            !LISTS.iter().all(|list| members.contains_key(*list)),
-            "it has both `mcpServers` and `servers`; keep the one that its client reads"
-        );
-        Ok(LISTS.iter().find_map(|list| members.get(*list).copied()))
+    /// Makes the entry, and whatever leads to it, if they are not there.
+    pub(super) fn entry_mut<'s>(
+        &self,
+        settings: &'s mut Value,
+    ) -> Result<&'s mut Map<String, Value>> {
+        let mut members = settings.as_object_mut().context("the settings are not an object")?;
+        for key in self.keys() {
+            let member = members.entry(key).or_insert_with(|| json!({}));
+            members =
+                member.as_object_mut().with_context(|| format!("`{key}` is not an object"))?;
+        }
+        Ok(members)
     }
 
-    fn as_first(&self, object: &str, member: String) -> (Range<usize>, String) {
-        let inside = self.place_of(object).start + 1;
-        (
-            inside..inside,
-            member + if object.split_whitespace().collect::<String>() == "{}" { "" } else { "," },
-        )
-    }
-
-    /// `part` is a slice of the text.
-    fn place_of(&self, part: &str) -> Range<usize> {
-        let start = part.as_ptr().addr() - self.text.as_ptr().addr();
-        start..start + part.len()
+    fn keys(&self) -> Vec<&str> {
+        let mut keys = Vec::from_iter(self.project.iter().flat_map(|folder| ["projects", folder]));
+        keys.extend(self.dialect.keys());
+        keys.push(&self.name);
+        keys
     }
 }
 
-/// What starts the proxy of the server `name`.
-pub(super) fn of_proxy(options: &GlobalOptions, name: &str) -> Result<Map<String, Value>> {
-    let args = json!(["mcp", "--dir", as_text(&options.dir.canonicalize()?)?, "--upstream", name]);
-    Ok(Map::from_iter([
-        ("command".into(), as_text(&std::env::current_exe()?)?.into()),
-        ("args".into(), args),
-    ]))
+/// Makes `entry` start the proxy of the gate's server `name`.
+pub(super) fn point_at_proxy(
+    entry: &mut Map<String, Value>,
+    dialect: Dialect,
+    options: &GlobalOptions,
+    name: &str,
+    more_args: &[String],
+) -> Result<()> {
+    let dir = as_text(&options.dir.canonicalize()?)?;
+    let args = ["mcp", "--dir", &dir, "--upstream", name].map(String::from);
+    dialect.set_command(entry, &as_text(&std::env::current_exe()?)?, &[&args, more_args].concat());
+    Ok(())
 }
 
-pub(super) fn to_text(entry: &Map<String, Value>) -> Result<String> {
-    Ok(serde_json::to_string_pretty(entry)?.replace('\n', "\n    "))
-}
-
-pub(super) fn is_proxy(entry: &str) -> bool {
-    let entry: Value = serde_json::from_str(entry).unwrap_or_default();
-    let program = Path::new(entry.get("command").and_then(Value::as_str).unwrap_or_default());
+pub(super) fn is_proxy(entry: &Value) -> bool {
+    let command = entry.pointer("/command/0").or(entry.get("command"));
+    let program = Path::new(command.and_then(Value::as_str).unwrap_or_default());
     program.file_stem().is_some_and(|name| name == "oncegate")
         || std::env::current_exe().is_ok_and(|own| own == program)
+}
+
+/// Where the gate keeps what it needs to give clients their files back.
+pub(super) fn originals(options: &GlobalOptions) -> PathBuf {
+    options.dir.join("imports")
 }

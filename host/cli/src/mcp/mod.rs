@@ -1,12 +1,15 @@
 //! `mcp`: the proxy, and the commands that put a server behind it.
 
 mod add;
+mod dialect;
 mod entries;
+mod foreign;
 mod import;
 mod login;
 mod presets;
 mod proxy;
 mod set_up;
+mod variables;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};

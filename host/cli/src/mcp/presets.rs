@@ -35,6 +35,16 @@ impl Preset {
         command.iter().find_map(|word| Self::named_by(word)).unwrap_or(Self::None)
     }
 
+    /// Whether what `command` gives its server depends on the folder in which it starts.
+    pub(super) fn is_rooted_in_cwd(self, command: &[String]) -> bool {
+        let server = command.iter().position(|word| Self::named_by(word).is_some()).unwrap_or(0);
+        let words = command.iter().skip(server + 1).map(|word| without_option(word));
+        let folders = Vec::from_iter(words.filter(|word| !word.starts_with('-')).map(Path::new));
+        let is_relative = |folder: &&Path| folder.is_relative() && !folder.starts_with("~");
+        matches!(self, Self::Filesystem | Self::Git)
+            && (folders.is_empty() || folders.iter().any(is_relative))
+    }
+
     /// Its text for the server `name`, which `command` starts in `cwd`.
     pub(super) fn fill(
         self,
@@ -79,6 +89,10 @@ impl Preset {
     }
 }
 
+fn without_option(word: &str) -> &str {
+    word.strip_prefix("--repository=").unwrap_or(word)
+}
+
 /// The folders that the command gives its server, or else the one in which it starts.
 fn roots(command: &[String], cwd: &Path) -> Result<Vec<String>> {
     let server = command
@@ -87,7 +101,7 @@ fn roots(command: &[String], cwd: &Path) -> Result<Vec<String>> {
         .unwrap_or(0);
     let mut folders = Vec::new();
     for word in command.iter().skip(server + 1) {
-        let word = word.strip_prefix("--repository=").unwrap_or(word);
+        let word = without_option(word);
         let in_home = Path::new(word).strip_prefix("~").ok().zip(dirs::home_dir());
         let folder = in_home.map_or(cwd.join(word), |(rest, home)| home.join(rest));
         folders.extend(folder.is_dir().then_some(folder));

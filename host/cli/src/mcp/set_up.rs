@@ -39,9 +39,26 @@ pub(super) struct NewServer {
     pub(super) name: String,
     /// Its `[upstreams.NAME]`.
     pub(super) settings: Table,
-    /// More of that, for listing its tools. It is not kept.
+    /// More of that, which stays with its client. Only its hash is kept.
     pub(super) for_now: Table,
+    /// The same with its variables filled in, for listing its tools.
+    pub(super) filled_in: Table,
     pub(super) preset: Preset,
+    /// The port that its authorization server expects the browser to come back to.
+    pub(super) sign_in_port: Option<u16>,
+}
+
+impl NewServer {
+    pub(super) fn named(name: String) -> Self {
+        Self {
+            name,
+            settings: Table::new(),
+            for_now: Table::new(),
+            filled_in: Table::new(),
+            preset: Preset::None,
+            sign_in_port: None,
+        }
+    }
 }
 
 pub(super) struct SetUp<'s> {
@@ -90,7 +107,10 @@ impl<'s> SetUp<'s> {
         let name = &server.name;
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
         ensure!(
-            (1..=64).contains(&name.len()) && name.chars().all(is_plain) && !name.contains("__"),
+            (1..=64).contains(&name.len())
+                && name.chars().all(is_plain)
+                && !name.contains("__")
+                && !name.starts_with('-'),
             "a server's name has up to 64 letters, digits, hyphens and single underscores"
         );
         let kept = self.settings_text()?.parse::<Table>()?.remove("upstreams");
@@ -121,8 +141,9 @@ impl<'s> SetUp<'s> {
 
         let mut settings = server.for_now;
         settings.extend(kept.clone().unwrap_or_else(|| server.settings.clone()));
+        settings.extend(server.filled_in);
         let upstream: Upstream = settings.try_into()?;
-        let listed = self.list_tools(name, &upstream)?;
+        let listed = self.list_tools(name, &upstream, server.sign_in_port)?;
 
         let (taken, own) = declared(&self.after, name)?;
         let cwd = upstream.cwd.clone().unwrap_or_default();
@@ -221,10 +242,10 @@ impl<'s> SetUp<'s> {
         Ok(())
     }
 
-    fn list_tools(&mut self, name: &str, upstream: &Upstream) -> Result<String> {
+    fn list_tools(&mut self, name: &str, upstream: &Upstream, port: Option<u16>) -> Result<String> {
         let account = |gate: Option<&Gate>| Account::new(name, upstream.clone(), gate, &account());
         if block_on(async { Ok(account(self.gate.as_ref()).needs_sign_in().await) })? {
-            block_on(super::login::sign_in(&account(Some(&self.gate_with(NO_TOOLS)?)), None))?;
+            block_on(super::login::sign_in(&account(Some(&self.gate_with(NO_TOOLS)?)), port))?;
         }
         draft::list_tools(account(self.gate.as_ref()))
     }

@@ -6,7 +6,7 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use anyhow::{Context as _, Result};
-use clap::Args;
+use clap::{ArgGroup, Args};
 pub(crate) use global::{GlobalOptions, ORIGIN_FILE, PAGES_FILE, account};
 use oncegate::settings::{Limits, Upstream};
 use oncegate::{PolicySource, Settings, Time};
@@ -29,30 +29,43 @@ impl Files {
 
 /// An MCP server.
 #[derive(Args)]
-#[group(id = "mcp_server", required = true, multiple = false)]
+#[command(group(ArgGroup::new("mcp_server").required(true)))]
 pub(crate) struct McpServer {
     /// The MCP server that the settings describe under [upstreams.NAME]
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", group = "mcp_server")]
     pub(crate) upstream: Option<String>,
     /// An MCP server's Streamable HTTP endpoint
-    #[arg(long)]
+    #[arg(long, group = "mcp_server")]
     url: Option<String>,
+    /// Send this header to the endpoint with a variable's value, if that is set
+    #[arg(long, value_name = "HEADER=VARIABLE", value_parser = name_and_value)]
+    header_env: Vec<(String, String)>,
+    /// Take the endpoint's bearer token from this variable
+    #[arg(long, value_name = "VARIABLE")]
+    token_env: Option<String>,
     /// An MCP server's command and its arguments
-    #[arg(last = true)]
+    #[arg(last = true, group = "mcp_server")]
     command: Vec<String>,
 }
 
 impl McpServer {
     pub(crate) fn settings(&self, settings: &Settings) -> Result<Upstream> {
-        if let Some(name) = &self.upstream {
-            return settings
-                .upstreams
-                .get(name)
-                .cloned()
-                .with_context(|| format!("the settings have no [upstreams.{name}]"));
-        }
         let mut upstream = Upstream::default();
-        (upstream.command, upstream.url) = (self.command.clone(), self.url.clone().map(Into::into));
+        upstream.command = self.command.clone();
+        upstream.url = self.url.clone().map(Into::into);
+        if let Some(name) = &self.upstream {
+            let named = settings.upstreams.get(name).cloned();
+            upstream = named.with_context(|| format!("the settings have no [upstreams.{name}]"))?;
+        }
+        for (header, name) in &self.header_env {
+            upstream
+                .headers
+                .extend(std::env::var(name).map(|value| (header.clone(), value.into())));
+        }
+        if let Some(name) = &self.token_env {
+            let token = std::env::var(name).ok();
+            upstream.token = Some(token.with_context(|| format!("{name} is not set"))?.into());
+        }
         Ok(upstream)
     }
 }
