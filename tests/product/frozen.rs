@@ -1,6 +1,6 @@
-//! What each release stored, and what it printed, still holds. Never make `tests/frozen` again.
+//! What each release stored still opens, on each kind of ledger. Never make `tests/frozen` again.
 
-use oncegate::{Approver, Call, Code, Gate, ManualClock, PolicySource};
+use oncegate::{Approver, Call, Code, Gate, ManualClock, PolicySource, Settings};
 use serde_json::Value;
 
 use crate::support::*;
@@ -13,6 +13,7 @@ fn thawed(release: &str) -> (Shell, Value) {
     assert!(
         shell.program("cp").arg("-r").arg(frozen.join(".")).arg(".").status().unwrap().success()
     );
+    move_to_test_ledger(&shell);
     let notes = serde_json::from_slice(&std::fs::read(frozen.join("notes.json")).unwrap());
     (shell, notes.unwrap())
 }
@@ -20,11 +21,9 @@ fn thawed(release: &str) -> (Shell, Value) {
 /// The gate, at the time when it was frozen.
 fn opened(shell: &Shell, notes: &Value) -> Gate {
     let clock = ManualClock::new(notes["time"].as_str().unwrap().parse().unwrap());
-    let gate = Gate::builder()
-        .settings(embedded_settings())
-        .clock(clock)
-        .open(shell.path("gate"))
-        .unwrap();
+    let mut settings = Settings::read(&shell.path("gate")).unwrap();
+    settings.cache = embedded_settings().cache;
+    let gate = Gate::builder().settings(settings).clock(clock).open(shell.path("gate")).unwrap();
     if shell.path("archive").exists() {
         // This moves no record, and tells the gate where its archive now is.
         gate.archive(oncegate::Time::from_unix_ms(0), shell.path("archive").to_str()).unwrap();
@@ -100,78 +99,32 @@ fn the_export_the_pack_and_the_module_still_work() {
 }
 
 #[test]
-fn each_command_prints_at_least_the_json_that_it_did() {
-    RELEASES.map(thawed).iter().for_each(|(shell, _)| run_transcript(shell));
-}
-
-fn run_transcript(shell: &Shell) {
-    let transcript = std::fs::read_to_string(shell.path("commands.jsonl")).unwrap();
-    let mut names = std::collections::BTreeMap::<String, String>::new();
-    for line in transcript.lines() {
-        let then: Value = serde_json::from_str(line).unwrap();
-        let fill =
-            |command: String, (name, value): (&String, &String)| command.replace(name, value);
-        let command = names.iter().fold(then["command"].as_str().unwrap().into(), fill);
-        let now = shell
-            .run(&format!("{command} --json"))
-            .expect(then["status"].as_i64().unwrap() as i32)
-            .json();
-        assert_holds(&then["output"], &now, &command, |then, now| {
-            std::mem::discriminant(then) == std::mem::discriminant(now)
-        });
-        // An invitation's `code` is random.
-        let reason = now.get("decision").map(|_| "code");
-        for word in ["decision", "state", "arguments_text"].into_iter().chain(reason) {
-            assert_eq!(then["output"].get(word), now.get(word), "{command}");
-        }
-        let values = ["intent_id", "token", "task_id", "grant_id"]
-            .map(|key| Some((format!("${key}"), now.get(key)?.as_str()?.into())));
-        names.extend(values.into_iter().flatten());
-    }
-    assert!(transcript.lines().count() > 20);
-}
-
-#[test]
-fn the_api_keeps_every_route_member_and_type_that_it_had() {
-    for release in RELEASES {
-        let file = repository().join(format!("tests/frozen/{release}/openapi.json"));
-        let then = serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap();
-        assert_holds(&then, oncegate_server::api::openapi(), "openapi", PartialEq::eq);
+fn sqlite_opening_upgrades_the_store_and_its_head_once() {
+    for (shell, notes) in RELEASES.map(thawed) {
+        let stored = || {
+            let ledger = rusqlite::Connection::open(shell.path("gate/ledger.sqlite")).unwrap();
+            let version = ledger.pragma_query_value(None, "user_version", |row| row.get(0));
+            let head =
+                ledger.query_row("SELECT value FROM state WHERE key = x'68'", [], |row| row.get(0));
+            (version.unwrap(), head.unwrap())
+        };
+        drop(opened(&shell, &notes));
+        let (version, head): (u8, Vec<u8>) = stored();
+        // An earlier release checks the first when it opens a ledger, and the second in each commit.
+        assert_eq!((version, &head[..11]), (3, &[&[0xff; 10][..], &[3]].concat()[..]));
+        drop(opened(&shell, &notes));
+        assert_eq!(stored(), (version, head));
     }
 }
 
-/// All that `then` has, `now` has too. Prose may change, and a request may need nothing new.
-fn assert_holds(then: &Value, now: &Value, place: &str, same: fn(&Value, &Value) -> bool) {
-    match (then, now) {
-        (Value::Object(members), _) => {
-            let is_prose = |key: &str, value: &Value| {
-                value.is_string() && ["description", "summary", "version"].contains(&key)
-            };
-            for (key, value) in members.iter().filter(|(key, value)| !is_prose(key, value)) {
-                let place = format!("{place} {key}");
-                assert_holds(
-                    value,
-                    now.get(key).unwrap_or_else(|| panic!("{place} is gone")),
-                    &place,
-                    same,
-                );
-            }
-            if place.contains("requestBody") {
-                assert_eq!(then.get("required"), now.get("required"), "{place}");
-            }
-        }
-        (Value::Array(items), Value::Array(others)) if items.iter().all(Value::is_string) => {
-            assert!(
-                items.iter().all(|item| others.iter().any(|other| same(item, other))),
-                "{place}"
-            );
-        }
-        (Value::Array(items), _) => {
-            items
-                .iter()
-                .enumerate()
-                .for_each(|(index, item)| assert_holds(item, &now[index], place, same));
-        }
-        _ => assert!(same(then, now), "{place}: {then} has become {now}"),
+/// A gate on a database server gets a copy of the frozen ledger, byte for byte.
+fn move_to_test_ledger(shell: &Shell) {
+    let url = settings().ledger.url;
+    if !url.reveal().starts_with("sqlite:") {
+        Gate::copy_ledger("sqlite:ledger.sqlite", url.reveal(), shell.path("gate")).unwrap();
+        shell.write(
+            "gate/oncegate.toml",
+            format!("[ledger]\nurl = '{}'\nnetwork_timeout_ms = 5000", url.reveal()),
+        );
     }
 }

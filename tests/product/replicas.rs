@@ -9,8 +9,6 @@ use crate::support::*;
 fn two_replicas(policy: &str) -> (Desk, Gate) {
     let desk = Desk::new(policy);
     let other = desk.reopen(settings());
-    // A task makes the ledger format 2.
-    desk.begin("");
     for gate in [&other, &desk.gate] {
         gate.thaw().unwrap();
     }

@@ -68,26 +68,6 @@ fn a_target_that_is_empty_or_too_long_is_refused_by_name() {
 }
 
 #[test]
-fn sqlite_the_first_target_makes_the_ledger_format_2_and_a_copy_keeps_that() {
-    let shell = Shell::with_gate(REFUNDS);
-    let format = |file: &str| {
-        let ledger = rusqlite::Connection::open(shell.path(".oncegate").join(file)).unwrap();
-        ledger.pragma_query_value(None, "user_version", |row| row.get::<_, i64>(0)).unwrap()
-    };
-    let call =
-        format!("create_refund {} --user a --agent b --permission *:*", refund("1").arguments);
-    shell.run(&format!("issue {call}")).expect(0);
-    shell.run(&format!("authorize {call} --attempt 1")).expect(0);
-    shell.run(&format!("check {call} --target staging")).expect(3);
-    assert_eq!(format("ledger.sqlite"), 1);
-
-    shell.run(&format!("propose {call} --target staging")).expect(3);
-    shell.run("ledger copy --to sqlite:copy.sqlite").expect(0);
-    assert_eq!(["ledger.sqlite", "copy.sqlite"].map(format), [2, 2]);
-    shell.run("pending --ledger sqlite:copy.sqlite").says("staging");
-}
-
-#[test]
 fn an_approval_for_no_target_does_not_undo_a_rejection_on_one() {
     let desk = Desk::new(REFUNDS);
     let on_production = refund("18").target("production");

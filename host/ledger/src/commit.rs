@@ -92,6 +92,7 @@ impl Leader {
             let mut earned = (0, Time::default());
             batch.committed = shared.backend.commit(&mut |snapshot| {
                 let mut txn = Txn::begin(snapshot, &shared.options, true)?;
+                txn.upgrade()?;
                 batch.jobs.iter().try_for_each(|job| job.run(&mut txn))?;
                 txn.prune()?;
                 earned = (prunable_for(txn.records_added()), txn.now);

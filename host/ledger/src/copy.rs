@@ -1,6 +1,6 @@
 //! Moves a whole ledger to another store, byte for byte.
 
-use crate::format::{decode_head, is_head};
+use crate::format::is_head;
 use crate::store::{Changes, Snapshot, Values};
 use crate::{Error, Ledger, Result};
 
@@ -50,8 +50,7 @@ impl Ledger {
         let (mut after, mut head) = (Vec::new(), Changes::default());
         let mut take = |values: Values| {
             for (key, value) in values {
-                if let Some(bytes) = value.as_ref().filter(|_| is_head(&key)) {
-                    head.upgrade = Some(decode_head(bytes)?.1);
+                if is_head(&key) {
                     head.state.insert(key, value);
                 } else {
                     batch.state.insert(key, value);

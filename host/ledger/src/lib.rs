@@ -11,6 +11,7 @@ mod rules;
 mod store;
 mod tally;
 mod txn;
+mod upgrade;
 mod values;
 
 use std::path::{Path, PathBuf};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use oncegate_core::{Debit, Digest, Entry, Record, Time};
 
-use crate::format::{Format, Space, Stored, decode, decode_head, encode, encode_head, key};
+use crate::format::{FORMAT, Space, Stored, decode, decode_head, encode, encode_head, key};
 use crate::store::{Changes, Numbering, READ_BYTES, Snapshot};
 use crate::values::ClockHistory;
 use crate::{Counter, Head, Options, Result, damaged};
@@ -17,10 +17,10 @@ pub struct Txn<'t> {
     pub(crate) options: &'t Options,
     pub(crate) will_commit: bool,
     pub(crate) head: Head,
-    /// What the ledger must be in to hold all that has been written.
-    format: Format,
-    /// Both, as they were at the start.
-    stored: (Head, Format),
+    /// As it was at the start.
+    stored_head: Head,
+    /// The format that the head was written in.
+    pub(crate) stored_format: u8,
     changes: Changes,
     /// The length of the log before it, or less while `changes.numbering` allows that.
     last_seq: Option<u64>,
@@ -44,18 +44,18 @@ impl<'t> Txn<'t> {
         options: &'t Options,
         will_commit: bool,
     ) -> Result<Self> {
-        let (head, format) = match snapshot.get(&key(Space::Head, &[]))? {
+        let (head, stored_format) = match snapshot.get(&key(Space::Head, &[]))? {
             Some(bytes) => decode_head(&bytes)?,
-            None => Default::default(),
+            None => (Head::default(), FORMAT),
         };
         let changes = Changes { numbering: Numbering::NextOrLater, ..Changes::default() };
         Ok(Self {
             snapshot,
             options,
             will_commit,
-            stored: (head.clone(), format),
+            stored_head: head.clone(),
+            stored_format,
             head,
-            format,
             changes,
             last_seq: None,
             has_read_brakes: false,
@@ -74,13 +74,9 @@ impl<'t> Txn<'t> {
                 self.put(Space::Counter, &id, &counter)?;
             }
         }
-        // INVARIANT: the upgrade is in the same commit as the first write that needs it.
-        if self.has_new_head() {
-            let (bytes, format) = encode_head(&self.head, self.format)?;
-            self.put_bytes(Space::Head, &[], bytes);
-            if format > self.stored.1 {
-                self.changes.upgrade = Some(format);
-            }
+        self.changes.upgrades = self.stored_format < FORMAT;
+        if self.head != self.stored_head || self.changes.upgrades {
+            self.put_bytes(Space::Head, &[], encode_head(&self.head)?);
         }
         Ok(self.changes)
     }
@@ -88,16 +84,6 @@ impl<'t> Txn<'t> {
     /// The active policy and the read-only switch.
     pub fn head(&self) -> &Head {
         &self.head
-    }
-
-    /// For a write that an older Oncegate could read, but would not enforce.
-    pub(crate) fn require_format_2(&mut self) {
-        self.format = self.format.max(Format::Two);
-    }
-
-    /// A ledger in format 1 has no task and no grant, so it is spared looking for them.
-    pub(crate) fn has_format_2(&self) -> bool {
-        self.format >= Format::Two
     }
 
     /// The number of this transaction's first record.
@@ -111,11 +97,7 @@ impl<'t> Txn<'t> {
 
     /// Whether a commit would write anything.
     pub fn has_changes(&self) -> bool {
-        !self.changes.state.is_empty() || self.has_records || self.has_new_head()
-    }
-
-    fn has_new_head(&self) -> bool {
-        self.head != self.stored.0 || self.format != self.stored.1
+        !self.changes.state.is_empty() || self.has_records || self.head != self.stored_head
     }
 
     pub(crate) fn get_bytes(&self, space: Space, id: &[u8]) -> Result<Option<Vec<u8>>> {
@@ -132,9 +114,7 @@ impl<'t> Txn<'t> {
     }
 
     pub(crate) fn put(&mut self, space: Space, id: &[u8], value: &impl Stored) -> Result<()> {
-        let (bytes, needed) = encode(value)?;
-        self.format = self.format.max(needed);
-        self.put_bytes(space, id, bytes);
+        self.put_bytes(space, id, encode(value)?);
         Ok(())
     }
 
@@ -220,7 +200,7 @@ impl<'t> Txn<'t> {
     pub(crate) fn seq_past_brakes(&mut self) -> Result<u64> {
         // INVARIANT: the commit must notice a brake that came unseen, so it reads all that holds one.
         // Every commit reads the head and the clocks' history.
-        if self.will_commit && self.has_format_2() && !self.has_read_brakes {
+        if self.will_commit && !self.has_read_brakes {
             self.get_bytes(Space::GrantEnds, &[])?;
             self.has_read_brakes = true;
         }

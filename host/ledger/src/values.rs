@@ -28,6 +28,8 @@ pub struct Head {
     pub(crate) task_rules_seq: u64,
     /// How many agents, users and tools are frozen. While none is, no call looks for one.
     pub(crate) scoped_freezes: u64,
+    /// The first audit record after an upgrade from an earlier format, if there was one.
+    pub(crate) upgraded_seq: u64,
 }
 
 /// A policy that has been pushed.

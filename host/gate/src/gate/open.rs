@@ -86,6 +86,7 @@ impl Parts {
         let keys = self.key_source(dir);
         let (secret, signer) = (keys.secret()?, keys.signer()?);
         ledger.read(|txn| txn.claim(secret.check()))?;
+        ledger.upgrade()?;
         let shared = Shared {
             settings: self.settings,
             clock: self.clock,

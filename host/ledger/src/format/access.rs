@@ -4,7 +4,7 @@ use oncegate_core::{ApiKey, Digest, HeldPasskey, Identity, Passkey, Person, Role
 use serde::{Deserialize, Serialize};
 
 use super::scalars::time;
-use super::{Format, NothingAdded, Stored, v1};
+use super::{NothingAdded, Stored, v1};
 use crate::values::Sealed;
 use crate::{Error, Result};
 
@@ -23,10 +23,6 @@ pub(crate) struct AddedToKey {
 impl Stored for ApiKey {
     type Fixed = v1::ApiKey;
     type Added = AddedToKey;
-
-    fn needs(added: &AddedToKey) -> Format {
-        if added.agents.is_empty() && added.roles.is_empty() { Format::One } else { Format::Two }
-    }
 
     fn split(&self) -> Result<(v1::ApiKey, AddedToKey)> {
         let mut identity = self.identity.clone();
@@ -104,7 +100,6 @@ pub(crate) struct StoredSealed {
     sealed: Vec<u8>,
 }
 
-/// It needs format 2, since an older Oncegate would leave it out of an erasure.
 impl Stored for Sealed {
     type Fixed = ();
     type Added = StoredSealed;

@@ -19,16 +19,15 @@ use crate::values::{
 fn holds<T: Stored + PartialEq + Debug>(name: &str, value: &T) {
     let mut lines = include_str!("golden.txt").lines();
     let golden = lines.find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')).expect(name);
-    let (bytes, format) = encode(value).unwrap();
-    assert_eq!((hex::encode(bytes).as_str(), format), (golden, Format::One), "{name}");
+    assert_eq!(hex::encode(encode(value).unwrap()), golden, "{name}");
     assert_eq!(&decode::<T>(&hex::decode(golden).unwrap()).unwrap(), value, "{name}");
 }
 
 #[track_caller]
-fn is<T: Stored + PartialEq + Debug>(value: &T, text: &str, needed: Format) {
-    let (bytes, format) = encode(value).unwrap();
+fn is<T: Stored + PartialEq + Debug>(value: &T, text: &str) {
+    let bytes = encode(value).unwrap();
     assert!(bytes.ends_with(text.as_bytes()), "{}", String::from_utf8_lossy(&bytes));
-    assert_eq!((&decode::<T>(&bytes).unwrap(), format), (value, needed));
+    assert_eq!(&decode::<T>(&bytes).unwrap(), value);
 }
 
 /// Each is another, so that two fields which change places are noticed.
@@ -53,6 +52,7 @@ fn head() -> Head {
         marks: Vec::new(),
         task_rules_seq: 0,
         scoped_freezes: 0,
+        upgraded_seq: 0,
     }
 }
 
@@ -183,10 +183,7 @@ fn all_other_values_keep_their_bytes() {
 }
 
 #[test]
-fn advisory_values_keep_their_text_and_leave_the_format_alone() {
-    fn is<T: Stored + PartialEq + Debug>(value: &T, text: &str) {
-        self::is(value, text, Format::One);
-    }
+fn bookkeeping_keeps_its_text() {
     let (id, hash) = (intent().id, digest(1));
     is(&Attempt { intent: id, id_key: Some(hash) }, &format!(r#"{{"id_key":"{hash}"}}"#));
     let attempts = AttemptId { policies: vec![hash], latest_intent: Some(id) };
@@ -240,25 +237,22 @@ fn the_key_spaces_keep_their_bytes() {
 }
 
 #[test]
-fn format_1_cannot_read_the_head_of_format_2_nor_format_2_that_of_a_later_one() {
-    let (first, _) = encode_head(&head(), Format::One).unwrap();
-    assert_eq!(first, encode(&head()).unwrap().0);
+fn no_release_reads_the_head_of_a_later_format() {
+    assert_eq!(decode_head(&encode(&head()).unwrap()).unwrap(), (head(), 1));
 
-    let (mut second, _) = encode_head(&head(), Format::Two).unwrap();
-    assert!(postcard::from_bytes::<v1::Head>(&second).is_err());
-    assert_eq!(decode_head(&second).unwrap(), (head(), Format::Two));
+    let mut bytes = encode_head(&head()).unwrap();
+    assert!(postcard::from_bytes::<v1::Head>(&bytes).is_err());
+    assert_eq!(decode_head(&bytes).unwrap(), (head(), 3));
 
-    second[UNREADABLE_IN_FORMAT_1.len()] = 3;
-    assert!(decode_head(&second).unwrap_err().to_string().contains("format version 3"));
+    bytes[UNREADABLE_IN_FORMAT_1.len()] = 4;
+    assert!(decode_head(&bytes).unwrap_err().to_string().contains("format version 4"));
 }
 
 #[test]
-fn a_target_follows_the_bytes_of_format_1_and_needs_format_2() {
-    let intent = Intent { target: Some("staging".into()), ..intent() };
-    let (bytes, format) = encode(&intent).unwrap();
-    let first = encode(&Intent { target: None, ..intent.clone() }).unwrap().0;
-    assert_eq!(bytes, [&first[..], br#"{"target":"staging"}"#].concat());
-    assert_eq!((decode::<Intent>(&bytes).unwrap(), format), (intent, Format::Two));
+fn a_target_follows_the_bytes_of_format_1() {
+    let targeted = Intent { target: Some("staging".into()), ..intent() };
+    let first = encode(&intent()).unwrap();
+    assert_eq!(encode(&targeted).unwrap(), [&first[..], br#"{"target":"staging"}"#].concat());
 }
 
 #[test]
@@ -275,7 +269,6 @@ fn grants_and_answers_keep_their_text() {
     is(
         &Intent { request: offer, ..intent() },
         &format!(r#"{{"request":{{"scope":{scope_text}}}}}"#),
-        Format::Two,
     );
     let answered = Request {
         was_frozen: false,
@@ -297,11 +290,7 @@ fn grants_and_answers_keep_their_text() {
         r#"{"filed_by":"app","extras":[["bob",[60,5],["day"]]],"grant_id":"ID","rejected_by":"kim","#,
         r#""replaces":"ID","replacement":["ID","{}"]}}"#
     );
-    is(
-        &Intent { request: answered, ..intent() },
-        &text.replace("ID", &id.to_string()),
-        Format::One,
-    );
+    is(&Intent { request: answered, ..intent() }, &text.replace("ID", &id.to_string()));
     let grant = Grant {
         id,
         scope,
@@ -321,16 +310,12 @@ fn grants_and_answers_keep_their_text() {
         r#""user":"kim","agent":"bot","tool":"pay","target":null,"task":null,"summary":"Pay","#,
         r#""approvals":[["bob",["ops"],1767607201123,true]],"terms":[60,5],"began_at":5,"began_with":3,"used":2}"#
     );
-    is(&grant, &format!(r#"{{"id":"{id}","scope":{scope_text},{text}"#), Format::Two);
-    is(
-        &crate::values::GrantEnds(vec![(key, 9)]),
-        &format!(r#"{{"ends":[["{key}",9]]}}"#),
-        Format::Two,
-    );
+    is(&grant, &format!(r#"{{"id":"{id}","scope":{scope_text},{text}"#));
+    is(&crate::values::GrantEnds(vec![(key, 9)]), &format!(r#"{{"ends":[["{key}",9]]}}"#));
 }
 
 #[test]
-fn tasks_keep_their_text_and_need_format_2() {
+fn tasks_keep_their_text() {
     use crate::values::{Bucket, Pair, Sweep, Voucher};
     use oncegate_core::{Reason, Task, TaskId, TaskLink, Why};
 
@@ -355,55 +340,45 @@ fn tasks_keep_their_text_and_need_format_2() {
         r#""title":"Rent","idle_seconds":60,"used_at":5,"used_with":4,"end":"EXPIRED","#,
         r#""marks":["secret"],"facts":2,"key":null,"maker_key":null}"#
     );
-    is(&task, text, Format::Two);
+    is(&task, text);
     let pair = Pair { live_tasks: 1, standing: None, marks: [("secret".into(), 9)].into() };
-    is(&pair, r#"{"live_tasks":1,"standing":null,"marks":{"secret":9}}"#, Format::Two);
+    is(&pair, r#"{"live_tasks":1,"standing":null,"marks":{"secret":9}}"#);
     let bucket =
         Bucket(vec![Voucher { seq: 3, at: used_at, is_result: true, keys: vec![[17; 16]] }]);
-    is(&bucket, &format!(r#"{{"vouchers":[[3,5,true,"{}"]]}}"#, "1".repeat(32)), Format::Two);
-    is(&crate::values::Session(id), &format!(r#"{{"task":"{id}"}}"#), Format::Two);
-    is(&Sweep(Some(id)), &format!(r#"{{"after":"{id}"}}"#), Format::Two);
-    is(&Head { task_rules_seq: 7, ..head() }, r#"{"task_rules_seq":7}"#, Format::Two);
+    is(&bucket, &format!(r#"{{"vouchers":[[3,5,true,"{}"]]}}"#, "1".repeat(32)));
+    is(&crate::values::Session(id), &format!(r#"{{"task":"{id}"}}"#));
+    is(&Sweep(Some(id)), &format!(r#"{{"after":"{id}"}}"#));
+    is(&Head { task_rules_seq: 7, ..head() }, r#"{"task_rules_seq":7}"#);
 
     let asking = Intent { asks: vec![Reason::new(Why::Risk)], ..intent() };
-    is(&asking, r#"{"asks":[["risk",[null,null,null,null]]]}"#, Format::One);
+    is(&asking, r#"{"asks":[["risk",[null,null,null,null]]]}"#);
     let task = Some(TaskLink { id, is_standing: true, title: None });
     let text = format!(r#"{{"task":"{id}","is_standing":true,"approval_vouches":true}}"#);
-    is(&Intent { task, approval_vouches: true, ..intent() }, &text, Format::Two);
+    is(&Intent { task, approval_vouches: true, ..intent() }, &text);
 }
 
 #[test]
 fn a_field_that_a_later_release_added_is_never_skipped() {
-    let (mut bytes, _) = encode(&intent()).unwrap();
+    let mut bytes = encode(&intent()).unwrap();
     bytes.extend(br#"{"only_on_mondays":true}"#);
     assert!(decode::<Intent>(&bytes).unwrap_err().to_string().contains("a newer Oncegate"));
 }
 
 #[test]
-fn freezes_raises_and_the_archive_keep_their_bytes_and_say_which_need_format_2() {
+fn freezes_raises_and_the_archive_keep_their_bytes() {
     use crate::values::{Archive, Postings, Segment, Strikes};
-    fn is<T: Stored + PartialEq + std::fmt::Debug>(value: &T, end: &str, format: Format) {
-        let (bytes, needed) = encode(value).unwrap();
-        assert!(bytes.ends_with(end.as_bytes()), "{}", String::from_utf8_lossy(&bytes));
-        assert_eq!((&decode::<T>(&bytes).unwrap(), needed), (value, format));
-    }
     let (one, two) = (Time::from_unix_ms(1), Time::from_unix_ms(2));
-    is(&Head { scoped_freezes: 1, ..head() }, r#"{"scoped_freezes":1}"#, Format::Two);
+    is(&Head { scoped_freezes: 1, ..head() }, r#"{"scoped_freezes":1}"#);
     let mut freeze = oncegate_core::Freeze::default();
     (freeze.scope, freeze.at, freeze.record) = ("all".into(), one, 9);
-    is(
-        &freeze,
-        r#"{"scope":"all","name":null,"reason":null,"by":null,"at":1,"record":9}"#,
-        Format::One,
-    );
+    is(&freeze, r#"{"scope":"all","name":null,"reason":null,"by":null,"at":1,"record":9}"#);
     is(
         &Strikes { mismatches: vec![one], refusals: vec![two] },
         r#"{"mismatches":[1],"refusals":[2]}"#,
-        Format::One,
     );
     let mut counter = Counter::new(&intent().debits[0]);
     counter.raises.add(crate::counter::Raise { from: one, until: two, amount: 5.into() });
-    is(&counter, r#"{"raises":[[1,2,"5"]]}"#, Format::Two);
+    is(&counter, r#"{"raises":[[1,2,"5"]]}"#);
     let archive = Archive {
         place: "/a".into(),
         length: 2,
@@ -411,16 +386,8 @@ fn freezes_raises_and_the_archive_keep_their_bytes_and_say_which_need_format_2()
         reserved: vec!["r".into()],
         garbage: Vec::new(),
     };
-    is(
-        &archive,
-        r#"{"place":"/a","length":2,"trimmed":1,"reserved":["r"],"garbage":[]}"#,
-        Format::Two,
-    );
+    is(&archive, r#"{"place":"/a","length":2,"trimmed":1,"reserved":["r"],"garbage":[]}"#);
     let segment = Segment { name: "s".into(), first: 1, last: 2, digest: Digest([7; 32]) };
-    is(
-        &segment,
-        &format!(r#"{{"name":"s","first":1,"last":2,"digest":"{}"}}"#, segment.digest),
-        Format::Two,
-    );
-    is(&Postings(vec![1, 2]), "\x02\x01\x02", Format::One);
+    is(&segment, &format!(r#"{{"name":"s","first":1,"last":2,"digest":"{}"}}"#, segment.digest));
+    is(&Postings(vec![1, 2]), "\x02\x01\x02");
 }

@@ -116,10 +116,6 @@ impl StoredRequest {
         *self == Self::default()
     }
 
-    pub(super) fn needs_format_2(&self) -> bool {
-        self.scope.is_some() || self.waits_seconds.is_some()
-    }
-
     pub(super) fn split(request: Request) -> Self {
         let Request {
             filed_by,

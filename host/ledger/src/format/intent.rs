@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::grant::StoredRequest;
 use super::scalars::{decimal, time};
-use super::{Format, NothingAdded, Stored, v1};
+use super::{NothingAdded, Stored, v1};
 use crate::values::Listed;
 use crate::{Result, damaged};
 
@@ -60,19 +60,6 @@ pub(crate) struct AddedToIntent {
 impl Stored for Intent {
     type Fixed = v1::Intent;
     type Added = AddedToIntent;
-
-    /// An older Oncegate that drops the asks leaves an approval that covers less.
-    fn needs(added: &AddedToIntent) -> Format {
-        if added.target.is_some()
-            || added.task.is_some()
-            || added.call_id.is_some()
-            || added.request.needs_format_2()
-        {
-            Format::Two
-        } else {
-            Format::One
-        }
-    }
 
     fn split(&self) -> Result<(v1::Intent, AddedToIntent)> {
         let Caller { user, agent, permissions, attributes, .. } = self.caller.clone();

@@ -4,7 +4,7 @@ use oncegate_core::{Digest, Freeze, Time};
 use serde::{Deserialize, Serialize};
 
 use super::scalars::time;
-use super::{Format, NothingAdded, Stored, v1};
+use super::{NothingAdded, Stored, v1};
 use crate::values::{Archive, Postings, Segment, Strikes};
 use crate::{Result, damaged};
 
@@ -49,11 +49,6 @@ impl Stored for Freeze {
     type Fixed = ();
     type Added = StoredFreeze;
 
-    /// The head is what makes a freeze hold, and it needs format 2 for one with a scope.
-    fn needs(_: &StoredFreeze) -> Format {
-        Format::One
-    }
-
     fn split(&self) -> Result<((), StoredFreeze)> {
         let Self { scope, name, reason, by, at, record, .. } = self.clone();
         Ok(((), StoredFreeze { scope, name, reason, by, at: at.unix_ms(), record }))
@@ -70,10 +65,6 @@ impl Stored for Freeze {
 impl Stored for Strikes {
     type Fixed = ();
     type Added = StoredStrikes;
-
-    fn needs(_: &StoredStrikes) -> Format {
-        Format::One
-    }
 
     fn split(&self) -> Result<((), StoredStrikes)> {
         let [mismatches, refusals] = [&self.mismatches, &self.refusals]

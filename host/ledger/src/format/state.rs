@@ -4,7 +4,7 @@ use oncegate_core::{Decimal, Digest, OwnerKey};
 use serde::{Deserialize, Serialize};
 
 use super::scalars::{decimal, digest_bytes, digests, time};
-use super::{Format, NothingAdded, Stored, v1};
+use super::{NothingAdded, Stored, v1};
 use crate::counter::{Counter, Raise, Raises, Sum, Sums};
 use crate::values::{Cursor, Head, Mark, StoredPolicy, TreeEdge};
 use crate::{Result, damaged};
@@ -18,6 +18,8 @@ pub(crate) struct AddedToHead {
     task_rules_seq: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     scoped_freezes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    upgraded_seq: Option<u64>,
 }
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
@@ -31,14 +33,6 @@ pub(crate) struct AddedToCounter {
 impl Stored for Head {
     type Fixed = v1::Head;
     type Added = AddedToHead;
-    /// A revocation is answered only once its intents are closed, which an older Oncegate sees.
-    fn needs(added: &AddedToHead) -> Format {
-        if added.task_rules_seq.is_some() || added.scoped_freezes.is_some() {
-            Format::Two
-        } else {
-            Format::One
-        }
-    }
 
     fn split(&self) -> Result<(v1::Head, AddedToHead)> {
         let fixed = v1::Head {
@@ -52,9 +46,14 @@ impl Stored for Head {
             pruned_at: self.pruned_at.unix_ms(),
         };
         let marks = self.marks.iter().map(|mark| (mark.seq, mark.at.unix_ms(), mark.whose.clone()));
-        let task_rules_seq = Some(self.task_rules_seq).filter(|seq| *seq > 0);
-        let scoped_freezes = Some(self.scoped_freezes).filter(|count| *count > 0);
-        Ok((fixed, AddedToHead { marks: marks.collect(), task_rules_seq, scoped_freezes }))
+        let unless_zero = |number: u64| Some(number).filter(|number| *number > 0);
+        let added = AddedToHead {
+            marks: marks.collect(),
+            task_rules_seq: unless_zero(self.task_rules_seq),
+            scoped_freezes: unless_zero(self.scoped_freezes),
+            upgraded_seq: unless_zero(self.upgraded_seq),
+        };
+        Ok((fixed, added))
     }
 
     fn join(fixed: v1::Head, added: AddedToHead) -> Result<Self> {
@@ -71,6 +70,7 @@ impl Stored for Head {
             pruned_at: time(fixed.pruned_at),
             task_rules_seq: added.task_rules_seq.unwrap_or_default(),
             scoped_freezes: added.scoped_freezes.unwrap_or_default(),
+            upgraded_seq: added.upgraded_seq.unwrap_or_default(),
             marks: marks.collect(),
         })
     }

@@ -1,4 +1,4 @@
-//! Tasks and their facts, to and from what is stored. All of it needs format 2.
+//! Tasks and their facts, to and from what is stored.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -38,9 +38,6 @@ impl Txn<'_> {
 
     /// Stores an API key by its hash.
     pub fn add_api_key(&mut self, hash: &Digest, key: &ApiKey, record: Record) -> Result<()> {
-        if key.identity.has_ceiling() {
-            self.require_format_2();
-        }
         self.put(Space::ApiKey, &hash.0, key)?;
         self.append(about_key(key, record))
     }

@@ -14,7 +14,7 @@ const TRIMMED_EACH_TIME: u64 = 256;
 impl Txn<'_> {
     /// The archive, once there is one.
     pub fn archive(&self) -> Result<Option<Archive>> {
-        if self.has_format_2() { self.get(Space::Archive, &[]) } else { Ok(None) }
+        self.get(Space::Archive, &[])
     }
 
     /// The segment that holds the record after `seq`, with its place, if that record is archived.

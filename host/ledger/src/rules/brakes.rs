@@ -76,7 +76,7 @@ impl Txn<'_> {
         }
         self.void(&mut intent, Code::Revoked)?;
         self.append(record.clone())?;
-        if self.has_format_2() && self.grant(id)?.is_some() {
+        if self.grant(id)?.is_some() {
             record.event = Event::GrantRevoke;
             self.revoke_grant(id, None, record)?;
         }

@@ -94,8 +94,6 @@ impl Txn<'_> {
             debit.amount = amount;
             record.adjusted.push(debit.clone());
         }
-        // An older Oncegate's replay would not know the record.
-        self.require_format_2();
         record.set_intent(&intent);
         self.save(&mut intent)?;
         self.append(record).map(|()| intent)

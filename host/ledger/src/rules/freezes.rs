@@ -23,7 +23,6 @@ impl Txn<'_> {
         };
         match grants {
             Some(key) => {
-                self.require_format_2();
                 self.head.scoped_freezes += u64::from(!self.has_freeze(scope)?);
                 self.end_grants(&[key], &mut record)?;
             }

@@ -72,9 +72,7 @@ impl Txn<'_> {
 
     /// Deletes the grant that was given with the intent `id`, if there is one.
     pub fn forget_grant(&mut self, id: IntentId) -> Result<()> {
-        if self.has_format_2()
-            && let Some(grant) = self.get::<Grant>(Space::Grant, &id.0)?
-        {
+        if let Some(grant) = self.get::<Grant>(Space::Grant, &id.0)? {
             self.delete(Space::Grant, &id.0);
             self.remove_line(Space::GrantsOfScope, &grant.scope.key, id)?;
         }
@@ -157,7 +155,7 @@ impl Txn<'_> {
     /// Ends each grant that has one of these [`grant_keys`].
     /// INVARIANT: the caller adds `record` next, whose number this takes.
     pub(super) fn end_grants(&mut self, keys: &[Digest], record: &mut Record) -> Result<()> {
-        if keys.is_empty() || !self.has_format_2() {
+        if keys.is_empty() {
             return Ok(());
         }
         let (GrantEnds(mut ends), seq) =

@@ -44,7 +44,7 @@ impl Txn<'_> {
     ) -> Result<()> {
         record.marks.clone_from(&terms.sets_marks);
         match task {
-            _ if terms.sets_marks.is_empty() || !self.has_format_2() => Ok(()),
+            _ if terms.sets_marks.is_empty() => Ok(()),
             Some(task) if terms.sets_marks.iter().all(|mark| task.marks.contains(mark)) => Ok(()),
             Some(task) => {
                 task.marks.extend(terms.sets_marks.iter().cloned());

@@ -115,7 +115,7 @@ impl Txn<'_> {
         self.end_grants(&ended, &mut record)?;
         record.changes_task_rules =
             replaced.is_some() && !(is_compared && continuity.has_same_task_rules);
-        if record.changes_task_rules && self.has_format_2() {
+        if record.changes_task_rules {
             self.head.task_rules_seq = self.next_seq()?;
         }
         self.append(record)?;

@@ -203,8 +203,8 @@ impl Txn<'_> {
         let mut keys =
             Vec::from_iter(callers.into_iter().chain(approvers).map(|whose| whose.key()));
         keys.push(tool_key(&unsent.tool));
-        // A brake passed it by while it was spent. Only format 2 remembers whom a revocation was for.
-        let is_braked = !self.has_format_2()
+        // A brake passed it by while it was spent. Earlier formats did not keep every revocation.
+        let is_braked = unsent.stored_with < Some(self.head.upgraded_seq)
             || self.is_frozen_out(unsent)?
             || self.has_ended(&keys, unsent.stored_with.unwrap_or_default())?;
         if is_braked

@@ -138,9 +138,6 @@ impl Txn<'_> {
     /// Looks at the next few tasks, round and round: it closes those that have run out, and
     /// forgets those that ended long ago.
     pub(super) fn sweep_tasks(&mut self, count: usize) -> Result<()> {
-        if !self.has_format_2() {
-            return Ok(());
-        }
         let Sweep(after) = self.get(Space::Sweep, &[])?.unwrap_or_default();
         let tasks = self.tasks(after, count)?;
         let horizon = self.horizon(self.now);

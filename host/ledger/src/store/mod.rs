@@ -14,7 +14,6 @@ use std::collections::BTreeMap;
 
 use oncegate_core::{Digest, Entry};
 
-use crate::format::Format;
 use crate::{Result, Rewrite};
 
 /// A read stops at the row that brings it to this size.
@@ -86,8 +85,8 @@ pub(crate) struct Changes {
     pub(crate) numbering: Numbering,
     /// Entries that are already in the log, with what is left of their personal parts.
     pub(crate) erased: Vec<Entry>,
-    /// The version that the store must give from now on, to whoever opens it.
-    pub(crate) upgrade: Option<Format>,
+    /// The store must give the current format as its version from now on, to whoever opens it.
+    pub(crate) upgrades: bool,
 }
 
 /// Where in the log new entries may go.
@@ -106,7 +105,7 @@ impl Changes {
     /// Whether it only changes keys and adds to the log.
     #[cfg(any(feature = "postgres", feature = "redis"))]
     pub(crate) fn is_plain(&self) -> bool {
-        self.removed_through.is_none() && self.erased.is_empty() && self.upgrade.is_none()
+        self.removed_through.is_none() && self.erased.is_empty() && !self.upgrades
     }
 
     pub(crate) fn puts(&self) -> impl Iterator<Item = (&[u8], &[u8])> {

@@ -14,7 +14,7 @@ use redis::{
 
 use super::remote::{Fetched, Link, Remote, accepts, patience, require_setting};
 use super::{Changes, Pair, READ_BYTES, Values, stored_hash};
-use crate::format::Format;
+use crate::format::{self, require_known};
 use crate::{Error, IfAbsent, Options, Result, Rewrite};
 
 const FORMAT: &str = "{oncegate}:format";
@@ -149,10 +149,10 @@ pub(crate) fn open(url: &str, options: &Options, if_absent: IfAbsent) -> Result<
     let (timeout, options) = (options.network_timeout, options.clone());
     let mut first = Redis::connect(&client, &options)?;
     if if_absent == IfAbsent::Create {
-        cmd("SETNX").arg(FORMAT).arg(Format::One as u8).exec(&mut first.connection)?;
+        cmd("SETNX").arg(FORMAT).arg(format::FORMAT).exec(&mut first.connection)?;
     }
     let version: Option<u64> = cmd("GET").arg(FORMAT).query(&mut first.connection)?;
-    Format::numbered(version.ok_or(Error::Absent)?, "the database")?;
+    require_known(version.ok_or(Error::Absent)?, "the database")?;
     let connect = move || Ok(Box::new(Redis::connect(&client, &options)?) as _);
     Ok(Remote::new(Box::new(first), Box::new(connect), timeout))
 }
@@ -261,8 +261,8 @@ impl Link for Redis {
         for entry in &changes.appended {
             commit.arg(("append", "", element(entry)));
         }
-        if let Some(format) = changes.upgrade {
-            commit.arg(("upgrade", "", format as u8));
+        if changes.upgrades {
+            commit.arg(("upgrade", "", format::FORMAT));
         }
         self.connection.set_read_timeout(Some(patience(self.timeout, changes.bytes())))?;
         let is_written = commit.invoke(&mut self.connection)?;

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, params};
 
 use super::{Backend, Changes, Pair, READ_BYTES, SMALL_STORE_BYTES, Snapshot, stored_hash};
-use crate::format::Format;
+use crate::format::{FORMAT, require_known};
 use crate::{Error, IfAbsent, Result, Rewrite};
 
 /// `state` keeps its rowid: without one, SQLite reads a whole large value to compare its key.
@@ -43,12 +43,12 @@ impl Sqlite {
             sqlite.write(&writer, || {
                 if version()? == 0 {
                     writer.execute_batch(SCHEMA)?;
-                    writer.pragma_update(None, "user_version", Format::One as i64)?;
+                    writer.pragma_update(None, "user_version", FORMAT)?;
                 }
                 Ok(())
             })?;
         }
-        Format::numbered(version()?.cast_unsigned(), &path.display().to_string())?;
+        require_known(version()?.cast_unsigned(), &path.display().to_string())?;
         // SQLite's own waits grow to 100 ms, which lets a busy neighbour starve this process.
         writer.busy_timeout(Duration::from_millis(3))?;
         // Every caller waits for a checkpoint, and a longer log holds the same few pages more often.
@@ -115,8 +115,8 @@ impl Backend for Sqlite {
                     .prepare_cached("DELETE FROM audit WHERE seq <= ?")?
                     .execute([seq.cast_signed()])?;
             }
-            if let Some(format) = changes.upgrade {
-                writer.pragma_update(None, "user_version", format as i64)?;
+            if changes.upgrades {
+                writer.pragma_update(None, "user_version", FORMAT)?;
             }
             Ok(())
         })

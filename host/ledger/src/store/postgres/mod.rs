@@ -16,7 +16,7 @@ use tokio_postgres::types::Type;
 
 use super::remote::{Attempt, DRAFT_LIFE, Draft, Fetched, Link, Remote, patience};
 use super::{Changes, Numbering, Pair, READ_BYTES, SMALL_STORE_BYTES, stored_hash};
-use crate::format::{Format, is_content};
+use crate::format::{FORMAT, is_content, require_known};
 use crate::{Error, IfAbsent, Options, Result, Rewrite};
 
 /// For a value that may be a module.
@@ -38,12 +38,11 @@ fn set_up(mut connection: Connection, if_absent: IfAbsent) -> Result<()> {
         if if_absent == IfAbsent::Fail {
             return Err(Error::Absent);
         }
-        let first = Format::One as u8;
         connection
-            .values(&format!("{}; INSERT INTO oncegate_format VALUES ({first})", sql::SCHEMA))?;
+            .values(&format!("{}; INSERT INTO oncegate_format VALUES ({FORMAT})", sql::SCHEMA))?;
     }
     let version = connection.number("SELECT version FROM oncegate_format; COMMIT")?;
-    Format::numbered(version, "the database").map(drop)
+    require_known(version, "the database")
 }
 
 impl Link for Connection {
@@ -109,8 +108,8 @@ impl Link for Connection {
     }
 
     fn write(&mut self, changes: &Changes) -> Result<bool> {
-        if let Some(format) = changes.upgrade {
-            self.values(&format!("UPDATE oncegate_format SET version = {}", format as u8))?;
+        if changes.upgrades {
+            self.values(&format!("UPDATE oncegate_format SET version = {FORMAT}"))?;
         }
         let (keys, values): (Vec<_>, Vec<_>) = changes.puts().unzip();
         let deleted: Vec<_> = changes.deletes().collect();

@@ -1,11 +1,10 @@
-//! Values that only ever make this Oncegate stricter. An older one that skips them is no less safe
-//! than it was, so they leave a ledger in format 1.
+//! Attempts, clocks, allowances and policies on their way in, to and from what is stored.
 
 use oncegate_core::{Digest, IntentId, Time};
 use serde::{Deserialize, Serialize};
 
 use super::scalars::time;
-use super::{Format, Stored, v1};
+use super::{Stored, v1};
 use crate::Result;
 use crate::values::{Allowance, Attempt, AttemptId, ClockHistory, Upcoming, Watched};
 
@@ -52,10 +51,6 @@ impl Stored for Attempt {
     type Fixed = v1::IntentId;
     type Added = AddedToAttempt;
 
-    fn needs(_: &Self::Added) -> Format {
-        Format::One
-    }
-
     fn split(&self) -> Result<(v1::IntentId, AddedToAttempt)> {
         Ok((self.intent.0, AddedToAttempt { id_key: self.id_key }))
     }
@@ -68,10 +63,6 @@ impl Stored for Attempt {
 impl Stored for AttemptId {
     type Fixed = ();
     type Added = StoredAttemptId;
-
-    fn needs(_: &Self::Added) -> Format {
-        Format::One
-    }
 
     fn split(&self) -> Result<((), StoredAttemptId)> {
         let Self { policies, latest_intent } = self.clone();
@@ -86,10 +77,6 @@ impl Stored for AttemptId {
 impl Stored for ClockHistory {
     type Fixed = ();
     type Added = StoredClockHistory;
-
-    fn needs(_: &Self::Added) -> Format {
-        Format::One
-    }
 
     fn split(&self) -> Result<((), StoredClockHistory)> {
         let [latest, charged_until] = [self.latest, self.charged_until].map(Time::unix_ms);
@@ -107,10 +94,6 @@ impl Stored for Watched {
     type Fixed = ();
     type Added = StoredWatched;
 
-    fn needs(_: &Self::Added) -> Format {
-        Format::One
-    }
-
     fn split(&self) -> Result<((), StoredWatched)> {
         Ok(((), StoredWatched { version: self.0 }))
     }
@@ -124,10 +107,6 @@ impl Stored for Allowance {
     type Fixed = ();
     type Added = StoredAllowance;
 
-    fn needs(_: &Self::Added) -> Format {
-        Format::One
-    }
-
     fn split(&self) -> Result<((), StoredAllowance)> {
         Ok(((), StoredAllowance { since: self.since.unix_ms(), used_bytes: self.used_bytes }))
     }
@@ -140,10 +119,6 @@ impl Stored for Allowance {
 impl Stored for Upcoming {
     type Fixed = ();
     type Added = StoredUpcoming;
-
-    fn needs(_: &Self::Added) -> Format {
-        Format::One
-    }
 
     fn split(&self) -> Result<((), StoredUpcoming)> {
         Ok(((), StoredUpcoming { version: self.version, compiling: self.compiling.clone() }))
