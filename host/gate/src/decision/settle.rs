@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use oncegate_core::arguments::DEPTH_MAX;
-use oncegate_core::{Digest, Event, FactKey, Intent, IntentId, Outcome, TaskId};
-use oncegate_ledger::{self as ledger, FACTS_MAX, Facts};
+use oncegate_core::{Event, FactKey, Intent, IntentId, Outcome, TaskId};
+use oncegate_ledger::{self as ledger, FACTS_MAX, Facts, Report};
 use oncegate_sandbox::{Circumstances, Fact};
 
 use super::tasks::warning_if_full;
@@ -28,13 +28,13 @@ impl Gate {
     /// Records what came of a spent intent. The first outcome is final, and only
     /// [`Outcome::Failed`] returns the charge: leave an unknown outcome unsettled.
     pub fn settle(&self, id: IntentId, outcome: Outcome) -> Result<view::Intent> {
-        Ok(self.commit_outcome(id, (outcome, false), None)?)
+        Ok(self.commit_outcome(id, Report::Outcome(outcome))?)
     }
 
     /// Settles as [`Outcome::Failed`] a call on a target that surely never reached its tool. If people
     /// approved it, their approval holds for the same call once more.
     pub fn settle_unsent(&self, id: IntentId) -> Result<view::Intent> {
-        Ok(self.commit_outcome(id, (Outcome::Failed, true), None)?)
+        Ok(self.commit_outcome(id, Report::Unsent)?)
     }
 
     /// Settles as [`Outcome::Done`], with the tool's result as JSON text. That vouches, in the
@@ -62,7 +62,7 @@ impl Gate {
                     }
                 });
             let facts = Facts { keys: reading.keys, is_result: true };
-            match self.commit_outcome(id, (Outcome::Done, false), Some((policy.version, facts))) {
+            match self.commit_outcome(id, Report::Result { judged_by: policy.version, facts }) {
                 Err(ledger::Error::Stale(_)) => {}
                 Err(error) => return Err(error.into()),
                 Ok(mut settled) => {
@@ -73,16 +73,11 @@ impl Gate {
         }
     }
 
-    fn commit_outcome(
-        &self,
-        id: IntentId,
-        outcome: (Outcome, bool),
-        result: Option<(Digest, Facts)>,
-    ) -> ledger::Result<view::Intent> {
+    fn commit_outcome(&self, id: IntentId, report: Report) -> ledger::Result<view::Intent> {
         let (record, actor) = (self.own_record(Event::Settle), self.actor.clone());
         let (intent, vouched) = self.ledger().commit(move |txn| {
             let executor = actor.settles_only_own.then(|| actor.name());
-            txn.settle(id, outcome, executor, result.as_ref(), record.clone())
+            txn.settle(id, &report, executor, record.clone())
         })?;
         let warning = vouched.and_then(warning_if_full);
         Ok(view::Intent { vouched: vouched.map(|vouched| vouched.count), warning, ..intent.into() })

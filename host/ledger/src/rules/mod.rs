@@ -1,53 +1,30 @@
 //! The ledger's rules. Each runs inside one transaction, with its audit record.
 
-mod access;
-mod allowance;
-mod approval;
-mod archive;
-mod attempts;
+mod admin;
+mod approvals;
 #[cfg(test)]
 mod bounds;
 mod brakes;
 mod budget;
-mod call_ids;
-mod checkpoints;
+mod calls;
 mod clock;
-mod edit;
-mod erase;
-mod facts;
-mod freezes;
-mod grants;
-mod index;
 mod intents;
-mod logins;
-mod marks;
-mod outlook;
-mod policy;
-mod propose;
-mod prune;
-mod spend;
+mod log;
 mod tasks;
-mod waiting;
 
 use oncegate_core::{
     Caller, Code, Decision, Digest, Intent, IntentId, Reason, Record, State, Time, Verdict, Why,
     reasons_in_words,
 };
 
-pub use approval::Answer;
-pub use attempts::{AttemptCheck, Executor};
+pub use admin::{Activation, Continuity};
+pub use approvals::{Answer, Edit, Outlook, grant_keys};
 pub use brakes::Whose;
-pub use call_ids::CallIdCheck;
-pub use edit::Edit;
-pub use facts::{FACTS_MAX, Facts, Vouched};
-pub use grants::grant_keys;
-pub use index::{CHAPTER, Term};
+pub use calls::{AttemptCheck, CallIdCheck, Executor, Proposal, Report, Spend, Step};
+pub(crate) use intents::prunable_for;
 pub use intents::{IntentPage, Shelf};
-pub use outlook::Outlook;
-pub use policy::{Activation, Continuity};
-pub use propose::{Proposal, Step};
-pub(crate) use prune::prunable_for;
-pub use spend::Spend;
+pub use log::{CHAPTER, Term};
+pub use tasks::{FACTS_MAX, Facts, Vouched};
 
 use crate::{Error, Result, Txn};
 
@@ -181,7 +158,7 @@ impl Txn<'_> {
                 decision
             }
             State::Rejected { .. } if let Some(replacement) = &intent.request.replacement => {
-                edit::replaced(replacement)
+                approvals::replaced(replacement)
             }
             State::Rejected { reason } => {
                 let reason = if reason.is_empty() { "no reason was given" } else { reason };

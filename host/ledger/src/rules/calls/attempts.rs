@@ -5,8 +5,8 @@
 
 use oncegate_core::{Caller, Decision, Digest, Intent, IntentId, Record, State};
 
-use super::Ruling;
 use crate::format::Space;
+use crate::rules::Ruling;
 use crate::values::{Attempt, AttemptId};
 use crate::{Error, Result, Txn};
 
@@ -72,7 +72,7 @@ impl Txn<'_> {
 
     /// Fails with [`Error::AttemptedUnder`] while a policy other than `known` may have let this
     /// attempt spend this call.
-    pub(super) fn rule_out_earlier_policies(
+    pub(crate) fn rule_out_earlier_policies(
         &self,
         check: &AttemptCheck,
         known: Option<Digest>,
@@ -86,7 +86,7 @@ impl Txn<'_> {
     }
 
     /// Notes that `key` leads to `intent`, whose call `policy` spelt.
-    pub(super) fn note_attempt(
+    pub(crate) fn note_attempt(
         &mut self,
         key: Digest,
         id_key: Option<Digest>,
@@ -104,7 +104,7 @@ impl Txn<'_> {
         self.put(Space::Attempt, &key.0, &Attempt { intent, id_key })
     }
 
-    pub(super) fn forget_attempt(&mut self, key: &Digest, intent: IntentId) -> Result<()> {
+    pub(crate) fn forget_attempt(&mut self, key: &Digest, intent: IntentId) -> Result<()> {
         // An edit may have taken over the key of a call id.
         let Some(own) =
             self.get::<Attempt>(Space::Attempt, &key.0)?.filter(|own| own.intent == intent)
@@ -121,7 +121,7 @@ impl Txn<'_> {
         Ok(())
     }
 
-    pub(super) fn replay(&self, intent: &Intent, attempt: Option<Digest>) -> Decision {
+    pub(crate) fn replay(&self, intent: &Intent, attempt: Option<Digest>) -> Decision {
         let mut decision = self.standing(intent);
         if let State::Spent { attempt: won @ Some(_), .. } = intent.state
             && won == attempt

@@ -5,7 +5,7 @@ use oncegate_core::{
     Reason, Record, State, TaskId, Why,
 };
 
-use super::{Ruling, token_life};
+use crate::rules::{Ruling, token_life};
 use crate::{Error, Result, Txn};
 
 /// One person's answer to a request.
@@ -76,7 +76,7 @@ impl Txn<'_> {
     }
 
     /// Stores an intent that has gained an approval, and logs that.
-    pub(super) fn after_approval(
+    pub(crate) fn after_approval(
         &mut self,
         mut intent: Intent,
         is_enough: bool,
@@ -105,7 +105,7 @@ impl Txn<'_> {
         self.conclude(record, decision, intent)
     }
 
-    pub(super) fn reject(
+    pub(crate) fn reject(
         &mut self,
         mut intent: Intent,
         person: &Approval,
@@ -200,7 +200,7 @@ fn may_answer(intent: &Intent, person: &Approval, answer: &Answer) -> Result<()>
     Ok(())
 }
 
-pub(super) fn remove_approvals(intent: &mut Intent, is_gone: impl Fn(&Approval) -> bool) {
+pub(crate) fn remove_approvals(intent: &mut Intent, is_gone: impl Fn(&Approval) -> bool) {
     intent.approvals.retain(|approval| !is_gone(approval));
     let approvals = &intent.approvals;
     intent

@@ -2,8 +2,8 @@
 
 use oncegate_core::{ApiKey, Digest, Event, Person, Record, Time};
 
-use super::Whose;
 use crate::format::Space;
+use crate::rules::Whose;
 use crate::values::Cursor;
 use crate::{Error, Mark, Result, Txn, damaged};
 

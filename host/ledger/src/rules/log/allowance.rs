@@ -13,7 +13,7 @@ const BYTES_PER_HOUR: u64 = 4 << 20;
 impl Txn<'_> {
     /// Adds the record of a call that was refused, or that asks again for what already waits. Past
     /// its caller's allowance, large arguments leave only their hash and their size.
-    pub(super) fn append_within_allowance(&mut self, mut record: Record) -> Result<()> {
+    pub(crate) fn append_within_allowance(&mut self, mut record: Record) -> Result<()> {
         let personal = &mut record.personal;
         let length = |text: &Option<JsonText>| text.as_ref().map_or(0, |text| text.as_str().len());
         let sent =

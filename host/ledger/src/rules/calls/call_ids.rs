@@ -19,7 +19,7 @@ pub struct CallIdCheck {
 impl Txn<'_> {
     /// The intent that answers for the call, unless it has none or may ask anew. `new` is the call
     /// as the active policy reads it, unless that refuses it.
-    pub(super) fn intent_of_call_id(
+    pub(crate) fn intent_of_call_id(
         &mut self,
         check: &CallIdCheck,
         new: Option<&Intent>,
@@ -43,7 +43,7 @@ impl Txn<'_> {
     }
 
     /// What a repeat is told of an intent that is closed.
-    pub(super) fn repeated(&self, intent: &Intent, executor: Option<&Executor>) -> Decision {
+    pub(crate) fn repeated(&self, intent: &Intent, executor: Option<&Executor>) -> Decision {
         let mut decision = self.standing(intent);
         decision.message = match intent.state {
             State::Spent { outcome: Some(Outcome::Done), .. } => "this call has already run, once, and took effect. There is no need to make it again",

@@ -20,7 +20,7 @@ pub enum Shelf {
 }
 
 impl Shelf {
-    pub(super) fn space(self) -> Space {
+    pub(crate) fn space(self) -> Space {
         if self == Self::Open { Space::Open } else { Space::Closed }
     }
 }
@@ -63,12 +63,12 @@ impl Txn<'_> {
         Ok(page)
     }
 
-    pub(super) fn known_intent(&mut self, id: IntentId) -> Result<Intent> {
+    pub(crate) fn known_intent(&mut self, id: IntentId) -> Result<Intent> {
         self.intent(id)?.ok_or(Error::UnknownIntent(id))
     }
 
     /// The open or lately rejected intents of one call that involve a person, oldest first.
-    pub(super) fn same_call(&mut self, call_key: &Digest) -> Result<Vec<Intent>> {
+    pub(crate) fn same_call(&mut self, call_key: &Digest) -> Result<Vec<Intent>> {
         let mut intents = Vec::new();
         for listed in self.listed(Space::Call, call_key)? {
             let Some(intent) = self.intent(listed.id)? else { continue };
@@ -84,7 +84,7 @@ impl Txn<'_> {
     }
 
     /// A spend is judged with the permissions that the caller last showed.
-    pub(super) fn note_caller(&mut self, intent: &mut Intent, caller: &Caller) -> Result<()> {
+    pub(crate) fn note_caller(&mut self, intent: &mut Intent, caller: &Caller) -> Result<()> {
         if intent.state.is_open() && intent.caller != *caller {
             intent.caller = caller.clone();
             self.save(intent)?;
@@ -93,7 +93,7 @@ impl Txn<'_> {
     }
 
     /// Moves an open intent on. INVARIANT: the caller adds a record, whose number this takes.
-    pub(super) fn renew(
+    pub(crate) fn renew(
         &mut self,
         intent: &mut Intent,
         (state, deadline): (State, Time),
@@ -105,13 +105,13 @@ impl Txn<'_> {
         Ok(())
     }
 
-    pub(super) fn void(&mut self, intent: &mut Intent, code: Code) -> Result<()> {
+    pub(crate) fn void(&mut self, intent: &mut Intent, code: Code) -> Result<()> {
         intent.state = State::Void(code);
         self.save(intent)
     }
 
     /// The one place that writes an intent, so that the indexes cannot drift from it.
-    pub(super) fn save(&mut self, intent: &mut Intent) -> Result<()> {
+    pub(crate) fn save(&mut self, intent: &mut Intent) -> Result<()> {
         let is_open = intent.state.is_open();
         if !intent.is_stored() {
             intent.stored_with = Some(self.seq_past_brakes()?);
@@ -131,7 +131,7 @@ impl Txn<'_> {
         Ok(())
     }
 
-    pub(super) fn unlist(&mut self, intent: &Intent) -> Result<()> {
+    pub(crate) fn unlist(&mut self, intent: &Intent) -> Result<()> {
         let call_key = intent.call_key();
         self.list(Space::Call, &call_key, intent, false)?;
         self.forget_answered(intent)?;
@@ -167,14 +167,14 @@ impl Txn<'_> {
         Ok(intent)
     }
 
-    pub(super) fn listed(&self, index: Space, key: &Digest) -> Result<Vec<Listed>> {
+    pub(crate) fn listed(&self, index: Space, key: &Digest) -> Result<Vec<Listed>> {
         let mut lines: Vec<Listed> = self.get(index, &key.0)?.unwrap_or_default();
         lines.retain(|line| self.now < line.deadline);
         Ok(lines)
     }
 
     /// Adds `line` to an index that keeps the latest `most`, and returns those that it pushes out.
-    pub(super) fn add_line(
+    pub(crate) fn add_line(
         &mut self,
         index: Space,
         key: &Digest,
@@ -188,7 +188,7 @@ impl Txn<'_> {
         self.put(index, &key.0, &lines).map(|()| pushed_out)
     }
 
-    pub(super) fn remove_line(&mut self, index: Space, key: &Digest, id: IntentId) -> Result<()> {
+    pub(crate) fn remove_line(&mut self, index: Space, key: &Digest, id: IntentId) -> Result<()> {
         let Some(mut lines) = self.get::<Vec<Listed>>(index, &key.0)? else { return Ok(()) };
         lines.retain(|line| line.id != id && self.now < line.deadline);
         if lines.is_empty() {
@@ -198,7 +198,7 @@ impl Txn<'_> {
         self.put(index, &key.0, &lines)
     }
 
-    pub(super) fn list(
+    pub(crate) fn list(
         &mut self,
         index: Space,
         key: &Digest,

@@ -2,9 +2,8 @@
 
 use oncegate_core::{Digest, Event, Record, Time};
 
-use super::Whose;
-use super::grants::tool_key;
 use crate::format::Space;
+use crate::rules::Whose;
 use crate::values::Watched;
 use crate::{Error, Result, StoredPolicy, Txn, Upcoming, damaged};
 
@@ -109,7 +108,7 @@ impl Txn<'_> {
         self.head.active = Some(version);
         let is_compared = replaced == continuity.from;
         let ended = match is_compared {
-            true => continuity.changed_tools.iter().map(|tool| tool_key(tool)).collect(),
+            true => continuity.changed_tools.iter().map(|tool| Whose::Tool(tool).key()).collect(),
             false => vec![Whose::All.key()],
         };
         self.end_grants(&ended, &mut record)?;

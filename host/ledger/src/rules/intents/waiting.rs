@@ -2,8 +2,8 @@
 
 use oncegate_core::{Caller, Digest, Intent, IntentId, State};
 
-use super::Whose;
 use crate::format::Space;
+use crate::rules::Whose;
 use crate::values::Listed;
 use crate::{Result, Txn};
 
@@ -20,7 +20,7 @@ impl Txn<'_> {
         Ok(ids)
     }
 
-    pub(super) fn has_room_to_wait(&mut self, caller: &Caller) -> Result<bool> {
+    pub(crate) fn has_room_to_wait(&mut self, caller: &Caller) -> Result<bool> {
         let (key, most) = (Whose::Both(caller).key(), self.options.pending_per_agent);
         let mut lines = self.listed(Space::Waiting, &key)?;
         if lines.len() < most {
@@ -40,7 +40,7 @@ impl Txn<'_> {
         Ok(lines.len() < most)
     }
 
-    pub(super) fn set_waiting(&mut self, intent: &Intent, waits: bool) -> Result<()> {
+    pub(crate) fn set_waiting(&mut self, intent: &Intent, waits: bool) -> Result<()> {
         self.list(Space::Waiting, &Whose::Both(&intent.caller).key(), intent, waits)?;
         // The first release lists a request under its agent alone.
         self.list(Space::Waiting, &Digest::of(&intent.caller.agent), intent, false)

@@ -4,8 +4,8 @@ use oncegate_core::{
     Caller, Code, Debit, Digest, Entry, Intent, IntentId, Record, State, TaskId, Time,
 };
 
-use super::approval::remove_approvals;
 use crate::format::Space;
+use crate::rules::approvals::remove_approvals;
 use crate::{Error, Result, Txn};
 
 impl Txn<'_> {

@@ -6,9 +6,9 @@ use oncegate_core::{
 };
 
 use super::attempts::{AttemptCheck, Executor};
-use super::budget::over_budget;
 use super::spend::{Spender, allow, is_outdated};
-use super::{CallIdCheck, Ruling, read_only, token_life};
+use crate::rules::budget::over_budget;
+use crate::rules::{CallIdCheck, Ruling, read_only, token_life};
 
 use crate::{Result, Txn};
 
@@ -214,7 +214,7 @@ fn needs_new_request(intent: &Intent, terms: &Terms, assessment: &Assessment<'_>
 }
 
 /// People are asked what the active policy wants, so that they do not agree in vain.
-pub(super) fn note_asks(intent: &mut Intent, terms: &Terms, assessment: &Assessment<'_>) {
+pub(crate) fn note_asks(intent: &mut Intent, terms: &Terms, assessment: &Assessment<'_>) {
     intent.quorum = assessment.quorum.clone();
     if let Some(ask) = assessment.asks.first() {
         intent.ask = Some(ask.to_string());

@@ -19,6 +19,8 @@ pub enum Whose<'w> {
     Both(&'w Caller),
     /// Those that this person has approved, unless they still wait for others.
     Approver(&'w str),
+    /// No intents, but the grants for this tool.
+    Tool(&'w str),
 }
 
 impl Whose<'_> {
@@ -30,6 +32,7 @@ impl Whose<'_> {
             Self::Agent(agent) => ("", *agent),
             Self::Both(caller) => (&*caller.user, &*caller.agent),
             Self::Approver(name) => return Person::key(name),
+            Self::Tool(name) => return Digest::of_parts(&[b"tool", b"", name.as_bytes()]),
         };
         Digest::of_parts(&[user.as_bytes(), agent.as_bytes()])
     }
@@ -58,7 +61,7 @@ impl Mark {
     }
 
     /// Whether a thaw has left it for the intents that its freeze had voided, and `intent` is in that scope.
-    pub(super) fn is_of_freeze(&self, intent: &Intent) -> bool {
+    pub(crate) fn is_of_freeze(&self, intent: &Intent) -> bool {
         let keys = FreezeScope::keys_of(&intent.caller.agent, &intent.caller.user, &intent.tool);
         !intent.only_reads && keys.iter().any(|key| self.whose.contains(key))
     }
@@ -118,7 +121,7 @@ impl Txn<'_> {
     }
 
     /// Unless a freeze was first.
-    pub(super) fn is_voided_by(&self, mark: &Mark, intent: &Intent) -> bool {
+    pub(crate) fn is_voided_by(&self, mark: &Mark, intent: &Intent) -> bool {
         mark.covers(intent) && !(self.predates_freeze(intent) && self.head.frozen_seq < mark.seq)
     }
 }

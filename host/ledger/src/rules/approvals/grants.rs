@@ -4,8 +4,8 @@ use oncegate_core::{
     Caller, Digest, Grant, GrantTerms, Intent, IntentId, Person, Record, Task, Terms, Time,
 };
 
-use super::Whose;
 use crate::format::Space;
+use crate::rules::Whose;
 use crate::values::{GrantEnds, Listed};
 use crate::{Error, Result, Txn};
 
@@ -20,11 +20,7 @@ pub fn grant_keys(grant: &Grant) -> Vec<Digest> {
     let whose =
         [Whose::All, Whose::User(&grant.user), Whose::Agent(&grant.agent), Whose::Both(&caller)];
     let givers = grant.approvals.iter().map(|approval| Person::key(&approval.name));
-    whose.iter().map(Whose::key).chain(givers).chain([tool_key(&grant.tool)]).collect()
-}
-
-pub(super) fn tool_key(tool: &str) -> Digest {
-    Digest::of_parts(&[b"tool", b"", tool.as_bytes()])
+    whose.iter().map(Whose::key).chain(givers).chain([Whose::Tool(&grant.tool).key()]).collect()
 }
 
 impl Txn<'_> {
@@ -80,7 +76,7 @@ impl Txn<'_> {
     }
 
     /// The live grants for calls like the one with these terms, oldest first.
-    pub(super) fn grants_for(&mut self, terms: &Terms) -> Result<Vec<Grant>> {
+    pub(crate) fn grants_for(&mut self, terms: &Terms) -> Result<Vec<Grant>> {
         let mut grants = Vec::new();
         if let Some(scope) = &terms.scope {
             for line in self.listed(Space::GrantsOfScope, &scope.key)? {
@@ -91,7 +87,7 @@ impl Txn<'_> {
     }
 
     /// INVARIANT: in the commit that spends the call.
-    pub(super) fn use_grant(&mut self, id: IntentId) -> Result<()> {
+    pub(crate) fn use_grant(&mut self, id: IntentId) -> Result<()> {
         let mut grant = self.grant(id)?.ok_or(Error::UnknownGrant(id))?;
         grant.used += 1;
         if grant.used == grant.terms.calls {
@@ -101,9 +97,9 @@ impl Txn<'_> {
     }
 
     /// Says why no grant can be given with this pending intent any longer, if none can.
-    pub(super) fn grant_obstacle(&self, intent: &Intent) -> Result<Option<&'static str>> {
+    pub(crate) fn grant_obstacle(&self, intent: &Intent) -> Result<Option<&'static str>> {
         let has_changed = self.has_ended(
-            &[Whose::All.key(), tool_key(&intent.tool)],
+            &[Whose::All.key(), Whose::Tool(&intent.tool).key()],
             intent.stored_with.unwrap_or_default(),
         )?;
         Ok(has_changed.then_some(
@@ -113,7 +109,7 @@ impl Txn<'_> {
 
     /// Makes the grant for a request that has just been approved, if each approver has given one.
     /// INVARIANT: the caller adds a record next, whose number this takes.
-    pub(super) fn give_grant(
+    pub(crate) fn give_grant(
         &mut self,
         intent: &Intent,
         began_at: Time,
@@ -154,7 +150,7 @@ impl Txn<'_> {
 
     /// Ends each grant that has one of these [`grant_keys`].
     /// INVARIANT: the caller adds `record` next, whose number this takes.
-    pub(super) fn end_grants(&mut self, keys: &[Digest], record: &mut Record) -> Result<()> {
+    pub(crate) fn end_grants(&mut self, keys: &[Digest], record: &mut Record) -> Result<()> {
         if keys.is_empty() {
             return Ok(());
         }
@@ -170,7 +166,7 @@ impl Txn<'_> {
         self.put(Space::GrantEnds, &[], &GrantEnds(ends))
     }
 
-    pub(super) fn has_ended(&self, keys: &[Digest], began_with: u64) -> Result<bool> {
+    pub(crate) fn has_ended(&self, keys: &[Digest], began_with: u64) -> Result<bool> {
         let GrantEnds(ends) = self.get(Space::GrantEnds, &[])?.unwrap_or_default();
         Ok(ends.iter().any(|(key, seq)| *seq > began_with && keys.contains(key)))
     }

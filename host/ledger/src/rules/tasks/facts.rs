@@ -37,7 +37,7 @@ type Buckets = BTreeMap<u8, Bucket>;
 
 impl Txn<'_> {
     /// For each need, the record that vouches for it. A person's word comes before a result.
-    pub(super) fn vouchers(&mut self, task: &Task, needs: &[Need]) -> Result<Vec<Option<u64>>> {
+    pub(crate) fn vouchers(&mut self, task: &Task, needs: &[Need]) -> Result<Vec<Option<u64>>> {
         let buckets =
             self.buckets(task, needs.iter().flat_map(|need| &need.met_by).map(bucket_of))?;
         let voucher = |need: &Need| {
@@ -53,7 +53,7 @@ impl Txn<'_> {
     }
 
     /// INVARIANT: the caller adds `record` next, whose number these facts take.
-    pub(super) fn add_facts(
+    pub(crate) fn add_facts(
         &mut self,
         task: &mut Task,
         facts: &Facts,
@@ -94,7 +94,7 @@ impl Txn<'_> {
         Ok(vouched)
     }
 
-    pub(super) fn forget_facts(&mut self, task: &mut Task) {
+    pub(crate) fn forget_facts(&mut self, task: &mut Task) {
         if std::mem::take(&mut task.facts) > 0 {
             (0..BUCKETS).for_each(|number| self.delete(Space::Facts, &bucket_id(task.id, number)));
         }

@@ -1,16 +1,15 @@
-//! `redeem` and `settle`, and the one place where an intent is spent.
+//! `redeem`, and the one place where an intent is spent.
 
 use oncegate_core::{
-    Agreed, Ask, Assessment, Balances, Code, Debit, Decision, Digest, Intent, IntentId, Outcome,
-    Record, State, Task, Terms, Time, assess,
+    Agreed, Ask, Assessment, Balances, Code, Debit, Decision, Digest, Intent, IntentId, Record,
+    State, Task, Terms, assess,
 };
 
 use super::attempts::Executor;
-use super::budget::over_budget;
-use super::grants::tool_key;
-use super::{Facts, Ruling, Vouched, Whose, read_only};
+use crate::rules::budget::over_budget;
+use crate::rules::{Ruling, read_only};
 
-use crate::{Error, Result, Txn};
+use crate::{Result, Txn};
 
 /// A redemption whose token and call have passed the gate's checks.
 pub struct Spend {
@@ -31,12 +30,12 @@ pub struct Spend {
 }
 
 /// Who spends an intent, and how a repeat of their attempt will find it.
-pub(super) struct Spender<'s> {
-    pub(super) executor: &'s Executor,
-    pub(super) attempt: Option<Digest>,
-    pub(super) attempt_id_key: Option<Digest>,
+pub(crate) struct Spender<'s> {
+    pub(crate) executor: &'s Executor,
+    pub(crate) attempt: Option<Digest>,
+    pub(crate) attempt_id_key: Option<Digest>,
     /// The policy that spelt the call.
-    pub(super) policy: Digest,
+    pub(crate) policy: Digest,
 }
 
 impl Txn<'_> {
@@ -127,103 +126,9 @@ impl Txn<'_> {
         Ok(self.standing(intent))
     }
 
-    /// Records the first outcome, and returns the charge if the call failed. `executor` is `None`
-    /// for an operator, who may settle any intent. The first `done` adds the `result`'s facts to the
-    /// task, if the policy that found them is still the active one. With `keeps_approval`, a call that
-    /// failed was never sent, and may be made once more on the same approvals.
-    pub fn settle(
-        &mut self,
-        id: IntentId,
-        (outcome, keeps_approval): (Outcome, bool),
-        executor: Option<&str>,
-        result: Option<&(Digest, Facts)>,
-        mut record: Record,
-    ) -> Result<(Intent, Option<Vouched>)> {
-        if let Some((judged_by, _)) = result {
-            self.require_active(*judged_by)?;
-        }
-        let mut intent = self.known_intent(id)?;
-        record.set_intent(&intent);
-        record.outcome = Some(outcome);
-        let state = intent.state.as_str();
-        match &mut intent.state {
-            State::Spent { executor: spender, .. }
-                if executor.is_some_and(|name| name != spender) =>
-            {
-                let message =
-                    "only the executor that spent an intent, or an operator, may settle it";
-                return self.decline(record, Error::Forbidden(message.into()));
-            }
-            State::Spent { outcome: Some(first), .. } if *first == outcome => {
-                return Ok((intent, None));
-            }
-            State::Spent { outcome: Some(_), .. } => {
-                let message = format!("intent {id} is already settled as {state}, which is final");
-                return self.decline(record, Error::Conflict(message));
-            }
-            State::Spent { outcome: unsettled, at, .. } => {
-                *unsettled = Some(outcome);
-                if outcome == Outcome::Failed {
-                    for debit in &intent.debits {
-                        self.counter(debit, true)?.sums.refund(debit.amount, *at);
-                    }
-                    record.charges.clone_from(&intent.debits);
-                }
-            }
-            _ => {
-                let message = format!("intent {id} is {state}; only a spent one can be settled");
-                return self.decline(record, Error::Conflict(message));
-            }
-        }
-        if keeps_approval && outcome == Outcome::Failed {
-            record.replaced_by = self.carry_approval(&intent, record.ts)?;
-        }
-        let mut vouched = None;
-        if let (Some((_, facts)), Some(id), Outcome::Done) = (result, intent.task_id(), outcome)
-            && let Some(mut task) = self.task(id)?.filter(Task::is_live)
-        {
-            vouched = Some(self.add_facts(&mut task, facts, &mut record)?);
-        }
-        self.save(&mut intent)?;
-        self.append(record)?;
-        Ok((intent, vouched))
-    }
-
-    /// Makes a new intent with the approvals of `unsent`, which have no more time than they had.
-    /// INVARIANT: `unsent` itself stays spent, and the caller adds a record next.
-    fn carry_approval(&mut self, unsent: &Intent, now: Time) -> Result<Option<IntentId>> {
-        let caller = &unsent.caller;
-        let callers = [
-            Whose::All,
-            Whose::User(&caller.user),
-            Whose::Agent(&caller.agent),
-            Whose::Both(caller),
-        ];
-        let approvers = unsent.approvals.iter().map(|approval| Whose::Approver(&approval.name));
-        let mut keys =
-            Vec::from_iter(callers.into_iter().chain(approvers).map(|whose| whose.key()));
-        keys.push(tool_key(&unsent.tool));
-        // A brake passed it by while it was spent. Earlier formats did not keep every revocation.
-        let is_braked = unsent.stored_with < Some(self.head.upgraded_seq)
-            || self.is_frozen_out(unsent)?
-            || self.has_ended(&keys, unsent.stored_with.unwrap_or_default())?;
-        if is_braked
-            || unsent.ask.is_none()
-            || !unsent.meets(&unsent.quorum)
-            || now >= unsent.deadline
-        {
-            return Ok(None);
-        }
-        let id = IntentId::new(now, rand::random());
-        let mut carried =
-            Intent { id, stored_with: None, state: State::Approved, ..unsent.clone() };
-        (carried.request.replaces, carried.request.scope) = (Some(unsent.id), None);
-        self.save(&mut carried).map(|()| Some(id))
-    }
-
     /// INVARIANT: the state, the charges, the marks, a grant's count and `record`, which the caller
     /// adds next, share one commit.
-    pub(super) fn spend(
+    pub(crate) fn spend(
         &mut self,
         intent: &mut Intent,
         mut task: Option<&mut Task>,
@@ -262,7 +167,7 @@ impl Txn<'_> {
 }
 
 /// The answer to a call that has just been spent.
-pub(super) fn allow(balances: Balances<'_>, intent: &Intent) -> Decision {
+pub(crate) fn allow(balances: Balances<'_>, intent: &Intent) -> Decision {
     let mut decision = balances.allow();
     decision.grant_id = intent.request.grant_id;
     decision
@@ -270,7 +175,7 @@ pub(super) fn allow(balances: Balances<'_>, intent: &Intent) -> Decision {
 
 /// Whether the active policy charges something else, or an intent that no longer waits lacks
 /// approvals, or has a reason to ask that its approvers never saw.
-pub(super) fn is_outdated(intent: &Intent, terms: &Terms, assessment: &Assessment<'_>) -> bool {
+pub(crate) fn is_outdated(intent: &Intent, terms: &Terms, assessment: &Assessment<'_>) -> bool {
     let charged = terms.charges.iter().map(|charge| &charge.debit);
     Debit::costs(&intent.debits) != Debit::costs(charged)
         || intent.state != State::Pending

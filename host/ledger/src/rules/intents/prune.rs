@@ -3,7 +3,7 @@
 
 use oncegate_core::{Intent, IntentId, State, Time};
 
-use super::Shelf;
+use crate::rules::Shelf;
 use crate::store::READ_BYTES;
 use crate::{Result, Txn};
 
@@ -71,7 +71,7 @@ impl Txn<'_> {
     }
 
     /// What ended before this can be forgotten.
-    pub(super) fn horizon(&self, now: Time) -> Time {
+    pub(crate) fn horizon(&self, now: Time) -> Time {
         now.plus_seconds(-i64::from(self.options.retention_seconds))
     }
 

@@ -5,9 +5,9 @@ use oncegate_core::{
     assess,
 };
 
-use super::budget::over_budget;
-use super::propose::note_asks;
-use super::{Ruling, read_only};
+use crate::rules::budget::over_budget;
+use crate::rules::calls::note_asks;
+use crate::rules::{Ruling, read_only};
 use crate::{Error, Result, Txn};
 
 /// A message quotes arguments up to this size.
@@ -93,7 +93,7 @@ impl Txn<'_> {
 
 /// The answer to the call that was edited. It is never an allow, since a program might then run its
 /// own arguments.
-pub(super) fn replaced(replacement: &Replacement) -> Decision {
+pub(crate) fn replaced(replacement: &Replacement) -> Decision {
     let arguments = match replacement.arguments.as_str() {
         text if text.len() <= QUOTED_BYTES_MAX => format!("these arguments: {text}"),
         _ => "the arguments in `replacement`".into(),

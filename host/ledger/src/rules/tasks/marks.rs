@@ -4,13 +4,13 @@
 
 use oncegate_core::{Caller, Record, Task, TaskFacts, Terms};
 
-use super::Facts;
 use crate::format::Space;
+use crate::rules::Facts;
 use crate::{Result, Txn};
 
 impl Txn<'_> {
     /// With no task, nothing is vouched and every mark counts as set.
-    pub(super) fn task_facts(&mut self, task: Option<&Task>, terms: &Terms) -> Result<TaskFacts> {
+    pub(crate) fn task_facts(&mut self, task: Option<&Task>, terms: &Terms) -> Result<TaskFacts> {
         let Some(task) = task else { return Ok(TaskFacts::default()) };
         let mut facts =
             TaskFacts { vouched_by: self.vouchers(task, &terms.needs)?, unset_marks: Vec::new() };
@@ -36,7 +36,7 @@ impl Txn<'_> {
         Ok(Vec::from_iter(marks))
     }
 
-    pub(super) fn set_marks(
+    pub(crate) fn set_marks(
         &mut self,
         (task, caller): (Option<&mut Task>, &Caller),
         terms: &Terms,
@@ -59,7 +59,7 @@ impl Txn<'_> {
     }
 
     /// For a call that people have approved.
-    pub(super) fn vouch_for_needs(
+    pub(crate) fn vouch_for_needs(
         &mut self,
         task: &mut Task,
         terms: &Terms,

@@ -2,9 +2,8 @@
 
 use oncegate_core::{Code, Event, Freeze, FreezeScope, Intent, Record, Verdict};
 
-use super::Whose;
-use super::grants::tool_key;
 use crate::format::Space;
+use crate::rules::Whose;
 use crate::values::Strikes;
 use crate::{Mark, Result, Txn};
 
@@ -18,7 +17,7 @@ impl Txn<'_> {
         let grants = match scope {
             FreezeScope::Agent(name) => Some(Whose::Agent(name).key()),
             FreezeScope::User(name) => Some(Whose::User(name).key()),
-            FreezeScope::Tool(name) => Some(tool_key(name)),
+            FreezeScope::Tool(name) => Some(Whose::Tool(name).key()),
             _ => None,
         };
         match grants {
@@ -80,7 +79,7 @@ impl Txn<'_> {
     }
 
     /// Whether a call like that of `intent` is refused now, unless it only reads.
-    pub(super) fn is_frozen_for(&self, intent: &Intent) -> Result<bool> {
+    pub(crate) fn is_frozen_for(&self, intent: &Intent) -> Result<bool> {
         if self.head.frozen || self.head.scoped_freezes == 0 {
             return Ok(self.head.frozen);
         }
@@ -93,17 +92,17 @@ impl Txn<'_> {
     }
 
     /// Whether a freeze has voided this stored intent. None can begin in a scope that is frozen.
-    pub(super) fn is_frozen_out(&self, intent: &Intent) -> Result<bool> {
+    pub(crate) fn is_frozen_out(&self, intent: &Intent) -> Result<bool> {
         Ok(self.predates_freeze(intent) || !intent.only_reads && self.is_frozen_for(intent)?)
     }
 
     /// The same for a freeze of everyone, even if that has been lifted.
-    pub(super) fn predates_freeze(&self, intent: &Intent) -> bool {
+    pub(crate) fn predates_freeze(&self, intent: &Intent) -> bool {
         !intent.only_reads && intent.stored_with.is_some_and(|seq| seq < self.head.frozen_seq)
     }
 
     /// Adds the record of a call that got nowhere, and freezes an agent that has had too many.
-    pub(super) fn append_refusal(&mut self, record: Record) -> Result<()> {
+    pub(crate) fn append_refusal(&mut self, record: Record) -> Result<()> {
         let limits = self.options.auto_freeze;
         let is_mismatch = record.reason_code == Some(Code::IntentMismatch);
         // These say nothing against the agent.

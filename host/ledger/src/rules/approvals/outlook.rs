@@ -48,7 +48,7 @@ impl Txn<'_> {
     }
 
     /// For an intent that has just got all its approvals.
-    pub(super) fn note_promises(&mut self, intent: &Intent) -> Result<()> {
+    pub(crate) fn note_promises(&mut self, intent: &Intent) -> Result<()> {
         let deadline = intent.deadline.plus_seconds(intent.ttl_seconds);
         for debit in &intent.debits {
             let line = Listed { id: intent.id, deadline, issued: false };
@@ -57,7 +57,7 @@ impl Txn<'_> {
         Ok(())
     }
 
-    pub(super) fn note_answered(&mut self, intent: &Intent) -> Result<()> {
+    pub(crate) fn note_answered(&mut self, intent: &Intent) -> Result<()> {
         let line = Listed {
             id: intent.id,
             deadline: self.now.plus_seconds(LATELY_SECONDS),
@@ -66,7 +66,7 @@ impl Txn<'_> {
         self.add_line(Space::Answered, &key_in_any_task(intent), line, ANSWERS_MAX).map(drop)
     }
 
-    pub(super) fn forget_answered(&mut self, intent: &Intent) -> Result<()> {
+    pub(crate) fn forget_answered(&mut self, intent: &Intent) -> Result<()> {
         self.remove_line(Space::Answered, &key_in_any_task(intent), intent.id)
     }
 

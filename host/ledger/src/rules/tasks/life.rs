@@ -3,8 +3,8 @@
 
 use oncegate_core::{Caller, Code, Digest, Record, Task, TaskId};
 
-use super::{Facts, Vouched, Whose};
 use crate::format::Space;
+use crate::rules::{Facts, Vouched, Whose};
 use crate::values::{Pair, Session, Sweep};
 use crate::{Error, Result, Txn};
 
@@ -112,7 +112,7 @@ impl Txn<'_> {
     }
 
     /// Starts its idle time again. Calls come in bursts, so it is not written for each.
-    pub(super) fn use_task(&mut self, task: &mut Task) -> Result<()> {
+    pub(crate) fn use_task(&mut self, task: &mut Task) -> Result<()> {
         let slack_ms = task.idle_seconds.map_or(1000, |seconds| 10 * u64::from(seconds)).min(1000);
         if self.now.unix_ms().abs_diff(task.used_at.unix_ms()) < slack_ms {
             return Ok(());
@@ -121,7 +121,7 @@ impl Txn<'_> {
         self.put(Space::Task, &task.id.0, task)
     }
 
-    pub(super) fn close_task(&mut self, task: &mut Task, code: Code) -> Result<()> {
+    pub(crate) fn close_task(&mut self, task: &mut Task, code: Code) -> Result<()> {
         let mut pair = self.pair(&task.caller)?;
         pair.live_tasks = pair.live_tasks.saturating_sub(1);
         pair.standing.take_if(|standing| *standing == task.id);
@@ -137,7 +137,7 @@ impl Txn<'_> {
 
     /// Looks at the next few tasks, round and round: it closes those that have run out, and
     /// forgets those that ended long ago.
-    pub(super) fn sweep_tasks(&mut self, count: usize) -> Result<()> {
+    pub(crate) fn sweep_tasks(&mut self, count: usize) -> Result<()> {
         let Sweep(after) = self.get(Space::Sweep, &[])?.unwrap_or_default();
         let tasks = self.tasks(after, count)?;
         let horizon = self.horizon(self.now);
@@ -148,11 +148,11 @@ impl Txn<'_> {
         if last == after { Ok(()) } else { self.put(Space::Sweep, &[], &Sweep(last)) }
     }
 
-    pub(super) fn pair(&self, caller: &Caller) -> Result<Pair> {
+    pub(crate) fn pair(&self, caller: &Caller) -> Result<Pair> {
         Ok(self.get(Space::Pair, &Whose::Both(caller).key().0)?.unwrap_or_default())
     }
 
-    pub(super) fn save_pair(&mut self, caller: &Caller, pair: &Pair) -> Result<()> {
+    pub(crate) fn save_pair(&mut self, caller: &Caller, pair: &Pair) -> Result<()> {
         let key = Whose::Both(caller).key();
         if pair.live_tasks == 0 {
             self.delete(Space::Pair, &key.0);

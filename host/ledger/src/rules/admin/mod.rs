@@ -1,0 +1,7 @@
+//! What operators set up: policies, keys, people and logins.
+
+mod access;
+mod logins;
+mod policy;
+
+pub use policy::{Activation, Continuity};

@@ -1,0 +1,6 @@
+//! What stops calls: revoking and freezing.
+
+mod freezes;
+mod revoke;
+
+pub use revoke::Whose;

@@ -1,0 +1,14 @@
+//! A call on its way from proposal to settlement, and repeats of it.
+
+mod attempts;
+mod call_ids;
+mod propose;
+mod settle;
+mod spend;
+
+pub use attempts::{AttemptCheck, Executor};
+pub use call_ids::CallIdCheck;
+pub(crate) use propose::note_asks;
+pub use propose::{Proposal, Step};
+pub use settle::Report;
+pub use spend::Spend;

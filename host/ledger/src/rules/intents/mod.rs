@@ -1,0 +1,8 @@
+//! Keeping intents, finding them again and forgetting them.
+
+mod prune;
+mod store;
+mod waiting;
+
+pub(crate) use prune::prunable_for;
+pub use store::{IntentPage, Shelf};
