@@ -43,8 +43,8 @@ struct Progress<T> {
 }
 
 impl Ledger {
-    /// Runs `rule` atomically, and returns once its writes are durable. That includes the audit
-    /// record of a rule that returns an error. The rule may run more than once.
+    /// Runs `rule` atomically, and returns once its writes are durable. One that returns an error
+    /// writes nothing, but for the record of a refused operation. The rule may run more than once.
     pub fn commit<T: Send + 'static>(
         &self,
         rule: impl Fn(&mut Txn<'_>) -> Result<T> + Send + Sync + 'static,
@@ -167,8 +167,8 @@ impl<F, T> Ticket<F, T> {
 
 impl<F: Fn(&mut Txn<'_>) -> Result<T> + Send + Sync, T: Send> Job for Ticket<F, T> {
     fn run(&self, txn: &mut Txn<'_>) -> Result<()> {
-        match (self.rule)(txn) {
-            // The rule may have stopped half way, so the whole batch is given up.
+        match txn.all_or_nothing(&self.rule) {
+            // The store has failed, so no other rule of the batch can be believed either.
             Err(error @ Error::Unavailable(_)) => return Err(error),
             result => self.state.lock().result = Some(result),
         }

@@ -36,6 +36,16 @@ pub struct Txn<'t> {
     pub(crate) good_api_key: Option<Digest>,
     /// Once it has been read: as this transaction leaves it, and whether that is a change.
     pub(crate) clock_history: Option<(ClockHistory, bool)>,
+    /// What the running rule has written over, oldest first.
+    overwritten: Vec<Overwritten>,
+    /// The record that the running rule leaves although it fails.
+    pub(crate) declined: Option<Record>,
+}
+
+enum Overwritten {
+    /// A key, and the change to it that the transaction held, if any.
+    Value(Vec<u8>, Option<Option<Vec<u8>>>),
+    Counter(Vec<u8>, (Counter, bool)),
 }
 
 impl<'t> Txn<'t> {
@@ -65,7 +75,48 @@ impl<'t> Txn<'t> {
             credential: None,
             good_api_key: None,
             clock_history: None,
+            overwritten: Vec::new(),
+            declined: None,
         })
+    }
+
+    /// INVARIANT: a rule that fails leaves none of its writes, and no record but that of
+    /// [`Txn::decline`]. Every rule of a commit runs through here.
+    pub(crate) fn all_or_nothing<T>(
+        &mut self,
+        rule: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let head = self.head.clone();
+        let clock_history = self.clock_history.clone();
+        let has_records = self.has_records;
+        // With no `..`, a new kind of change does not compile until it is thought of here.
+        let Changes { state: _, numbering: _, upgrades: _, appended, erased, removed_through } =
+            &self.changes;
+        let (appended, erased, removed_through) = (appended.len(), erased.len(), *removed_through);
+
+        self.overwritten.clear();
+        let result = rule(self);
+        let declined = self.declined.take();
+        if result.is_err() {
+            self.head = head;
+            self.clock_history = clock_history;
+            self.has_records = has_records;
+            self.good_api_key = None;
+            self.changes.appended.truncate(appended);
+            self.changes.erased.truncate(erased);
+            self.changes.removed_through = removed_through;
+            while let Some(overwritten) = self.overwritten.pop() {
+                match overwritten {
+                    Overwritten::Value(key, Some(change)) => {
+                        _ = self.changes.state.insert(key, change)
+                    }
+                    Overwritten::Value(key, None) => _ = self.changes.state.remove(&key),
+                    Overwritten::Counter(id, counter) => _ = self.counters.insert(id, counter),
+                }
+            }
+        }
+        declined.map_or(Ok(()), |record| self.record_declined(record))?;
+        result
     }
 
     pub(crate) fn finish(mut self) -> Result<Changes> {
@@ -126,7 +177,9 @@ impl<'t> Txn<'t> {
         if matches!(space, Space::ApiKey) {
             self.good_api_key = None;
         }
-        self.changes.state.insert(key(space, id), value);
+        let key = key(space, id);
+        let earlier = self.changes.state.insert(key.clone(), value);
+        self.overwritten.push(Overwritten::Value(key, earlier));
     }
 
     /// Gives `visit` each id past `after` with its value, in order, until it returns `false`.
@@ -173,17 +226,28 @@ impl<'t> Txn<'t> {
         Ok(values)
     }
 
-    /// The counter that `debit` goes to. With `change`, it is written at the commit.
-    pub(crate) fn counter(&mut self, debit: &Debit, change: bool) -> Result<&mut Counter> {
+    /// The counter that `debit` goes to.
+    pub(crate) fn counter(&mut self, debit: &Debit) -> Result<&Counter> {
+        Ok(&self.held_counter(debit)?.0)
+    }
+
+    /// The same, to be written at the commit.
+    pub(crate) fn counter_mut(&mut self, debit: &Debit) -> Result<&mut Counter> {
+        let earlier = self.held_counter(debit)?.clone();
+        self.overwritten.push(Overwritten::Counter(Counter::id(debit), earlier));
+        let (counter, has_changed) = self.held_counter(debit)?;
+        *has_changed = true;
+        Ok(counter)
+    }
+
+    fn held_counter(&mut self, debit: &Debit) -> Result<&mut (Counter, bool)> {
         let id = Counter::id(debit);
         let stored = match self.counters.contains_key(&id) {
             true => None,
             false => self.get(Space::Counter, &id)?,
         };
         let fresh = || (stored.unwrap_or_else(|| Counter::new(debit)), false);
-        let (counter, changed) = self.counters.entry(id).or_insert_with(fresh);
-        *changed |= change;
-        Ok(counter)
+        Ok(self.counters.entry(id).or_insert_with(fresh))
     }
 
     /// The number that the next record will get. No other replica may then add a record before it.

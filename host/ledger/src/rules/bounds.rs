@@ -193,3 +193,33 @@ fn a_page_of_large_intents_reads_little_more_than_it_may_hold() {
     assert_eq!((page.intents.len(), page.next), (2, Some(id(1))));
     assert!(work.bytes_read < READ_BYTES * 3 / 2, "{work:?}");
 }
+
+#[test]
+fn a_rule_that_fails_leaves_nothing_but_the_record_of_its_refusal() {
+    let store = Store::with_tokens(2, 0);
+    let debit = crate::format::golden::intent().debits.remove(0);
+    let raise = move |txn: &mut crate::Txn<'_>| {
+        let record = Record::new(Event::BudgetRaise, txn.now);
+        txn.raise((&debit, None), txn.now.plus_seconds(60), record).map(drop)
+    };
+    let batch = store.ledger.commit(move |txn| {
+        // Another caller's rule in the same batch, whose writes must stay.
+        txn.all_or_nothing(&raise)?;
+        let record = Record::new(Event::Revoke, txn.now);
+        Ok(txn.all_or_nothing(|txn| {
+            raise(txn)?;
+            txn.revoke(id(0), record.clone())?;
+            txn.freeze(&oncegate_core::FreezeScope::All, record.clone())?;
+            txn.revoke(id(0), record)
+        }))
+    });
+    assert!(matches!(batch, Ok(Err(crate::Error::Conflict(_)))));
+    let look = store.ledger.read(|txn| {
+        assert!(!txn.head().frozen && txn.known_intent(id(0))?.state.is_open());
+        let counters = txn.counters(&[], 2, |_| true)?;
+        assert_eq!(counters[0].1.raised(txn.now).0, 18.into());
+        txn.entries(1, 9)
+    });
+    let events = Vec::from_iter(look.unwrap().iter().map(|entry| entry.parse().unwrap().event));
+    assert_eq!(events, [Event::BudgetRaise, Event::Revoke]);
+}

@@ -31,7 +31,7 @@ impl Txn<'_> {
 
     /// All that the counter of `debit` holds from `since` on, less what its raises add at `now`.
     pub fn used(&mut self, debit: &Debit, (since, now): (Time, Time)) -> Result<Decimal> {
-        let counter = self.counter(debit, false)?;
+        let counter = self.counter(debit)?;
         Ok(counter.spent_since(since).saturating_sub(counter.raises.at(now)))
     }
 
@@ -50,12 +50,12 @@ impl Txn<'_> {
         until: Time,
         mut record: Record,
     ) -> Result<Counter> {
-        if self.counter(debit, false)?.raises.live(record.ts).count() >= RAISES_MAX {
+        if self.counter(debit)?.raises.live(record.ts).count() >= RAISES_MAX {
             return Err(Error::Conflict(format!(
                 "this owner already has {RAISES_MAX} raises of this budget"
             )));
         }
-        let counter = self.counter(debit, true)?;
+        let counter = self.counter_mut(debit)?;
         counter.raises.add(Raise { from: record.ts, until, amount: debit.amount });
         counter.owner = counter.owner.take().or(owner.map(Into::into));
         let counter = counter.clone();
@@ -90,7 +90,7 @@ impl Txn<'_> {
             )));
         }
         for debit in &mut debits {
-            self.counter(debit, true)?.sums.refund(debit.amount.saturating_sub(amount), at);
+            self.counter_mut(debit)?.sums.refund(debit.amount.saturating_sub(amount), at);
             debit.amount = amount;
             record.adjusted.push(debit.clone());
         }
@@ -99,10 +99,9 @@ impl Txn<'_> {
         self.append(record).map(|()| intent)
     }
 
-    /// INVARIANT: called only once every budget has been checked, so that it is all or none.
     pub(super) fn charge(&mut self, charges: &[Charge], now: Time) -> Result<()> {
         for charge in charges {
-            let counter = self.counter(&charge.debit, true)?;
+            let counter = self.counter_mut(&charge.debit)?;
             counter.charge(charge, now);
             let latest = counter.last_charged();
             self.note_charge(latest)?;

@@ -124,12 +124,19 @@ impl Txn<'_> {
         Ok(Ruling { decision, intent })
     }
 
-    /// Logs an operation that was refused with `error`, and returns that.
+    /// Fails the rule with `error`, and leaves a record of the refused operation.
     fn decline<T>(&mut self, mut record: Record, error: Error) -> Result<T> {
         record.decision = Some(Verdict::Deny);
         record.personal.note = Some(error.to_string());
-        self.append(record)?;
+        self.declined = Some(record);
         Err(error)
+    }
+
+    /// Loading closes what has run out, so that no other clock finds alive what the error called closed.
+    pub(crate) fn record_declined(&mut self, record: Record) -> Result<()> {
+        record.intent_id.map(|id| self.intent(id)).transpose()?;
+        record.task_id.map(|id| self.task(id)).transpose()?;
+        self.append(record)
     }
 
     /// What an intent's state says by itself.

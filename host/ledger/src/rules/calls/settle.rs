@@ -61,7 +61,7 @@ impl Txn<'_> {
                 *unsettled = Some(outcome);
                 if outcome == Outcome::Failed {
                     for debit in &intent.debits {
-                        self.counter(debit, true)?.sums.refund(debit.amount, *at);
+                        self.counter_mut(debit)?.sums.refund(debit.amount, *at);
                     }
                     record.charges.clone_from(&intent.debits);
                 }

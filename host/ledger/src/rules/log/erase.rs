@@ -102,9 +102,9 @@ impl Txn<'_> {
         debit: &Debit,
         chosen: impl Fn(&str, Time) -> bool,
     ) -> Result<()> {
-        let counter = self.counter(debit, false)?;
+        let counter = self.counter(debit)?;
         if counter.owner.as_ref().is_some_and(|owner| chosen(owner, counter.last_charged())) {
-            self.counter(debit, true)?.owner = None;
+            self.counter_mut(debit)?.owner = None;
         }
         Ok(())
     }
