@@ -166,6 +166,12 @@ pub struct Record {
     /// When a raise ends, or a key that has been rotated.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub until: Option<Time>,
+    /// For a thaw, the record of the freeze that it lifts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lifts: Option<u64>,
+    /// On the first record that was written in a ledger's format, from format 3 on, that format.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub format: Option<u8>,
     /// Stored apart, so that it can be erased.
     #[serde(flatten, skip_deserializing)]
     pub personal: Personal,
@@ -316,6 +322,8 @@ impl Record {
             scope: None,
             adjusted: Vec::new(),
             until: None,
+            lifts: None,
+            format: None,
             personal: Personal::default(),
         }
     }

@@ -59,3 +59,10 @@ impl Caller {
         ])
     }
 }
+
+/// One spelling for all the ways to write a name: in any letter case, normal form or padding.
+pub fn folded_name(name: &str) -> String {
+    icu_normalizer::ComposingNormalizerBorrowed::new_nfc()
+        .normalize(&name.trim().to_uppercase().to_lowercase())
+        .into()
+}

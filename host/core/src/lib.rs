@@ -29,7 +29,7 @@ pub use arguments::JsonText;
 pub use assessment::{Agreed, Ask, Assessment, assess};
 pub use audit::{Event, Personal, Record};
 pub use balances::{Balances, Shortfall};
-pub use caller::Caller;
+pub use caller::{Caller, folded_name};
 pub use code::Code;
 pub use decision::{Decision, Remaining, Verdict};
 pub use entry::Entry;

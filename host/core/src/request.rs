@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, GrantScope, GrantTerms, IntentId, JsonText};
+use crate::{Decimal, Digest, GrantScope, GrantTerms, IntentId, JsonText};
 
 /// What an intent has only if a person was asked, or would have been.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -28,6 +28,10 @@ pub struct Request {
     pub replacement: Option<Replacement>,
     /// A freeze has voided it.
     pub was_frozen: bool,
+    /// A freeze has passed it by, since its tool only read then.
+    pub outlived_freeze: bool,
+    /// The amounts of its debits as they were approved, once an operator has corrected any.
+    pub uncorrected: Vec<Decimal>,
 }
 
 /// What one approver has agreed to besides the call.

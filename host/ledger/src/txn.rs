@@ -24,7 +24,6 @@ pub struct Txn<'t> {
     changes: Changes,
     /// The length of the log before it, or less while `changes.numbering` allows that.
     last_seq: Option<u64>,
-    has_read_brakes: bool,
     /// Decoded once for a batch, in which many calls may charge one counter. `true` once changed.
     counters: BTreeMap<Vec<u8>, (Counter, bool)>,
     /// The time at its start, by which things run out. A record has the time at which its call came.
@@ -68,7 +67,6 @@ impl<'t> Txn<'t> {
             head,
             changes,
             last_seq: None,
-            has_read_brakes: false,
             counters: BTreeMap::new(),
             now: (options.clock)(),
             has_records: false,
@@ -262,12 +260,8 @@ impl<'t> Txn<'t> {
     /// What to store with a thing that later brakes will end: a number past every brake so far, and
     /// not past the next record's. Unlike [`Txn::next_seq`], it holds up no other replica.
     pub(crate) fn seq_past_brakes(&mut self) -> Result<u64> {
-        // INVARIANT: the commit must notice a brake that came unseen, so it reads all that holds one.
-        // Every commit reads the head and the clocks' history.
-        if self.will_commit && !self.has_read_brakes {
-            self.get_bytes(Space::GrantEnds, &[])?;
-            self.has_read_brakes = true;
-        }
+        // INVARIANT: the commit notices a brake that came unseen, since each changes the head or the
+        // clocks' history, and every commit reads both.
         self.next_seq_at_least()
     }
 
@@ -283,6 +277,7 @@ impl<'t> Txn<'t> {
             return Ok(());
         }
         record.seq = self.next_seq_at_least()?;
+        record.format = (record.seq <= self.head.upgraded_seq.max(1)).then_some(FORMAT);
         record.personal.credential = self.credential.as_deref().map(Into::into);
         record.personal.salt = Some(format!("{:032x}", rand::random::<u128>()));
         self.changes.appended.push(Entry::new(record).map_err(damaged)?);

@@ -2,7 +2,8 @@
 //!
 //! INVARIANT: it is one small commit, so a kill leaves one format or the other, whatever the store's size.
 
-use crate::format::FORMAT;
+use crate::format::{FORMAT, Space};
+use crate::values::GrantEnds;
 use crate::{Ledger, Result, Txn};
 
 impl Ledger {
@@ -20,6 +21,12 @@ impl Txn<'_> {
     pub(crate) fn upgrade(&mut self) -> Result<()> {
         if self.stored_format < FORMAT {
             self.head.upgraded_seq = self.next_seq()?;
+            // The list has at most 256 entries, the oldest first.
+            let GrantEnds(ends) = self.get(Space::GrantEnds, &[])?.unwrap_or_default();
+            for (key, seq) in ends {
+                self.note_end(&key, seq)?;
+            }
+            self.delete(Space::GrantEnds, &[]);
         }
         Ok(())
     }

@@ -30,6 +30,8 @@ pub struct Head {
     pub(crate) scoped_freezes: u64,
     /// The first audit record after an upgrade from an earlier format, if there was one.
     pub(crate) upgraded_seq: u64,
+    /// The latest record in the space of ends. Nothing that began after it needs to look there.
+    pub(crate) ended_seq: u64,
 }
 
 /// A policy that has been pushed.
@@ -160,7 +162,7 @@ pub(crate) struct Voucher {
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Sweep(pub(crate) Option<TaskId>);
 
-/// Each key whose grants have been ended, with the audit record that did it; the oldest first.
+/// Before format 3, each key whose grants had been ended, with the audit record that did it.
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct GrantEnds(pub(crate) Vec<(Digest, u64)>);
 

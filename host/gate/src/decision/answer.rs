@@ -72,7 +72,7 @@ impl Gate {
     pub fn withdraw(&self, id: IntentId) -> Result<()> {
         let mut record = self.own_record(Event::Revoke);
         record.personal.note = Some("withdrawn".into());
-        Ok(self.ledger().commit(move |txn| txn.revoke(id, record.clone()))?)
+        Ok(self.ledger().commit(move |txn| txn.withdraw(id, record.clone()))?)
     }
 
     /// Says where an intent stands, as [`Gate::collect`] does, but starts no token.

@@ -1,5 +1,6 @@
 //! The limits on names, callers and identities.
 
+pub(crate) use oncegate_core::folded_name;
 use oncegate_core::{Action, Caller, Identity, Role};
 
 use crate::base::{Error, Result};
@@ -87,13 +88,6 @@ pub(crate) fn check_context(
         ));
     }
     context.keys().try_for_each(|name| check_name("name of a context entry", name))
-}
-
-/// One spelling for all the ways to write a person's name.
-pub(crate) fn folded_name(name: &str) -> String {
-    icu_normalizer::ComposingNormalizerBorrowed::new_nfc()
-        .normalize(&name.trim().to_uppercase().to_lowercase())
-        .into()
 }
 
 /// Someone's reason in their own words, unless it is blank.

@@ -53,6 +53,7 @@ fn head() -> Head {
         task_rules_seq: 0,
         scoped_freezes: 0,
         upgraded_seq: 0,
+        ended_seq: 0,
     }
 }
 
@@ -272,6 +273,8 @@ fn grants_and_answers_keep_their_text() {
     );
     let answered = Request {
         was_frozen: false,
+        outlived_freeze: false,
+        uncorrected: Vec::new(),
         context: Default::default(),
         waits_seconds: None,
         filed_by: Some("app".into()),

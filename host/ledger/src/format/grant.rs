@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use oncegate_core::{
-    Approval, Digest, Extras, Grant, GrantOffer, GrantScope, GrantTerms, IntentId, JsonText,
-    MoneySum, Replacement, Request, TaskId,
+    Approval, Decimal, Digest, Extras, Grant, GrantOffer, GrantScope, GrantTerms, IntentId,
+    JsonText, MoneySum, Replacement, Request, TaskId,
 };
 use serde::{Deserialize, Serialize};
 
@@ -50,6 +50,10 @@ pub(crate) struct StoredRequest {
     replacement: Option<(IntentId, String)>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     was_frozen: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    outlived_freeze: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    uncorrected: Vec<Decimal>,
 }
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
@@ -128,6 +132,8 @@ impl StoredRequest {
             replaces,
             replacement,
             was_frozen,
+            outlived_freeze,
+            uncorrected,
         } = request;
         let extra = |Extras { name, grant, overruns }| (name, grant.map(split_terms), overruns);
         Self {
@@ -140,6 +146,8 @@ impl StoredRequest {
             rejected_by,
             replaces,
             was_frozen,
+            outlived_freeze,
+            uncorrected,
             replacement: replacement.map(|edit| (edit.intent_id, edit.arguments.as_str().into())),
         }
     }
@@ -156,6 +164,8 @@ impl StoredRequest {
             replaces,
             replacement,
             was_frozen,
+            outlived_freeze,
+            uncorrected,
         } = self;
         let extra = |(name, grant, overruns): (_, Option<_>, _)| Extras {
             name,
@@ -172,6 +182,8 @@ impl StoredRequest {
             rejected_by,
             replaces,
             was_frozen,
+            outlived_freeze,
+            uncorrected,
             replacement: replacement
                 .map(|(id, text)| Replacement::new(id, JsonText::from_stored(&text))),
         })

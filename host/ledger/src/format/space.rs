@@ -58,8 +58,10 @@ pub(crate) enum Space {
     Grant = b'G',
     /// A grant's scope to the grants that have it.
     GrantsOfScope = b'i',
-    /// The one list of whose grants have been ended, and when.
+    /// Before format 3, the one list of what `Ended` now holds.
     GrantEnds = b'E',
+    /// The key of a user, an agent, a tool, a giver or a freeze to the record of its latest brake or thaw.
+    Ended = b'D',
     /// A counter's id to the intents that people have approved against it.
     Promised = b'q',
     /// A call's key, whatever its task, to its latest intents that a person has answered.

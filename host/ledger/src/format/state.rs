@@ -20,6 +20,8 @@ pub(crate) struct AddedToHead {
     scoped_freezes: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     upgraded_seq: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ended_seq: Option<u64>,
 }
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
@@ -52,6 +54,7 @@ impl Stored for Head {
             task_rules_seq: unless_zero(self.task_rules_seq),
             scoped_freezes: unless_zero(self.scoped_freezes),
             upgraded_seq: unless_zero(self.upgraded_seq),
+            ended_seq: unless_zero(self.ended_seq),
         };
         Ok((fixed, added))
     }
@@ -71,6 +74,7 @@ impl Stored for Head {
             task_rules_seq: added.task_rules_seq.unwrap_or_default(),
             scoped_freezes: added.scoped_freezes.unwrap_or_default(),
             upgraded_seq: added.upgraded_seq.unwrap_or_default(),
+            ended_seq: added.ended_seq.unwrap_or_default(),
             marks: marks.collect(),
         })
     }
@@ -185,6 +189,20 @@ impl Stored for String {
 
     fn split(&self) -> Result<(Self, NothingAdded)> {
         Ok((self.clone(), NothingAdded {}))
+    }
+
+    fn join(fixed: Self, _: NothingAdded) -> Result<Self> {
+        Ok(fixed)
+    }
+}
+
+/// The number of a record.
+impl Stored for u64 {
+    type Fixed = Self;
+    type Added = NothingAdded;
+
+    fn split(&self) -> Result<(Self, NothingAdded)> {
+        Ok((*self, NothingAdded {}))
     }
 
     fn join(fixed: Self, _: NothingAdded) -> Result<Self> {

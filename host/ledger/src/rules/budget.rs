@@ -78,6 +78,9 @@ impl Txn<'_> {
                 intent.state.as_str()
             )));
         };
+        if intent.request.uncorrected.is_empty() {
+            intent.request.uncorrected = intent.debits.iter().map(|debit| debit.amount).collect();
+        }
         let mut debits = Vec::from_iter(intent.debits.iter_mut().filter(|debit| chosen(debit)));
         let Some(unit) = debits.first().map(|first| first.unit.clone()) else {
             return Err(Error::Conflict(format!(

@@ -239,6 +239,7 @@ fn void_message(code: &Code) -> &'static str {
         Code::Revoked => {
             "an operator has voided this intent, it was withdrawn, or its task has ended"
         }
+        Code::Rejected => "a person has since rejected the same call, so do not try it again",
         Code::PolicyChanged => {
             "the active policy spells, charges or approves this call differently, its task gives a \
              new reason to ask, or its grant has ended; propose it again"

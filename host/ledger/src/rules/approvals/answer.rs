@@ -116,6 +116,7 @@ impl Txn<'_> {
         intent.state = State::Rejected { reason: reason.into() };
         intent.request.rejected_by = Some(person.name.clone());
         intent.deadline = person.at.plus_seconds(self.options.rejection_seconds);
+        self.end_carried_approvals(&intent)?;
         self.note_answered(&intent)?;
         self.save(&mut intent)?;
         self.conclude(&record, self.standing(&intent), intent)

@@ -1,26 +1,21 @@
 //! A grant's life. Whatever ends many grants at once leaves one entry, which each use checks.
 
 use oncegate_core::{
-    Caller, Digest, Grant, GrantTerms, Intent, IntentId, Person, Record, Task, Terms, Time,
+    Caller, Digest, Grant, GrantTerms, Intent, IntentId, Record, Task, Terms, Time,
 };
 
 use crate::format::Space;
 use crate::rules::Whose;
-use crate::values::{GrantEnds, Listed};
+use crate::values::Listed;
 use crate::{Error, Result, Txn};
 
 /// One call looks at this many grants. A further one for calls like it replaces the oldest.
 const PER_SCOPE_MAX: usize = 8;
-const ENDS_MAX: usize = 256;
 const SWEPT_FOR_EACH_NEW: usize = 16;
 
 /// The keys by any of which `grant` can be ended.
 pub fn grant_keys(grant: &Grant) -> Vec<Digest> {
-    let caller = Caller::new(&grant.user, &grant.agent);
-    let whose =
-        [Whose::All, Whose::User(&grant.user), Whose::Agent(&grant.agent), Whose::Both(&caller)];
-    let givers = grant.approvals.iter().map(|approval| Person::key(&approval.name));
-    whose.iter().map(Whose::key).chain(givers).chain([Whose::Tool(&grant.tool).key()]).collect()
+    Whose::keys_of(&Caller::new(&grant.user, &grant.agent), &grant.tool, &grant.approvals)
 }
 
 impl Txn<'_> {
@@ -146,29 +141,6 @@ impl Txn<'_> {
             self.delete(Space::Grant, &replaced.id.0);
         }
         self.put(Space::Grant, &grant.id.0, &grant).map(|()| Some(terms))
-    }
-
-    /// Ends each grant that has one of these [`grant_keys`].
-    /// INVARIANT: the caller adds `record` next, whose number this takes.
-    pub(crate) fn end_grants(&mut self, keys: &[Digest], record: &mut Record) -> Result<()> {
-        if keys.is_empty() {
-            return Ok(());
-        }
-        let (GrantEnds(mut ends), seq) =
-            (self.get(Space::GrantEnds, &[])?.unwrap_or_default(), self.next_seq()?);
-        let keys = if keys.len() > ENDS_MAX / 2 { &[Whose::All.key()] } else { keys };
-        ends.retain(|(key, _)| !keys.contains(key));
-        ends.extend(keys.iter().map(|key| (*key, seq)));
-        // One entry for everyone stands in for the oldest, and can only end more grants than they did.
-        let oldest = ends.drain(..ends.len().saturating_sub(ENDS_MAX)).next_back();
-        ends.splice(..0, oldest.map(|(_, seq)| (Whose::All.key(), seq)));
-        record.personal.ends_grants = keys.into();
-        self.put(Space::GrantEnds, &[], &GrantEnds(ends))
-    }
-
-    pub(crate) fn has_ended(&self, keys: &[Digest], began_with: u64) -> Result<bool> {
-        let GrantEnds(ends) = self.get(Space::GrantEnds, &[])?.unwrap_or_default();
-        Ok(ends.iter().any(|(key, seq)| *seq > began_with && keys.contains(key)))
     }
 
     fn is_live(&mut self, grant: &Grant) -> Result<bool> {

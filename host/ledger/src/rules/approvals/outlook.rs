@@ -1,5 +1,5 @@
 //! What an approver should know besides the call: what other approvals have promised of its budgets,
-//! and what came of the same call before. No decision depends on either.
+//! and what came of the same call before.
 
 use std::collections::BTreeMap;
 

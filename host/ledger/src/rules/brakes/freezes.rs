@@ -35,6 +35,11 @@ impl Txn<'_> {
     /// and the caller closes those as it would for a revocation.
     pub fn thaw(&mut self, scope: &FreezeScope, mut record: Record) -> Result<Option<Mark>> {
         let mut mark = None;
+        if let Some(freeze) = self.get::<Freeze>(Space::Freeze, &scope.key().0)? {
+            record.lifts = Some(freeze.record);
+            let seq = self.next_seq()?;
+            self.note_end(&scope.key(), seq)?;
+        }
         if *scope == FreezeScope::All {
             self.head.frozen = false;
         } else if self.has_freeze(scope)? {
@@ -64,6 +69,11 @@ impl Txn<'_> {
         }
         freezes.sort_by_key(|freeze| freeze.record);
         Ok(freezes)
+    }
+
+    /// How many freezes are on, of which [`Txn::freezes`] lists a thousand.
+    pub fn freeze_count(&self) -> u64 {
+        self.head.scoped_freezes + u64::from(self.head.frozen)
     }
 
     /// Lets `erase` take names and reasons out of each freeze, which stays on.
@@ -96,7 +106,37 @@ impl Txn<'_> {
         Ok(self.predates_freeze(intent) || !intent.only_reads && self.is_frozen_for(intent)?)
     }
 
-    /// The same for a freeze of everyone, even if that has been lifted.
+    /// Whether any freeze has passed this stored intent by, because its tool only read.
+    pub(crate) fn has_outlived_freeze(&self, intent: &Intent) -> Result<bool> {
+        let Some(since) = intent.stored_with.filter(|_| intent.only_reads) else {
+            return Ok(false);
+        };
+        let mut scopes = Vec::from(FreezeScope::keys_of(
+            &intent.caller.agent,
+            &intent.caller.user,
+            &intent.tool,
+        ));
+        scopes.push(FreezeScope::All.key());
+        Ok(intent.request.outlived_freeze
+            || since < self.head.frozen_seq
+            || self.has_ended(&scopes, since)?)
+    }
+
+    /// A swap may have made more than a read of an open intent's tool. Then the freezes that passed it by
+    /// void it after all.
+    pub(crate) fn hold_to_freezes(&mut self, intent: &mut Intent, only_reads: bool) -> Result<()> {
+        if only_reads || !intent.state.is_open() {
+            return Ok(());
+        }
+        if self.has_outlived_freeze(intent)? {
+            intent.request.was_frozen = true;
+            return self.void(intent, Code::Revoked);
+        }
+        intent.only_reads = false;
+        Ok(())
+    }
+
+    /// [`Txn::is_frozen_out`] for a freeze of everyone, even if that has been lifted.
     pub(crate) fn predates_freeze(&self, intent: &Intent) -> bool {
         !intent.only_reads && intent.stored_with.is_some_and(|seq| seq < self.head.frozen_seq)
     }

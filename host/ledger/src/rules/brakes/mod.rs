@@ -1,5 +1,6 @@
 //! What stops calls: revoking and freezing.
 
+mod ends;
 mod freezes;
 mod revoke;
 

@@ -1,7 +1,8 @@
 //! Revoking. It is one small commit that every spend checks, however many intents it voids.
 
 use oncegate_core::{
-    Caller, Code, Digest, Event, FreezeScope, Intent, IntentId, Person, Record, State,
+    Approval, Caller, Code, Digest, Event, FreezeScope, Intent, IntentId, Person, Record, State,
+    folded_name,
 };
 
 use crate::format::Space;
@@ -19,45 +20,59 @@ pub enum Whose<'w> {
     Both(&'w Caller),
     /// Those that this person has approved, unless they still wait for others.
     Approver(&'w str),
-    /// No intents, but the grants for this tool.
+    /// Those of this tool.
     Tool(&'w str),
 }
 
 impl Whose<'_> {
-    /// How a mark names them.
+    /// How a brake names them, however the name is written.
     pub fn key(&self) -> Digest {
-        let (user, agent) = match self {
-            Self::All => ("", ""),
-            Self::User(user) => (*user, ""),
-            Self::Agent(agent) => ("", *agent),
-            Self::Both(caller) => (&*caller.user, &*caller.agent),
-            Self::Approver(name) => return Person::key(name),
-            Self::Tool(name) => return Digest::of_parts(&[b"tool", b"", name.as_bytes()]),
-        };
-        Digest::of_parts(&[user.as_bytes(), agent.as_bytes()])
+        match self {
+            Self::User(name) => Whose::User(&folded_name(name)).key_as_written(),
+            Self::Agent(name) => Whose::Agent(&folded_name(name)).key_as_written(),
+            Self::Tool(name) => Whose::Tool(&folded_name(name)).key_as_written(),
+            _ => self.key_as_written(),
+        }
+    }
+
+    /// Every key by which a brake can name a call with these approvals.
+    pub(crate) fn keys_of(caller: &Caller, tool: &str, approvals: &[Approval]) -> Vec<Digest> {
+        let mut keys = vec![Whose::All.key(), Whose::Both(caller).key()];
+        for named in [Whose::User(&caller.user), Whose::Agent(&caller.agent), Whose::Tool(tool)] {
+            // A brake from before format 3 has the name as it was written.
+            keys.extend([named.key(), named.key_as_written()]);
+        }
+        keys.extend(approvals.iter().map(|approval| Whose::Approver(&approval.name).key()));
+        keys.dedup();
+        keys
+    }
+
+    fn key_as_written(&self) -> Digest {
+        match self {
+            Self::All => Digest::of_parts(&[b"", b""]),
+            Self::User(user) => Digest::of_parts(&[user.as_bytes(), b""]),
+            Self::Agent(agent) => Digest::of_parts(&[b"", agent.as_bytes()]),
+            Self::Both(caller) => {
+                Digest::of_parts(&[caller.user.as_bytes(), caller.agent.as_bytes()])
+            }
+            Self::Approver(name) => Person::key(name),
+            Self::Tool(name) => Digest::of_parts(&[b"tool", b"", name.as_bytes()]),
+        }
     }
 }
 
 impl Mark {
     /// Whether `intent`, as it is stored, was open under this mark.
     pub fn covers(&self, intent: &Intent) -> bool {
-        let caller = &intent.caller;
-        let names = [
-            Whose::All,
-            Whose::User(&caller.user),
-            Whose::Agent(&caller.agent),
-            Whose::Both(caller),
-        ];
-        let approvers = intent
-            .approvals
-            .iter()
-            .filter(|_| intent.state != State::Pending)
-            .map(|approval| Whose::Approver(&approval.name));
-        intent.state.is_open()
+        let was_open = intent.state.is_open()
             && intent.stored_with.is_some_and(|seq| seq < self.seq)
-            && intent.deadline > self.at
-            && (self.is_of_freeze(intent)
-                || names.into_iter().chain(approvers).any(|name| self.whose.contains(&name.key())))
+            && intent.deadline > self.at;
+        if !was_open {
+            return false;
+        }
+        let approvals = if intent.state == State::Pending { &[][..] } else { &intent.approvals };
+        let keys = Whose::keys_of(&intent.caller, &intent.tool, approvals);
+        self.is_of_freeze(intent) || keys.iter().any(|key| self.whose.contains(key))
     }
 
     /// Whether a thaw has left it for the intents that its freeze had voided, and `intent` is in that scope.
@@ -68,8 +83,25 @@ impl Mark {
 }
 
 impl Txn<'_> {
-    /// Voids one open intent, and ends the grant that was given with it.
+    /// Takes back all that is left of one intent: itself if it is open, and the grant that was given with it.
     pub fn revoke(&mut self, id: IntentId, mut record: Record) -> Result<()> {
+        let intent = self.intent(id)?;
+        if intent.as_ref().is_some_and(|intent| intent.state.is_open()) || self.grant(id)?.is_none()
+        {
+            return self.withdraw(id, record);
+        }
+        if let Some(mut closed) = intent {
+            // Should its call turn out never to have been sent, the approval does not come back.
+            closed.deadline = closed.deadline.min(self.now);
+            self.save(&mut closed)?;
+            record.set_intent(&closed);
+        }
+        record.event = Event::GrantRevoke;
+        self.revoke_grant(id, None, record).map(drop)
+    }
+
+    /// Voids one open intent, and ends the grant that was given with it.
+    pub fn withdraw(&mut self, id: IntentId, mut record: Record) -> Result<()> {
         let mut intent = self.known_intent(id)?;
         record.set_intent(&intent);
         if !intent.state.is_open() {

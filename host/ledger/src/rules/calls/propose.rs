@@ -83,6 +83,11 @@ impl Txn<'_> {
             Step::Issue => new.clone(),
             _ => self.earlier_intent(proposal)?.unwrap_or_else(|| new.clone()),
         };
+        let was_open = intent.state.is_open();
+        self.hold_to_freezes(&mut intent, new.only_reads)?;
+        if was_open && !intent.state.is_open() && new.call_id.is_none() {
+            intent = new.clone();
+        }
         self.note_caller(&mut intent, &new.caller)?;
         let decision = if intent.state.is_open() {
             self.advance(&mut intent, task.as_mut(), proposal, &mut record)?

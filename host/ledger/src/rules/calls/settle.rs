@@ -1,8 +1,8 @@
 //! What came of a call that was spent.
 
-use oncegate_core::{Digest, Intent, IntentId, Outcome, Record, State, Task, Time};
+use oncegate_core::{Code, Digest, Intent, IntentId, Outcome, Record, State, Task, Time};
 
-use crate::rules::{Facts, Vouched, Whose};
+use crate::rules::{Facts, Vouched};
 use crate::{Error, Result, Txn};
 
 /// What an executor says of a call.
@@ -89,32 +89,53 @@ impl Txn<'_> {
     /// Makes a new intent with the approvals of `unsent`, which have no more time than they had.
     /// INVARIANT: `unsent` itself stays spent, and the caller adds a record next.
     fn carry_approval(&mut self, unsent: &Intent, now: Time) -> Result<Option<IntentId>> {
-        let caller = &unsent.caller;
-        let callers = [
-            Whose::All,
-            Whose::User(&caller.user),
-            Whose::Agent(&caller.agent),
-            Whose::Both(caller),
-        ];
-        let approvers = unsent.approvals.iter().map(|approval| Whose::Approver(&approval.name));
-        let mut keys =
-            Vec::from_iter(callers.into_iter().chain(approvers).map(|whose| whose.key()));
-        keys.push(Whose::Tool(&unsent.tool).key());
-        // A brake passed it by while it was spent. Earlier formats did not keep every revocation.
-        let is_braked = unsent.stored_with < Some(self.head.upgraded_seq)
-            || self.is_frozen_out(unsent)?
-            || self.has_ended(&keys, unsent.stored_with.unwrap_or_default())?;
-        if is_braked
-            || unsent.ask.is_none()
-            || !unsent.meets(&unsent.quorum)
-            || now >= unsent.deadline
-        {
+        let was_approved = unsent.ask.is_some() && unsent.meets(&unsent.quorum);
+        if !was_approved || now >= unsent.deadline || self.was_braked_while_spent(unsent)? {
+            return Ok(None);
+        }
+        let is_rejected = |twin: &Intent| matches!(twin.state, State::Rejected { .. });
+        if self.twins(unsent)?.iter().any(is_rejected) {
             return Ok(None);
         }
         let id = IntentId::new(now, rand::random());
         let mut carried =
             Intent { id, stored_with: None, state: State::Approved, ..unsent.clone() };
-        (carried.request.replaces, carried.request.scope) = (Some(unsent.id), None);
+        carried.request.replaces = Some(unsent.id);
+        carried.request.scope = None;
+        carried.request.outlived_freeze = self.has_outlived_freeze(unsent)?;
+        let approved = std::mem::take(&mut carried.request.uncorrected);
+        for (debit, amount) in carried.debits.iter_mut().zip(approved) {
+            debit.amount = amount;
+        }
+        self.note_answered(&carried)?;
         self.save(&mut carried).map(|()| Some(id))
+    }
+
+    /// A person's no to a call outweighs an approval that has already been spent once.
+    pub(crate) fn end_carried_approvals(&mut self, rejected: &Intent) -> Result<()> {
+        for mut twin in self.twins(rejected)? {
+            if matches!(twin.state, State::Approved | State::Issued { .. })
+                && let Some(first) = twin.request.replaces
+                && self
+                    .intent(first)?
+                    .is_some_and(|first| matches!(first.state, State::Spent { .. }))
+            {
+                self.void(&mut twin, Code::Rejected)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The other intents of the same call in the same task: all under its own call id, and those
+    /// under other ids that a person has answered lately, unless they are closed and older.
+    fn twins(&mut self, intent: &Intent) -> Result<Vec<Intent>> {
+        let mut twins = self.same_call(&intent.call_key())?;
+        for other in self.answered_lately(intent)? {
+            let is_later = other.state.is_open() || other.stored_with >= intent.stored_with;
+            if other.task_id() == intent.task_id() && other.call_id != intent.call_id && is_later {
+                twins.push(other);
+            }
+        }
+        Ok(twins)
     }
 }

@@ -44,9 +44,13 @@ impl Txn<'_> {
         let Spend { id, call_key, judged_by, only_reads, terms, executor, record } = spend;
         self.require_active(*judged_by)?;
         let (mut intent, mut record) = (self.known_intent(*id)?, record.clone());
+        let is_frozen = !only_reads && self.is_frozen_for(&intent)?;
+        if !is_frozen {
+            self.hold_to_freezes(&mut intent, *only_reads)?;
+        }
         let decision = match (&intent.state, terms) {
             (State::Spent { .. }, _) => self.replay(&intent, executor.attempt_key(call_key)),
-            _ if !only_reads && self.is_frozen_for(&intent)? => read_only(),
+            _ if is_frozen => read_only(),
             (State::Issued { .. }, _)
                 if let Some(rejected) = self.rejected_on_target(&intent, call_key)? =>
             {

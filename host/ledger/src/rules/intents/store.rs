@@ -100,6 +100,7 @@ impl Txn<'_> {
     ) -> Result<()> {
         (intent.state, intent.deadline) = (state, deadline);
         if intent.is_stored() {
+            intent.request.outlived_freeze = self.has_outlived_freeze(intent)?;
             intent.stored_with = Some(self.seq_past_brakes()?);
         }
         Ok(())
