@@ -7,6 +7,8 @@ use crate::{
     Shortfall, TaskFacts, Terms, Why,
 };
 
+const NO_TARGET: &str = "the call names no target, and the policy allows its tool only on some";
+
 /// One reason to ask a person.
 #[derive(Clone, Copy, Debug)]
 pub enum Ask<'t> {
@@ -70,6 +72,9 @@ pub fn assess<'t>(
 ) -> Assessment<'t> {
     let mut asks = Vec::from_iter(terms.values.iter().map(|(field, why)| Ask::Value(field, why)));
     asks.extend(terms.module_asks.as_deref().map(Ask::Module));
+    if terms.lacks_target {
+        asks.push(Ask::Module(NO_TARGET));
+    }
     let own_reasons = asks.len();
     for (index, need) in terms.needs.iter().enumerate() {
         if facts.voucher(index).is_none() {

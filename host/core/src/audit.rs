@@ -166,7 +166,7 @@ pub struct Record {
     /// When a raise ends, or a key that has been rotated.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub until: Option<Time>,
-    /// For a thaw, the record of the freeze that it lifts.
+    /// For a thaw, the record of the freeze that it lifts; for a freeze, of the one that it renews.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lifts: Option<u64>,
     /// On the first record that was written in a ledger's format, from format 3 on, that format.

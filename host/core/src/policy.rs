@@ -205,6 +205,8 @@ pub struct Terms {
     pub wide: bool,
     /// Why the module wants a person, if it does.
     pub module_asks: Option<String>,
+    /// The tool lists its targets, and the call names none, so it could run anywhere.
+    pub lacks_target: bool,
     /// Each field whose value needs a person, and why.
     pub values: Vec<(String, String)>,
     /// The values that need a person unless they are vouched.
@@ -234,6 +236,9 @@ pub struct Charge {
     pub debit: Debit,
     /// The owner in words, unless it may be a secret.
     pub owner: Option<String>,
+    /// Before format 3, each spelling of an owner had a counter of its own. These are the keys of the
+    /// likely ones, of which the call's own is the first.
+    pub spellings: Vec<OwnerKey>,
     /// The most that the counter may reach.
     pub limit: Decimal,
     /// The budget's window.
@@ -256,6 +261,14 @@ pub struct Debit {
     pub amount: Decimal,
     /// Of what.
     pub unit: String,
+}
+
+impl Charge {
+    /// Its debit on each earlier counter of its owner, whose spending still counts.
+    pub fn earlier_debits(&self) -> impl Iterator<Item = Debit> {
+        let others = self.spellings.iter().filter(|owner| **owner != self.debit.owner);
+        others.map(|owner| Debit { owner: *owner, ..self.debit.clone() })
+    }
 }
 
 impl Debit {

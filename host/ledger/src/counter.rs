@@ -190,7 +190,10 @@ mod tests {
             let (debit, since, window) =
                 (debit.clone(), window.start(now).unwrap(), window.clone());
             let (owner, limit, overrun) = (None, Decimal::MAX, Overrun::Deny);
-            counter.charge(&Charge { debit, owner, limit, window, since, overrun }, now);
+            counter.charge(
+                &Charge { debit, owner, spellings: Vec::new(), limit, window, since, overrun },
+                now,
+            );
             look(minute, counter.spent_since(since));
         }
         assert_eq!(counter.sums.0.len(), sums_max(window));

@@ -27,15 +27,17 @@ pub struct CounterId(u32);
 impl Tally {
     /// What is left of the budget of each charge at `now`.
     pub fn balances<'c>(&self, charges: &'c [Charge], now: Time) -> Balances<'c> {
-        let used = |charge: &Charge| {
-            let id = self.find(&charge.debit)?;
-            let spent = self.counters.get(id.0 as usize)?.2.since(charge.since);
-            Some(spent.saturating_sub(
-                self.raises.get(&id).map_or(Decimal::ZERO, |raises| raises.at(now)),
-            ))
+        let used = |debit: &Debit, since| {
+            let id = self.find(debit)?;
+            let spent = self.counters.get(id.0 as usize)?.2.since(since);
+            let raised = self.raises.get(&id).map_or(Decimal::ZERO, |raises| raises.at(now));
+            Some(spent.saturating_sub(raised))
         };
-        let Ok(balances) =
-            Balances::new::<Infallible>(charges, |charge| Ok(used(charge).unwrap_or_default()));
+        let Ok(balances) = Balances::new::<Infallible>(charges, |charge| {
+            let own = used(&charge.debit, charge.since).unwrap_or_default();
+            let earlier = charge.earlier_debits().filter_map(|debit| used(&debit, charge.since));
+            Ok(earlier.fold(own, Decimal::saturating_add))
+        });
         balances
     }
 

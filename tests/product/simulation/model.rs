@@ -15,6 +15,7 @@ pub(super) enum State {
     Approved,
     Issued,
     Spent { at: i64, attempt: u32, failed: Option<bool> },
+    FrozenOut,
     Closed(&'static str),
 }
 
@@ -142,7 +143,7 @@ impl Model {
             Operation::Freeze(frozen) => {
                 self.frozen = frozen;
                 let voided = self.refunds.iter_mut().filter(|refund| frozen && refund.is_open());
-                voided.for_each(|refund| refund.state = State::Closed("REVOKED"));
+                voided.for_each(|refund| refund.state = State::FrozenOut);
                 "DONE"
             }
             Operation::Swap(rules) => {
@@ -192,6 +193,7 @@ impl Model {
             State::Spent { attempt: won, .. } if won == attempt => return "SAME_ATTEMPT",
             State::Spent { .. } => return "REPLAY",
             _ if self.frozen => return "READ_ONLY",
+            State::FrozenOut => return "REVOKED",
             State::Closed(code) => return code,
             State::Issued if lacks_person => (State::Closed("POLICY_CHANGED"), "POLICY_CHANGED"),
             _ if !self.fits(user, cents, now) => return "OVER_DAILY_CAP",
@@ -230,7 +232,8 @@ impl Model {
         match refund.state {
             State::Pending => "HUMAN_APPROVAL_REQUIRED",
             State::Spent { .. } => "REPLAY",
-            State::Closed("REVOKED") if frozen => "READ_ONLY",
+            State::FrozenOut if frozen => "READ_ONLY",
+            State::FrozenOut => "REVOKED",
             State::Closed(code) => code,
             _ if refund.is_approved => "APPROVED_BY_HUMAN",
             _ => "APPROVED_BY_POLICY",

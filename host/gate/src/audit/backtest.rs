@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use oncegate_core::{
-    Code, Decision, Digest, Event, JsonText, OwnerKey, Record, TaskFacts, Terms, Time, Verdict,
+    Code, Digest, Event, JsonText, OwnerKey, Record, TaskFacts, Terms, Time, Verdict,
 };
 use oncegate_ledger::Wait;
 use serde::Serialize;
 
-use super::rerun::{History, Key, Rerun, Skipped, is_decision, key, rerun_all};
+use super::rerun::{History, Key, Recorded, Rerun, Skipped, is_decision, key, rerun_all, verdict};
 use super::{Source, parse};
 use crate::base::Result;
 use crate::decision::Environment;
@@ -35,6 +35,13 @@ pub struct Backtest {
     history: History,
     /// Intents for which the candidate would have given no token.
     refused: HashSet<Key>,
+    /// Intents for which it would have given any other answer.
+    changed: HashSet<Key>,
+    /// Requests under a call id, which a repeat of an `issue` finds and adds no approval to.
+    named_requests: HashSet<Key>,
+    /// Whether a judged call was decided by another policy than the candidate. Until then, nothing
+    /// can have gone differently.
+    has_diverged: bool,
     changes: BTreeMap<(ChangeKind, String, [String; 2]), Change>,
     prediction: Prediction,
 }
@@ -64,8 +71,8 @@ pub struct Prediction {
     pub skipped: Skipped,
     /// Redemptions of a token that the candidate would not have given.
     pub without_token: u64,
-    /// Calls whose answer depends on a vouched value or a grant of which the log says too little. What
-    /// they were charged counts as it was.
+    /// Calls whose answer depends on something of which the log says too little, such as a vouched
+    /// value or a grant. What they were charged counts as it was.
     pub unknown: u64,
 }
 
@@ -109,6 +116,15 @@ pub struct Example {
     pub user: Option<String>,
     /// Canonical, with secrets masked.
     pub arguments: Option<JsonText>,
+}
+
+/// What the candidate makes of one recorded call.
+enum Forecast {
+    Answer(Code),
+    /// It would not have given the token that is redeemed.
+    NoToken,
+    /// The log says too little.
+    Unknown,
 }
 
 impl Gate {
@@ -161,7 +177,6 @@ impl Backtest {
             without_token: 0,
             unknown: 0,
         };
-        let (history, refused, changes) = Default::default();
         let settings = settings.clone();
         Ok(Self {
             source,
@@ -171,9 +186,12 @@ impl Backtest {
             owners: None,
             candidate,
             since,
-            history,
-            refused,
-            changes,
+            history: History::default(),
+            refused: HashSet::new(),
+            changed: HashSet::new(),
+            named_requests: HashSet::new(),
+            has_diverged: false,
+            changes: BTreeMap::new(),
             prediction,
         })
     }
@@ -181,28 +199,29 @@ impl Backtest {
     /// Reads the next part of the log, and returns each change in it. `None` at the end, from where
     /// it goes on once the log has grown.
     pub fn advance(&mut self) -> Result<Option<Vec<Change>>> {
-        let is_judged = |record: &Record| {
-            is_decision(record) && self.since.is_none_or(|since| record.ts >= since)
-        };
-        let with_policy = |record: Record| {
-            let policy = is_judged(&record).then(|| self.candidate.clone());
-            (record, policy)
-        };
         let entries = self.source.entries(self.prediction.records)?;
-        let mut records = entries
-            .iter()
-            .map(|entry| parse(entry).map(with_policy))
-            .collect::<Result<Vec<_>>>()?;
+        let mut records = Vec::new();
+        for entry in &entries {
+            let record = parse(entry)?;
+            let is_judged =
+                is_decision(&record) && self.since.is_none_or(|since| record.ts >= since);
+            records.push(self.history.read(record, is_judged.then(|| self.candidate.clone())));
+        }
         let Some(last) = entries.last() else { return Ok(None) };
         if self.owners.is_some() {
             self.take_as_outsider(&mut records)?;
         }
         let mut found = Vec::new();
-        for ((record, _), judged) in records.iter().zip(self.rerun(&records)?) {
+        for (Recorded { record, .. }, judged) in records.iter().zip(self.rerun(&records)?) {
             let code = self.predict(record, judged);
             self.history.tasks.follow(record);
+            let approvals =
+                record.personal.erased.is_none().then_some(&record.personal.approvers[..]);
             // A grant that the candidate would not have offered covers nothing.
-            _ = self.history.consents.follow(record, Some(&record.personal.approvers));
+            _ = self.history.consents.follow(record, approvals);
+            if record.decision == Some(Verdict::Pending) && record.personal.call_id.is_some() {
+                self.named_requests.insert(key(record.intent_id));
+            }
             found.extend(code.and_then(|code| self.compare(record, code)));
         }
         self.prediction.records = last.seq;
@@ -214,7 +233,7 @@ impl Backtest {
         Prediction { changes: self.changes.values().cloned().collect(), ..self.prediction.clone() }
     }
 
-    fn rerun(&self, records: &[(Record, Option<Arc<Policy>>)]) -> Result<Vec<Option<Rerun>>> {
+    fn rerun(&self, records: &[Recorded]) -> Result<Vec<Option<Rerun>>> {
         let Self { settings, secret, .. } = self;
         rerun_all(
             Environment { settings, secret, fuel_used: &Default::default(), wait: Wait::Here },
@@ -236,43 +255,33 @@ impl Backtest {
 
     /// Learns from the log what a gate would know: the active policy, and whose each charge is. For that, a
     /// call with a new owner is run once under its own policy.
-    fn take_as_outsider(&mut self, records: &mut [(Record, Option<Arc<Policy>>)]) -> Result<()> {
+    fn take_as_outsider(&mut self, records: &mut [Recorded]) -> Result<()> {
         let is_swap = |record: &Record| {
             matches!(record.event, Event::PolicyActivate | Event::PolicyRollback)
                 && record.decision.is_none()
         };
-        if let Some((swap, _)) = records.iter().rfind(|(record, _)| is_swap(record)) {
-            self.compare_with(self.recorded_policy(swap));
+        if let Some(swap) = records.iter().rfind(|recorded| is_swap(&recorded.record)) {
+            self.compare_with(self.recorded_policy(&swap.record));
         }
         let mut owners = self.owners.take().unwrap_or_default();
-        let is_new = |record: &Record| {
-            is_decision(record)
-                && record.charges.iter().any(|debit| !owners.contains_key(&debit.owner))
-        };
-        let new = Vec::from_iter(
-            records
-                .iter()
-                .filter(|(record, _)| is_new(record))
-                .map(|(record, _)| (record.clone(), self.recorded_policy(record))),
-        );
-        for ((record, _), judged) in new.iter().zip(self.rerun(&new)?) {
-            if let Some(Rerun::Terms { terms, .. }) = judged {
-                owners.extend(
-                    record
-                        .charges
-                        .iter()
-                        .zip(&terms.charges)
-                        .map(|(recorded, own)| (recorded.owner, own.debit.owner)),
-                );
+        let mut new = Vec::new();
+        for recorded in records.iter().filter(|recorded| is_decision(&recorded.record)) {
+            if recorded.record.charges.iter().any(|debit| !owners.contains_key(&debit.owner)) {
+                new.push(Recorded {
+                    policy: self.recorded_policy(&recorded.record),
+                    ..recorded.clone()
+                });
             }
         }
-        for (record, _) in records {
-            if let (Some(kind), Some(name), Some(raise)) =
-                (&record.scope, &record.personal.subject, record.adjusted.first())
-            {
-                owners.insert(raise.owner, self.secret.key_of_owner(kind, name));
+        for (Recorded { record, .. }, judged) in new.iter().zip(self.rerun(&new)?) {
+            if let Some(Rerun::Terms { terms, .. }) = judged {
+                let pairs = record.charges.iter().zip(&terms.charges);
+                owners.extend(pairs.map(|(recorded, own)| (recorded.owner, own.debit.owner)));
             }
-            for debit in record.charges.iter_mut().chain(&mut record.adjusted) {
+        }
+        for recorded in records {
+            owners.extend(recorded.raised_owner(&self.secret));
+            for debit in recorded.record.charges.iter_mut().chain(&mut recorded.record.adjusted) {
                 debit.owner = owners.get(&debit.owner).copied().unwrap_or(debit.owner);
             }
         }
@@ -280,79 +289,104 @@ impl Backtest {
         Ok(())
     }
 
+    /// The candidate's answer, if the record is a decision that it can judge.
     fn predict(&mut self, record: &Record, judged: Option<Rerun>) -> Option<Code> {
-        let (was, is_redemption) = (record.reason_code.as_ref(), record.event == Event::Redeem);
-        let code = match judged {
-            Some(_) if is_redemption && self.refused.contains(&key(record.intent_id)) => None,
-            Some(Rerun::Refused(code)) => Some(code),
-            Some(Rerun::Terms { terms, only_reads, .. }) => {
-                let mut approvals = record.personal.approvers.clone();
-                if record.event == Event::Issue {
-                    approvals = Vec::from_iter(
-                        record
-                            .personal
-                            .acting_on_behalf_of
-                            .iter()
-                            .map(|user| Approver::new(user).approval(record.ts)),
-                    );
-                }
-                let [unvouched, vouched] = self.task_facts(record, &terms).map(|facts| {
-                    let overruns = self.history.consents.shown_overruns(record);
-                    let assessment =
-                        self.history.assess(record, (&terms, &facts), (&approvals, overruns));
-                    self.history.consents.note_request(record, &terms, &assessment);
-                    self.history.answer(record, &assessment, only_reads)
-                });
-                let may_be_granted = unvouched == Code::HumanApprovalRequired
-                    && terms.scope.is_some()
-                    && self.history.consents.claims_unknown(record);
-                if unvouched != vouched || may_be_granted {
-                    self.prediction.unknown += 1;
-                    self.count_as_it_was(record);
-                    return None;
-                }
-                let code = match (unvouched, was) {
-                    _ if is_redemption && self.history.is_spent(record) => Some(Code::Replay),
-                    (_, Some(Code::ReadOnly))
-                        if self.history.may_be_frozen_out(record, only_reads) =>
-                    {
-                        Some(Code::ReadOnly)
-                    }
-                    (Code::HumanApprovalRequired, _) if is_redemption => None,
-                    (_, Some(was @ Code::Revoked))
-                    | (Code::Ok, Some(was @ Code::Replay))
-                    | (
-                        Code::HumanApprovalRequired,
-                        Some(was @ (Code::Rejected | Code::TooManyPending)),
-                    ) => Some(was.clone()),
-                    (code, _) => Some(code),
-                };
-                if code == Some(Code::Ok) {
-                    self.history.tasks.set_marks(record, &terms.sets_marks);
-                    self.history.spend(
-                        record,
-                        terms.charges.iter().map(|charge| &charge.debit),
-                        &self.candidate,
-                    );
-                }
-                code
+        self.has_diverged |=
+            judged.is_some() && record.policy_version != Some(self.candidate.version);
+        let (forecast, terms) = match judged {
+            Some(_)
+                if record.event == Event::Redeem
+                    && self.refused.contains(&key(record.intent_id)) =>
+            {
+                (Forecast::NoToken, None)
             }
-            Some(Rerun::Skipped(_)) | None => {
-                if let Some(Rerun::Skipped(count)) = judged {
-                    *count(&mut self.prediction.skipped) += 1;
-                }
+            Some(Rerun::Refused(code)) => (Forecast::Answer(code), None),
+            Some(Rerun::Terms { terms, only_reads, .. }) => {
+                (self.forecast(record, &terms, only_reads), Some(terms))
+            }
+            Some(Rerun::Skipped(count)) => {
+                *count(&mut self.prediction.skipped) += 1;
+                self.count_as_it_was(record);
+                return None;
+            }
+            None => {
                 self.count_as_it_was(record);
                 self.history.follow(record);
                 return None;
             }
         };
-        self.prediction.without_token += u64::from(code.is_none());
-        code
+        // After the same past, the same policy gives the same answer. So a difference then comes from
+        // what the log does not say, such as a setting that has changed.
+        match forecast {
+            Forecast::Answer(code)
+                if self.has_diverged || record.decision == Some(verdict(&code)) =>
+            {
+                if let (Code::Ok, Some(terms)) = (&code, terms) {
+                    self.history.tasks.set_marks(record, &terms.sets_marks);
+                    let debits = terms.charges.iter().map(|charge| &charge.debit);
+                    self.history.spend(record, debits, &self.candidate);
+                }
+                return Some(code);
+            }
+            Forecast::NoToken if self.has_diverged => self.prediction.without_token += 1,
+            _ => {
+                self.prediction.unknown += 1;
+                self.count_as_it_was(record);
+            }
+        }
+        None
+    }
+
+    fn forecast(&mut self, record: &Record, terms: &Terms, only_reads: bool) -> Forecast {
+        let was = record.reason_code.clone().unwrap_or(Code::Unavailable);
+        let is_redemption = record.event == Event::Redeem;
+        // An intent that is closed answers for its call, whatever a policy says by now.
+        let is_closed = match was {
+            Code::Replay => self.history.is_spent(record),
+            Code::Rejected => !self.changed.contains(&key(record.intent_id)),
+            Code::Revoked => true,
+            Code::ReadOnly => self.history.freezes.may_refuse(record, only_reads),
+            _ => false,
+        };
+        if is_closed {
+            return Forecast::Answer(was);
+        }
+        let mut approvals = record.personal.approvers.clone();
+        if record.event == Event::Issue && !self.named_requests.contains(&key(record.intent_id)) {
+            let user = record.personal.acting_on_behalf_of.iter();
+            approvals.extend(user.map(|user| Approver::new(user).approval(record.ts)));
+        }
+        let [unvouched, vouched] = self.task_facts(record, terms).map(|facts| {
+            let overruns = self.history.consents.shown_overruns(record);
+            let assessment = self.history.assess(record, (terms, &facts), (&approvals, overruns));
+            self.history.consents.note_request(record, terms, &assessment);
+            self.history.answer(record, &assessment, only_reads)
+        });
+        let asks = unvouched == Code::HumanApprovalRequired;
+        let may_be_granted =
+            asks && terms.scope.is_some() && self.history.consents.claims_unknown(record);
+        let may_be_marked = !asks
+            && was == Code::HumanApprovalRequired
+            && !terms.asks_after.is_empty()
+            && self.history.tasks.may_have_unknown_marks(record);
+        match (unvouched, was) {
+            (code, _) if code != vouched || may_be_granted || may_be_marked => Forecast::Unknown,
+            _ if is_redemption && self.history.is_spent(record) => Forecast::Answer(Code::Replay),
+            _ if is_redemption && asks => Forecast::NoToken,
+            (Code::Ok, was @ Code::Replay)
+            | (Code::HumanApprovalRequired, was @ (Code::Rejected | Code::TooManyPending)) => {
+                Forecast::Answer(was)
+            }
+            (code, _) => Forecast::Answer(code),
+        }
     }
 
     fn count_as_it_was(&mut self, record: &Record) {
         if record.reason_code == Some(Code::Ok) {
             self.history.spend(record, &record.charges, &self.candidate);
+            if record.policy_version == Some(self.candidate.version) {
+                return self.history.tasks.set_marks(record, &record.marks);
+            }
             let rule =
                 record.tool.as_ref().and_then(|tool| self.candidate.manifest.task_rules.get(tool));
             self.history.tasks.set_marks(record, rule.into_iter().flat_map(|rule| &rule.marks));
@@ -390,8 +424,9 @@ impl Backtest {
 
     fn compare(&mut self, record: &Record, would_be: Code) -> Option<Change> {
         self.prediction.judged += 1;
-        let verdict = Some(Decision::new(would_be.clone(), "").verdict)
-            .filter(|verdict| record.decision != Some(*verdict))?;
+        let verdict =
+            Some(verdict(&would_be)).filter(|verdict| record.decision != Some(*verdict))?;
+        self.changed.insert(key(record.intent_id));
         if verdict == Verdict::Deny && matches!(record.event, Event::Propose | Event::Issue) {
             self.refused.insert(key(record.intent_id));
         }

@@ -98,7 +98,13 @@ impl Consents {
                 given
                     .into_iter()
                     .for_each(|given| given.calls_left = given.calls_left.saturating_sub(1));
-                self.close(record);
+                if let Some(id) = record.intent_id {
+                    self.offers.remove(&id);
+                }
+            }
+            (Event::Settle, _, None) => {
+                let shown = record.intent_id.and_then(|id| self.overruns.remove(&id));
+                self.overruns.extend(record.replaced_by.zip(shown));
             }
             (Event::Reject, Some(_), _) | (Event::Revoke, _, None) => self.close(record),
             _ => {}

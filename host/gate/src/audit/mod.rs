@@ -11,6 +11,7 @@ mod checkpoint;
 mod consents;
 mod erase;
 mod export;
+mod freezes;
 mod index;
 mod place;
 mod receipt;

@@ -8,13 +8,15 @@ use std::sync::Arc;
 
 use oncegate_core::arguments::MASK;
 use oncegate_core::{
-    Approval, Code, Decision, Digest, Event, Outcome, OwnerKey, Reason, Record, TaskFacts, TaskId,
-    Terms, Verdict,
+    Approval, Code, Digest, Event, Outcome, OwnerKey, Reason, Record, TaskFacts, TaskId, Terms,
+    Verdict,
 };
 use oncegate_ledger::Wait;
 use serde::Serialize;
 
-use super::rerun::{History, Key, Rerun, Skipped, caller, is_decision, key, rerun_all};
+use super::rerun::{
+    History, Key, Recorded, Rerun, Skipped, caller, is_decision, key, rerun_all, verdict,
+};
 use super::signatures::Signatures;
 use super::{Fault, Source, Trust, Verified, parse, verify};
 use crate::base::Result;
@@ -63,15 +65,18 @@ pub fn replay(source: &dyn Source, trust: &Trust, settings: &Settings) -> Result
         ..Replay::default()
     };
     let verified = verify::walk(source, trust, |page| {
-        let with_policy = |record: Record| {
+        let mut with_policy = |record: Record| {
             let version = record.policy_version.filter(|_| is_decision(&record));
             let policy = version
                 .map(|version| checker.find_or_load(version, || source.policy_source(version)));
-            Ok((record, policy.transpose()?))
+            Ok(replay.history.read(record, policy.transpose()?))
         };
         let records =
             page.iter().map(|entry| with_policy(parse(entry)?)).collect::<Result<Vec<_>>>()?;
-        for ((record, policy), judged) in records.iter().zip(rerun_all(environment, &records)?) {
+        for (recorded, judged) in records.iter().zip(rerun_all(environment, &records)?) {
+            let Recorded { record, policy, is_before_format_3 } = recorded;
+            replay.has_second_release |= !is_before_format_3 || !record.personal.asks.is_empty();
+            replay.owners.extend(recorded.raised_owner(&secret).map(|(gates, own)| (own, gates)));
             let checked = match (policy, judged) {
                 (Some(policy), Some(judged)) => replay.decision(record, policy, judged),
                 _ => replay.operation(record),
@@ -108,6 +113,8 @@ struct Replay<'r> {
     /// From this run's key for an owner to the gate's, which only a charge reveals.
     owners: HashMap<OwnerKey, OwnerKey>,
     has_unowned_charges: bool,
+    /// Whether a later release than the first has written any record so far.
+    has_second_release: bool,
     /// For an open intent whose terms depend on its task, the reasons that people were shown.
     shown: HashMap<Key, Vec<Reason>>,
     /// The policy of the latest decision.
@@ -192,7 +199,7 @@ impl Replay<'_> {
             _ if self.active != record.policy_version && code != Code::Unavailable => {
                 Err("its policy was not the active one".into())
             }
-            _ if record.decision != Some(Decision::new(code.clone(), "").verdict) => {
+            _ if record.decision != Some(verdict(&code)) => {
                 Err(format!("its verdict is not that of {code}"))
             }
             Rerun::Skipped(count) => {
@@ -206,12 +213,21 @@ impl Replay<'_> {
             {
                 self.compare(&code, &code)
             }
+            // So is a token that could not run anyway, though the active policy spells its call anew.
+            Rerun::Refused(_) | Rerun::Terms { is_canonical: false, .. }
+                if record.previous_version.is_some()
+                    && (matches!(code, Code::Revoked | Code::Rejected)
+                        || code == Code::ReadOnly
+                            && self.history.freezes.may_refuse(record, false)) =>
+            {
+                self.compare(&code, &code)
+            }
             Rerun::Refused(refusal) => self.compare(&code, &refusal),
             Rerun::Terms { is_canonical: false, .. } if record.personal.arguments.is_some() => {
                 Err("its arguments are not canonical, or are not what its hash is of".into())
             }
             Rerun::Terms { terms, only_reads, .. } => {
-                self.with_terms((record, policy), &code, *terms, only_reads)
+                self.with_terms(record, &code, *terms, only_reads)
             }
         };
         let call = call_key(record, record.personal.target.as_deref(), record.task_id);
@@ -233,7 +249,7 @@ impl Replay<'_> {
         let was_open = self.open.remove(&id);
         let once = match was_open {
             _ if self.history.is_spent(record) => Err("its intent had already been spent"),
-            Some(open) if !open.only_reads && self.history.was_frozen_after(record, open.seq) => {
+            Some(open) if !open.only_reads && self.history.freezes.came_after(record, open.seq) => {
                 Err("a freeze had voided its intent")
             }
             None if !is_new => Err("its intent was never proposed, or had been closed"),
@@ -287,7 +303,7 @@ impl Replay<'_> {
 
     fn with_terms(
         &mut self,
-        (record, policy): (&Record, &Policy),
+        record: &Record,
         code: &Code,
         mut terms: Terms,
         only_reads: bool,
@@ -304,6 +320,12 @@ impl Replay<'_> {
                 Some(owner) => charge.debit.owner = owner,
                 None => knows_owners = false,
             }
+            let known = Vec::from_iter(
+                charge.spellings.iter().filter_map(|own| self.owners.get(own).copied()),
+            );
+            knows_owners &=
+                known.len() == charge.spellings.len() || self.history.format_3_seq == Some(1);
+            charge.spellings = known;
         }
         if *code == Code::Ok
             && !terms.charges.iter().map(|charge| &charge.debit).eq(&record.charges)
@@ -317,8 +339,8 @@ impl Replay<'_> {
         };
         let facts = self.task_facts(record, &terms)?;
         let overruns = match record.decision {
-            // The first release, which runs only the first contract, let an approval cover any overrun.
-            Some(Verdict::Allow) if policy.module.contract() != oncegate_sandbox::CONTRACT => None,
+            // The first release let an approval cover any overrun.
+            Some(Verdict::Allow) if !self.has_second_release => None,
             Some(Verdict::Allow) => self.history.consents.shown_overruns(record),
             _ => Some(&[][..]),
         };
@@ -350,7 +372,7 @@ impl Replay<'_> {
             || answer == Code::HumanApprovalRequired
                 && self.history.consents.claims_unknown(record)
             || has_unknown_marks && *code == Code::HumanApprovalRequired
-            || *code == Code::ReadOnly && self.history.may_be_frozen_out(record, only_reads)
+            || *code == Code::ReadOnly && self.history.freezes.may_refuse(record, only_reads)
 // A raise may be this owner's, and nothing is spent.
 || !knows_owners && *code != Code::Ok && self.history.tally.has_raises() && is_about_budgets(&answer)
 || may_be_over && !knows_owners && self.has_unowned_charges;
@@ -377,7 +399,7 @@ impl Replay<'_> {
             .approvals
             .get(&key(record.intent_id))
             .is_none_or(|a| a.as_ref().is_some_and(Vec::is_empty));
-        Err(if !tool.only_reads() && self.history.is_frozen(record) {
+        Err(if !tool.only_reads() && self.history.freezes.are_on(record) {
             "the gate was frozen"
         } else if tool.always_asks()
             && has_no_approval
@@ -410,9 +432,6 @@ impl Replay<'_> {
             (Event::PolicyActivate | Event::PolicyRollback, ..) => {
                 self.active = record.policy_version;
                 self.quiet_activation.get_or_insert(record.seq);
-                if record.changes_task_rules {
-                    self.history.tasks.rules_seq = record.seq;
-                }
             }
             (Event::Settle, ..)
                 if record.facts.is_some()

@@ -4,17 +4,19 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use oncegate_core::{
-    Agreed, Approval, Ask, Assessment, Caller, Code, Debit, Decimal, Digest, Event, FreezeScope,
-    IntentId, Outcome, Record, TaskFacts, Terms, Time, Tool, Verdict, Window, assess,
+    Agreed, Approval, Ask, Assessment, Caller, Code, Debit, Decimal, Decision, Digest, Event,
+    IntentId, Outcome, OwnerKey, Record, TaskFacts, Terms, Time, Tool, Verdict, Window, assess,
 };
 use oncegate_ledger::{CounterId, Tally};
 use oncegate_sandbox::Circumstances;
 use serde::Serialize;
 
 use super::consents::Consents;
+use super::freezes::Freezes;
 use super::tasks::Tasks;
 use crate::base::{Error, Result};
 use crate::decision::{Arguments, EarlyExit, Environment, Evaluator};
+use crate::keys::secret::Secret;
 use crate::policy::Policy;
 
 /// Decisions that were not run again, by the reason.
@@ -44,6 +46,29 @@ pub(super) enum Rerun {
     },
 }
 
+/// One record, with what it takes to run it again.
+#[derive(Clone)]
+pub(super) struct Recorded {
+    pub(super) record: Record,
+    /// The policy to run it under, if it is to be run.
+    pub(super) policy: Option<Arc<Policy>>,
+    /// The gate then told owners apart by their spelling, and let a call with no target pass.
+    pub(super) is_before_format_3: bool,
+}
+
+impl Recorded {
+    /// For a raise, the gate's key of its owner, and that under `secret`.
+    pub(super) fn raised_owner(&self, secret: &Secret) -> Option<(OwnerKey, OwnerKey)> {
+        let kind = self.record.scope.as_ref()?;
+        let name = self.record.personal.subject.as_ref()?;
+        let recorded = self.record.adjusted.first()?.owner;
+        if self.is_before_format_3 {
+            return Some((recorded, secret.key_of_spelling(kind, name)));
+        }
+        Some((recorded, secret.key_of_owner(kind, name)))
+    }
+}
+
 pub(super) fn is_decision(record: &Record) -> bool {
     matches!(record.event, Event::Propose | Event::Issue | Event::Authorize | Event::Redeem)
         && record.reason_code.is_some()
@@ -52,13 +77,24 @@ pub(super) fn is_decision(record: &Record) -> bool {
 /// Evaluates each record that has a policy, on all cores. This part needs no state.
 pub(super) fn rerun_all(
     environment: Environment<'_>,
-    records: &[(Record, Option<Arc<Policy>>)],
+    records: &[Recorded],
 ) -> Result<Vec<Option<Rerun>>> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let rerun_part = |part: &[(Record, Option<Arc<Policy>>)]| -> Result<Vec<_>> {
+    let rerun_part = |part: &[Recorded]| -> Result<Vec<_>> {
         part.iter()
-            .map(|(record, policy)| {
-                policy.as_ref().map(|policy| rerun(environment, policy, record)).transpose()
+            .map(|recorded| {
+                let Some(policy) = &recorded.policy else { return Ok(None) };
+                let mut rerun = rerun(environment, policy, &recorded.record)?;
+                if let Rerun::Terms { terms, .. } = &mut rerun
+                    && recorded.is_before_format_3
+                {
+                    terms.lacks_target = false;
+                    for charge in &mut terms.charges {
+                        let as_written = std::mem::take(&mut charge.spellings).first().copied();
+                        charge.debit.owner = as_written.unwrap_or(charge.debit.owner);
+                    }
+                }
+                Ok(Some(rerun))
             })
             .collect()
     };
@@ -145,6 +181,10 @@ fn ask_module(
     Ok(Rerun::Terms { terms, only_reads: tool.only_reads(), is_canonical })
 }
 
+pub(super) fn verdict(code: &Code) -> Verdict {
+    Decision::new(code.clone(), "").verdict
+}
+
 pub(super) fn caller(record: &Record) -> Caller {
     let personal = &record.personal;
     let [user, agent] = [&personal.acting_on_behalf_of, &personal.actor]
@@ -157,10 +197,9 @@ pub(super) fn caller(record: &Record) -> Caller {
 /// The state that decisions build up. It stays small enough for millions of them.
 #[derive(Default)]
 pub(super) struct History {
-    /// Each scope that has been frozen, with its latest freeze's record and whether that is still on.
-    freezes: HashMap<Digest, (u64, bool)>,
-    /// An erased record froze or thawed something, so a refusal for a freeze cannot be checked.
-    has_unknown_freeze: bool,
+    /// The first record that was written in format 3 or later.
+    pub(super) format_3_seq: Option<u64>,
+    pub(super) freezes: Freezes,
     pub(super) tasks: Tasks,
     pub(super) consents: Consents,
     pub(super) tally: Tally,
@@ -177,6 +216,14 @@ pub(super) fn key(id: Option<IntentId>) -> Key {
 }
 
 impl History {
+    /// Takes the next record of the log, before any of its page is judged.
+    pub(super) fn read(&mut self, record: Record, policy: Option<Arc<Policy>>) -> Recorded {
+        if record.format.is_some() {
+            self.format_3_seq.get_or_insert(record.seq);
+        }
+        Recorded { record, policy, is_before_format_3: self.format_3_seq.is_none() }
+    }
+
     /// A call with these terms and facts, whose intent is open and has these approvals of these overruns.
     pub(super) fn assess<'t>(
         &self,
@@ -196,7 +243,7 @@ impl History {
         assessment: &Assessment<'_>,
         only_reads: bool,
     ) -> Code {
-        if !only_reads && self.is_frozen(record) {
+        if !only_reads && self.freezes.are_on(record) {
             return Code::ReadOnly;
         }
         if let Some(shortfall) = assessment.refused_by {
@@ -209,48 +256,6 @@ impl History {
             (_, None) if assessment.grant_id.is_some() => Code::ApprovedByGrant,
             (_, None) if assessment.is_approved => Code::ApprovedByHuman,
             (_, None) => Code::ApprovedByPolicy,
-        }
-    }
-
-    /// Whether the record's call is in a scope that is frozen.
-    pub(super) fn is_frozen(&self, record: &Record) -> bool {
-        self.freezes_of(record).any(|(_, is_on)| is_on)
-    }
-
-    /// Whether a freeze may have refused it, for all that the log says. A token's tool may have done more
-    /// than read when the token was given.
-    pub(super) fn may_be_frozen_out(&self, record: &Record, only_reads: bool) -> bool {
-        (!only_reads || record.event == Event::Redeem)
-            && (self.has_unknown_freeze || self.is_frozen(record))
-    }
-
-    /// Whether it has been, at any time after the record `seq`.
-    pub(super) fn was_frozen_after(&self, record: &Record, seq: u64) -> bool {
-        self.freezes_of(record).any(|(frozen_at, _)| frozen_at > seq)
-    }
-
-    fn freezes_of(&self, record: &Record) -> impl Iterator<Item = (u64, bool)> {
-        let keys = (!self.freezes.is_empty()).then(|| {
-            let [agent, user, tool] =
-                [&record.personal.actor, &record.personal.acting_on_behalf_of, &record.tool]
-                    .map(|name| name.as_deref().unwrap_or_default());
-            FreezeScope::keys_of(agent, user, tool).into_iter().chain([FreezeScope::All.key()])
-        });
-        keys.into_iter().flatten().filter_map(|key| self.freezes.get(&key).copied())
-    }
-
-    fn switch(&mut self, record: &Record) {
-        match (FreezeScope::of(record), record.event) {
-            (Some(scope), Event::Freeze) => {
-                self.freezes.insert(scope.key(), (record.seq, true));
-            }
-            (Some(scope), _) => self.freezes.entry(scope.key()).or_default().1 = false,
-            (None, event) => {
-                self.has_unknown_freeze = true;
-                // It may have lifted any of them.
-                self.freezes
-                    .retain(|key, _| event == Event::Freeze || *key == FreezeScope::All.key());
-            }
         }
     }
 
@@ -281,7 +286,10 @@ impl History {
         let mut returned = Vec::new();
         match record.event {
             _ if record.decision.is_some() => {}
-            Event::Freeze | Event::Thaw => self.switch(record),
+            Event::Freeze | Event::Thaw => self.freezes.follow(record),
+            Event::PolicyActivate | Event::PolicyRollback if record.changes_task_rules => {
+                self.tasks.rules_seq = record.seq;
+            }
             Event::BudgetRaise => {
                 for debit in &record.adjusted {
                     self.tally.raise(debit, (record.ts, record.until.unwrap_or_default()));

@@ -112,7 +112,7 @@ impl<'j> Evaluator<'j> {
     ) -> Result<Canonical, EarlyExit> {
         let secrets = || self.tool.secrets.iter().chain(more_secrets);
         let text = spelt.map_err(|stop| {
-            early_exit(stop, &Masked::new(arguments.value.clone(), secrets(), None))
+            self.early_exit(stop, &Masked::new(arguments.value.clone(), secrets(), None))
         })?;
         let limits = &self.environment.settings.limits;
         let (canonical, value) = read_canonical(&text, limits)?;
@@ -135,7 +135,7 @@ impl<'j> Evaluator<'j> {
         }
         match self.instance.canonicalize(&self.tool.rule, canonical.text.as_str()) {
             Ok(again) if again == canonical.text.as_str() => Ok(()),
-            Err(Stop::Fault(fault)) => Err(fault.into()),
+            Err(stop @ Stop::Fault(_)) => Err(self.early_exit(stop, &canonical.masked)),
             _ => Err(Fault::unstable().into()),
         }
     }
@@ -153,7 +153,7 @@ impl<'j> Evaluator<'j> {
             None => self.instance.evaluate(&self.tool.rule, call, circumstances),
         };
         let Evaluation { risk, summary, ask, quorum, costs, conditions } =
-            said.map_err(|stop| early_exit(stop, masked))?;
+            said.map_err(|stop| self.early_exit(stop, masked))?;
 
         let task_rule = self.task_rule();
         if !conditions
@@ -182,6 +182,8 @@ impl<'j> Evaluator<'j> {
             summary: unless_secret(summary, self.name, masked),
             wide: self.tool.wide,
             module_asks: ask.map(reason),
+            lacks_target: circumstances.target.is_none()
+                && task_rule.is_some_and(|rule| !rule.targets.is_empty()),
             values: values.collect(),
             needs: needs.collect(),
             result_vouches: task_rule.is_some_and(|rule| !rule.vouches.is_empty()),
@@ -196,7 +198,7 @@ impl<'j> Evaluator<'j> {
                 .get(self.name)
                 .and_then(|rule| rule.waits_seconds),
             scope: self.grant_scope(canonical, circumstances, conditions.sums),
-            charges: charges.collect::<Result<_, _>>()?,
+            charges: one_for_each_counter(charges.collect::<Result<_, _>>()?),
         })
     }
 
@@ -221,6 +223,25 @@ impl<'j> Evaluator<'j> {
         let Circumstances { caller, target, task, .. } = circumstances;
         let scope = TaskId::scope(task, caller.call_key_on(target, self.name, &under_rule));
         Some(GrantScope { key: self.environment.secret.grant_key(scope), offer, sums })
+    }
+
+    fn early_exit(&self, stop: Stop, masked: &Masked) -> EarlyExit {
+        match stop {
+            // A panic's text may hold a secret in any shape, such as cut short or escaped.
+            Stop::Fault(Fault::Module(_)) if !self.tool.secrets.is_empty() => refuse(
+                Code::PolicyFault,
+                "the module failed; the cause is left out, since it may quote a secret",
+            ),
+            Stop::Fault(fault) => fault.into(),
+            Stop::Refused(mut decision) => {
+                let message = std::mem::take(&mut decision.message);
+                decision.message = unless_secret(message, "the policy refused the call", masked);
+                for detail in [&mut decision.field, &mut decision.rule, &mut decision.entry] {
+                    detail.take_if(|text| masked.is_quoted_in(text));
+                }
+                EarlyExit::Refused(decision)
+            }
+        }
     }
 
     fn task_rule(&self) -> Option<&'j TaskRule> {
@@ -258,9 +279,10 @@ impl<'j> Evaluator<'j> {
             Owner::Other(_) if !self.tool.secrets.is_empty() => None,
             _ => Some(format!("{kind} {name:.256}").trim_end().into()),
         };
-        let owner = self.environment.secret.owner_key(&cost.owner, caller);
+        let owner = self.environment.secret.key_of_owner(kind, name);
         Ok(Charge {
             owner: in_words,
+            spellings: self.environment.secret.keys_of_spellings(kind, name),
             debit: Debit { budget: cost.budget, owner, amount: cost.amount, unit: cost.unit },
             limit: cost.limit,
             since: budget.window.start(now).map_err(|error| Fault::Module(error.to_string()))?,
@@ -300,18 +322,25 @@ fn read_canonical<'t>(text: &'t str, limits: &Limits) -> Result<(JsonText, Value
     Err(Fault::Module(message.into()).into())
 }
 
-fn early_exit(stop: Stop, masked: &Masked) -> EarlyExit {
-    match stop {
-        Stop::Fault(fault) => fault.into(),
-        Stop::Refused(mut decision) => {
-            let message = std::mem::take(&mut decision.message);
-            decision.message = unless_secret(message, "the policy refused the call", masked);
-            for detail in [&mut decision.field, &mut decision.rule, &mut decision.entry] {
-                detail.take_if(|text| masked.is_quoted_in(text));
+/// Two owners that a module tells apart by their spelling share a counter, which must hold both costs.
+fn one_for_each_counter(charges: Vec<Charge>) -> Vec<Charge> {
+    let mut merged = Vec::<Charge>::new();
+    for charge in charges {
+        let Debit { budget, owner, amount, unit } = &charge.debit;
+        let is_same = |other: &&mut Charge| {
+            other.debit.owner == *owner
+                && other.debit.budget == *budget
+                && other.debit.unit == *unit
+        };
+        match merged.iter_mut().find(is_same) {
+            Some(first) => {
+                first.debit.amount = first.debit.amount.saturating_add(*amount);
+                first.limit = first.limit.min(charge.limit);
             }
-            EarlyExit::Refused(decision)
+            None => merged.push(charge),
         }
     }
+    merged
 }
 
 /// Drops the whole text: blanking a part of a known sentence would give the secret away.

@@ -4,7 +4,7 @@ use aws_lc_rs::aead::{AES_256_GCM, Aad, Nonce, RandomizedNonceKey};
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use hmac::{Hmac, KeyInit, Mac};
-use oncegate_core::{Caller, Digest, FactKey, OwnerKey, TaskId};
+use oncegate_core::{Caller, Digest, FactKey, OwnerKey, TaskId, folded_name};
 use oncegate_sandbox::Owner;
 use sha2::Sha256;
 use zeroize::Zeroizing;
@@ -96,13 +96,34 @@ impl Secret {
         self.hash("checkpoint key", "")
     }
 
-    pub(crate) fn owner_key(&self, owner: &Owner, caller: &Caller) -> OwnerKey {
-        let (kind, name) = describe_owner(owner, caller);
-        self.key_of_owner(kind, name)
+    /// Of an owner as [`describe_owner`] gives it, however the name is written.
+    pub(crate) fn key_of_owner(&self, kind: &str, name: &str) -> OwnerKey {
+        self.key_of_spelling(kind, &folded_name(name))
     }
 
-    /// Of an owner as [`describe_owner`] gives it.
-    pub(crate) fn key_of_owner(&self, kind: &str, name: &str) -> OwnerKey {
+    /// For [`oncegate_core::Charge::spellings`]: `name` itself, and then as `Dave.lee@x`,
+    /// `Dave.Lee@x` and `DAVE.LEE@x`.
+    pub(crate) fn keys_of_spellings(&self, kind: &str, name: &str) -> Vec<OwnerKey> {
+        let capitalized = |word: &str| {
+            let mut letters = word.chars();
+            String::from_iter(
+                letters.next().into_iter().flat_map(char::to_uppercase).chain(letters),
+            )
+        };
+        let folded = folded_name(name);
+        let (local, domain) = folded.split_at(folded.find('@').unwrap_or(folded.len()));
+        let words = local.split_inclusive(|letter: char| !letter.is_alphanumeric());
+        let mut spellings = vec![name.to_owned()];
+        for local in [capitalized(local), words.map(capitalized).collect(), local.to_uppercase()] {
+            let spelling = local + domain;
+            if !spellings.contains(&spelling) {
+                spellings.push(spelling);
+            }
+        }
+        spellings.iter().map(|spelling| self.key_of_spelling(kind, spelling)).collect()
+    }
+
+    pub(crate) fn key_of_spelling(&self, kind: &str, name: &str) -> OwnerKey {
         let digest = self.hash(kind, name);
         OwnerKey(digest.0.first_chunk().copied().unwrap_or_default())
     }

@@ -40,7 +40,15 @@ impl Txn<'_> {
         charges: &'c [Charge],
         now: Time,
     ) -> Result<Balances<'c>> {
-        Balances::new(charges, |charge| self.used(&charge.debit, (charge.since, now)))
+        Balances::new(charges, |charge| {
+            let mut used = self.used(&charge.debit, (charge.since, now))?;
+            if self.head.upgraded_seq > 0 {
+                for earlier in charge.earlier_debits() {
+                    used = used.saturating_add(self.used(&earlier, (charge.since, now))?);
+                }
+            }
+            Ok(used)
+        })
     }
 
     /// Gives the counter of `debit`, whose owner is `owner` in words, that much more room until `until`.

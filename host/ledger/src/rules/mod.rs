@@ -174,7 +174,7 @@ impl Txn<'_> {
                 Decision::new(Code::Rejected, message)
             }
             State::Void(Code::Revoked)
-                if !intent.only_reads && self.is_frozen_for(intent).unwrap_or(true) =>
+                if intent.request.was_frozen && self.is_frozen_for(intent).unwrap_or(true) =>
             {
                 read_only()
             }

@@ -14,6 +14,8 @@ impl Txn<'_> {
     pub fn freeze(&mut self, scope: &FreezeScope, mut record: Record) -> Result<()> {
         (record.seq, record.event) = (self.next_seq()?, Event::Freeze);
         name_scope(scope, &mut record);
+        record.lifts =
+            self.get::<Freeze>(Space::Freeze, &scope.key().0)?.map(|earlier| earlier.record);
         let grants = match scope {
             FreezeScope::Agent(name) => Some(Whose::Agent(name).key()),
             FreezeScope::User(name) => Some(Whose::User(name).key()),
