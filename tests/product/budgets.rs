@@ -182,5 +182,5 @@ fn a_repeated_attempt_charges_nothing_and_tells_only_its_own_executor_that_it_wo
             (clearance.decision().same_attempt, clearance.permit().is_ok())
         },
     );
-    assert_eq!(tries, [(false, true), (true, false), (false, false), (false, false)]);
+    assert_eq!(tries, [(false, true), (true, true), (false, false), (false, false)]);
 }

@@ -16,6 +16,7 @@ mod freeze;
 mod grant;
 mod id;
 mod intent;
+mod permission;
 mod policy;
 mod reason;
 mod request;
@@ -37,6 +38,7 @@ pub use freeze::{Freeze, FreezeScope};
 pub use grant::{ApprovalRule, Grant, GrantOffer, GrantRequest, GrantScope, GrantTerms, MoneySum};
 pub use id::{Digest, IntentId, OwnerKey, ParseIdError, TaskId};
 pub use intent::{CallId, Intent, Outcome, State};
+pub use permission::Permission;
 pub use policy::{
     Action, Budget, CALLS_UNIT, Charge, Debit, Diagnostic, Manifest, Overrun, Risk, Terms, Tool,
     Window,

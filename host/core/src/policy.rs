@@ -106,10 +106,8 @@ impl Tool {
 
     /// Whether one of `permissions` is its `action:resource`. Either half may be `*`.
     pub fn is_permitted_by(&self, permissions: &[String]) -> bool {
-        permissions.iter().filter_map(|held| held.split_once(':')).any(|(action, resource)| {
-            (action == "*" || action == self.action.as_str())
-                && (resource == "*" || resource == self.resource)
-        })
+        crate::Permission { action: self.action.as_str(), resource: &self.resource }
+            .is_within(permissions)
     }
 }
 

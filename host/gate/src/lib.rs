@@ -62,13 +62,13 @@ pub use gate::Gate;
 pub use keys::secret::API_KEY_PREFIX;
 pub use keys::webauthn::Purpose;
 pub use keys::{Algorithm, KeySigner, Signer, VerifyingKey};
+#[doc(hidden)]
+pub use model::DecisionRequest;
 pub use model::checks::{check_identity, check_permission};
 pub use model::{
     Actor, Approver, BudgetOwner, Call, Clearance, Consent, NewTask, Permit, RESULT_BYTES_MAX,
-    Redemption, Revocation, SESSION_PREFIX, STANDING_TASK, view,
+    Redemption, Revocation, SESSION_PREFIX, STANDING_TASK, TaskRef, view,
 };
-#[doc(hidden)]
-pub use model::{DecisionRequest, DecisionRequest as Question};
 pub use oncegate_core::{
     Action, ApiKey, Approval, ApprovalRule, Assertion, Budget, Caller, Code, Debit, Decimal,
     Decision, Digest, Event, Freeze, FreezeScope, GrantOffer, GrantRequest, GrantTerms, Identity,

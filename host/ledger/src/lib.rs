@@ -24,8 +24,8 @@ use oncegate_core::{Digest, IntentId, TaskId, Time};
 pub use counter::Counter;
 pub use rules::{
     Activation, Answer, AttemptCheck, CHAPTER, CallIdCheck, Continuity, Edit, Executor, FACTS_MAX,
-    Facts, IntentPage, Outlook, Proposal, Refusal, Report, Ruling, Shelf, Spend, Step, Term,
-    Vouched, Whose, grant_keys,
+    Facts, IntentPage, Outlook, Proposal, Refusal, Repeat, Repeats, Report, Ruling, Shelf, Shown,
+    Spend, Step, Term, Vouched, Whose, grant_keys,
 };
 pub use tally::{CounterId, Tally};
 pub use txn::Txn;

@@ -1,41 +1,61 @@
-//! Takes a decision to the ledger, and adds its token.
+//! Takes a finding to the ledger, and adds the token to its ruling.
 
-use oncegate_core::{Code, Decision, Digest, Record, State, Verdict};
-use oncegate_ledger::{self as ledger, Refusal, Ruling, Txn, Wait};
+use oncegate_core::{Code, Decision, Record, State, Verdict};
+use oncegate_ledger::{self as ledger, Refusal, Ruling, Wait};
 
-use super::progress::CallProgress;
+use super::evidence::Evidence;
+use super::round::{Finding, Refused, Round};
 use crate::gate::Gate;
-use crate::model::Actor;
 
-impl Gate {
-    /// Commits `rule`, or for `check` only tries it. Every decision comes through here.
-    pub(super) async fn apply<T: Send + 'static>(
-        &self,
-        progress: &CallProgress<'_>,
-        rule: impl Fn(&mut Txn<'_>) -> ledger::Result<T> + Send + Sync + 'static,
-    ) -> ledger::Result<T> {
-        let Actor { api_key, valid_until, task, .. } = self.actor;
-        let ledger = self.ledger();
-        let rule = move |txn: &mut Txn<'_>| {
-            if let Some(end) = valid_until {
-                txn.require_before(end)?;
-            }
-            match (&api_key, task) {
-                (Some(hash), Some(task)) => {
-                    txn.task_with_key(task, hash)?.ok_or(ledger::Error::CredentialLapsed)?;
+impl Round<'_> {
+    pub(super) async fn commit(
+        self,
+        finding: Finding,
+        evidence: &Evidence<'_>,
+    ) -> ledger::Result<Decision> {
+        let ruling = match finding {
+            Finding::Proposal(proposal) => self.apply(move |txn| txn.propose(&proposal)).await?,
+            Finding::Spend(spend) => self.apply(move |txn| txn.redeem(&spend)).await?,
+            Finding::Repeat(repeat) => self.apply(move |txn| txn.repeat(&repeat)).await?,
+            Finding::Refusal(refused) => {
+                let Refused { decision, repeats, shown } = *refused;
+                let mut record = evidence.to_record();
+                record.set_decision(&decision);
+                let refusal = Refusal { record, judged_by: self.version, repeats, shown };
+                match self.apply(move |txn| txn.refuse(&refusal)).await? {
+                    Some(ruling) => ruling,
+                    None => return Ok(self.announce_refusal(decision, &evidence.record)),
                 }
-                (Some(hash), None) => txn.require_api_key(hash)?,
-                (None, _) => {}
             }
-            rule(txn)
         };
-        if progress.dry_run {
-            ledger.read_async(progress.wait, rule).await
-        } else {
-            ledger.commit_async(progress.wait, rule).await
+        if !self.is_dry_run {
+            return Ok(self.gate.sign(ruling, &evidence.record, self.wait).await);
         }
+        let Ruling { mut decision, intent } = ruling;
+        decision.intent_id = Some(intent.id).filter(|id| Some(*id) != evidence.record.intent_id);
+        decision.expires_at = None;
+        Ok(decision)
     }
 
+    fn announce_refusal(self, mut decision: Decision, record: &Record) -> Decision {
+        decision.intent_id = record.intent_id.filter(|_| !self.is_dry_run);
+        let intent_id = decision.intent_id.map(tracing::field::display);
+        let tool = &record.tool;
+        match decision.code {
+            Code::IntentMismatch => {
+                let agent = &record.personal.actor;
+                tracing::warn!(event = "intent_mismatch", intent_id, tool, agent, fields = ?decision.fields);
+            }
+            Code::PolicyFault => {
+                tracing::error!(event = "policy_fault", tool, error = decision.message)
+            }
+            _ => {}
+        }
+        decision
+    }
+}
+
+impl Gate {
     /// Adds the token to a ruling whose intent is issued.
     pub(super) async fn sign(&self, ruling: Ruling, record: &Record, wait: Wait) -> Decision {
         let Ruling { mut decision, intent } = ruling;
@@ -57,52 +77,5 @@ impl Gate {
         }
         decision.intent_id = Some(intent.id);
         decision
-    }
-
-    pub(super) async fn announce(&self, ruling: Ruling, progress: &CallProgress<'_>) -> Decision {
-        if !progress.dry_run {
-            return self.sign(ruling, &progress.record, progress.wait).await;
-        }
-        let Ruling { mut decision, intent } = ruling;
-        decision.intent_id = Some(intent.id).filter(|id| Some(*id) != progress.record.intent_id);
-        decision.expires_at = None;
-        decision
-    }
-
-    pub(super) async fn record_refusal(
-        &self,
-        mut decision: Decision,
-        progress: &CallProgress<'_>,
-        version: Digest,
-    ) -> ledger::Result<Decision> {
-        let mut record = progress.to_record(self.settings());
-        record.set_decision(&decision);
-        let (shown, expired) = (progress.shown.clone(), progress.expired);
-        let refusal = Refusal {
-            record,
-            judged_by: version,
-            shown,
-            attempt_check: progress.attempt_check.clone(),
-            call_id_check: progress.call_id_check.clone(),
-            expired,
-        };
-        if let Some(ruling) = self.apply(progress, move |txn| txn.refuse(&refusal)).await? {
-            return Ok(self.announce(ruling, progress).await);
-        }
-
-        decision.intent_id = progress.record.intent_id.filter(|_| !progress.dry_run);
-        let (intent_id, tool) =
-            (decision.intent_id.map(tracing::field::display), &progress.record.tool);
-        match decision.code {
-            Code::IntentMismatch => {
-                let (agent, fields) = (&progress.record.personal.actor, &decision.fields);
-                tracing::warn!(event = "intent_mismatch", intent_id, tool, agent, ?fields);
-            }
-            Code::PolicyFault => {
-                tracing::error!(event = "policy_fault", tool, error = decision.message)
-            }
-            _ => {}
-        }
-        Ok(decision)
     }
 }

@@ -1,13 +1,13 @@
 //! Where every decision starts and ends: the one place where a failure becomes a refusal, and the
 //! retry when the policy has just been swapped.
 
-use oncegate_core::{Code, Decision, Digest, Event, Verdict};
-use oncegate_ledger::{self as ledger, Ruling, Wait};
+use oncegate_core::{Code, Decision, Event};
+use oncegate_ledger::{self as ledger, Repeats, Wait};
 use oncegate_sandbox::Fault;
 
-use super::arguments::Canonical;
 use super::early_exit::EarlyExit;
-use super::progress::CallProgress;
+use super::evidence::Evidence;
+use super::round::{Finding, Round};
 use crate::base::{Error, Result};
 use crate::gate::Gate;
 use crate::model::{Call, Clearance, DecisionRequest, Redemption};
@@ -44,13 +44,16 @@ impl Gate {
     /// Proposes and redeems in one commit, with no token on the way. It spends the same call's
     /// approved intent if there is one.
     pub fn authorize(&self, call: &Call) -> Clearance {
-        Clearance::new(self.decide(DecisionRequest::Authorize(call)))
+        let decision = self.decide(DecisionRequest::Authorize(call));
+        Clearance::new(decision, &call.tool, call.target.as_deref(), call.attempt.as_deref())
     }
 
     /// Checks a token against the call that is about to run, and spends its intent and budgets.
     /// A refusal spends nothing, not even the token.
     pub fn redeem(&self, redemption: &Redemption) -> Clearance {
-        Clearance::new(self.decide(DecisionRequest::Redeem(redemption)))
+        let Redemption { tool, target, attempt, .. } = redemption;
+        let decision = self.decide(DecisionRequest::Redeem(redemption));
+        Clearance::new(decision, tool, target.as_deref(), attempt.as_deref())
     }
 
     /// For a server, on whose few threads a call is decided if that is brief. A thread for each call
@@ -81,93 +84,75 @@ impl Gate {
     /// Evaluates a call under the active policy, until a commit confirms that it still is the
     /// active one.
     async fn try_decide(&self, request: Request<'_>, wait: Wait) -> Result<Decision, Undecided> {
+        let is_dry_run = matches!(request, DecisionRequest::Check(_));
         let mut version = *self.shared.likely_active.lock();
-        let mut attempt_policies = Vec::new();
+        let mut earlier_policies = Vec::new();
         // Each further round is for a swap that an operator committed, so callers cannot spin.
         loop {
-            let mut progress = self.begin(request, version, wait);
-            progress.attempt_policies.clone_from(&attempt_policies);
-            if wait == Wait::Elsewhere && progress.raw_arguments.len() > BRIEF_BYTES {
-                return Err(Undecided::NeedsOwnThread);
-            }
-            let decided = match self.rule_on(request, &mut progress, version).await {
-                Ok(ruling) => Ok(self.announce(ruling, &progress).await),
-                Err(EarlyExit::Refused(decision)) => {
-                    self.record_refusal(*decision, &progress, version).await
-                }
-                Err(EarlyExit::Ledger(error)) => Err(error),
-                Err(EarlyExit::NeedsOwnThread) => return Err(Undecided::NeedsOwnThread),
+            let round = Round {
+                gate: self,
+                version,
+                wait,
+                is_dry_run,
+                earlier_policies: &earlier_policies,
             };
-            match decided {
-                Ok(decision) => return Ok(complete(decision, progress)),
-                Err(ledger::Error::Stale(active)) => {
+            match round.decide(request).await {
+                Ok(decision) => return Ok(decision),
+                Err(EarlyExit::Refused(decision)) => return Ok(*decision),
+                Err(EarlyExit::NeedsOwnThread) => return Err(Undecided::NeedsOwnThread),
+                Err(EarlyExit::Ledger(ledger::Error::Stale(active))) => {
                     version = active;
-                    attempt_policies.clear();
+                    earlier_policies.clear();
                     *self.shared.likely_active.lock() = active;
                 }
-                Err(ledger::Error::AttemptedUnder(earlier)) => attempt_policies.push(earlier),
-                Err(ledger::Error::CredentialLapsed) => return Err(Undecided::CredentialLapsed),
-                Err(error) => {
+                Err(EarlyExit::Ledger(ledger::Error::AttemptedUnder(earlier))) => {
+                    earlier_policies.push(earlier)
+                }
+                Err(EarlyExit::Ledger(ledger::Error::CredentialLapsed)) => {
+                    return Err(Undecided::CredentialLapsed);
+                }
+                Err(EarlyExit::Ledger(error)) => {
                     tracing::error!(event = "unavailable", %error);
                     return Ok(Decision::new(Code::Unavailable, error.to_string()));
                 }
             }
         }
     }
+}
 
-    pub(super) fn begin<'r>(
-        &self,
-        request: Request<'r>,
-        version: Digest,
-        wait: Wait,
-    ) -> CallProgress<'r> {
+impl Round<'_> {
+    async fn decide(self, request: Request<'_>) -> Result<Decision, EarlyExit> {
         use DecisionRequest::{Authorize, Check, Issue, Propose, Redeem};
-        let (event, tool, raw_arguments) = match request {
+        let (event, tool, arguments) = match request {
             Check(call) | Propose(call) => (Event::Propose, &call.tool, &call.arguments),
             Issue(call) => (Event::Issue, &call.tool, &call.arguments),
             Authorize(call) => (Event::Authorize, &call.tool, &call.arguments),
             Redeem(shown) => (Event::Redeem, &shown.tool, &shown.arguments),
         };
-        let mut record = self.record(event);
-        // Until the policy declares it, the name is text that an agent chose, which must be erasable.
-        record.personal.undeclared_tool = Some(format!("{tool:.256}"));
-        record.policy_version = Some(version);
-        CallProgress {
-            record,
-            dry_run: matches!(request, Check(_)),
-            wait,
-            tool,
-            raw_arguments,
-            // Until the policy has said that the tool has no secret field.
-            keep_raw: false,
-            canonical: None,
-            shown: None,
-            expired: None,
-            attempt_policies: Vec::new(),
-            attempt_check: None,
-            call_id_check: None,
+        if self.wait == Wait::Elsewhere && arguments.len() > BRIEF_BYTES {
+            return Err(EarlyExit::NeedsOwnThread);
         }
+        let mut evidence = Evidence::new(self.gate, event, self.version, tool, arguments);
+        let finding = match self.examine(request, &mut evidence).await {
+            Ok(finding) => finding,
+            Err(exit) => Finding::refusal(exit, Repeats::default(), None)?,
+        };
+        let decision = self.commit(finding, &evidence).await?;
+        Ok(evidence.complete(decision))
     }
 
-    async fn rule_on(
-        &self,
+    async fn examine(
+        self,
         request: Request<'_>,
-        progress: &mut CallProgress<'_>,
-        version: Digest,
-    ) -> Result<Ruling, EarlyExit> {
+        evidence: &mut Evidence<'_>,
+    ) -> Result<Finding, EarlyExit> {
         use DecisionRequest::{Authorize, Check, Issue, Propose, Redeem};
-        let policy = self.policy_for(progress.wait, version)?;
-        progress.keep_raw = self.settings().audit.raw_arguments;
-        let declared = policy.manifest.tools.get(progress.tool);
-        progress.guard_secrets(declared);
-        if declared.is_some() {
-            progress.record.tool = Some(progress.tool.into());
-            progress.record.personal.undeclared_tool = None;
-        }
+        let policy = self.gate.policy_for(self.wait, self.version)?;
+        evidence.note_policy(&policy);
         match request {
-            Redeem(redemption) => self.rule_on_redemption(redemption, progress, &policy).await,
+            Redeem(redemption) => self.examine_redemption(redemption, &policy, evidence).await,
             Check(call) | Propose(call) | Issue(call) | Authorize(call) => {
-                self.rule_on_call(call, progress, &policy).await
+                self.examine_call(call, &policy, evidence).await
             }
         }
     }
@@ -181,23 +166,4 @@ impl Undecided {
         };
         Decision::new(Code::Unavailable, message)
     }
-}
-
-/// Adds what is known of the call. Secrets go only to the executor that is to run the call.
-fn complete(mut decision: Decision, progress: CallProgress<'_>) -> Decision {
-    // The ledger may have raised it.
-    decision.risk = decision.risk.or(progress.record.risk);
-    decision.policy_version = progress.record.policy_version;
-    decision.args_hash = progress.record.personal.args_hash;
-    let runs = decision.code == Code::Ok
-        || decision.same_attempt && progress.record.personal.attempt.is_some();
-    if let Some(Canonical { text, masked, .. }) = progress.canonical {
-        if runs || decision.verdict != Verdict::Deny && !masked.hides_something() {
-            decision.arguments_text = Some(text.to_string());
-            decision.arguments = Some(text);
-        } else if decision.verdict != Verdict::Deny {
-            decision.arguments = Some(masked.text);
-        }
-    }
-    decision
 }

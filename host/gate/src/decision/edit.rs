@@ -1,15 +1,16 @@
 //! Edit, then approve. The edited arguments are judged as any call of the request's caller is.
 
-use oncegate_core::{Approval, CallId, Decision, Intent, IntentId, Task, Verdict};
-use oncegate_ledger::{self as ledger, Edit, Ruling, Txn, Wait};
-use oncegate_sandbox::Circumstances;
+use oncegate_core::{Approval, Decision, Event, Intent, IntentId, Verdict};
+use oncegate_ledger::{self as ledger, Edit, Ruling, Txn};
 
 use super::answer::about;
 use super::early_exit::EarlyExit;
-use super::inputs::{note_id_and_context, note_target};
+use super::evidence::Evidence;
+use super::propose::Evaluated;
+use super::round::Round;
 use crate::base::{Error, Result};
 use crate::gate::Gate;
-use crate::model::{Approver, Call, DecisionRequest};
+use crate::model::{Approver, Call};
 use crate::policy::Policy;
 
 impl Gate {
@@ -21,7 +22,7 @@ impl Gate {
         approver: &Approver,
         arguments: &str,
     ) -> Result<Decision> {
-        let record = self.record(oncegate_core::Event::Approve);
+        let record = self.record(Event::Approve);
         let person = Approval { passkey: true, ..approver.approval(record.ts) };
         let mut decision = self.edit(id, &person, arguments, |edit| {
             self.shared.ledger.read(|txn: &mut Txn<'_>| txn.edit(&edit, &person, &record))
@@ -74,19 +75,15 @@ impl Gate {
         arguments: &str,
         policy: &Policy,
     ) -> Result<Edit, EarlyExit> {
-        let call = Call::like(old, arguments);
-        let mut progress = self.begin(DecisionRequest::Propose(&call), policy.version, Wait::Here);
-        (progress.record.tool, progress.record.personal.undeclared_tool) =
-            (Some(old.tool.clone()), None);
-        let (caller, task) = pollster::block_on(self.caller_and_task(&call, &mut progress))?;
-        note_target(call.target.as_ref(), &mut progress)?;
-        note_id_and_context(&call, &mut progress)?;
-        let (now, target) = (progress.record.ts, call.target.as_deref());
-        let circumstances = Circumstances { caller: &caller, now, target, task: old.task_id() };
-        let new = (IntentId::new(now, rand::random()), old.ttl_seconds);
-        let (mut intent, terms) = self.evaluate_call(circumstances, new, &mut progress, policy)?;
-        intent.task = task.as_ref().map(Task::link);
-        intent.call_id = call.id_key.map(|id_key| CallId::new(id_key, &intent.args_hash));
-        Ok(Edit { replaces: old.id, intent, terms, record: progress.record })
+        let mut call = Call::like(old, arguments);
+        call.ttl = Some(old.ttl_seconds.min(self.settings().lifetimes.token_seconds).into());
+        let round = Round::dry_run(self, policy.version);
+        let mut evidence =
+            Evidence::new(self, Event::Propose, policy.version, &call.tool, arguments);
+        evidence.note_declared();
+        let stated = pollster::block_on(round.check_stated(&call, &mut evidence))?;
+        let id = IntentId::new(evidence.record.ts, rand::random());
+        let Evaluated { intent, terms } = round.evaluate(&stated, id, policy, &mut evidence)?;
+        Ok(Edit { replaces: old.id, intent, terms, record: evidence.record })
     }
 }

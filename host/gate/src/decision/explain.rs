@@ -1,15 +1,15 @@
 //! `check --explain`. The decision is `check`'s own, and the module says which rules it met.
 
-use oncegate_core::{Code, Decision, Reason, Verdict, Why};
-use oncegate_ledger::Wait;
-use oncegate_sandbox::{self as sandbox, Check, Circumstances};
+use oncegate_core::{Code, Decision, Event, Reason, Verdict, Why};
+use oncegate_sandbox::{self as sandbox, Check};
 
 use super::early_exit::EarlyExit;
-use super::evaluator::Evaluator;
+use super::evidence::Evidence;
+use super::round::Round;
 use crate::base::{Error, Result};
 use crate::gate::Gate;
+use crate::model::Call;
 use crate::model::view::{Explanation, RuleMet};
-use crate::model::{Call, DecisionRequest};
 use crate::policy::Policy;
 
 const PASSED: &str = "passed";
@@ -41,12 +41,14 @@ impl Gate {
         policy: &Policy,
         config: &str,
     ) -> Result<Vec<RuleMet>, EarlyExit> {
-        let mut progress = self.begin(DecisionRequest::Check(call), policy.version, Wait::Here);
-        let (caller, task) = pollster::block_on(self.caller_and_task(call, &mut progress))?;
-        let (tool, arguments) = (progress.tool(policy)?, progress.arguments(self.settings())?);
-        let (target, task) = (call.target.as_deref(), task.map(|task| task.id));
-        let circumstances = Circumstances { caller: &caller, now: self.now(), target, task };
-        let mut evaluator = Evaluator::new(self.environment(Wait::Here), policy, &call.tool, tool)?;
+        let round = Round::dry_run(self, policy.version);
+        let mut evidence =
+            Evidence::new(self, Event::Propose, policy.version, &call.tool, &call.arguments);
+        let stated = pollster::block_on(round.check_stated(call, &mut evidence))?;
+        let circumstances = stated.circumstances();
+        let tool = evidence.note_tool(policy)?;
+        let arguments = evidence.arguments()?;
+        let mut evaluator = round.evaluator(policy, &call.tool, tool)?;
         let checks = evaluator.instance.explain(
             (config, &tool.rule),
             (&call.tool, &arguments.text),
@@ -56,8 +58,9 @@ impl Gate {
         let task_rule = policy.manifest.task_rules.get(&call.tool);
         let known = Known {
             decision,
-            is_permitted: tool.is_permitted_by(&caller.permissions),
-            is_on_target: target
+            is_permitted: tool.is_permitted_by(&stated.caller.permissions),
+            is_on_target: circumstances
+                .target
                 .zip(task_rule)
                 .is_none_or(|(target, rule)| rule.admits_target(target)),
         };

@@ -1,5 +1,11 @@
-//! The one path that every call takes: `decide` starts it, `propose` or `redeem` has the policy
-//! evaluate the call, and `commit` takes the result to the ledger.
+//! The one path that every call takes. Each stage is a type that only the stage before it makes:
+//!
+//! ```text
+//! a call:   Stated ──▶ Repeats ──▶ Proposal ─┐
+//! a token:  Verified ──▶ its intent ──▶ Spend ─┴─▶ Finding ──▶ Ruling ──▶ Decision
+//! ```
+//!
+//! A `Round` takes a request through them under one policy, and `Evidence` gathers its audit record.
 
 mod answer;
 mod arguments;
@@ -8,15 +14,15 @@ mod decide;
 mod early_exit;
 mod edit;
 mod evaluator;
+mod evidence;
 mod explain;
 mod forecast;
-mod in_task;
-mod inputs;
-mod progress;
 mod propose;
 mod redeem;
 mod repeat;
+mod round;
 mod settle;
+mod stated;
 mod tasks;
 
 pub(crate) use answer::{about, check_overruns, each_answered, rejection};

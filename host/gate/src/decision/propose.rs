@@ -1,130 +1,120 @@
 //! `check`, `propose`, `issue` and `authorize`: calls that come without a token.
 
-use oncegate_core::{CallId, Code, Event, Intent, IntentId, Request, State, Task, TaskId, Terms};
-use oncegate_ledger::{AttemptCheck, Proposal, Ruling, Step};
-use oncegate_sandbox::Circumstances;
+use oncegate_core::{
+    CallId, Code, Digest, Event, Intent, IntentId, Request, State, Task, TaskId, Terms,
+};
+use oncegate_ledger::{Executor, Proposal, Shown, Step};
 
 use super::early_exit::{EarlyExit, refuse};
-use super::evaluator::Evaluator;
-use super::inputs::{note_id_and_context, note_target};
-use super::progress::CallProgress;
-use crate::gate::Gate;
+use super::evidence::Evidence;
+use super::round::{Finding, Round};
+use super::stated::Stated;
 use crate::model::Call;
-
 use crate::policy::Policy;
 
-impl Gate {
-    pub(super) async fn rule_on_call(
-        &self,
+/// A call that the policy has not refused.
+pub(super) struct Evaluated {
+    /// The intent that it gets, unless it already has one.
+    pub(super) intent: Intent,
+    pub(super) terms: Terms,
+}
+
+impl Round<'_> {
+    pub(super) async fn examine_call(
+        self,
         call: &Call,
-        progress: &mut CallProgress<'_>,
         policy: &Policy,
-    ) -> Result<Ruling, EarlyExit> {
-        let id = IntentId::new(progress.record.ts, rand::random());
-        progress.record.intent_id = Some(id);
-        let (caller, task) = self.caller_and_task(call, progress).await?;
-        note_target(call.target.as_ref(), progress)?;
-        note_id_and_context(call, progress)?;
-        let circumstances = Circumstances {
-            caller: &caller,
-            now: progress.record.ts,
-            target: call.target.as_deref(),
-            task: task.as_ref().map(|task| task.id),
-        };
-        progress.record.personal.ttl = call.ttl;
-        let ttl_seconds = self.token_life(call.ttl)?;
-        let step = match progress.record.event {
-            Event::Authorize => Step::Authorize(self.executor(call.attempt.as_ref(), progress)?),
+        evidence: &mut Evidence<'_>,
+    ) -> Result<Finding, EarlyExit> {
+        let id = IntentId::new(evidence.record.ts, rand::random());
+        evidence.record.intent_id = Some(id);
+        let stated = self.check_stated(call, evidence).await?;
+        let step = match evidence.record.event {
+            Event::Authorize => {
+                evidence.note_attempt(call.attempt.as_deref())?;
+                Step::Authorize(self.executor(call.attempt.as_deref()))
+            }
             Event::Issue => Step::Issue,
-            _ if progress.dry_run => Step::Check,
+            _ if self.is_dry_run => Step::Check,
             _ => Step::Propose,
         };
 
-        if let Step::Authorize(executor) = &step
-            && let Some(id_key) =
-                executor.attempt_id_key(&caller, &call.tool, call.target.as_deref())
-        {
-            if let Some(&earlier) = progress.attempt_policies.last()
-                && let Some(ruling) = self
-                    .repeated_call(
-                        circumstances,
-                        (executor, self.call_id_key(call, &caller, task.as_ref())),
-                        (earlier, policy),
-                        progress,
-                    )
-                    .await?
-            {
-                return Ok(ruling);
-            }
-            let ruled_out = progress.attempt_policies.clone();
-            progress.attempt_check = Some(AttemptCheck { id_key, ruled_out });
+        if let Some(won) = self.won_under_earlier_policy(&stated, &step, policy, evidence).await? {
+            return Ok(won);
         }
-        progress.call_id_check =
-            self.call_id_check(call, (&caller, task.as_ref()), policy, progress)?;
+        let repeats = self.repeats(&stated, &step, policy, evidence)?;
         // Only now, so that an attempt which has won is told so even after its task.
-        if let Some(over) = task.as_ref().filter(|task| !task.is_live()) {
-            return Err(refuse(
-                Code::InvalidTask,
-                format!("the task has {}; begin a new one", over.state()),
-            ));
+        if let Some(over) = stated.task.as_ref().filter(|task| !task.is_live()) {
+            let message = format!("the task has {}; begin a new one", over.state());
+            return Finding::refusal(refuse(Code::InvalidTask, message), repeats, None);
         }
-        let (mut intent, terms) =
-            self.evaluate_call(circumstances, (id, ttl_seconds), progress, policy)?;
-        intent.task = task.as_ref().map(Task::link);
-        let (attempt_check, record) = (progress.attempt_check.clone(), progress.record.clone());
-        let call_id_check = progress.call_id_check.clone();
-        let proposal = Proposal { intent, terms, step, attempt_check, call_id_check, record };
-        Ok(self.apply(progress, move |txn| txn.propose(&proposal)).await?)
-    }
 
-    /// The policy's terms, and the intent that the call gets unless it already has one.
-    pub(super) fn evaluate_call(
-        &self,
-        circumstances: Circumstances<'_>,
-        (id, ttl_seconds): (IntentId, u32),
-        progress: &mut CallProgress<'_>,
-        policy: &Policy,
-    ) -> Result<(Intent, Terms), EarlyExit> {
-        let (Circumstances { caller, now, target, task }, name) = (circumstances, progress.tool);
-        let tool = progress.tool(policy)?;
-        let arguments = progress.arguments(self.settings())?;
-        let mut evaluator = Evaluator::new(self.environment(progress.wait), policy, name, tool)?;
-        let canonical = evaluator.read(&arguments, circumstances)?;
-        evaluator.require_stable(&arguments, &canonical)?;
-        let (args_hash, has_secrets) = (canonical.hash, canonical.masked.hides_something());
-        let id_key = progress.call_id_check.as_ref().map(|check| check.policies.id_key);
-        let call_id = id_key.map(|id_key| CallId::new(id_key, &args_hash));
-        let terms = match evaluator.evaluate(progress.reached(canonical), circumstances) {
-            Ok(terms) => terms,
+        match self.evaluate(&stated, id, policy, evidence) {
+            Ok(Evaluated { intent, terms }) => {
+                let record = evidence.record.clone();
+                Ok(Finding::Proposal(Box::new(Proposal { intent, terms, step, repeats, record })))
+            }
             Err(exit) => {
                 // The same call's open intents must learn that a permission is gone.
-                let own = TaskId::scope(task, caller.call_key_on(target, name, &args_hash));
-                let mut keys = vec![CallId::scope(call_id, own), caller.call_key(name, &args_hash)];
-                keys.dedup();
-                progress.shown = Some((keys, caller.clone()));
-                return Err(exit);
+                let shown = evidence.record.personal.args_hash.map(|hash| Shown {
+                    call_keys: vec![
+                        self.call_key(&stated, &hash),
+                        stated.caller.call_key(&call.tool, &hash),
+                    ],
+                    caller: stated.caller.clone().into_owned(),
+                });
+                Finding::refusal(exit, repeats, shown)
             }
-        };
-        progress.record.risk = Some(terms.risk);
+        }
+    }
+
+    pub(super) fn executor(self, attempt: Option<&str>) -> Executor {
+        Executor { name: self.gate.actor.name().into(), attempt: attempt.map(Into::into) }
+    }
+
+    /// As [`Intent::call_key`] would give it, for the call with these arguments.
+    pub(super) fn call_key(self, stated: &Stated<'_>, args_hash: &Digest) -> Digest {
+        let key =
+            stated.caller.call_key_on(stated.call.target.as_deref(), &stated.call.tool, args_hash);
+        let call_id = self.call_id_key(stated).map(|id_key| CallId::new(id_key, args_hash));
+        CallId::scope(call_id, TaskId::scope(stated.circumstances().task, key))
+    }
+
+    pub(super) fn evaluate(
+        self,
+        stated: &Stated<'_>,
+        id: IntentId,
+        policy: &Policy,
+        evidence: &mut Evidence<'_>,
+    ) -> Result<Evaluated, EarlyExit> {
+        let Stated { call, caller, task, ttl_seconds, .. } = stated;
+        let circumstances = stated.circumstances();
+        let tool = evidence.note_tool(policy)?;
+        let arguments = evidence.arguments()?;
+        let mut evaluator = self.evaluator(policy, &call.tool, tool)?;
+        let canonical = evaluator.read(&arguments, circumstances)?;
+        evaluator.require_stable(&arguments, &canonical)?;
+        let canonical = evidence.note_canonical(canonical);
+        let terms = evaluator.evaluate(canonical, circumstances)?;
 
         let intent = Intent {
             id,
             stored_with: None,
             state: State::Pending,
-            deadline: now,
-            ttl_seconds,
-            caller: caller.clone(),
-            tool: name.into(),
-            target: target.map(Into::into),
-            task: None,
-            call_id,
+            deadline: circumstances.now,
+            ttl_seconds: *ttl_seconds,
+            caller: caller.clone().into_owned(),
+            tool: call.tool.clone(),
+            target: call.target.clone(),
+            task: task.as_ref().map(Task::link),
+            call_id: self.call_id_key(stated).map(|id_key| CallId::new(id_key, &canonical.hash)),
             action: tool.action,
             resource: tool.resource.clone(),
             only_reads: tool.only_reads(),
             risk: terms.risk,
-            arguments: progress.record.personal.arguments.clone(),
-            has_secrets,
-            args_hash,
+            arguments: Some(canonical.masked.text.clone()),
+            has_secrets: canonical.masked.hides_something(),
+            args_hash: canonical.hash,
             policy_version: policy.version,
             summary: terms.summary.clone(),
             ask: None,
@@ -132,13 +122,11 @@ impl Gate {
             approval_vouches: false,
             quorum: terms.quorum.clone(),
             approvals: Vec::new(),
-            request: Request {
-                context: progress.record.personal.context.clone(),
-                ..Request::default()
-            },
+            request: Request { context: call.context.clone(), ..Request::default() },
             limits: terms.charges.iter().map(|charge| charge.limit).collect(),
             debits: terms.charges.iter().map(|charge| charge.debit.clone()).collect(),
         };
-        Ok((intent, terms))
+        evidence.record.risk = Some(terms.risk);
+        Ok(Evaluated { intent, terms })
     }
 }

@@ -1,6 +1,8 @@
 //! Who speaks to the gate, and whom an operation is about.
 
-use oncegate_core::{Approval, Caller, Digest, Identity, Intent, IntentId, Role, TaskId, Time};
+use oncegate_core::{
+    Approval, Caller, Digest, Identity, Intent, IntentId, Permission, Role, TaskId, Time,
+};
 
 /// A person who answers a request, as the application has authenticated them.
 #[derive(Clone, Debug)]
@@ -86,14 +88,13 @@ impl Actor {
     /// Says why it may not state this caller, if it may not.
     pub(crate) fn may_state(&self, caller: &Caller) -> Result<(), String> {
         self.may_speak_for(&caller.agent)?;
-        let mut stated = caller.permissions.iter().filter_map(|held| held.split_once(':'));
-        stated.try_for_each(|(action, resource)| self.may_reach(action, resource))
+        Permission::each_of(&caller.permissions).try_for_each(|stated| self.may_reach(stated))
     }
 
     /// Says why it may not collect or spend this intent, if it may not.
     pub(crate) fn may_use(&self, intent: &Intent) -> Result<(), String> {
         self.may_speak_for(&intent.caller.agent)?;
-        self.may_reach(intent.action.as_str(), &intent.resource)
+        self.may_reach(Permission { action: intent.action.as_str(), resource: &intent.resource })
     }
 
     /// The most permissions that it may state, if it has such a limit.
@@ -116,13 +117,11 @@ impl Actor {
         Err(format!("this credential may not speak for the agent `{agent}`"))
     }
 
-    fn may_reach(&self, action: &str, resource: &str) -> Result<(), String> {
-        let most = self.ceiling.as_ref().map_or(&[][..], |identity| &identity.permissions);
-        let covers = |own: &str, asked: &str| own == "*" || own == asked;
-        let mut own = most.iter().filter_map(|permission| permission.split_once(':'));
-        if most.is_empty() || own.any(|own| covers(own.0, action) && covers(own.1, resource)) {
+    fn may_reach(&self, asked: Permission<'_>) -> Result<(), String> {
+        let Some(most) = self.most_permissions().filter(|most| !asked.is_within(most)) else {
             return Ok(());
-        }
+        };
+        let Permission { action, resource } = asked;
         Err(format!(
             "{action:.64}:{resource:.256} is more than this credential may state, which is {}",
             most.join(", ")

@@ -93,7 +93,8 @@ impl Call {
     }
 
     /// Names this try. A repeat of one that was allowed charges nothing and answers `REPLAY` with
-    /// `same_attempt`, so an executor that lost its answer learns that it won.
+    /// `same_attempt`, so an executor that lost its answer learns that it won. Until the call is
+    /// settled, that repeat yields a [`Permit`](crate::Permit), so repeat only a try that had no answer.
     #[must_use]
     pub fn attempt(self, id: impl Into<String>) -> Self {
         Self { attempt: Some(id.into()), ..self }

@@ -1,7 +1,7 @@
 //! The limits on names, callers and identities.
 
 pub(crate) use oncegate_core::folded_name;
-use oncegate_core::{Action, Caller, Identity, Role};
+use oncegate_core::{Action, Caller, Identity, Permission, Role};
 
 use crate::base::{Error, Result};
 
@@ -37,8 +37,10 @@ pub fn check_identity(identity: &Identity) -> Result<()> {
 
 /// Refuses a permission that could match no tool.
 pub fn check_permission(permission: &str) -> Result<()> {
-    match permission.split_once(':') {
-        Some((action, _)) if action == "*" || action.parse::<Action>().is_ok() => Ok(()),
+    match Permission::parse(permission) {
+        Some(Permission { action, .. }) if action == "*" || action.parse::<Action>().is_ok() => {
+            Ok(())
+        }
         _ => Err(Error::Invalid(format!(
             "`{permission:.64}` is not ACTION:RESOURCE, such as read:orders; an action is read, write, send, delete, execute or *"
         ))),

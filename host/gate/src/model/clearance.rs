@@ -19,13 +19,28 @@ pub enum Clearance {
 #[must_use]
 pub struct Permit {
     intent_id: IntentId,
+    tool: String,
+    target: Option<String>,
     decision: Decision,
 }
 
 impl Clearance {
-    pub(crate) fn new(decision: Decision) -> Self {
-        match (&decision.code, decision.intent_id) {
-            (Code::Ok, Some(intent_id)) => Self::Granted(Permit { intent_id, decision }),
+    /// An attempt that has won, and whose outcome is not reported, has lost the permit that it was given.
+    /// With no attempt, `same_attempt` only says that a call id has been used.
+    pub(crate) fn new(
+        decision: Decision,
+        tool: &str,
+        target: Option<&str>,
+        attempt: Option<&str>,
+    ) -> Self {
+        let has_won = attempt.is_some() && decision.same_attempt && decision.outcome.is_none();
+        match decision.intent_id {
+            Some(intent_id) if decision.code == Code::Ok || has_won => Self::Granted(Permit {
+                intent_id,
+                tool: tool.into(),
+                target: target.map(Into::into),
+                decision,
+            }),
             _ => Self::Withheld(decision),
         }
     }
@@ -57,6 +72,16 @@ impl Permit {
     /// What to settle once the outcome is known.
     pub fn intent_id(&self) -> IntentId {
         self.intent_id
+    }
+
+    /// The tool that may run.
+    pub fn tool(&self) -> &str {
+        &self.tool
+    }
+
+    /// Where it may run, if the call said.
+    pub fn target(&self) -> Option<&str> {
+        self.target.as_deref()
     }
 
     /// The canonical arguments. Run the tool with these, never with the raw input.

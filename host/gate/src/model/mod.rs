@@ -12,4 +12,4 @@ pub use actor::{Actor, Approver, BudgetOwner, Revocation};
 pub use approval::Consent;
 pub use call::{Call, DecisionRequest, Redemption};
 pub use clearance::{Clearance, Permit};
-pub use task::{NewTask, RESULT_BYTES_MAX, SESSION_PREFIX, STANDING_TASK};
+pub use task::{NewTask, RESULT_BYTES_MAX, SESSION_PREFIX, STANDING_TASK, TaskRef};

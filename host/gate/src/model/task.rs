@@ -14,6 +14,28 @@ pub const SESSION_PREFIX: &str = "session:";
 /// A larger result vouches for nothing, and a prompt only up to here.
 pub const RESULT_BYTES_MAX: usize = 1 << 20;
 
+/// How a call names its task.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum TaskRef<'t> {
+    /// By what should be its id.
+    Id(&'t str),
+    /// As [`STANDING_TASK`].
+    Standing,
+    /// By the name of its [session](NewTask::session).
+    Session(&'t str),
+}
+
+impl<'t> TaskRef<'t> {
+    /// Reads [`Call::task`](crate::Call::task).
+    pub fn parse(text: &'t str) -> Self {
+        match text.strip_prefix(SESSION_PREFIX) {
+            Some(name) => Self::Session(name),
+            None if text == STANDING_TASK => Self::Standing,
+            None => Self::Id(text),
+        }
+    }
+}
+
 /// A conversation that is about to begin.
 #[derive(Clone)]
 #[non_exhaustive]

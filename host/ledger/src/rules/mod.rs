@@ -13,14 +13,16 @@ mod log;
 mod tasks;
 
 use oncegate_core::{
-    Caller, Code, Decision, Digest, Intent, IntentId, Reason, Record, State, Time, Verdict, Why,
-    reasons_in_words,
+    Code, Decision, Digest, Intent, Reason, Record, State, Time, Verdict, Why, reasons_in_words,
 };
 
 pub use admin::{Activation, Continuity};
 pub use approvals::{Answer, Edit, Outlook, grant_keys};
 pub use brakes::Whose;
-pub use calls::{AttemptCheck, CallIdCheck, Executor, Proposal, Report, Spend, Step};
+pub use calls::{
+    AttemptCheck, CallIdCheck, Executor, Proposal, Refusal, Repeat, Repeats, Report, Shown, Spend,
+    Step,
+};
 pub(crate) use intents::prunable_for;
 pub use intents::{IntentPage, Shelf};
 pub use log::{CHAPTER, Term};
@@ -37,54 +39,7 @@ pub struct Ruling {
     pub intent: Intent,
 }
 
-/// A call that the gate refused before it reached the ledger's own checks.
-pub struct Refusal {
-    /// With the answer already in it.
-    pub record: Record,
-    /// The policy that was taken to be active.
-    pub judged_by: Digest,
-    /// The keys of the call's intents and what its caller showed, if it reached canonical form.
-    pub shown: Option<(Vec<Digest>, Caller)>,
-    /// For an `authorize` with an attempt id, which may have won before it would be refused.
-    pub attempt_check: Option<AttemptCheck>,
-    /// For a call with an id, which may have run before it would be refused.
-    pub call_id_check: Option<CallIdCheck>,
-    /// An intent whose token was seen to have expired.
-    pub expired: Option<IntentId>,
-}
-
 impl Txn<'_> {
-    /// Records a refusal, unless the policy behind it has just been replaced. A call that has already
-    /// run under its id gets a ruling that says so instead.
-    pub fn refuse(&mut self, refusal: &Refusal) -> Result<Option<Ruling>> {
-        self.require_active(refusal.judged_by)?;
-        if let Some(check) = &refusal.attempt_check {
-            self.rule_out_earlier_policies(check, None)?;
-        }
-        if let Some(check) = &refusal.call_id_check
-            && let Some(intent) = self.intent_of_call_id(check, None)?
-            && matches!(intent.state, State::Spent { .. })
-        {
-            let executor =
-                Executor { name: String::new(), attempt: refusal.record.personal.attempt.clone() };
-            return self
-                .conclude(&refusal.record, self.repeated(&intent, Some(&executor)), intent)
-                .map(Some);
-        }
-        if let Some((call_keys, caller)) = &refusal.shown {
-            for call_key in call_keys {
-                for mut intent in self.same_call(call_key)? {
-                    self.note_caller(&mut intent, caller)?;
-                }
-            }
-        }
-        // Loading closes it, so that no slower clock finds it alive afterwards.
-        if let Some(id) = refusal.expired {
-            self.intent(id)?;
-        }
-        self.append_refusal(refusal.record.clone()).map(|()| None)
-    }
-
     /// Fails with [`Error::Stale`] unless `version` is the active policy.
     fn require_active(&self, version: Digest) -> Result<()> {
         match self.head.active {

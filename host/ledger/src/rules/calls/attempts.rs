@@ -48,6 +48,18 @@ pub struct AttemptCheck {
     pub ruled_out: Vec<Digest>,
 }
 
+/// An attempt that has already won.
+pub struct Repeat {
+    /// The intent that it spent.
+    pub id: IntentId,
+    /// From [`Executor::attempt_key`].
+    pub attempt: Digest,
+    /// The policy that was taken to be active.
+    pub judged_by: Digest,
+    /// The audit record, without the answer.
+    pub record: Record,
+}
+
 impl Txn<'_> {
     /// The intent that the attempt with this key has spent, or that has this key for its call id.
     pub fn indexed_intent(&mut self, key: &Digest) -> Result<Option<Intent>> {
@@ -57,17 +69,11 @@ impl Txn<'_> {
         }
     }
 
-    /// Tells the attempt with this key that it has spent `id`, whatever any policy says now.
-    pub fn repeat(
-        &mut self,
-        id: IntentId,
-        key: Digest,
-        judged_by: Digest,
-        record: &Record,
-    ) -> Result<Ruling> {
-        self.require_active(judged_by)?;
-        let intent = self.known_intent(id)?;
-        self.conclude(record, self.replay(&intent, Some(key)), intent)
+    /// Tells an attempt that it has won, whatever any policy says now.
+    pub fn repeat(&mut self, repeat: &Repeat) -> Result<Ruling> {
+        self.require_active(repeat.judged_by)?;
+        let intent = self.known_intent(repeat.id)?;
+        self.conclude(&repeat.record, self.answer_to_attempt(&intent, Some(repeat.attempt)), intent)
     }
 
     /// Fails with [`Error::AttemptedUnder`] while a policy other than `known` may have let this
@@ -121,7 +127,7 @@ impl Txn<'_> {
         Ok(())
     }
 
-    pub(crate) fn replay(&self, intent: &Intent, attempt: Option<Digest>) -> Decision {
+    pub(crate) fn answer_to_attempt(&self, intent: &Intent, attempt: Option<Digest>) -> Decision {
         let mut decision = self.standing(intent);
         if let State::Spent { attempt: won @ Some(_), .. } = intent.state
             && won == attempt

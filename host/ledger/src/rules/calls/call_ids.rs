@@ -7,6 +7,15 @@ use oncegate_core::{CallId, Code, Decision, Digest, Intent, Outcome, State};
 use super::attempts::{AttemptCheck, Executor};
 use crate::{Result, Txn};
 
+/// Where to look for an earlier intent that answers for a call, whatever the active policy says of it.
+#[derive(Clone, Default)]
+pub struct Repeats {
+    /// For an `authorize` with an attempt id.
+    pub attempt: Option<AttemptCheck>,
+    /// For a call with an id.
+    pub call_id: Option<CallIdCheck>,
+}
+
 /// Where to look for the intent of a call that has an id.
 #[derive(Clone)]
 pub struct CallIdCheck {
@@ -17,15 +26,22 @@ pub struct CallIdCheck {
 }
 
 impl Txn<'_> {
-    /// The intent that answers for the call, unless it has none or may ask anew. `new` is the call
-    /// as the active policy reads it, unless that refuses it.
+    /// The intent that answers for the call's id, unless it has none or may ask anew. `new` is the call
+    /// as the active policy reads it, unless that refuses it. It fails while the call is still to be
+    /// looked for under another policy.
     pub(crate) fn intent_of_call_id(
         &mut self,
-        check: &CallIdCheck,
+        repeats: &Repeats,
         new: Option<&Intent>,
     ) -> Result<Option<Intent>> {
-        self.rule_out_earlier_policies(&check.policies, new.map(|new| new.policy_version))?;
-        let (own_hash, mut open) = (new.map(|new| new.args_hash), None);
+        let spelt_by = new.map(|new| new.policy_version);
+        if let Some(attempt) = &repeats.attempt {
+            self.rule_out_earlier_policies(attempt, spelt_by)?;
+        }
+        let Some(check) = &repeats.call_id else { return Ok(None) };
+        self.rule_out_earlier_policies(&check.policies, spelt_by)?;
+        let own_hash = new.map(|new| new.args_hash);
+        let mut open = None;
         for hash in own_hash.iter().chain(&check.earlier_hashes) {
             let key = CallId::new(check.policies.id_key, hash).key;
             let Some(mut intent) = self.indexed_intent(&key)? else { continue };

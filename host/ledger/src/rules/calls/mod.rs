@@ -3,12 +3,14 @@
 mod attempts;
 mod call_ids;
 mod propose;
+mod refuse;
 mod settle;
 mod spend;
 
-pub use attempts::{AttemptCheck, Executor};
-pub use call_ids::CallIdCheck;
+pub use attempts::{AttemptCheck, Executor, Repeat};
+pub use call_ids::{CallIdCheck, Repeats};
 pub(crate) use propose::note_asks;
 pub use propose::{Proposal, Step};
+pub use refuse::{Refusal, Shown};
 pub use settle::Report;
 pub use spend::Spend;

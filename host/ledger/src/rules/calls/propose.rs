@@ -5,10 +5,11 @@ use oncegate_core::{
     Agreed, Approval, Assessment, Code, Decision, Intent, Record, State, Task, Terms, assess,
 };
 
-use super::attempts::{AttemptCheck, Executor};
+use super::attempts::Executor;
+use super::call_ids::Repeats;
 use super::spend::{Spender, allow, is_outdated};
 use crate::rules::budget::over_budget;
-use crate::rules::{CallIdCheck, Ruling, read_only, token_life};
+use crate::rules::{Ruling, read_only, token_life};
 
 use crate::{Result, Txn};
 
@@ -20,10 +21,8 @@ pub struct Proposal {
     pub terms: Terms,
     /// What is asked.
     pub step: Step,
-    /// For an `authorize` with an attempt id.
-    pub attempt_check: Option<AttemptCheck>,
-    /// For a call with an id.
-    pub call_id_check: Option<CallIdCheck>,
+    /// Where to look for an earlier intent.
+    pub repeats: Repeats,
     /// The audit record, without the answer.
     pub record: Record,
 }
@@ -43,27 +42,22 @@ pub enum Step {
 impl Txn<'_> {
     /// Finds or records the call's intent, and takes it as far as `proposal.step` asks.
     pub fn propose(&mut self, proposal: &Proposal) -> Result<Ruling> {
-        let Proposal { intent: new, step, attempt_check, record, .. } = proposal;
+        let Proposal { intent: new, step, repeats, record, .. } = proposal;
         self.require_active(new.policy_version)?;
 
         if let Step::Authorize(executor) = step
             && let Some(key) = executor.attempt_key(&new.call_key())
             && let Some(spent) = self.indexed_intent(&key)?
         {
-            return self.conclude(record, self.replay(&spent, Some(key)), spent);
+            return self.conclude(record, self.answer_to_attempt(&spent, Some(key)), spent);
         }
-        if let Some(check) = attempt_check {
-            self.rule_out_earlier_policies(check, Some(new.policy_version))?;
-        }
-        let mut named = None;
-        if let Some(check) = &proposal.call_id_check {
-            named = self.intent_of_call_id(check, Some(new))?;
-        }
+        let mut named = self.intent_of_call_id(repeats, Some(new))?;
         if let Some(closed) = named.take_if(|intent| !intent.state.is_open()) {
             let executor = if let Step::Authorize(executor) = step { Some(executor) } else { None };
             return self.conclude(record, self.repeated(&closed, executor), closed);
         }
-        let (mut record, mut task) = (record.clone(), None);
+        let mut record = record.clone();
+        let mut task = None;
         if let Some(id) = new.task_id() {
             let Some(mut live) = self.task(id)?.filter(Task::is_live) else {
                 return self.conclude(
@@ -128,7 +122,8 @@ impl Txn<'_> {
         record: &mut Record,
     ) -> Result<Decision> {
         let Proposal { intent: new, terms, step, .. } = proposal;
-        let (now, user) = (record.ts, &new.caller.user);
+        let now = record.ts;
+        let user = &new.caller.user;
         let facts = self.task_facts(task.as_deref(), terms)?;
         let balances = self.balances(&terms.charges, now)?;
         let grants = self.grants_for(terms)?;
@@ -143,8 +138,8 @@ impl Txn<'_> {
             )
         };
         let mut assessment = assess_intent(intent);
-        (record.risk, record.personal.needs) =
-            (Some(assessment.risk), facts.to_records(&terms.needs));
+        record.risk = Some(assessment.risk);
+        record.personal.needs = facts.to_records(&terms.needs);
         if intent.is_stored() && needs_new_request(intent, terms, &assessment) {
             self.void(intent, Code::PolicyChanged)?;
             *intent = new.clone();
@@ -175,10 +170,10 @@ impl Txn<'_> {
                 let spender = Spender {
                     executor,
                     attempt: executor.attempt_key(&proposal.intent.call_key()),
-                    attempt_id_key: proposal.attempt_check.as_ref().map(|check| check.id_key),
+                    attempt_id_key: proposal.repeats.attempt.as_ref().map(|check| check.id_key),
                     policy: proposal.intent.policy_version,
                 };
-                self.spend(intent, task, (terms, &assessment), &spender, record)?;
+                self.spend(intent, task, terms, &assessment, &spender, record)?;
                 return Ok(allow(balances, intent));
             }
             if matches!(step, Step::Issue) && intent.ask.is_some() {

@@ -43,13 +43,16 @@ impl Txn<'_> {
     pub fn redeem(&mut self, spend: &Spend) -> Result<Ruling> {
         let Spend { id, call_key, judged_by, only_reads, terms, executor, record } = spend;
         self.require_active(*judged_by)?;
-        let (mut intent, mut record) = (self.known_intent(*id)?, record.clone());
+        let mut intent = self.known_intent(*id)?;
+        let mut record = record.clone();
         let is_frozen = !only_reads && self.is_frozen_for(&intent)?;
         if !is_frozen {
             self.hold_to_freezes(&mut intent, *only_reads)?;
         }
         let decision = match (&intent.state, terms) {
-            (State::Spent { .. }, _) => self.replay(&intent, executor.attempt_key(call_key)),
+            (State::Spent { .. }, _) => {
+                self.answer_to_attempt(&intent, executor.attempt_key(call_key))
+            }
             _ if is_frozen => read_only(),
             (State::Issued { .. }, _)
                 if let Some(rejected) = self.rejected_on_target(&intent, call_key)? =>
@@ -87,7 +90,8 @@ impl Txn<'_> {
         let mut task = intent.task_id().map(|id| self.task(id)).transpose()?.flatten();
         let facts = self.task_facts(task.as_ref(), terms)?;
         let balances = self.balances(&terms.charges, record.ts)?;
-        let (shown, grants) = (intent.shown_overruns(), self.grants_for(terms)?);
+        let shown = intent.shown_overruns();
+        let grants = self.grants_for(terms)?;
         let agreed = Agreed {
             user: &intent.caller.user,
             approvals: &intent.approvals,
@@ -95,8 +99,8 @@ impl Txn<'_> {
             grants: &grants,
         };
         let assessment = assess(terms, &facts, &balances, agreed);
-        (record.risk, record.personal.needs) =
-            (Some(assessment.risk), facts.to_records(&terms.needs));
+        record.risk = Some(assessment.risk);
+        record.personal.needs = facts.to_records(&terms.needs);
         if !is_outdated(intent, terms, &assessment) {
             if let Some(shortfall) = assessment.refused_by {
                 return Ok(over_budget(shortfall, &balances));
@@ -114,7 +118,7 @@ impl Txn<'_> {
                     if let Some(task) = &mut task {
                         self.use_task(task)?;
                     }
-                    self.spend(intent, task.as_mut(), (terms, &assessment), &spender, record)?;
+                    self.spend(intent, task.as_mut(), terms, &assessment, &spender, record)?;
                     return Ok(allow(balances, intent));
                 }
                 // Other calls have used the room since the token was given, and may give it back.
@@ -136,19 +140,23 @@ impl Txn<'_> {
         &mut self,
         intent: &mut Intent,
         mut task: Option<&mut Task>,
-        (terms, assessment): (&Terms, &Assessment<'_>),
+        terms: &Terms,
+        assessment: &Assessment<'_>,
         spender: &Spender<'_>,
         record: &mut Record,
     ) -> Result<()> {
-        let (Spender { executor, attempt, .. }, now) = (spender, record.ts);
-        let attempt = *attempt;
+        let Spender { executor, attempt, .. } = *spender;
+        let now = record.ts;
         self.charge(&terms.charges, now)?;
         intent.request.grant_id = assessment.grant_id;
         if let Some(id) = assessment.grant_id {
             self.use_grant(id)?;
         }
-        self.set_marks((task.as_deref_mut(), &intent.caller), terms, record)?;
-        if let (Some(task), true) = (task, intent.approval_vouches && assessment.is_approved) {
+        self.set_marks(task.as_deref_mut(), &intent.caller, terms, record)?;
+        if let Some(task) = task
+            && intent.approval_vouches
+            && assessment.is_approved
+        {
             self.vouch_for_needs(task, terms, record)?;
         }
         if let Some(key) = attempt {
@@ -157,7 +165,8 @@ impl Txn<'_> {
         let awaits_result = terms.result_vouches && intent.task.is_some();
         if !intent.is_stored() && !awaits_result {
             // No token, result or approver will ever need these, and the audit record has them.
-            (intent.arguments, intent.summary) = (None, String::new());
+            intent.arguments = None;
+            intent.summary.clear();
             intent.caller.permissions.clear();
             intent.caller.attributes.clear();
             intent.request.context.clear();

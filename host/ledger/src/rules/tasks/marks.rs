@@ -38,7 +38,8 @@ impl Txn<'_> {
 
     pub(crate) fn set_marks(
         &mut self,
-        (task, caller): (Option<&mut Task>, &Caller),
+        task: Option<&mut Task>,
+        caller: &Caller,
         terms: &Terms,
         record: &mut Record,
     ) -> Result<()> {
