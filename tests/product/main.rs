@@ -19,6 +19,7 @@ mod ceilings;
 mod cli;
 mod clocks;
 mod config;
+mod crossings;
 mod drafts;
 mod edits;
 mod erasure;

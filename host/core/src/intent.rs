@@ -175,6 +175,29 @@ impl Intent {
         512 + 128 * self.asks.len() + arguments + edited + texts.map(String::len).sum::<usize>()
     }
 
+    /// Without all that it says of anyone. If it was open, it is void.
+    #[must_use]
+    pub fn erased(mut self) -> Self {
+        match &mut self.state {
+            State::Spent { executor, .. } => executor.clear(),
+            State::Rejected { reason } => reason.clear(),
+            State::Void(_) => {}
+            open => *open = State::Void(Code::Revoked),
+        }
+        Self {
+            caller: Caller::default(),
+            target: None,
+            arguments: None,
+            args_hash: Digest([0; 32]),
+            summary: String::new(),
+            ask: None,
+            asks: Vec::new(),
+            approvals: Vec::new(),
+            request: Request::default(),
+            ..self
+        }
+    }
+
     /// Whether all that it said of anyone has been erased. No call has a user without a name.
     pub fn is_erased(&self) -> bool {
         self.caller.user.is_empty()

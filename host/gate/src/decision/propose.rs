@@ -51,8 +51,16 @@ impl Round<'_> {
 
         match self.evaluate(&stated, id, policy, evidence) {
             Ok(Evaluated { intent, terms }) => {
+                let attempt_keys = self.attempt_keys(&stated, &step, &intent.args_hash);
                 let record = evidence.record.clone();
-                Ok(Finding::Proposal(Box::new(Proposal { intent, terms, step, repeats, record })))
+                Ok(Finding::Proposal(Box::new(Proposal {
+                    intent,
+                    terms,
+                    step,
+                    repeats,
+                    attempt_keys,
+                    record,
+                })))
             }
             Err(exit) => {
                 // The same call's open intents must learn that a permission is gone.

@@ -5,7 +5,7 @@
 //! it has seen the id, and the next round spells the call under that one too.
 
 use oncegate_core::{Code, Digest, Intent, State, Task};
-use oncegate_ledger::{AttemptCheck, CallIdCheck, Repeat, Repeats, Step};
+use oncegate_ledger::{AttemptCheck, CallIdCheck, Executor, Repeat, Repeats, Step};
 
 use super::arguments::Canonical;
 use super::early_exit::EarlyExit;
@@ -58,17 +58,40 @@ impl Round<'_> {
         active: &Policy,
         evidence: &mut Evidence<'_>,
     ) -> Result<Option<Finding>, EarlyExit> {
-        let Step::Authorize(executor) = step else { return Ok(None) };
-        let Some(earlier) = self.earlier_policies.last().filter(|_| executor.attempt.is_some())
-        else {
+        let has_attempt = matches!(step, Step::Authorize(executor) if executor.attempt.is_some());
+        let Some(earlier) = self.earlier_policies.last().filter(|_| has_attempt) else {
             return Ok(None);
         };
         let Some(canonical) = self.spelt_by(*earlier, active, evidence)? else { return Ok(None) };
-        let Some(key) = executor.attempt_key(&self.call_key(stated, &canonical.hash)) else {
-            return Ok(None);
+        for key in self.attempt_keys(stated, step, &canonical.hash) {
+            if let Some(intent) = self.read(move |txn| txn.indexed_intent(&key)).await? {
+                return Ok(Some(self.won(&intent, key, canonical, evidence)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// For [`oncegate_ledger::Proposal::attempt_keys`]. The last is that of a redemption of the same call.
+    pub(super) fn attempt_keys(
+        self,
+        stated: &Stated<'_>,
+        step: &Step,
+        args_hash: &Digest,
+    ) -> Vec<Digest> {
+        let Stated { call, caller, task, .. } = stated;
+        let Step::Authorize(executor @ Executor { attempt: Some(_), .. }) = step else {
+            return Vec::new();
         };
-        let intent = self.read(move |txn| txn.indexed_intent(&key)).await?;
-        Ok(intent.map(|intent| self.won(&intent, key, canonical, evidence)))
+        let mut call_keys = vec![self.call_key(stated, args_hash)];
+        if task.as_ref().is_some_and(Task::is_standing) {
+            let own = caller.call_key_on(call.target.as_deref(), &call.tool, args_hash);
+            let id = call.call_id.as_deref().unwrap_or_default();
+            call_keys.insert(
+                0,
+                Digest::of_parts(&[conversation(stated).as_bytes(), id.as_bytes(), &own.0]),
+            );
+        }
+        call_keys.iter().filter_map(|key| executor.attempt_key(key)).collect()
     }
 
     /// Whether this attempt has spent the token's `intent` on this call.

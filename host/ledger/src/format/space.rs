@@ -16,6 +16,8 @@ pub(crate) enum Space {
     Waiting = b'w',
     /// Attempt key to the intent that it spent.
     Attempt = b'a',
+    /// A call id's key to what is left of its pruned intent.
+    Remnant = b'K',
     /// Budget, owner and unit to a [`Counter`].
     Counter = b'b',
     /// Version to a stored policy.

@@ -60,7 +60,7 @@ impl Txn<'_> {
         let mut record = record.clone();
         record.set_intent(&intent);
         record.set_decision(&decision);
-        if intent.is_erased() {
+        if intent.is_erased() && intent.is_stored() {
             // It was erased while this call was on its way.
             record.personal = Default::default();
         }

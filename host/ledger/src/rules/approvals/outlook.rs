@@ -10,7 +10,7 @@ use crate::values::Listed;
 use crate::{Counter, Result, Txn};
 
 const PROMISES_MAX: usize = 1024;
-const ANSWERS_MAX: usize = 4;
+const ANSWERS_MAX: usize = 16;
 const LATELY_SECONDS: u32 = 24 * 3600;
 
 /// Each counter's unspent approvals, so that the requests of one page read them once.

@@ -63,10 +63,8 @@ pub struct Repeat {
 impl Txn<'_> {
     /// The intent that the attempt with this key has spent, or that has this key for its call id.
     pub fn indexed_intent(&mut self, key: &Digest) -> Result<Option<Intent>> {
-        match self.get::<Attempt>(Space::Attempt, &key.0)? {
-            Some(attempt) => self.intent(attempt.intent),
-            None => Ok(None),
-        }
+        let Some(attempt) = self.get::<Attempt>(Space::Attempt, &key.0)? else { return Ok(None) };
+        self.intent(attempt.intent)?.map_or_else(|| self.remnant(key), |intent| Ok(Some(intent)))
     }
 
     /// Tells an attempt that it has won, whatever any policy says now.

@@ -1,4 +1,4 @@
-//! Call ids: the same call under the same id is one intent, for as long as that is kept.
+//! Call ids: the same call under the same id is one intent, for as long as its conversation lives.
 //!
 //! They share the index of attempts, which also leads to the policies that spelt their calls.
 

@@ -4,6 +4,7 @@ mod attempts;
 mod call_ids;
 mod propose;
 mod refuse;
+mod remnants;
 mod settle;
 mod spend;
 

@@ -2,7 +2,8 @@
 //! that is thrown away.
 
 use oncegate_core::{
-    Agreed, Approval, Assessment, Code, Decision, Intent, Record, State, Task, Terms, assess,
+    Agreed, Approval, Assessment, Code, Decision, Digest, Intent, Record, State, Task, Terms,
+    assess,
 };
 
 use super::attempts::Executor;
@@ -23,6 +24,8 @@ pub struct Proposal {
     pub step: Step,
     /// Where to look for an earlier intent.
     pub repeats: Repeats,
+    /// The keys under which its attempt may have won. If it wins now, it is under the first.
+    pub attempt_keys: Vec<Digest>,
     /// The audit record, without the answer.
     pub record: Record,
 }
@@ -45,11 +48,10 @@ impl Txn<'_> {
         let Proposal { intent: new, step, repeats, record, .. } = proposal;
         self.require_active(new.policy_version)?;
 
-        if let Step::Authorize(executor) = step
-            && let Some(key) = executor.attempt_key(&new.call_key())
-            && let Some(spent) = self.indexed_intent(&key)?
-        {
-            return self.conclude(record, self.answer_to_attempt(&spent, Some(key)), spent);
+        for key in &proposal.attempt_keys {
+            if let Some(spent) = self.indexed_intent(key)? {
+                return self.conclude(record, self.answer_to_attempt(&spent, Some(*key)), spent);
+            }
         }
         let mut named = self.intent_of_call_id(repeats, Some(new))?;
         if let Some(closed) = named.take_if(|intent| !intent.state.is_open()) {
@@ -169,7 +171,7 @@ impl Txn<'_> {
             if let Step::Authorize(executor) = step {
                 let spender = Spender {
                     executor,
-                    attempt: executor.attempt_key(&proposal.intent.call_key()),
+                    attempt: proposal.attempt_keys.first().copied(),
                     attempt_id_key: proposal.repeats.attempt.as_ref().map(|check| check.id_key),
                     policy: proposal.intent.policy_version,
                 };

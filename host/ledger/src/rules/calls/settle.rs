@@ -93,8 +93,14 @@ impl Txn<'_> {
         if !was_approved || now >= unsent.deadline || self.was_braked_while_spent(unsent)? {
             return Ok(None);
         }
-        let is_rejected = |twin: &Intent| matches!(twin.state, State::Rejected { .. });
-        if self.twins(unsent)?.iter().any(is_rejected) {
+        // A no under another call id counts only if it came after the yes.
+        let approved_at = unsent.approvals.iter().map(|approval| approval.at).max();
+        let twins = self.twins(unsent)?;
+        let objects = |twin: &Intent| {
+            self.rejected_at(twin)
+                .is_some_and(|at| twin.call_id == unsent.call_id || Some(at) >= approved_at)
+        };
+        if twins.iter().any(objects) {
             return Ok(None);
         }
         let id = IntentId::new(now, rand::random());
@@ -126,16 +132,13 @@ impl Txn<'_> {
         Ok(())
     }
 
-    /// The other intents of the same call in the same task: all under its own call id, and those
-    /// under other ids that a person has answered lately, unless they are closed and older.
+    /// The other intents of the same call in the same task: all under its own call id, and those under
+    /// other ids that a person has answered lately.
     fn twins(&mut self, intent: &Intent) -> Result<Vec<Intent>> {
-        let mut twins = self.same_call(&intent.call_key())?;
-        for other in self.answered_lately(intent)? {
-            let is_later = other.state.is_open() || other.stored_with >= intent.stored_with;
-            if other.task_id() == intent.task_id() && other.call_id != intent.call_id && is_later {
-                twins.push(other);
-            }
-        }
+        let mut twins = self.answered_lately(intent)?;
+        twins
+            .retain(|other| other.task_id() == intent.task_id() && other.call_id != intent.call_id);
+        twins.extend(self.same_call(&intent.call_key())?);
         Ok(twins)
     }
 }

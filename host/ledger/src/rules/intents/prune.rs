@@ -89,9 +89,7 @@ impl Txn<'_> {
         if let State::Spent { attempt: Some(key), .. } = &intent.state {
             self.forget_attempt(key, intent.id)?;
         }
-        if let Some(id) = intent.call_id {
-            self.forget_attempt(&id.key, intent.id)?;
-        }
+        self.leave_remnant(intent)?;
         if intent.ask.is_some() || !intent.approvals.is_empty() {
             self.unlist(intent)?;
         }

@@ -72,15 +72,19 @@ impl Txn<'_> {
         let mut intents = Vec::new();
         for listed in self.listed(Space::Call, call_key)? {
             let Some(intent) = self.intent(listed.id)? else { continue };
-            let rejected_at =
-                intent.deadline.plus_seconds(-i64::from(self.options.rejection_seconds));
-            let rejection_holds = matches!(intent.state, State::Rejected { .. })
-                && self.now.is_within(rejected_at, intent.deadline);
+            let rejection_holds =
+                self.rejected_at(&intent).is_some_and(|at| self.now.is_within(at, intent.deadline));
             if intent.state.is_open() || rejection_holds {
                 intents.push(intent);
             }
         }
         Ok(intents)
+    }
+
+    pub(crate) fn rejected_at(&self, intent: &Intent) -> Option<Time> {
+        let seconds = i64::from(self.options.rejection_seconds);
+        matches!(intent.state, State::Rejected { .. })
+            .then(|| intent.deadline.plus_seconds(-seconds))
     }
 
     /// A spend is judged with the permissions that the caller last showed.

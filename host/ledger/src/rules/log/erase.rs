@@ -1,8 +1,6 @@
 //! Taking names and arguments out of records, intents and counters. No amount changes.
 
-use oncegate_core::{
-    Caller, Code, Debit, Digest, Entry, Intent, IntentId, Record, State, TaskId, Time,
-};
+use oncegate_core::{Caller, Code, Debit, Entry, IntentId, Record, State, TaskId, Time};
 
 use crate::format::Space;
 use crate::rules::approvals::remove_approvals;
@@ -27,28 +25,11 @@ impl Txn<'_> {
 
     /// Erases all that an intent says of anyone. If it was open, it is voided.
     pub fn erase_intent(&mut self, id: IntentId) -> Result<()> {
-        let Some(mut intent) = self.intent(id)?.filter(|intent| !intent.is_erased()) else {
+        let Some(intent) = self.intent(id)?.filter(|intent| !intent.is_erased()) else {
             return Ok(());
         };
         self.unlist(&intent)?;
-        match &mut intent.state {
-            State::Spent { executor, .. } => executor.clear(),
-            State::Rejected { reason } => reason.clear(),
-            State::Void(_) => {}
-            open => *open = State::Void(Code::Revoked),
-        }
-        self.save(&mut Intent {
-            caller: Caller::default(),
-            target: None,
-            arguments: None,
-            args_hash: Digest([0; 32]),
-            summary: String::new(),
-            ask: None,
-            asks: Vec::new(),
-            approvals: Vec::new(),
-            request: Default::default(),
-            ..intent
-        })
+        self.save(&mut intent.erased())
     }
 
     /// Takes one person out of someone else's intent. If it could run on their approval, it is voided.
