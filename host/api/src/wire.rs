@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use oncegate::{Digest, GrantRequest, Identity, IntentId, Outcome, Report, TaskId, Time, view};
+use oncegate::{
+    Code, Digest, GrantRequest, Identity, IntentId, Outcome, Report, TaskId, Time, view,
+};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -56,6 +58,17 @@ inputs! {
         /// 4096 bytes in all.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub context: Option<BTreeMap<String, String>>,
+        /// For an executor that has refused the call by itself. The gate only records that.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub refusal: Option<OwnRefusal>,
+    }
+
+    /// Why an executor has refused a call.
+    pub struct OwnRefusal {
+        /// The code of a refusal.
+        pub code: Code,
+        /// The cause, of which the log keeps 1024 characters.
+        pub message: String,
     }
 
     /// A token, with the call that is about to run.

@@ -62,11 +62,12 @@ pub(crate) fn start(
     if let Some(Ok(pipe)) = UPSTREAM_STDERR.get().map(PipeWriter::try_clone) {
         command.stderr(pipe);
     }
+    let inherits = settings.inherit_env == Some(true);
     for (name, _) in std::env::vars_os() {
         let text = if cfg!(windows) { name.to_ascii_uppercase() } else { name.clone() };
         let is_basic = BASIC_VARIABLES.split(' ').any(|basic| text == basic);
         // The gate's own keys are none of the upstream's business.
-        if text.as_encoded_bytes().starts_with(b"ONCEGATE_") || !settings.inherit_env && !is_basic {
+        if text.as_encoded_bytes().starts_with(b"ONCEGATE_") || !inherits && !is_basic {
             command.env_remove(&name);
         }
     }

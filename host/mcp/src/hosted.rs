@@ -14,10 +14,12 @@ use tokio::sync::mpsc;
 use tokio::task::AbortHandle;
 
 use crate::headers;
-pub use crate::memory::{Memory, Reservation};
 use crate::message::{self, *};
 use crate::oauth::Account;
+use crate::refusals::{call_by, record_malformed};
 use crate::session::{Origin, Session};
+use oncegate_executor::Executor;
+pub use oncegate_executor::{Memory, Reservation};
 
 /// The header that names a session.
 pub const SESSION_HEADER: &str = headers::SESSION;
@@ -118,13 +120,13 @@ impl Hosted {
         };
         let message = match read {
             Ok(message) => message,
-            Err(refusal) => return Ok(whole(StatusCode::BAD_REQUEST, &refusal, None)),
+            Err(refusal) => return Ok(self.refuse(&key, &client, &refusal).await),
         };
         let is_modern = message.part("params").part("_meta").has(META_VERSION)
             || header(headers, headers::VERSION) == Some(MODERN);
         if let Err(refusal) = check_headers(headers, &message, is_modern) {
             let refusal = response(message.raw("id"), &Err(refusal));
-            return Ok(whole(StatusCode::BAD_REQUEST, &refusal, None));
+            return Ok(self.refuse(&key, &client, &refusal).await);
         }
         let begins_session = message.text("method") == "initialize" && !is_modern;
         if begins_session {
@@ -198,7 +200,7 @@ impl Hosted {
     pub fn close_idle(&self) {
         let is_idle = |(session, used): &(Arc<Session>, Instant)| {
             used.elapsed() > IDLE
-                && session.tasks.is_empty()
+                && session.tasks().is_empty()
                 && session.notices.receiver_count() == 0
         };
         self.sessions
@@ -215,7 +217,7 @@ impl Hosted {
         let over = Vec::from_iter(tasks.into_iter().filter(is_over));
         let mut sessions = self.sessions.lock();
         let ended = sessions.extract_if(|key, (session, _)| {
-            key.task.is_some_and(|id| over.contains(&id)) && session.tasks.is_empty()
+            key.task.is_some_and(|id| over.contains(&id)) && session.tasks().is_empty()
         });
         ended.for_each(|(_, (session, _))| session.close());
     }
@@ -261,15 +263,29 @@ impl Hosted {
         Ok(session.clone())
     }
 
-    fn new_session(&self, upstream: &str, client: &Client) -> Arc<Session> {
-        let gate =
-            self.gate.acting_as(oncegate::Actor::default().with_credential(&client.credential));
+    async fn refuse(&self, key: &Key, client: &Client, response: &Object) -> Answer {
+        let executor = Executor::new(self.connect(&key.upstream, client));
+        let call = call_by(&client.caller, client.task.map(|id| id.to_string()), &key.upstream);
+        record_malformed(&executor, &call, &response.part("error")).await;
+        whole(StatusCode::BAD_REQUEST, response, None)
+    }
+
+    fn connect(&self, upstream: &str, client: &Client) -> Connection {
         let identity = Identity::new(format!("mcp/{upstream}"), [Role::Executor]);
+        Connection::local(&self.gate_for(client), identity, Some(&self.origin))
+    }
+
+    fn gate_for(&self, client: &Client) -> Gate {
+        self.gate.acting_as(oncegate::Actor::default().with_credential(&client.credential))
+    }
+
+    fn new_session(&self, upstream: &str, client: &Client) -> Arc<Session> {
         let settings = self.gate.settings().upstreams.get(upstream).cloned().unwrap_or_default();
+        let gate = self.gate_for(client);
+        let account = Account::new(upstream, settings, Some(&gate), &client.caller.user);
         Session::new(
-            Connection::local(&gate, identity, Some(&self.origin)),
-            Account::new(upstream, settings, Some(&gate), &client.caller.user)
-                .with_pages(&self.origin),
+            self.connect(upstream, client),
+            account.with_pages(&self.origin),
             upstream.into(),
         )
     }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use oncegate::IntentId;
+use oncegate_executor::Memory;
 
 use crate::headers::Mirrored;
-use crate::memory::Memory;
 use crate::message::Object;
 use crate::upstream::Flight;
 

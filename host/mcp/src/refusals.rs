@@ -1,19 +1,11 @@
-//! What the model is told of a call that did not run.
+//! What the model and the log are told of a call that did not run.
 
-use oncegate::{Code, Decision, Error};
+use oncegate::{Caller, Code, Decision, STANDING_TASK};
+use oncegate_api::wire::CallRequest;
+use oncegate_executor::{Executor, explain};
 use serde_json::json;
 
 use crate::message::{Object, object};
-
-/// Only an outage is called one, since a model will try that again.
-pub(crate) fn undecided(error: Error) -> Decision {
-    let code = match error {
-        Error::TooLarge(_) | Error::Invalid(_) => Code::InvalidArguments,
-        Error::Forbidden(_) | Error::CredentialLapsed => Code::PermissionDenied,
-        _ => Code::Unavailable,
-    };
-    Decision::new(code, error.to_string())
-}
 
 pub(crate) fn refusal(decision: &Decision) -> Object {
     tool_error(&explain(decision), Some(decision))
@@ -24,29 +16,20 @@ pub(crate) fn tool_error(text: &str, decision: Option<&Decision>) -> Object {
     object! {"content" => json!([{"type": "text", "text": text}]), "isError" => true, "_meta" => meta}
 }
 
-/// What was wrong, and whether trying again can help.
-pub(crate) fn explain(decision: &Decision) -> String {
-    let advice = match (&decision.code, &decision.approval_url, decision.intent_id) {
-        (Code::HumanApprovalRequired, Some(url), _) => &format!(
-            "Show the user this link: {url} Once the call is approved there, make it again with the same arguments."
-        ),
-        (Code::HumanApprovalRequired, None, Some(id)) => &format!(
-            "Once a person has approved intent {id}, make the call again with the same arguments."
-        ),
-        (Code::InvalidArguments | Code::UnschemedField, ..) => {
-            "Correct the arguments and try again."
-        }
-        (Code::Rejected, ..) if decision.replacement.is_some() => {
-            "The edited call is the one that may run."
-        }
-        (Code::ValueNotAllowed, ..) => "This value will never pass; another may.",
-        (Code::Unavailable | Code::TooManyPending | Code::PolicyChanged, ..) => {
-            "Trying again shortly may help."
-        }
-        (Code::OverDailyCap | Code::OverBudget | Code::ReadOnly, ..) => {
-            "Trying again now will not help; tell the user."
-        }
-        _ => "Trying again will not help; tell the user.",
-    };
-    format!("The gate did not run this call ({}): {}. {advice}", decision.code, decision.message)
+/// A call of `caller`'s that as yet has no tool and no arguments.
+pub(crate) fn call_by(caller: &Caller, task: Option<String>, target: &str) -> CallRequest {
+    CallRequest {
+        user: Some(caller.user.clone()),
+        agent: Some(caller.agent.clone()),
+        permissions: Some(caller.permissions.clone()),
+        attributes: Some(caller.attributes.clone()),
+        target: Some(target.into()),
+        task: Some(task.unwrap_or(STANDING_TASK.into())),
+        ..CallRequest::default()
+    }
+}
+
+/// Logs the JSON-RPC `error` of a message that the upstream could read otherwise than the gate.
+pub(crate) async fn record_malformed(executor: &Executor, call: &CallRequest, error: &Object) {
+    executor.refuse(call, Decision::new(Code::InvalidArguments, error.text("message"))).await;
 }

@@ -6,18 +6,17 @@ use std::time::Duration;
 
 use http::HeaderMap;
 use oncegate::settings::{self, McpFeature};
-use oncegate::view::{Intent, PolicyDetails};
-use oncegate::{Caller, Decision, Digest, Error, IntentId, Outcome};
-use oncegate_api::Connection;
-use oncegate_api::wire::{CallRequest, Nothing};
-use oncegate_api::{self as api, Operation};
+use oncegate::view::PolicyDetails;
+use oncegate::{Caller, Digest, Error, IntentId};
+use oncegate_api::wire::Nothing;
+use oncegate_api::{self as api, Connection};
+use oncegate_executor::{Executor, Memory};
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
 use tokio::sync::{broadcast, mpsc, oneshot};
 use tokio::task::AbortHandle;
 use tokio_util::task::TaskTracker;
 
-use crate::memory::Memory;
 use crate::message::*;
 use crate::oauth::Account;
 use crate::paused::Paused;
@@ -30,11 +29,9 @@ const HELLO_BYTES_MAX: usize = 64 << 10;
 pub(crate) const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
 
 pub(crate) struct Session {
-    gate: Connection,
+    pub(crate) executor: Executor,
     pub(crate) settings: settings::Upstream,
     account: Arc<Account>,
-    /// For each call whose decision was lost on the way, the attempt that may have won.
-    pub(crate) undecided: Mutex<HashMap<Digest, String>>,
     /// The name under which each of its calls is approved.
     pub(crate) target: String,
     /// From `initialize`, if the client sent one.
@@ -51,8 +48,6 @@ pub(crate) struct Session {
     pub(crate) paused: Mutex<HashMap<Digest, Paused>>,
     /// The requests for approval whose end the client will be told of.
     pub(crate) watched: Mutex<HashSet<IntentId>>,
-    /// What must finish before the process ends.
-    pub(crate) tasks: TaskTracker,
 }
 
 /// Who sent a message, and where its answer goes.
@@ -79,27 +74,34 @@ pub(crate) struct Exchange {
     pub(crate) hello: Hello,
 }
 
+impl Exchange {
+    /// The session's executor, within this request's memory.
+    pub(crate) fn executor(&self) -> Executor {
+        self.session.executor.with_memory(self.origin.memory.clone())
+    }
+}
+
 impl Session {
     pub(crate) fn new(gate: Connection, account: Account, target: String) -> Arc<Self> {
-        let (hello, upstream, tools, policy, running, questions, paused, watched, tasks) =
-            Default::default();
-        let notices = broadcast::Sender::new(64);
+        let executor = match account.settings.url {
+            Some(_) => Executor::new(gate),
+            // A program shares the proxy's disk.
+            None => Executor::new(gate).following_links(),
+        };
         let session = Arc::new(Self {
-            gate,
+            executor,
             settings: account.settings.clone(),
             account: account.into(),
-            undecided: Mutex::default(),
             target,
-            hello,
-            upstream,
-            tools,
-            policy,
-            notices,
-            running,
-            questions,
-            paused,
-            watched,
-            tasks,
+            hello: OnceLock::new(),
+            upstream: Default::default(),
+            tools: Mutex::default(),
+            policy: Mutex::default(),
+            notices: broadcast::Sender::new(64),
+            running: Mutex::default(),
+            questions: Mutex::default(),
+            paused: Mutex::default(),
+            watched: Mutex::default(),
         });
         tokio::spawn(watch_policy(Arc::downgrade(&session)));
         session
@@ -139,9 +141,9 @@ impl Session {
             return None;
         }
         let (session, key, mut running) = (self.clone(), id.get().to_owned(), self.running.lock());
-        let has_room = self.tasks.len() < REQUESTS_MAX;
+        let has_room = self.tasks().len() < REQUESTS_MAX;
         running.retain(|_, task| !task.is_finished());
-        let task = self.tasks.spawn(async move {
+        let task = self.tasks().spawn(async move {
             let out = origin.out.clone();
             let reply = match session.hello_of(&method, &params) {
                 _ if !has_room => Err(error(
@@ -174,54 +176,9 @@ impl Session {
         self.settings.pass.contains(&feature)
     }
 
-    /// Asks the gate, off the threads that serve sockets.
-    pub(crate) async fn ask_gate<O: Operation>(
-        &self,
-        id: &str,
-        input: O::Input,
-    ) -> oncegate::Result<O::Output> {
-        let (gate, id) = (self.gate.clone(), id.to_owned());
-        crate::blocking(move || gate.send::<O>(&id, input)).await
-    }
-
-    /// Settles even if the request is cancelled meanwhile. A failure is only logged, since the call has
-    /// run.
-    pub(crate) async fn settle(
-        &self,
-        id: String,
-        outcome: Outcome,
-        result: Option<String>,
-        memory: Arc<dyn Memory>,
-    ) {
-        let gate = self.gate.clone();
-        let settle = async move {
-            let reservation =
-                memory.reserve(result.as_deref().unwrap_or_default().as_bytes()).await;
-            let (own_id, result) = (id.clone(), result.filter(|_| reservation.is_ok()));
-            match crate::blocking(move || {
-                (gate.settle(&own_id, outcome, result.as_deref()), reservation).0
-            })
-            .await
-            {
-                Ok(Intent { warning: Some(warning), .. }) => {
-                    tracing::warn!(event = "not_vouched", intent_id = id, warning)
-                }
-                Ok(_) => {}
-                Err(error) => tracing::warn!(event = "settle_failed", intent_id = id, %error),
-            }
-        };
-        _ = self.tasks.spawn(settle).await;
-    }
-
-    /// Has the gate decide a call, once there is memory for that.
-    pub(crate) async fn decide<O: Operation<Input = CallRequest, Output = Decision>>(
-        &self,
-        call: &CallRequest,
-        memory: &dyn Memory,
-    ) -> oncegate::Result<Decision> {
-        let reservation = memory.reserve(call.arguments.0.as_bytes()).await?;
-        let (gate, call) = (self.gate.clone(), call.clone());
-        crate::blocking(move || (gate.send::<O>("", call), reservation).0).await
+    /// What must finish before the process ends.
+    pub(crate) fn tasks(&self) -> &TaskTracker {
+        self.executor.tasks()
     }
 
     /// The policy that was last looked up.
@@ -243,7 +200,8 @@ impl Session {
         let version = match version {
             Some(version) => version,
             None => {
-                self.ask_gate::<api::GetStatus>("", Nothing {})
+                self.executor
+                    .ask::<api::GetStatus>("", Nothing {})
                     .await
                     .map_err(unavailable)?
                     .policy_version
@@ -255,7 +213,8 @@ impl Session {
             return Ok(known);
         }
         let policy = Arc::new(
-            self.ask_gate::<api::GetPolicy>(&version.to_string(), Nothing {})
+            self.executor
+                .ask::<api::GetPolicy>(&version.to_string(), Nothing {})
                 .await
                 .map_err(unavailable)?,
         );

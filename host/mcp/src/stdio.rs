@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use oncegate::Caller;
 use oncegate_api::Connection;
+use oncegate_executor::Unlimited;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::mpsc;
 
-use crate::memory::Unlimited;
 use crate::message::{self, MESSAGE_BYTES_MAX};
 use crate::oauth::Account;
+use crate::refusals::{call_by, record_malformed};
 use crate::session::{Origin, Session};
 
 /// How long requests may still run once the client has closed the proxy's input.
@@ -66,17 +67,20 @@ pub async fn serve_stdio(
                 }
             }
             Some(Ok(message)) => drop(session.receive(&message, origin.clone())),
-            Some(Err(refusal)) => drop(origin.out.send(refusal).await),
+            Some(Err(refusal)) => {
+                let call = call_by(&origin.caller, origin.task.clone(), &session.target);
+                record_malformed(&session.executor, &call, &refusal.part("error")).await;
+                _ = origin.out.send(refusal).await;
+            }
             None => {}
         }
         line.clear();
         line.shrink_to(line_bytes);
     }
-    session.tasks.close();
-    _ = tokio::time::timeout(DRAIN, session.tasks.wait()).await;
+    _ = tokio::time::timeout(DRAIN, session.executor.finish()).await;
     session.close();
     // Those that were stopped may have a charge to give back.
-    _ = tokio::time::timeout(DRAIN, session.tasks.wait()).await;
+    _ = tokio::time::timeout(DRAIN, session.executor.finish()).await;
     drop(origin);
     writer.await?
 }

@@ -31,7 +31,8 @@ impl Exchange {
         }
         let (definitions, policy) = (definitions?, self.session.policy(None).await?);
         let is_shown = |definition: &&Object| {
-            let name = self.policy_name(&policy, &definition.text("name"));
+            let called = definition.text("name");
+            let name = self.policy_name(&policy, &called);
             let is_here = policy
                 .task_rules
                 .get(&name)
@@ -39,7 +40,7 @@ impl Exchange {
             policy.tools.get(&name).is_some_and(|tool| {
                 is_here
                     && tool.is_permitted_by(&self.origin.caller.permissions)
-                    && !self.is_withheld(tool, definition)
+                    && self.why_withheld(&called, tool, Some(definition)).is_none()
             })
         };
         let shown: Vec<_> = definitions.iter().filter(is_shown).collect();
@@ -64,7 +65,7 @@ impl Exchange {
             },
         };
         let (reply, id) = match relayed {
-            Relayed::Answered(reply, Some(id)) => (reply, id.to_string()),
+            Relayed::Answered(reply, Some(id)) => (reply, id),
             Relayed::Answered(reply, None) | Relayed::Open(reply) => return reply,
             Relayed::Unsent(unsent) => return Ok(did_not_run(&failure(&unsent.fault))),
             Relayed::Failed(fault) => {
@@ -77,15 +78,14 @@ impl Exchange {
                 ));
             }
         };
-        let memory = self.origin.memory.clone();
         match &reply {
             // Before the client hears, so that its next call finds what this result vouches for.
             Ok(result) if result.get("isError") != Some(true) => {
                 let vouching = self.result_that_vouches(result);
-                self.session.settle(id, Outcome::Done, vouching, memory).await;
+                self.executor().settle(id, Outcome::Done, vouching).await;
             }
             _ if self.session.settings.errors_mean_nothing_happened => {
-                self.session.settle(id, Outcome::Failed, None, memory).await
+                self.executor().settle(id, Outcome::Failed, None).await
             }
             _ => {}
         }
@@ -101,17 +101,16 @@ impl Exchange {
     ) -> Result<Result<Relayed, Object>, Object> {
         let mut resends = 0;
         loop {
-            let (cleared, mut permit) = match self.clear(&upstream).await? {
+            let (cleared, permit) = match self.clear(&upstream).await? {
                 Ok(allowed) => allowed,
                 Err(result) => return Ok(Err(result)),
             };
-            let id = permit.begin_sending();
+            let running = permit.begin();
             let unsent = match self.relay(&upstream, cleared, None).await {
                 Relayed::Unsent(unsent) => unsent,
                 relayed => return Ok(Ok(relayed)),
             };
-            permit.take_back(id);
-            permit.give_up().await;
+            running.unsent().await;
             match unsent
                 .retry_after
                 .filter(|pause| resends < RESENDS_MAX && *pause <= RESEND_WAIT_MAX)
@@ -177,8 +176,24 @@ impl Exchange {
         Ok(self.session.tools.lock().insert(definitions).clone())
     }
 
-    pub(crate) fn is_withheld(&self, tool: &Tool, definition: &Object) -> bool {
-        self.session.settings.withhold_changed_tools && has_changed(tool, definition)
+    /// Why a declared tool, which the client knows as `called`, is neither listed nor run.
+    pub(crate) fn why_withheld(
+        &self,
+        called: &str,
+        tool: &Tool,
+        definition: Option<&Object>,
+    ) -> Option<&'static str> {
+        let is_pinned =
+            self.session.settings.withhold_changed_tools && tool.definition_digest.is_some();
+        // A qualified name is the policy's own, and the server might run anything by it.
+        let is_qualified = called.starts_with(&qualified_name(&self.session.target, ""));
+        match definition {
+            None => (is_pinned || is_qualified)
+                .then_some("the server does not list this tool, so it is withheld"),
+            Some(definition) => (is_pinned && has_changed(tool, definition)).then_some(
+                "this tool has changed since its policy was written, and is withheld until an operator has looked",
+            ),
+        }
     }
 }
 

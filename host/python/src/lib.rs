@@ -101,6 +101,7 @@ impl Connection {
             attempt,
             call_id,
             context,
+            refusal: None,
         };
         match operation {
             "check" => self.decide::<api::Check>(py, "", call),

@@ -1,10 +1,12 @@
 //! From a request to the call that the gate is to decide.
 
 use oncegate::view::Explanation;
-use oncegate::{Call, Caller, Error, Redemption, Result, SESSION_PREFIX, STANDING_TASK};
+use oncegate::{
+    Call, Caller, Decision, Error, Redemption, Result, Role, SESSION_PREFIX, STANDING_TASK, Verdict,
+};
 
 use crate::context::Context;
-use crate::wire::{CallRequest, RedeemRequest};
+use crate::wire::{CallRequest, OwnRefusal, RedeemRequest};
 
 pub(crate) fn redemption(_: &Context, request: RedeemRequest) -> Result<Redemption> {
     let RedeemRequest { tool, arguments, token, agent, target, attempt } = request;
@@ -27,6 +29,7 @@ pub(crate) fn call(context: &Context, request: CallRequest) -> Result<Call> {
         attempt,
         call_id,
         context: remarks,
+        refusal,
     } = request;
     let caller = match context.identity.agent() {
         // INVARIANT: an agent never vouches for itself. It may only repeat what its credential says.
@@ -67,7 +70,19 @@ pub(crate) fn call(context: &Context, request: CallRequest) -> Result<Call> {
     (call.caller, call.target, call.task, call.ttl, call.attempt) =
         (caller, target, task, ttl, attempt);
     (call.call_id, call.context) = (call_id, remarks.unwrap_or_default());
+    call.refusal = refusal.map(|refusal| own_refusal(context, refusal)).transpose()?;
     Ok(call)
+}
+
+fn own_refusal(context: &Context, refusal: OwnRefusal) -> Result<Decision> {
+    if !context.is_local && !context.identity.has(&[Role::Executor]) {
+        return Err(Error::Forbidden("only an executor can record a `refusal`".into()));
+    }
+    let decision = Decision::new(refusal.code, refusal.message);
+    match decision.verdict {
+        Verdict::Deny => Ok(decision),
+        _ => Err(Error::Invalid(format!("{} is not the code of a refusal", decision.code))),
+    }
 }
 
 pub(crate) fn explain(context: &Context, _: &str, request: CallRequest) -> Result<Explanation> {

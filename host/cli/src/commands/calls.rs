@@ -191,6 +191,7 @@ impl Proposal {
             task: self.task.clone(),
             ttl: self.ttl,
             attempt: None,
+            refusal: None,
             call_id: self.call_id.clone(),
             context: (!self.remarks.is_empty()).then(|| self.remarks.iter().cloned().collect()),
         })

@@ -28,7 +28,7 @@ pub(super) struct Proxy {
     /// Let through more than tools: resources, prompts, completions, logging, roots or sampling
     #[arg(long, value_name = "FEATURE", value_delimiter = ',', value_parser = feature)]
     pass: Vec<McpFeature>,
-    /// Hide and refuse a tool whose definition is not the one that the policy records
+    /// Hide and refuse a changed tool even if the settings say otherwise
     #[arg(long)]
     withhold_changed_tools: bool,
     /// The server's name for approvers, such as staging; an approval is good only there
@@ -47,6 +47,8 @@ pub(super) fn run(options: &GlobalOptions, proxy: &Proxy) -> Result<Status> {
     let mut upstream = proxy.server.settings(&settings)?;
     upstream.pass.extend(&proxy.pass);
     upstream.wait_seconds = proxy.wait.unwrap_or(upstream.wait_seconds);
+    // These variables are the ones that the client has chosen for this server.
+    upstream.inherit_env.get_or_insert(true);
     upstream.withhold_changed_tools |= proxy.withhold_changed_tools;
     let mut caller = Caller::new(
         proxy.user.clone().unwrap_or_else(account),

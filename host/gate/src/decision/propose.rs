@@ -29,6 +29,10 @@ impl Round<'_> {
         let id = IntentId::new(evidence.record.ts, rand::random());
         evidence.record.intent_id = Some(id);
         let stated = self.check_stated(call, evidence).await?;
+        if let Some(refusal) = &call.refusal {
+            evidence.record.personal.note = Some(format!("{:.1024}", refusal.message));
+            return Err(refuse(refusal.code.clone(), &refusal.message));
+        }
         let step = match evidence.record.event {
             Event::Authorize => {
                 evidence.note_attempt(call.attempt.as_deref())?;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use oncegate_core::{Caller, Digest, Intent};
+use oncegate_core::{Caller, Decision, Digest, Intent};
 
 /// A tool call to check, propose, issue or authorize.
 #[derive(Clone)]
@@ -27,6 +27,9 @@ pub struct Call {
     pub call_id: Option<String>,
     /// See [`Call::context`].
     pub context: BTreeMap<String, String>,
+    /// Why its executor has refused it already. The gate then only records that.
+    #[doc(hidden)]
+    pub refusal: Option<Decision>,
     /// Instead of `call_id`, which an intent does not keep.
     pub(crate) id_key: Option<Digest>,
 }
@@ -45,6 +48,7 @@ impl Call {
             attempt: None,
             call_id: None,
             context: BTreeMap::new(),
+            refusal: None,
             id_key: None,
         }
     }

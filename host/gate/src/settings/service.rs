@@ -167,8 +167,9 @@ section! {
         command: Vec<String> = Vec::new(),
         /// More environment for that program.
         env: BTreeMap<String, Sensitive> = BTreeMap::new(),
-        /// With `false`, the program gets only basics such as `PATH`, and `env`.
-        inherit_env: bool = true,
+        /// Whether the program gets all of the gate's variables, and not only basics such as `PATH`.
+        /// By default it does only from a proxy that its client has started.
+        inherit_env: Option<bool> = None,
         /// The folder in which it starts.
         cwd: Option<PathBuf> = None,
         /// Or else a Streamable HTTP endpoint.
@@ -194,7 +195,7 @@ section! {
         /// A tool's error proves that nothing happened, so its charge is returned.
         errors_mean_nothing_happened: bool = false,
         /// Hide and refuse a tool whose definition is not the one that the policy records.
-        withhold_changed_tools: bool = false,
+        withhold_changed_tools: bool = true,
         /// What passes besides tools.
         pass: Vec<McpFeature> = Vec::new(),
     }

@@ -1,4 +1,4 @@
-//! What a server that hosts the proxy lends it. A message is small for most of its life, and many
+//! What a server lends an executor. A message is small for most of its life, and many
 //! times as large while it is parsed or decided.
 
 use futures_util::future::BoxFuture;
@@ -13,8 +13,8 @@ pub trait Memory: Send + Sync {
     fn reserve<'m>(&'m self, json: &'m [u8]) -> BoxFuture<'m, Result<Reservation, Problem>>;
 }
 
-/// For a proxy that has one client, and a process to itself.
-pub(crate) struct Unlimited;
+/// For an executor that has one client, and a process to itself.
+pub struct Unlimited;
 
 impl Memory for Unlimited {
     fn reserve<'m>(&'m self, _: &'m [u8]) -> BoxFuture<'m, Result<Reservation, Problem>> {

@@ -1,15 +1,14 @@
-//! Following symbolic links. A policy sees only a path's text, and a server opens what it leads to.
+//! Following symbolic links. A policy sees only a path's text, and a tool opens what it leads to.
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Component, Path, PathBuf, Prefix};
 
 use icu_normalizer::ComposingNormalizerBorrowed;
 use oncegate::{Error, Result};
-use oncegate_json::Value;
 
 const LINKS_MAX: usize = 40;
 /// No system opens a longer path.
-const PATH_BYTES_MAX: usize = 4096;
+pub const PATH_BYTES_MAX: usize = 4096;
 
 /// What the system would open for an absolute path. Unlike `canonicalize`, it follows a link to a
 /// file that does not exist yet.
@@ -17,8 +16,24 @@ pub fn real_path(path: &Path) -> Result<PathBuf> {
     Ok(resolve(path)?.0)
 }
 
-/// That, and whether anything on the disk has led it elsewhere than its text does.
-fn resolve(path: &Path) -> Result<(PathBuf, bool)> {
+/// A path as a policy spells it: on Windows, with slashes and with its drive in upper case.
+pub fn path_text(path: &Path) -> Result<String> {
+    let not_text = || Error::Invalid(format!("{} is not UTF-8", path.display()));
+    let mut text = dunce::simplified(path).to_str().ok_or_else(not_text)?.to_owned();
+    if cfg!(windows) {
+        text = text.replace('\\', "/");
+        if let Some(drive) = text.get_mut(..2).filter(|start| start.ends_with(':')) {
+            drive.make_ascii_uppercase();
+        }
+    }
+    Ok(text)
+}
+
+/// Where `path` leads, and whether anything on the disk has led it elsewhere than its text does.
+pub(crate) fn resolve(path: &Path) -> Result<(PathBuf, bool)> {
+    if path.as_os_str().len() > PATH_BYTES_MAX {
+        return Err(Error::Invalid(format!("a path is longer than {PATH_BYTES_MAX} bytes")));
+    }
     let refusal = |cause| Err(Error::Invalid(format!("{} {cause}", path.display())));
     let mut is_respelt = false;
     let steps = |path: &Path| Vec::from_iter(path.components().rev().map(opened_name));
@@ -72,7 +87,7 @@ fn opened_name(step: Component<'_>) -> OsString {
 }
 
 /// Only to look at a share would send this account's credentials to its host.
-fn is_off_the_drives(path: &Path) -> bool {
+pub(crate) fn is_off_the_drives(path: &Path) -> bool {
     matches!(path.components().next(), Some(Component::Prefix(prefix))
         if !matches!(prefix.kind(), Prefix::Disk(_) | Prefix::VerbatimDisk(_)))
 }
@@ -87,43 +102,4 @@ fn entry_like(folder: &Path, name: &OsStr) -> Option<OsString> {
     };
     let mut names = folder.read_dir().ok()?.flatten().map(|entry| entry.file_name());
     names.find(|other| normal(other) == normal(name))
-}
-
-/// Canonical arguments with each absolute path replaced by where it leads, if any leads elsewhere.
-pub(crate) fn followed(arguments: &str) -> Result<Option<String>> {
-    let mut value = oncegate_json::parse_in_order(arguments, 200)
-        .map_err(|error| Error::Invalid(error.to_string()))?;
-    Ok(follow(&mut value)?.then(|| value.to_text()))
-}
-
-fn follow(value: &mut Value<'_>) -> Result<bool> {
-    let mut has_changed = false;
-    match value {
-        Value::String(text) if let Some(path) = as_local_path(text) => {
-            let real;
-            (real, has_changed) = resolve(&path)?;
-            if has_changed {
-                *text = real.to_string_lossy().into_owned().into();
-            }
-        }
-        Value::List(items) => {
-            for item in items {
-                has_changed |= follow(item)?;
-            }
-        }
-        Value::Object(members) => {
-            for name in Vec::from_iter(members.iter().map(|(name, _)| name.to_owned())) {
-                has_changed |= members.get_mut(&name).map_or(Ok(false), follow)?;
-            }
-        }
-        _ => {}
-    }
-    Ok(has_changed)
-}
-
-/// On Windows, a path that starts with a slash is on the current drive.
-fn as_local_path(text: &str) -> Option<PathBuf> {
-    let path = Path::new(text);
-    let is_path = path.has_root() && text.len() <= PATH_BYTES_MAX && !is_off_the_drives(path);
-    is_path.then(|| std::path::absolute(path).ok())?
 }
