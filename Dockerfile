@@ -1,10 +1,10 @@
 # Untested: it has never been built.
-FROM rust:1.95-bookworm AS build
+FROM rust:1.95-trixie AS build
 WORKDIR /source
 COPY . .
 RUN cargo install --locked --path host/cli --root /usr/local && mkdir /empty
 
-FROM gcr.io/distroless/cc-debian12:nonroot
+FROM gcr.io/distroless/cc-debian13:nonroot
 COPY --from=build /usr/local/bin/oncegate /usr/local/bin/
 COPY --from=build --chown=nonroot --chmod=700 /empty /var/lib/oncegate
 ENV ONCEGATE_DIR=/var/lib/oncegate

@@ -44,7 +44,33 @@ groups:
         annotations:
           summary: The watched policy file does not load, so the earlier policy is still active.
       - alert: OncegateWebhookFailing
-        expr: sum by (webhook) (increase(oncegate_webhook_deliveries_total{outcome!="delivered"}[15m])) > 2
+        expr: max by (webhook) (oncegate_webhook_failing) == 1
+        for: 5m
         labels: { severity: warning }
         annotations:
-          summary: The webhook {{ $labels.webhook }} is not being delivered.
+          summary: The webhook {{ $labels.webhook }} is dead, or has failed for five minutes.
+          action: Look for the events `webhook_failed` and `webhook_stopped` in the server's log.
+      - alert: OncegateWebhookDropped
+        expr: increase(oncegate_webhook_deliveries_total{outcome="dropped"}[15m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: The webhook {{ $labels.webhook }} has given up a message.
+      - alert: OncegateReplicaDown
+        expr: >-
+          up{job=~".*oncegate.*"} == 0
+          or (up == 0 and on (job, instance) last_over_time(oncegate_build_info[1d]))
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: The replica {{ $labels.instance }} does not answer.
+      - alert: OncegateNoReplica
+        expr: absent(oncegate_build_info)
+        for: 2m
+        labels: { severity: page }
+        annotations:
+          summary: No replica answers, so no call is allowed.
+      - alert: OncegateRequestWaitsLong
+        expr: max(oncegate_oldest_wait_seconds) > 3600
+        labels: { severity: warning }
+        annotations:
+          summary: A request has waited for a person for over an hour.

@@ -184,3 +184,15 @@ fn a_repeated_attempt_charges_nothing_and_tells_only_its_own_executor_that_it_wo
     );
     assert_eq!(tries, [(false, true), (true, true), (false, false), (false, false)]);
 }
+
+#[test]
+fn a_window_of_whole_days_reads_as_days() {
+    for (window, words) in
+        [("30d", "in any 30 days"), ("24h", "in any 1 day"), ("36h", "in any 36h")]
+    {
+        let desk = Desk::new(&once_per("'user'", window));
+        assert_eq!(desk.authorize(&on("1")).code, Code::Ok);
+        let message = desk.authorize(&on("2")).message;
+        assert!(message.contains(words), "{message}");
+    }
+}

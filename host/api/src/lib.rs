@@ -18,6 +18,6 @@ pub use context::{Context, request_url};
 pub use handlers::intents::{intent_id, visible_to};
 pub use openapi::document as openapi;
 pub use operations::*;
-pub use problem::{PROBLEM_MEDIA_TYPE, Problem, explain};
+pub use problem::{PROBLEM_MEDIA_TYPE, Problem, explain, retry_after};
 pub use route::{CallOperation, Kind, Operation, Route, Visitor, WAIT_SECONDS_MAX};
 pub use spans::Span;

@@ -81,3 +81,9 @@ pub fn explain(error: reqwest::Error) -> String {
     let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
     causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }
+
+/// The pause that an answer asks for, if it gives one in seconds, up to an hour.
+pub fn retry_after(headers: &http::HeaderMap) -> Option<std::time::Duration> {
+    let seconds: f64 = headers.get(http::header::RETRY_AFTER)?.to_str().ok()?.parse().ok()?;
+    std::time::Duration::try_from_secs_f64(seconds.min(3600.0)).ok()
+}

@@ -3,16 +3,19 @@
 
 use std::sync::LazyLock;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use oncegate::settings::Telemetry;
-use oncegate::{Call, Decision, DecisionRequest, Gate, Redemption};
+use oncegate::{Call, Code, Decision, DecisionRequest, Gate, Redemption};
 use prost::Message;
 
 use crate::otlp;
+use crate::problem::{explain, retry_after};
 
 const QUEUE_MAX: usize = 4096;
 const GATHER: Duration = Duration::from_millis(200);
+/// How long one batch is tried again, while later spans wait in the queue.
+const PATIENCE: Duration = Duration::from_secs(120);
 
 static QUEUE: LazyLock<SyncSender<(Telemetry, otlp::Span)>> = LazyLock::new(|| {
     let (queue, spans) = sync_channel(QUEUE_MAX);
@@ -64,11 +67,12 @@ impl Span {
     /// Sends it on its way.
     pub fn end(mut self, decision: &Decision) {
         self.span.end = unix_nanoseconds();
+        let is_declared = decision.risk.is_some()
+            && !matches!(decision.code, Code::ToolNotAllowed | Code::IntentMismatch);
         let attributes = [
             ("oncegate.decision", Some(decision.verdict.to_string())),
             ("oncegate.code", Some(decision.code.to_string())),
-            // Only a tool that the policy declares has a risk.
-            ("gen_ai.tool.name", decision.risk.map(|_| self.tool)),
+            ("gen_ai.tool.name", is_declared.then_some(self.tool)),
             ("oncegate.risk", decision.risk.map(|risk| risk.to_string())),
             ("oncegate.intent_id", decision.intent_id.map(|id| id.to_string())),
             ("oncegate.policy_version", decision.policy_version.map(|version| version.to_string())),
@@ -120,16 +124,38 @@ fn send_all(spans: &Receiver<(Telemetry, otlp::Span)>) {
             for (name, value) in &settings.headers {
                 request = request.header(name, value.reveal());
             }
-            let failure = request
-                .body(body.encode_to_vec())
-                .send()
-                .and_then(|answer| answer.error_for_status())
-                .err();
+            let failure = deliver(&request.body(body.encode_to_vec())).err();
             if !std::mem::replace(&mut is_failing, failure.is_some())
                 && let Some(error) = failure
             {
-                tracing::warn!(event = "spans_dropped", error = crate::problem::explain(error));
+                tracing::warn!(event = "spans_dropped", error);
             }
         }
+    }
+}
+
+/// Tries again after the failures that OTLP calls retryable.
+fn deliver(request: &reqwest::blocking::RequestBuilder) -> Result<(), String> {
+    let end = Instant::now() + PATIENCE;
+    let mut pause = Duration::from_millis(500);
+    loop {
+        let copy = request.try_clone().ok_or("`telemetry` has a malformed URL or header")?;
+        let cause = match copy.send() {
+            Ok(answer) if answer.status().is_success() => return Ok(()),
+            Ok(answer) => {
+                let cause = format!("the collector answered {}", answer.status());
+                if !matches!(answer.status().as_u16(), 429 | 502 | 503 | 504) {
+                    return Err(cause);
+                }
+                pause = pause.max(retry_after(answer.headers()).unwrap_or_default());
+                cause
+            }
+            Err(error) => explain(error),
+        };
+        if Instant::now() + pause > end {
+            return Err(cause);
+        }
+        std::thread::sleep(pause.mul_f64(rand::random_range(1.0..1.2)));
+        pause *= 2;
     }
 }

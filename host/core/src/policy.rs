@@ -167,10 +167,15 @@ impl Window {
 /// Completes "82.00 CNY left ...".
 impl fmt::Display for Window {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const DAY_SECONDS: u32 = 24 * 3600;
         match self {
             Self::Day(_) => f.write_str("today"),
             Self::Week(_) => f.write_str("this week"),
             Self::Month(_) => f.write_str("this month"),
+            Self::Rolling(DAY_SECONDS) => f.write_str("in any 1 day"),
+            Self::Rolling(seconds) if seconds % DAY_SECONDS == 0 => {
+                write!(f, "in any {} days", seconds / DAY_SECONDS)
+            }
             Self::Rolling(seconds) => {
                 write!(f, "in any {:#}", jiff::SignedDuration::from_secs((*seconds).into()))
             }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::body::Body;
-use axum::http::{Request, StatusCode};
+use axum::http::{HeaderValue, Request, StatusCode, header};
 use axum::response::Response;
 use hyper::body::{Body as _, Incoming};
 use hyper::server::conn::http1;
@@ -27,6 +27,9 @@ use crate::identity::Peer;
 use crate::routes::problem_response;
 
 const DRAIN: Duration = Duration::from_secs(10);
+/// How long an idle connection stays open after the stop. A load balancer may just have sent a call
+/// on it, which it could not send again.
+const GRACE: Duration = Duration::from_millis(300);
 /// A client that has been silent this long after its last answer has nothing more on its way.
 const LINGER: Duration = Duration::from_secs(2);
 /// An answer up to this size is bounded by the number of connections alone.
@@ -52,36 +55,48 @@ pub(crate) async fn run(
     let sockets_max = app.gate.settings().server.connections.saturating_add(SPARES_MAX + 1);
     let sockets = Arc::new(Semaphore::new(sockets_max));
     let (tasks, mut stop) = (TaskTracker::new(), pin!(stop));
-    loop {
-        let next = async { (sockets.clone().acquire_owned().await, listener.accept().await) };
-        let (socket, stream) = tokio::select! {
-            () = &mut stop => break,
-            (socket, accepted) = next => match accepted {
-                Ok((stream, _)) => (socket, stream),
-                Err(error) => {
-                    tracing::error!(event = "accept_failed", %error);
-                    tokio::time::sleep(Duration::from_millis(100)).await;
-                    continue;
-                }
-            },
-        };
+    let serve = |socket, stream| {
         let (connection, was_full) = app.connections.add();
         if was_full {
             app.metrics.shed("connections");
         }
-        let Some(connection) = connection else { continue };
+        let Some(connection) = connection else { return };
         let router = TowerToHyperService::new(router.clone());
         let link = Link { app: app.clone(), router, connection };
         tasks.spawn(async move {
             link.connection.evicted.run_until_cancelled(link.open(stream)).await;
             drop(socket);
         });
+    };
+    loop {
+        let next = async { (sockets.clone().acquire_owned().await, listener.accept().await) };
+        tokio::select! {
+            () = &mut stop => break,
+            (socket, accepted) = next => match accepted {
+                Ok((stream, _)) => serve(socket.ok(), stream),
+                Err(error) => {
+                    tracing::error!(event = "accept_failed", %error);
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
+            },
+        }
     }
-    drop(listener);
+    for stream in queued(listener).unwrap_or_default() {
+        serve(sockets.clone().try_acquire_owned().ok(), stream);
+    }
     tracing::info!(event = "stopping");
     app.stopping.cancel();
     tasks.close();
     _ = timeout(DRAIN, tasks.wait()).await;
+}
+
+/// Closes the listener, after taking the connections that wait in the system's queue and would be reset.
+fn queued(listener: TcpListener) -> std::io::Result<Vec<TcpStream>> {
+    let listener = listener.into_std()?;
+    let waiting = listener.incoming().take(BACKLOG as usize).map_while(Result::ok);
+    waiting
+        .map(|stream| stream.set_nonblocking(true).and_then(|()| TcpStream::from_std(stream)))
+        .collect()
 }
 
 impl Link {
@@ -113,9 +128,15 @@ impl Link {
             .max_buf_size(HYPER_BUFFER_MIN + 2 * app.gate.settings().server.header_bytes);
         let ended = {
             let mut served = pin!(http.serve_connection(TokioIo::new(&mut stream), service));
-            match app.stopping.child_token().run_until_cancelled(served.as_mut()).await {
-                Some(ended) => ended,
-                None => {
+            let stopping = app.stopping.child_token();
+            let grace = async {
+                stopping.cancelled().await;
+                tokio::time::sleep(GRACE).await;
+            };
+            tokio::select! {
+                biased;
+                ended = served.as_mut() => ended,
+                () = grace => {
                     served.as_mut().graceful_shutdown();
                     served.await
                 }
@@ -149,8 +170,11 @@ impl Link {
             request.extensions_mut().insert(peer);
         }
         self.connection.begin_request();
-        let response = self.router.call(request).await?;
+        let mut response = self.router.call(request).await?;
         self.connection.end_request();
+        if self.app.stopping.is_cancelled() {
+            response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+        }
         Ok(self.count_until_sent(response).await)
     }
 

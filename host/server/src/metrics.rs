@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use axum::http::{Method, StatusCode};
 use oncegate::view::Status;
-use oncegate::{Code, Decision};
+use oncegate::{Code, Decision, Time};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -12,6 +12,9 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
 pub(crate) const MEDIA_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+/// The routes that decide a call at once. The others' times are mostly a person's or an upstream's.
+const TIMED: [&str; 5] = ["/v1/check", "/v1/propose", "/v1/issue", "/v1/authorize", "/v1/redeem"];
 
 type Labels<const N: usize> = [(&'static str, String); N];
 
@@ -23,6 +26,10 @@ pub(crate) struct Metrics {
     durations: Family<Labels<2>, Histogram>,
     shed: Family<Labels<1>, Counter>,
     deliveries: Family<Labels<2>, Counter>,
+    webhooks_failing: Family<Labels<1>, Gauge>,
+    policy: Family<Labels<1>, Gauge>,
+    waiting: Gauge,
+    oldest_wait: Gauge,
     pub(crate) watch_failing: Gauge,
     ledger_up: Gauge,
     frozen: Gauge,
@@ -30,10 +37,11 @@ pub(crate) struct Metrics {
 }
 
 /// One route's own series, looked up once.
-#[derive(Clone)]
 pub(crate) struct RouteMeter {
-    by_class: [Counter; 4],
-    duration: Histogram,
+    responses: Family<Labels<3>, Counter>,
+    labels: Labels<2>,
+    successes: Counter,
+    duration: Option<Histogram>,
 }
 
 impl Metrics {
@@ -48,13 +56,19 @@ impl Metrics {
             };
         }
         let buckets: fn() -> Histogram = || Histogram::new(exponential_buckets(0.00025, 4.0, 8));
+        let build: Family<Labels<1>, Gauge> = register!("build_info", "The binary's version");
+        build.get_or_create(&[("version", env!("CARGO_PKG_VERSION").into())]).set(1);
         Self {
+            webhooks_failing: register!("webhook_failing", "1 if the last try to deliver failed"),
+            policy: register!("policy_info", "The active policy's version"),
+            waiting: register!("waiting_requests", "Requests that wait for a person"),
+            oldest_wait: register!("oldest_wait_seconds", "How long the oldest has waited"),
             decisions: register!("decisions", "Decisions, by operation and reason code"),
             mismatches: register!("intent_mismatches", "Tokens that were shown with another call"),
             responses: register!("http_responses", "Responses, by route and class of status"),
             durations: register!(
                 "http_duration_seconds",
-                "Time to answer",
+                "Time to answer a call",
                 Family::new_with_constructor(buckets)
             ),
             shed: register!("shed", "Requests and connections refused, by the limit that they met"),
@@ -70,16 +84,15 @@ impl Metrics {
         }
     }
 
+    /// A route starts with one series, and gains those of its failures as they happen.
     pub(crate) fn route(&self, method: &Method, path: &str) -> RouteMeter {
-        let [method, route] = [("method", method.to_string()), ("route", path.into())];
-        let by_class = ["2xx", "3xx", "4xx", "5xx"].map(|class| {
-            self.responses.get_or_create_owned(&[
-                method.clone(),
-                route.clone(),
-                ("status", class.into()),
-            ])
-        });
-        RouteMeter { by_class, duration: self.durations.get_or_create_owned(&[method, route]) }
+        let labels = [("method", method.to_string()), ("route", path.into())];
+        RouteMeter {
+            responses: self.responses.clone(),
+            successes: self.responses.get_or_create_owned(&with_class(&labels, StatusCode::OK)),
+            duration: TIMED.contains(&path).then(|| self.durations.get_or_create_owned(&labels)),
+            labels,
+        }
     }
 
     pub(crate) fn decision(&self, operation: &str, decision: &Decision) {
@@ -101,16 +114,35 @@ impl Metrics {
     }
 
     pub(crate) fn delivery(&self, webhook: &str, outcome: &'static str) {
-        self.deliveries
-            .get_or_create(&[("webhook", webhook.into()), ("outcome", outcome.into())])
-            .inc();
+        self.deliveries.get_or_create(&delivery_labels(webhook, outcome)).inc();
     }
 
-    pub(crate) fn render(&self, status: Option<Status>) -> String {
-        self.ledger_up.set(status.is_some().into());
-        if let Some(status) = status {
+    /// An alert sees no increase in a series that starts with one.
+    pub(crate) fn add_webhook(&self, webhook: &str) {
+        self.webhook_failing(webhook, false);
+        for outcome in ["delivered", "failed", "dropped"] {
+            self.deliveries.get_or_create_owned(&delivery_labels(webhook, outcome));
+        }
+    }
+
+    pub(crate) fn webhook_failing(&self, webhook: &str, is_failing: bool) {
+        self.webhooks_failing.get_or_create(&[("webhook", webhook.into())]).set(is_failing.into());
+    }
+
+    /// `state` is the status and since when each request has waited, if the ledger has answered.
+    pub(crate) fn render(&self, state: Option<(Status, Vec<Time>)>, now: Time) -> String {
+        self.ledger_up.set(state.is_some().into());
+        if let Some((status, waiting)) = state {
             self.frozen.set(status.frozen.into());
             self.audit_records.set(status.audit_records.cast_signed());
+            self.waiting.set(waiting.len() as i64);
+            let oldest = waiting.into_iter().min().unwrap_or(now);
+            self.oldest_wait.set(now.unix_seconds() - oldest.unix_seconds());
+            let version = [("version", status.policy_version.to_string())];
+            if self.policy.get(&version).is_none() {
+                self.policy.clear();
+                self.policy.get_or_create(&version).set(1);
+            }
         }
         let mut text = String::new();
         // Writing to a string does not fail.
@@ -129,12 +161,24 @@ fn registered<M: prometheus_client::registry::Metric + Clone>(
     metric
 }
 
+fn delivery_labels(webhook: &str, outcome: &str) -> Labels<2> {
+    [("webhook", webhook.into()), ("outcome", outcome.into())]
+}
+
+fn with_class(route: &Labels<2>, status: StatusCode) -> Labels<3> {
+    let [method, path] = route.clone();
+    [method, path, ("status", format!("{}xx", status.as_u16() / 100))]
+}
+
 impl RouteMeter {
     pub(crate) fn observe(&self, status: StatusCode, took: Duration) {
-        if let Some(class) = self.by_class.get(usize::from(status.as_u16() / 100).saturating_sub(2))
-        {
-            class.inc();
+        if status.is_success() {
+            self.successes.inc();
+        } else {
+            self.responses.get_or_create(&with_class(&self.labels, status)).inc();
         }
-        self.duration.observe(took.as_secs_f64());
+        if let Some(duration) = &self.duration {
+            duration.observe(took.as_secs_f64());
+        }
     }
 }

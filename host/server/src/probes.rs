@@ -22,7 +22,8 @@ pub(crate) fn mount(routes: &mut Routes<'_>) {
     });
     routes.add(Method::GET, "/metrics", async |Incoming { app, .. }| {
         let gate = app.gate.clone();
-        let text = app.metrics.render(app.work(move || gate.brief_status()).await.ok());
+        let state = app.work(move || Ok((gate.brief_status()?, gate.waiting_times()?))).await;
+        let text = app.metrics.render(state.ok(), app.gate.now());
         Ok(([(header::CONTENT_TYPE, metrics::MEDIA_TYPE)], text).into_response())
     });
     routes.add(Method::GET, "/.well-known/jwks.json", async |Incoming { app, .. }| {

@@ -109,7 +109,7 @@ impl<'a> Routes<'a> {
         brake: Option<Lane>,
         handle: impl Fn(Incoming) -> F + Clone + Send + Sync + 'static,
     ) {
-        let (app, meter) = (self.app.clone(), self.app.metrics.route(&method, path));
+        let (app, meter) = (self.app.clone(), Arc::new(self.app.metrics.route(&method, path)));
         let handler = async move |request: Request| {
             let start = Instant::now();
             let request = Incoming::new(app, request, path, brake);

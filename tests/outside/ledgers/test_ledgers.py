@@ -1,8 +1,11 @@
 """Replicas on Postgres and on Redis."""
 
+import contextlib
 import json
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPSConnection
 
 import pytest
 
@@ -20,8 +23,8 @@ from support.gate import (
     free_port,
     refund,
 )
-from support.load import http_drill
-from support.programs import nginx
+from support.load import callers, http_drill
+from support.programs import shipped_nginx
 from support.watching import change_back_while_stopped
 
 KINDS = [Postgres, Redis]
@@ -101,20 +104,34 @@ def test_the_drill_holds_across_three_replicas(database, gate):
     assert len(http_drill([gate.serve() for _ in range(3)], app, rounds=5)) == 5
 
 
-def test_the_shipped_load_balancer_goes_round_a_dead_replica(database, gate):
+def test_the_shipped_load_balancer_fails_no_call_in_a_rolling_restart(database, gate):
+    gate.env["ONCEGATE_LEDGER_NETWORK_TIMEOUT_MS"] = "10000"
     app = init(gate, database.new_url(), ROOMY).app_key()
     authority, port = Authority(gate.folder), free_port()
-    replicas, settings = [gate.serve(), gate.serve()], (ROOT / "deploy/nginx.conf").read_text()
-    own = [f"127.0.0.1:{port}", *(r.url[7:] for r in replicas), *authority.issue("localhost")]
-    shipped = ["443", "10.0.1.11:8470", "10.0.1.12:8470", "/etc/ssl/gate.crt", "/etc/ssl/gate.key"]
-    for old, new in zip(shipped, own, strict=True):
-        settings = settings.replace(f" {old}", f" {new}")
-    remote = ["--server", f"https://localhost:{port}", "--key", app]
-    gate.env["SSL_CERT_FILE"] = str(authority.bundle)
-    with nginx(gate.folder, port, settings):
+    replicas, statuses = [gate.serve(free_port()), gate.serve(free_port())], []
+    context = authority.context()
+
+    def call():
+        with contextlib.closing(HTTPSConnection("localhost", port, context=context)) as front:
+            reply = replicas[0].post("/v1/authorize", app, refund(1, **ALICE), connection=front)
+        statuses.append(reply.status)
+
+    def go_on():
+        least = len(statuses) + 20
+        eventually(lambda: len(statuses) > least)
+
+    with shipped_nginx(gate.folder, port, replicas, authority.issue("localhost")):
+        with callers(*[call] * 4):
+            for number in [0, 1, 0, 1]:
+                go_on()
+                replicas[number].stop()
+                go_on()
+                replicas[number] = gate.serve(replicas[number].port)
         replicas[0].kill()
-        for _ in range(4):
-            assert not gate.json(*remote, "thaw")["frozen"]
+        time.sleep(0.5)
+        call()
+    assert set(statuses) == {200}
+    assert len(gate.audit("--code", "OK")) == len(statuses)
 
 
 def test_a_ledger_is_copied_whole_there_and_back(database, gate):

@@ -73,13 +73,31 @@ def test_metrics_take_no_label_from_a_caller_and_the_alert_rules_use_real_ones(g
     server.get("/zebra")
     eventually(lambda: server.metric("oncegate_webhook_deliveries_total"))
     metrics, rules = server.get("/metrics").text, ROOT / "deploy/alerts.yaml"
-    assert "zebra" not in metrics
+    assert "zebra" not in metrics and metrics.count("\n") < 300
     used = set(re.findall(r"oncegate_\w+", rules.read_text()))
     assert used and used <= set(re.findall(r"^oncegate_\w+", metrics, re.MULTILINE))
 
 
-def test_prometheus_scrapes_the_gate_and_a_mismatch_fires_its_alert(gate):
-    app, server, port = gate.init().app_key(), gate.serve(), free_port()
+def test_metrics_give_the_waiting_requests_and_the_versions(gate):
+    agent, server = gate.init().agent_key(), gate.serve()
+    ids = [server.post("/v1/propose", agent, refund(amount))["intent_id"] for amount in (1, 2)]
+    assert server.metric("oncegate_waiting_requests") == 2
+    eventually(lambda: server.metric("oncegate_oldest_wait_seconds") >= 1)
+    for id in ids:
+        gate.run("reject", id, "--as", "bob")
+    assert server.metric("oncegate_waiting_requests") == 0
+    assert server.metric("oncegate_oldest_wait_seconds") == 0
+
+    release = gate.run("--version").stdout.split()[1]
+    assert server.metric(f'oncegate_build_info{{version="{release}"}}') == 1
+    policy = gate.swap(ROOMY)["policy_version"]
+    assert server.metric(f'oncegate_policy_info{{version="{policy}"}}') == 1
+    assert server.metric("oncegate_policy_info") == 1
+
+
+def test_prometheus_alerts_on_a_mismatch_a_dead_webhook_and_a_dead_replica(gate, receiver):
+    app = gate.init(REFUNDS, webhook(receiver, "intent_mismatch")).app_key()
+    server, port, receiver.status = gate.serve(), free_port(), 410
     job = {"job_name": "gate", "static_configs": [{"targets": [f"127.0.0.1:{server.port}"]}]}
     settings = {"rule_files": [str(ROOT / "deploy/alerts.yaml")], "scrape_configs": [job]}
     settings["global"] = {"scrape_interval": "1s", "evaluation_interval": "1s"}
@@ -90,11 +108,15 @@ def test_prometheus_scrapes_the_gate_and_a_mismatch_fires_its_alert(gate):
             url = f"http://127.0.0.1:{port}/api/v1/query?query={name}"
             return json.load(urllib.request.urlopen(url))["data"]["result"]
 
+    def alerts():
+        return {alert["metric"]["alertname"].removeprefix("Oncegate") for alert in series("ALERTS")}
+
     with listening(port, "prometheus", f"--web.listen-address=127.0.0.1:{port}", cwd=gate.folder):
         eventually(lambda: series("oncegate_intent_mismatches_total"))
         mismatch(server, app)
-        (alert,) = eventually(lambda: series("ALERTS"))
-    assert alert["metric"]["alertname"] == "OncegateIntentMismatch"
+        eventually(lambda: alerts() == {"IntentMismatch", "WebhookFailing"})
+        server.kill()
+        eventually(lambda: alerts() >= {"ReplicaDown", "NoReplica"})
 
 
 def test_a_watched_policy_that_changed_back_while_stopped_is_activated(gate):

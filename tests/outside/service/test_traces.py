@@ -5,6 +5,7 @@ import pty
 import termios
 import threading
 
+import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from support.gate import ALICE, ROOMY, eventually, free_port, refund
@@ -33,6 +34,23 @@ def test_a_span_is_under_its_callers_and_holds_no_argument(gate, receiver):
     assert attributes["oncegate.intent_id"] == decision["intent_id"]
     assert attributes["gen_ai.tool.name"] == "create_refund"
     assert "alice" not in body and "secret" not in body
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_a_batch_that_meets_a_busy_collector_is_sent_again(gate, receiver, status):
+    receiver.status = status
+    decide(gate, receiver.url)
+    eventually(lambda: receiver.posts)
+    receiver.status = 200
+    eventually(lambda: receiver.posts[-1][0] == 200)
+    assert len({body for _, _, body in receiver.posts}) == 1
+
+
+def test_a_batch_that_a_collector_calls_bad_is_dropped(gate, receiver):
+    receiver.status = 400
+    decide(gate, receiver.url)
+    eventually(lambda: gate.servers[0].events("spans_dropped"))
+    assert len(receiver.posts) == 1
 
 
 def test_the_collectors_receiver_takes_it(gate):

@@ -3,7 +3,7 @@
 import contextlib
 import subprocess
 
-from support.gate import accepts, eventually
+from support.gate import ROOT, accepts, eventually
 
 
 @contextlib.contextmanager
@@ -27,3 +27,14 @@ def nginx(folder, port, http):
         f"http {{ access_log off; {temporary}\n{http} }}"
     )
     return listening(port, "/usr/sbin/nginx", "-e", "stderr", "-c", folder / "nginx.conf")
+
+
+def shipped_nginx(folder, port, replicas, tls):
+    """`deploy/nginx.conf` with these two replicas, and this certificate and key."""
+    settings = (ROOT / "deploy/nginx.conf").read_text()
+    own = [f"127.0.0.1:{port}", *(f"127.0.0.1:{replica.port}" for replica in replicas), *tls]
+    shipped = ["443", "10.0.1.11:8470", "10.0.1.12:8470", "/etc/ssl/gate.crt", "/etc/ssl/gate.key"]
+    for old, new in zip(shipped, own, strict=True):
+        assert f" {old}" in settings
+        settings = settings.replace(f" {old}", f" {new}")
+    return nginx(folder, port, settings)

@@ -12,6 +12,14 @@ const PAGE_BYTES: usize = 4 << 20;
 const LOOK_BYTES: usize = 32 << 20;
 
 impl Gate {
+    /// Since when each request has waited for a person. It reads only their index, which lists what
+    /// a brake has ended until that is tidied up.
+    #[doc(hidden)]
+    pub fn waiting_times(&self) -> Result<Vec<oncegate_core::Time>> {
+        let ids = self.shared.ledger.read(|txn| txn.waiting_ids())?;
+        Ok(ids.into_iter().map(|id| id.time()).collect())
+    }
+
     /// Up to `limit` intents past `after`, oldest first.
     pub fn intents(
         &self,

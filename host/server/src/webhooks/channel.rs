@@ -15,10 +15,10 @@ use super::events::Message;
 use crate::App;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
-/// With these, a message stays under Discord's limit of 2000 characters.
+/// With these, a message stays under Discord's limit of 2000 characters. They count escaped text.
 const LINES_MAX: usize = 5;
-const NAME_CHARS_MAX: usize = 60;
-const LINE_CHARS_MAX: usize = 160;
+const NAME_CHARS_MAX: usize = 64;
+const LINE_CHARS_MAX: usize = 200;
 
 /// Why a message was not delivered.
 #[derive(Default)]
@@ -26,8 +26,18 @@ pub(super) struct Failure {
     pub(super) cause: String,
     /// The least pause that the receiver has asked for.
     pub(super) retry_after: Duration,
-    /// It has said that it wants no more.
-    pub(super) is_gone: bool,
+    pub(super) kind: FailureKind,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum FailureKind {
+    /// The receiver takes nothing for now.
+    #[default]
+    Away,
+    /// It objects to this message, and may take others.
+    Refused,
+    /// It wants no more.
+    Gone,
 }
 
 impl From<String> for Failure {
@@ -116,14 +126,17 @@ impl Channel {
         if answer.status().is_success() {
             return Ok(());
         }
-        let seconds = answer
-            .headers()
-            .get("retry-after")
-            .and_then(|value| value.to_str().ok()?.parse::<u16>().ok());
+        let kind = match answer.status().as_u16() {
+            400 | 413 | 422 => FailureKind::Refused,
+            410 => FailureKind::Gone,
+            // So chat tools answer for a webhook that has been deleted.
+            404 if self.is_for_people() => FailureKind::Gone,
+            _ => FailureKind::Away,
+        };
         Err(Failure {
             cause: format!("the receiver answered {}", answer.status()),
-            retry_after: Duration::from_secs(seconds.unwrap_or(0).into()),
-            is_gone: answer.status() == reqwest::StatusCode::GONE,
+            retry_after: oncegate_api::retry_after(answer.headers()).unwrap_or_default(),
+            kind,
         })
     }
 }
@@ -131,10 +144,7 @@ impl Channel {
 /// `quote` keeps other people's text from being read as anything but text.
 fn in_words(messages: &[Message], origin: &str, quote: fn(&str) -> String) -> String {
     let Some(first) = messages.first() else { return String::new() };
-    let cut = |text: &str, most| {
-        let text = visible(text);
-        quote(&format!("{text:.most$}{}", if text.chars().count() > most { "…" } else { "" }))
-    };
+    let cut = |text: &str, most| quoted_within(&visible(text), most, quote);
     let name = |message: &Message, name| cut(message.text(name), NAME_CHARS_MAX);
     let summary = |message: &Message| {
         cut(
@@ -179,6 +189,15 @@ fn in_words(messages: &[Message], origin: &str, quote: fn(&str) -> String) -> St
         lines.push(if several { format!("{origin}/") } else { first.text("approval_url").into() });
     }
     lines.join("\n")
+}
+
+/// As much of `text` as has at most `most` UTF-16 units once it is quoted.
+fn quoted_within(text: &str, most: usize, quote: fn(&str) -> String) -> String {
+    let length = text.chars().count();
+    let first =
+        |count: usize| quote(&format!("{text:.count$}{}", if count < length { "…" } else { "" }));
+    let mut longest_first = (0..=length.min(most)).rev().map(first);
+    longest_first.find(|quoted| quoted.encode_utf16().count() <= most).unwrap_or_default()
 }
 
 /// A span of code, in which no chat tool finds a link, a mention or formatting.

@@ -4,6 +4,7 @@
 mod bursts;
 mod channel;
 mod events;
+mod refused;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -14,10 +15,12 @@ use tokio::time::sleep;
 
 use crate::App;
 use bursts::Bursts;
-use channel::{Channel, Failure};
+use channel::{Channel, Failure, FailureKind};
 use events::Message;
+use refused::Refused;
 
 const POLL: Duration = Duration::from_millis(200);
+const RETRY_FIRST: Duration = Duration::from_millis(500);
 const RETRY_MAX: Duration = Duration::from_secs(300);
 /// How long a replica that has died keeps the others from sending.
 const TURN_SECONDS: u32 = 10;
@@ -30,15 +33,23 @@ pub(crate) struct Sender {
     name: String,
     channel: Arc<Channel>,
     events: Vec<WebhookEvent>,
-    /// The receiver has answered 410. Its place in the log is kept for the next start.
+    /// The receiver wants no more. Its place in the log is kept for the next start.
     is_gone: bool,
     holder: u64,
-    /// Every record up to this one has been dealt with, or waits in `bursts`.
+    /// Every record up to this one has been dealt with, or waits in `bursts` or `refused`.
     read: u64,
     bursts: Bursts,
+    refused: Refused,
     renewed: Option<Instant>,
     /// The size of the last checkpoint that this process has sent.
     checkpointed: u64,
+}
+
+#[derive(PartialEq)]
+enum Sent {
+    /// Delivered, or given up.
+    Done,
+    Refused,
 }
 
 const DESKTOP: &str = "desktop notice";
@@ -80,6 +91,7 @@ impl Sender {
         let holder = rand::random();
         // A new webhook's place is fixed before the first request is taken.
         app.gate.follow_audit(name, holder, 0, 0)?;
+        app.metrics.add_webhook(name);
         let (app, name, bursts) = (app.clone(), name.into(), Bursts::default());
         Ok(Self {
             app,
@@ -90,6 +102,7 @@ impl Sender {
             holder,
             read: 0,
             bursts,
+            refused: Refused::default(),
             renewed: None,
             checkpointed: 0,
         })
@@ -113,6 +126,7 @@ impl Sender {
         const BATCH: usize = 500;
         self.send_latest_checkpoint().await?;
         self.send_ended_bursts().await?;
+        self.send_refused_again().await?;
         if self.app.with_gate(oncegate::Gate::brief_status).await?.audit_records <= self.read {
             return Ok(false);
         }
@@ -128,7 +142,7 @@ impl Sender {
                     self.bursts.add(record.seq, message)
                 }
                 Some(message) => {
-                    self.deliver(&[message]).await?;
+                    self.deliver_or_set_aside(record.seq, message).await?;
                     (self.read, self.renewed) = (record.seq, None);
                     self.keep_turn().await?;
                 }
@@ -156,6 +170,32 @@ impl Sender {
         Ok(())
     }
 
+    /// A program may refuse a good message, as it does under a wrong secret, so that is kept.
+    async fn deliver_or_set_aside(&mut self, seq: u64, message: Message) -> Result<()> {
+        let messages = [message];
+        if !self.refused.has_room() {
+            return self.deliver(&messages).await;
+        }
+        if self.keep_trying(&messages, true).await? == Sent::Refused {
+            let [message] = messages;
+            self.refused.add(seq, message);
+        }
+        Ok(())
+    }
+
+    async fn send_refused_again(&mut self) -> Result<()> {
+        let Some((seq, message)) = self.refused.due() else { return Ok(()) };
+        match self.keep_trying(&[message], true).await? {
+            Sent::Refused => self.refused.put_off(seq),
+            Sent::Done => {
+                self.refused.remove(seq);
+                self.renewed = None;
+                self.keep_turn().await?;
+            }
+        }
+        Ok(())
+    }
+
     /// Each checkpoint covers all earlier ones, so only the latest is sent.
     async fn send_latest_checkpoint(&mut self) -> Result<()> {
         if !self.events.contains(&WebhookEvent::Checkpoint) {
@@ -175,14 +215,19 @@ impl Sender {
         if self.renewed.is_some_and(|renewed| renewed.elapsed() < RENEW) {
             return Ok(());
         }
-        let sent = self.bursts.first_seq().map_or(self.read, |seq| seq - 1);
+        let first_unsent = self.bursts.first_seq().or(self.refused.first_seq());
+        let sent = first_unsent.map_or(self.read, |seq| seq - 1);
         let (name, holder, began) = (self.name.clone(), self.holder, Instant::now());
         let turn =
             self.app.with_gate(move |gate| gate.follow_audit(&name, holder, sent, TURN_SECONDS));
-        let place =
-            turn.await?.ok_or_else(|| Error::Conflict("another replica is sending".into()))?;
+        let Some(place) = turn.await? else {
+            self.app.metrics.webhook_failing(&self.name, false);
+            return Err(Error::Conflict("another replica is sending".into()));
+        };
         if place > sent {
-            (self.read, self.bursts) = (place, Bursts::default());
+            self.read = place;
+            self.bursts = Bursts::default();
+            self.refused = Refused::default();
         }
         self.renewed = Some(began);
         Ok(())
@@ -201,30 +246,30 @@ impl Sender {
     }
 
     async fn deliver(&mut self, messages: &[Message]) -> Result<()> {
-        let (mut pause, at) = (
-            Duration::from_millis(500),
-            messages.first().map(|first| first.at).unwrap_or_default(),
-        );
-        let is_record = messages.iter().any(|message| message.event == WebhookEvent::Record);
-        while let Some(Failure { cause: error, retry_after, is_gone }) =
-            self.try_once(messages).await?
-        {
-            if is_gone {
-                self.is_gone = true;
-                self.app.metrics.delivery(&self.name, "failed");
-                tracing::error!(event = "webhook_stopped", webhook = self.name, error);
-                return Err(Error::Conflict(error));
-            }
-            let is_stale = !self.app.gate.now().is_within(at, at.plus_seconds(GIVE_UP_SECONDS));
-            // A feed of records must have no gap.
-            let gives_up = is_stale && !is_record || matches!(*self.channel, Channel::Desktop);
+        self.keep_trying(messages, false).await.map(drop)
+    }
+
+    async fn keep_trying(&mut self, messages: &[Message], may_set_aside: bool) -> Result<Sent> {
+        let mut pause = RETRY_FIRST;
+        while let Some(failure) = self.try_once(messages).await? {
+            let error = &failure.cause;
+            let gives_up = failure.kind != FailureKind::Gone && self.gives_up(messages, &failure);
             let outcome = if gives_up { "dropped" } else { "failed" };
             self.app.metrics.delivery(&self.name, outcome);
+            self.app.metrics.webhook_failing(&self.name, true);
+            if failure.kind == FailureKind::Gone {
+                self.is_gone = true;
+                tracing::error!(event = "webhook_stopped", webhook = self.name, error);
+                return Err(Error::Conflict(failure.cause));
+            }
             tracing::warn!(event = "webhook_failed", webhook = self.name, outcome, error);
             if gives_up {
-                return Ok(());
+                return Ok(Sent::Done);
             }
-            let next_try = Instant::now() + pause.max(retry_after);
+            if may_set_aside && failure.kind == FailureKind::Refused {
+                return Ok(Sent::Refused);
+            }
+            let next_try = Instant::now() + pause.max(failure.retry_after);
             while Instant::now() < next_try {
                 sleep(POLL).await;
                 self.keep_turn().await?;
@@ -232,6 +277,22 @@ impl Sender {
             pause = RETRY_MAX.min(pause * 2);
         }
         self.app.metrics.delivery(&self.name, "delivered");
-        Ok(())
+        self.app.metrics.webhook_failing(&self.name, false);
+        Ok(Sent::Done)
+    }
+
+    fn gives_up(&self, messages: &[Message], failure: &Failure) -> bool {
+        let Some(first) = messages.first() else { return true };
+        let is_refused = failure.kind == FailureKind::Refused;
+        let is_stale =
+            !self.app.gate.now().is_within(first.at, first.at.plus_seconds(GIVE_UP_SECONDS));
+        match (&*self.channel, first.event) {
+            (Channel::Desktop, _) => true,
+            // A feed of records must have no gap.
+            (_, WebhookEvent::Record) => false,
+            // A chat tool would refuse the same text again, and the next checkpoint covers this one.
+            (Channel::Chat(_), _) | (_, WebhookEvent::Checkpoint) => is_refused || is_stale,
+            _ => is_stale,
+        }
     }
 }
