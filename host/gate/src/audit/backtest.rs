@@ -130,10 +130,13 @@ enum Forecast {
 impl Gate {
     /// Starts a backtest. Calls from before `since` are not judged, and count as they were charged.
     pub fn backtest(&self, candidate: &PolicySource, since: Option<Time>) -> Result<Backtest> {
-        let (checker, secret) = (self.shared.checker.apart(), self.shared.secret.clone());
+        let checker = self.shared.checker.apart();
+        let secret = self.shared.secret.clone();
         let mut backtest = Backtest::begin(
             Box::new(self.clone()),
-            (checker, self.settings(), secret),
+            checker,
+            self.settings(),
+            secret,
             candidate,
             since,
         )?;
@@ -150,16 +153,17 @@ impl Backtest {
         candidate: &PolicySource,
         since: Option<Time>,
     ) -> Result<Self> {
-        let own = (Checker::new(settings)?, settings, Secret::parse(&Secret::generate())?);
-        Ok(Self {
-            owners: Some(HashMap::new()),
-            ..Self::begin(Box::new(source), own, candidate, since)?
-        })
+        let checker = Checker::new(settings)?;
+        let secret = Secret::parse(&Secret::generate())?;
+        let backtest = Self::begin(Box::new(source), checker, settings, secret, candidate, since)?;
+        Ok(Self { owners: Some(HashMap::new()), ..backtest })
     }
 
     fn begin(
         source: Box<dyn Source + Send + Sync>,
-        (checker, settings, secret): (Checker, &Settings, Secret),
+        checker: Checker,
+        settings: &Settings,
+        secret: Secret,
         candidate: &PolicySource,
         since: Option<Time>,
     ) -> Result<Self> {
@@ -358,7 +362,7 @@ impl Backtest {
         }
         let [unvouched, vouched] = self.task_facts(record, terms).map(|facts| {
             let overruns = self.history.consents.shown_overruns(record);
-            let assessment = self.history.assess(record, (terms, &facts), (&approvals, overruns));
+            let assessment = self.history.assess(record, terms, &facts, &approvals, overruns);
             self.history.consents.note_request(record, terms, &assessment);
             self.history.answer(record, &assessment, only_reads)
         });

@@ -148,7 +148,7 @@ fn rerun(environment: Environment<'_>, policy: &Policy, record: &Record) -> Resu
         (None, Some(raw)) => raw,
         (None, None) => return Ok(Rerun::Skipped(|skipped| &mut skipped.not_canonical)),
     };
-    match ask_module(environment, policy, (name, tool), text, record) {
+    match ask_module(environment, policy, name, tool, text, record) {
         Ok(judged) => Ok(judged),
         Err(EarlyExit::Refused(refusal)) if refusal.code == Unavailable => {
             Err(Error::Unavailable(refusal.message))
@@ -162,13 +162,15 @@ fn rerun(environment: Environment<'_>, policy: &Policy, record: &Record) -> Resu
 fn ask_module(
     environment: Environment<'_>,
     policy: &Policy,
-    (name, tool): (&str, &Tool),
+    name: &str,
+    tool: &Tool,
     text: &str,
     record: &Record,
 ) -> Result<Rerun, EarlyExit> {
     let arguments = Arguments::check(text, &environment.settings.limits)?;
     let mut evaluator = Evaluator::new(environment, policy, name, tool)?;
-    let (caller, target) = (&caller(record), record.personal.target.as_deref());
+    let caller = &caller(record);
+    let target = record.personal.target.as_deref();
     let circumstances = Circumstances { caller, now: record.ts, target, task: record.task_id };
     let canonical = evaluator.read(&arguments, circumstances)?;
     evaluator.require_stable(&arguments, &canonical)?;
@@ -228,8 +230,10 @@ impl History {
     pub(super) fn assess<'t>(
         &self,
         record: &Record,
-        (terms, facts): (&'t Terms, &TaskFacts),
-        (approvals, overruns): (&[Approval], Option<&[String]>),
+        terms: &'t Terms,
+        facts: &TaskFacts,
+        approvals: &[Approval],
+        overruns: Option<&[String]>,
     ) -> Assessment<'t> {
         let user = record.personal.acting_on_behalf_of.as_deref().unwrap_or_default();
         let agreed = Agreed { user, approvals, overruns, grants: self.consents.claimed(record) };
