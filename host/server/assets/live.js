@@ -1,108 +1,95 @@
-// Keeps a page's live part fresh and the inbox's ticks counted. All markup comes from the server.
+// Keeps the live parts of a page fresh. All markup comes from the server.
 
 const REFRESH_MS = 1500;
-const PATIENCE_MS = 5000;
-const SETTLING_MS = 3000;
+const PAGE_PATIENCE_MS = 5000;
+const PART_PATIENCE_MS = 120_000;
+/** A part that is slow to make rests this many times as long as it took. */
+const REST_FACTOR = 10;
 
-const live = document.querySelector("[data-live]");
 const stale = document.getElementById("stale");
-const all = (selector, within = document) => [...within.querySelectorAll(selector)];
-const ticksIn = (within) => all("tbody input:enabled", within);
-let shown;
-let freshAt = new Date();
-let touchedAt = -Infinity;
-let latest = 0;
+const localTime = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "long" });
+const parts = [...document.querySelectorAll("[data-live]")].map((element) => ({
+  element,
+  // With no address of its own, it is a part of this page.
+  path: element.dataset.live,
+  html: undefined,
+  turn: 0,
+  freshAt: new Date(),
+  fault: "",
+}));
 
-export const tickedIn = (batch) => ticksIn(batch).filter((tick) => tick.checked).map((tick) => tick.closest("tr"));
-
-/** Adds decimal texts exactly. */
-function sum(amounts) {
-  const scale = Math.max(...amounts.map((amount) => amount.split(".")[1]?.length ?? 0));
-  const steps = amounts.map((amount) => amount.split(".")).map(([whole, fraction = ""]) => BigInt(whole + fraction.padEnd(scale, "0")));
-  const digits = String(steps.reduce((total, more) => total + more)).padStart(scale + 1, "0");
-  return scale ? `${digits.slice(0, -scale)}.${digits.slice(-scale)}` : digits;
+export function showLocalTimes(within) {
+  for (const time of within.querySelectorAll("time")) time.textContent = localTime.format(new Date(time.dateTime));
 }
 
-function count() {
-  for (const batch of all(".batch")) {
-    const rows = tickedIn(batch);
-    const byUnit = {};
-    for (const [unit, amount] of rows.flatMap((row) => Object.entries(JSON.parse(row.dataset.money)))) (byUnit[` ${unit}`] ??= []).push(amount);
-    const total = Object.entries(byUnit).map(([unit, amounts]) => sum(amounts) + unit).join(", ");
-    for (const place of all("[data-count]", batch)) place.textContent = rows.length;
-    for (const place of all("[data-total]", batch)) place.textContent = total || "nothing";
-    for (const box of all("[data-all]", batch)) box.checked = rows.length === ticksIn(batch).length;
+const parse = (html) => Object.assign(document.createElement("template"), { innerHTML: html }).content;
+
+/** Gives `html`, or else a `fault` that says why there is none. */
+async function load({ path }) {
+  const request = { headers: { "oncegate-live": "1" }, signal: AbortSignal.timeout(path ? PART_PATIENCE_MS : PAGE_PATIENCE_MS) };
+  try {
+    const response = await fetch((path || location.pathname) + location.search, request);
+    if (response.status === 401) location.reload();
+    const html = await response.text();
+    // The gate's own page about a refusal is news like any other.
+    const isRefusal = response.status < 500 && parse(html).querySelector("[data-problem]");
+    return response.ok || isRefusal ? { html } : { fault: `The gate answers with the error ${response.status}` };
+  } catch {
+    return { fault: navigator.onLine ? "The gate is not answering" : "You are offline" };
   }
 }
 
-/** Nothing moves: what has gone is greyed out, and what is new is listed at the very end. */
-function annotate(fresh) {
-  const waiting = new Map(all("tr[data-id]", fresh).map((row) => [row.dataset.id, row]));
-  for (const row of all("tr[data-id]", live)) {
-    if (waiting.delete(row.dataset.id)) continue;
-    row.classList.add("gone");
-    for (const tick of all("input", row)) Object.assign(tick, { checked: false, disabled: true });
-  }
-  const items = [...waiting.values()].map((row) => {
-    const item = document.createElement("li");
-    item.append(Object.assign(row.querySelector("a"), { className: "card" }));
-    return item;
-  });
-  document.getElementById("arrivals").replaceChildren(...items);
-  document.getElementById("state").textContent = fresh.querySelector("#state").textContent;
+function showStaleness() {
+  const part = parts.find(({ fault }) => fault);
+  stale.hidden = !part;
+  if (part) stale.textContent = `${part.fault}, so this page is as it was at ${part.freshAt.toLocaleTimeString()}. It keeps trying.`;
 }
 
-/** A request that joins a list comes unticked, so that nobody approves what they have not read. */
-function replace(fresh) {
-  const [focused, hadRows] = [document.activeElement.id, live.querySelector("tr[data-id]")];
-  for (const input of all("input", fresh)) {
-    const old = document.getElementById(input.id);
-    if (input.type !== "checkbox") input.value = old?.value ?? "";
-    else if (hadRows) input.checked = Boolean(old?.checked);
-  }
-  live.replaceChildren(fresh);
+function replace(element, fresh) {
+  const focused = document.activeElement.id;
+  for (const input of fresh.querySelectorAll("input[id]:not([type=checkbox])")) input.value = document.getElementById(input.id)?.value ?? "";
+  showLocalTimes(fresh);
+  element.replaceChildren(fresh);
   if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
 }
 
 /** `isAsked` after the person's own answer, when they expect the page to change. */
-export async function refresh(isAsked = false) {
-  if (!live) return;
-  const turn = ++latest;
-  const request = { headers: { "oncegate-live": "1" }, signal: AbortSignal.timeout(PATIENCE_MS) };
-  const response = await fetch(location.pathname + location.search, request).catch(() => null);
-  if (response?.status === 401) return location.reload();
-  const html = response?.ok ? await response.text().catch(() => null) : null;
-  if (turn !== latest) return;
-  stale.hidden = html !== null;
-  if (html === null) {
-    const cause = navigator.onLine ? "The gate is not answering" : "You are offline";
-    stale.textContent = `${cause}, so this page is as it was at ${freshAt.toLocaleTimeString()}. It keeps trying.`;
-    return;
-  }
-  freshAt = new Date();
-  if (html === shown) return;
-  const { content } = Object.assign(document.createElement("template"), { innerHTML: html });
-  const isInUse = live.querySelector(".batch:hover, .reason:focus") || performance.now() - touchedAt < SETTLING_MS;
-  if (!isAsked && isInUse && live.querySelector(".batch")) {
-    shown = undefined;
-    annotate(content);
-  } else {
-    shown = html;
-    replace(content);
-  }
-  count();
+async function refreshPart(part, isAsked) {
+  const turn = ++part.turn;
+  const { html, fault = "" } = await load(part);
+  if (turn !== part.turn) return;
+  part.fault = fault;
+  showStaleness();
+  if (fault) return;
+  part.freshAt = new Date();
+  if (html === part.html) return;
+  // A page that is in use may cancel this, and take from `fresh` what it needs.
+  const fresh = parse(html);
+  const isWanted = dispatchEvent(new CustomEvent("beforerefresh", { detail: { fresh, isAsked }, cancelable: true }));
+  part.html = isWanted ? html : undefined;
+  if (!isWanted) return;
+  replace(part.element, fresh);
+  dispatchEvent(new Event("refreshed"));
 }
 
-export async function keepFresh(isPaused) {
-  count();
-  for (const name of ["pointerdown", "keydown", "scroll"]) addEventListener(name, () => (touchedAt = performance.now()));
-  addEventListener("change", ({ target }) => {
-    if (target.matches("[data-all]")) for (const tick of ticksIn(target.closest(".batch"))) tick.checked = target.checked;
-    count();
-  });
-  for (const name of ["online", "visibilitychange"]) addEventListener(name, () => isPaused() || refresh());
-  while (live) {
-    await new Promise((resolve) => setTimeout(resolve, REFRESH_MS));
-    if (!document.hidden && !isPaused()) await refresh();
+export const refresh = (isAsked = false) => Promise.all(parts.map((part) => refreshPart(part, isAsked)));
+
+const rest = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+async function poll(part, isPaused) {
+  if (!part.path) await rest(REFRESH_MS);
+  for (;;) {
+    const began = performance.now();
+    if (!document.hidden && !isPaused()) await refreshPart(part, false);
+    const tookMs = part.path ? performance.now() - began : 0;
+    await rest(Math.max(REFRESH_MS, tookMs * REST_FACTOR));
   }
+}
+
+export function keepFresh(isPaused) {
+  showLocalTimes(document);
+  for (const name of ["online", "visibilitychange"]) addEventListener(name, () => document.hidden || isPaused() || refresh());
+  // A page that the browser has kept for Back knows nothing of what was chosen since.
+  addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
+  for (const part of parts) poll(part, isPaused);
 }

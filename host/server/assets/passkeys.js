@@ -1,5 +1,7 @@
 // Talks to the gate, and to passkeys.
 
+import { refresh } from "./live.js";
+
 const HANDLE_BYTES = 32;
 const PATIENCE_MS = 30_000;
 
@@ -32,6 +34,19 @@ export async function sign(asked) {
     signature: toBase64(response.signature),
   };
   return { asked, assertion, handle: person ? null : toHex(response.userHandle.slice(-HANDLE_BYTES)) };
+}
+
+/** Has the passkey sign `asked`, and gives each request's answer. */
+export async function answer(asked, more = {}) {
+  try {
+    const { answers = [] } = await post("answer", { ...(await sign(asked)), ...more });
+    const errors = answers.flatMap(({ error }) => error ?? []);
+    if (errors.length) throw new Error(answers.length > 1 ? `${errors.length} of ${answers.length} took no answer: ${errors[0]}` : errors[0]);
+    return answers;
+  } finally {
+    await refresh(true);
+    document.getElementById("state").focus({ preventScroll: Boolean(document.getElementById("arrivals")) });
+  }
 }
 
 export async function enrol() {

@@ -113,9 +113,9 @@ def test_an_approver_edits_400_to_18_and_grants_calls_like_another(desk):
     expect(page.locator("main")).to_contain_text("The same call already ran")
     press(page, "g")
     expect(page.locator("#grant")).to_contain_text("note, amount may be anything")
-    page.get_by_label("Calls").fill("2")
+    page.get_by_label("Calls", exact=True).fill("2")
     page.get_by_role("button", name="Approve and grant").click()
-    expect(page.get_by_role("status")).to_contain_text("2 of 2 calls left")
+    expect(page.get_by_role("region", name="Its grant")).to_contain_text("2 of 2 calls left")
     assert desk.authorize(pay(1)) == "OK"
     page.get_by_role("link", name="Your answers").click()
     expect(page.locator(".requests .tag")).to_have_text(
@@ -135,6 +135,9 @@ def test_the_forecast_counts_approvals_and_an_approval_covers_the_overrun_that_i
     expect(page.locator(".batch")).to_contain_text("together need 160.00 USD")
     page.get_by_role("checkbox", name="d@example.com").uncheck()
     expect(page.locator("[data-total]")).to_have_text("120.00 USD")
+    expect(page.locator(".batch")).to_contain_text("together need 120.00 USD")
+    page.get_by_role("checkbox", name="c@example.com").uncheck()
+    expect(page.get_by_text("together need")).to_be_hidden()
     desk.gate.run("approve", *(request["intent_id"] for request in requests[:3]), "--as", "carol")
     bob.open(requests[2]["approval_url"])
     expect(page.get_by_role("status")).to_contain_text("Approved, but the budget `day`")
@@ -217,6 +220,7 @@ def test_a_thousand_requests_can_be_paged_and_searched_at_a_phones_width(desk):
     expect(page.get_by_role("status")).to_contain_text("The oldest 50 requests")
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     expect(page.get_by_role("button", name="Approve 50")).to_be_in_viewport()
+    expect(page.locator(".batch")).to_contain_text("950 more of these wait on other pages")
     for first in range(50, 300, 50):
         page.get_by_role("link", name="Later requests").click()
         expect(page.get_by_role("rowheader").first).to_have_text(
@@ -240,6 +244,7 @@ def test_the_pages_pass_an_accessibility_check(desk, scheme):
     paths = ["/", "/answers", "/audit", "/gate", "/enrol#dead", "/nowhere"]
     for url in [desk.server.pages + path for path in paths] + [r["approval_url"] for r in requests]:
         page = bob.open(url)
+        expect(page.get_by_text("ing…")).to_have_count(0)
         page.evaluate("document.querySelectorAll('details').forEach((part) => part.open = true)")
         page.evaluate(AXE.read_text())
         found = page.evaluate("axe.run()")["violations"]

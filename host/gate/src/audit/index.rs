@@ -80,5 +80,7 @@ impl Gate {
 fn words_of(record: &Record) -> impl Iterator<Item = String> + use<> {
     let (intent, task) =
         (record.intent_id.map(|id| id.to_string()), record.task_id.map(|id| id.to_string()));
-    [intent, task, record.personal.acting_on_behalf_of.clone()].into_iter().flatten()
+    let frozen_user =
+        record.personal.subject.clone().filter(|_| record.scope.as_deref() == Some("user"));
+    [intent, task, record.personal.acting_on_behalf_of.clone(), frozen_user].into_iter().flatten()
 }

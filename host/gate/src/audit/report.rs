@@ -29,7 +29,7 @@ pub struct AskReport {
 pub struct RuleAsks {
     /// The tool's name.
     pub tool: String,
-    /// As in a decision's `asks`. Absent for an erased record, or one from the first release.
+    /// As in a decision's `asks`. Absent for a record from the first release.
     pub why: Option<Why>,
     /// The field, mark or budget.
     pub about: Option<String>,
@@ -91,7 +91,9 @@ impl Count {
         match (record.event, record.decision) {
             (Event::Approve, Some(Verdict::Allow)) | (Event::Reject, _) => self.answer(id, record),
             (Event::Propose | Event::Issue | Event::Authorize, Some(Verdict::Pending))
-                if id.time() == record.ts && !self.open.contains_key(&id) =>
+                if id.time() == record.ts
+                    && record.replaces.is_none()
+                    && !self.open.contains_key(&id) =>
             {
                 self.ask(id, record)
             }
@@ -111,7 +113,9 @@ impl Count {
         let mut rules = Vec::from_iter(personal.asks.iter().map(rule));
         rules.sort();
         rules.dedup();
-        rules.extend(rules.is_empty().then_some((tool, None, None)));
+        // The first release recorded no reasons. An erased request counts for no rule.
+        let is_unexplained = rules.is_empty() && personal.erased.is_none();
+        rules.extend(is_unexplained.then_some((tool, None, None)));
         let who = [
             personal.acting_on_behalf_of.clone(),
             personal.actor.clone(),

@@ -1,8 +1,12 @@
 //! Finding records.
 
+mod calls;
+
 use std::num::NonZeroU16;
 
+use oncegate_core::arguments::DEPTH_MAX;
 use oncegate_core::{Code, Event, IntentId, Record, TaskId, Time};
+use oncegate_json::Value as Json;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
@@ -25,9 +29,9 @@ pub struct Search {
     pub since: Option<Time>,
     /// Before this time.
     pub until: Option<Time>,
-    /// On this user's behalf.
+    /// On this user's behalf, or a freeze of them.
     pub user: Option<String>,
-    /// By this agent, or by this person.
+    /// By this agent or this person, or a freeze of this agent.
     pub agent: Option<String>,
     /// About this tool.
     pub tool: Option<String>,
@@ -47,6 +51,16 @@ pub struct Search {
     pub approver: Option<String>,
     /// With this text in its arguments, context, target, title or note.
     pub text: Option<String>,
+    /// With an argument that has exactly this value.
+    pub value: Option<String>,
+    /// Of this operation.
+    pub event: Option<Event>,
+    /// About this grant, or run under it.
+    pub grant: Option<IntentId>,
+    /// About an intent whose id starts with this.
+    pub intent_start: Option<String>,
+    /// In a task whose id starts with this.
+    pub task_start: Option<String>,
 }
 
 /// A part of what a search finds. It may be empty even though more follows.
@@ -146,6 +160,9 @@ impl Search {
             &mut search.tool,
             &mut search.approver,
             &mut search.text,
+            &mut search.value,
+            &mut search.intent_start,
+            &mut search.task_start,
         ]
         .into_iter()
         .flatten()
@@ -161,12 +178,23 @@ impl Search {
 
     /// What a stored record must hold as it is written here, so that few need parsing.
     fn needles(&self) -> Vec<String> {
-        let texts = [&self.user, &self.agent, &self.tool, &self.approver, &self.text]
-            .into_iter()
-            .flatten()
-            .cloned();
+        let texts = [
+            &self.user,
+            &self.agent,
+            &self.tool,
+            &self.approver,
+            &self.text,
+            &self.value,
+            &self.intent_start,
+            &self.task_start,
+        ]
+        .into_iter()
+        .flatten()
+        .cloned();
         let others = self
             .ids()
+            .chain(self.event.map(|event| event.to_string()))
+            .chain(self.grant.map(|id| id.to_string()))
             .chain(self.code.as_ref().map(ToString::to_string))
             .map(|text| text.to_lowercase());
         let is_plain = |text: &String| {
@@ -189,11 +217,22 @@ impl Search {
                 && names(&self.approver, &personal.actor)
                 || personal.approvers.iter().any(|approval| approval.name.to_lowercase() == *name)
         };
+        let is_subject = |wanted: &Option<String>, scope: &str| {
+            record.scope.as_deref() == Some(scope) && names(wanted, &personal.subject)
+        };
+        let starts = |wanted: &Option<String>, id: Option<String>| {
+            wanted.as_ref().is_none_or(|start| id.is_some_and(|id| id.starts_with(start)))
+        };
         self.since.is_none_or(|since| record.ts >= since)
             && self.until.is_none_or(|until| record.ts < until)
-            && names(&self.user, &personal.acting_on_behalf_of)
-            && names(&self.agent, &personal.actor)
-            && names(&self.tool, &record.tool)
+            && (names(&self.user, &personal.acting_on_behalf_of) || is_subject(&self.user, "user"))
+            && (names(&self.agent, &personal.actor) || is_subject(&self.agent, "agent"))
+            && (names(&self.tool, &record.tool) || is_subject(&self.tool, "tool"))
+            && same(&self.event, &Some(record.event))
+            && same(&self.grant, &record.grant_id)
+            && starts(&self.intent_start, record.intent_id.map(|id| id.to_string()))
+            && starts(&self.task_start, record.task_id.map(|id| id.to_string()))
+            && self.value.as_ref().is_none_or(|value| has_value(record, value))
             && same(&self.code, &record.reason_code)
             && same(&self.intent, &record.intent_id)
             && same(&self.task, &record.task_id)
@@ -231,6 +270,20 @@ fn mentions(record: &Record, lower_case: &str) -> bool {
     json.chain(texts)
         .map(str::to_lowercase)
         .any(|text| text.contains(lower_case) || text.contains(escaped))
+}
+
+fn has_value(record: &Record, lower_case: &str) -> bool {
+    fn holds(value: &Json<'_>, lower_case: &str) -> bool {
+        match value {
+            Json::Object(members) => members.iter().any(|(_, member)| holds(member, lower_case)),
+            Json::List(items) => items.iter().any(|item| holds(item, lower_case)),
+            _ => value.to_plain_text().to_lowercase() == lower_case,
+        }
+    }
+    record.personal.arguments.as_ref().is_some_and(|text| {
+        oncegate_json::parse_in_order(text.as_str(), DEPTH_MAX)
+            .is_ok_and(|arguments| holds(&arguments, lower_case))
+    })
 }
 
 /// A derived reader would pass the arguments' numbers through `f64`.

@@ -3,8 +3,8 @@
 use axum::http::{HeaderValue, Method, StatusCode, header};
 use oncegate::view::PersonEntry;
 use oncegate::{
-    Actor, Approver, Assertion, Digest, Enrolment, Error, FreezeScope, Gate, IntentId, Purpose,
-    Role, SignedAnswer, Site, Verdict,
+    Actor, Approver, Assertion, Digest, Enrolment, Error, FreezeScope, Gate, IntentId, JsonText,
+    Purpose, Role, SignedAnswer, Site, Verdict,
 };
 use oncegate_api::Problem;
 use serde::Deserialize;
@@ -77,12 +77,11 @@ pub(super) fn mount(routes: &mut Routes<'_>) {
     routes.add(Method::POST, "/ui/edit", |request| act(request, preview));
     routes.add(Method::POST, "/ui/revoke-grant", |request| {
         act(request, |action, Chosen { id }| {
-            let identity = action.person(Role::Approver)?.identity;
-            action
-                .gate
-                .acting_as((&identity).into())
-                .revoke_grant(id, Some(&Approver::from(&identity)))
-                .map(|_| json!({}))
+            let operator = action.person(Role::Operator);
+            let identity = operator.or_else(|_| action.person(Role::Approver))?.identity;
+            let giver = (!identity.has(&[Role::Operator])).then(|| Approver::from(&identity));
+            let gate = action.gate.acting_as(Actor::from(&identity).with_credential(PASSKEY));
+            gate.revoke_grant(id, giver.as_ref()).map(|_| json!({}))
         })
     });
     routes.add(Method::POST, "/ui/enrol", |request| {
@@ -210,7 +209,7 @@ fn answer(action: &mut Action, signed: Signed) -> oncegate::Result<Value> {
 /// What an edit would run as, for the person to read before they sign it.
 fn preview(action: &mut Action, Edited { id, changes }: Edited) -> oncegate::Result<Value> {
     let (gate, identity) = (&action.gate, action.person(Role::Approver)?.identity);
-    let intent = gate.intent_among(&oncegate_api::visible_to(&identity), id)?;
+    let mut intent = gate.intent_among(&oncegate_api::visible_to(&identity), id)?;
     let parse = |text| oncegate_json::parse_in_order(text, gate.settings().limits.arguments_depth);
     let Some(Ok(oncegate_json::Value::Object(mut members))) =
         intent.arguments.as_ref().map(|text| parse(text.as_str()))
@@ -224,22 +223,22 @@ fn preview(action: &mut Action, Edited { id, changes }: Edited) -> oncegate::Res
             .get_mut(name)
             .ok_or_else(|| Error::Invalid(format!("the call has no `{name:.64}`")))? = value;
     }
-    let decision = gate.preview_edit(
-        id,
-        &Approver::from(&identity),
-        &oncegate_json::Value::Object(members).to_text(),
-    )?;
+    let typed = JsonText::from(&oncegate_json::Value::Object(members));
+    let decision = gate.preview_edit(id, &Approver::from(&identity), typed.as_str())?;
     let (Some(text), Some(version), false) =
         (&decision.arguments, decision.policy_version, decision.verdict == Verdict::Deny)
     else {
         return Err(Error::Invalid(format!("the policy refuses this edit: {}", decision.message)));
     };
     let waits = (decision.verdict == Verdict::Pending).then_some(&decision.message);
+    intent.policy_version = version;
     let html = render::part(
         "edited.html",
-        &json!({"arguments": arguments::rows(gate, (version, &intent.tool), text), "waits": waits}),
+        &json!({"arguments": arguments::rows(gate, &intent, text), "waits": waits}),
     )?;
-    Ok(json!({"html": html, "arguments": text.as_str(), "args_hash": decision.args_hash}))
+    Ok(
+        json!({"html": html, "arguments": text.as_str(), "args_hash": decision.args_hash, "is_as_typed": arguments::read_the_same(&typed, text)}),
+    )
 }
 
 impl Action {

@@ -12,8 +12,7 @@ pub(super) fn answers(visit: &Visit) -> Page {
     let (gate, name) = (&visit.gate, &visit.person.identity.name);
     let mut search = Search::default();
     search.agent = Some(name.clone());
-    search.before =
-        Some(visit.form().get("before").and_then(|seq| seq.parse().ok()).unwrap_or(u64::MAX));
+    search.before = Some(visit.parsed("before", "a record's number")?.unwrap_or(u64::MAX));
     search.limit = NonZeroU16::new(50);
     let found = gate.search_audit(&search)?;
     let is_answer = |record: &&Record| {
@@ -21,8 +20,12 @@ pub(super) fn answers(visit: &Visit) -> Page {
     };
     let answers = found.items.iter().filter(is_answer).map(|record| {
         let intent = record.intent_id.and_then(|id| gate.intent(id).ok());
-        let (summary, state) = intent.map(|intent| (intent.summary, intent.state)).unzip();
-        json!({"summary": summary, "state": state, "record": record})
+        json!({
+            "summary": intent.as_ref().map(|intent| &intent.summary),
+            "state": intent.as_ref().map(|intent| &intent.state),
+            "agent": intent.as_ref().map(|intent| &intent.agent),
+            "record": record,
+        })
     });
     let mut grants = Vec::new();
     let mut after = None;

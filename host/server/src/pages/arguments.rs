@@ -1,12 +1,13 @@
 //! A call's arguments as rows. Each value is there in full, whatever its module says of it.
 
-use std::time::Duration;
+use std::collections::BTreeMap;
 
-use oncegate::view::Label;
-use oncegate::{Digest, Gate, JsonText};
+use oncegate::view::{Intent, Label};
+use oncegate::{Decimal, Gate, JsonText, Record};
 use oncegate_json::Value as Json;
 use serde::Serialize;
-use similar::{ChangeTag, TextDiff};
+
+use super::diff::Diff;
 
 /// Past this, the arguments are shown as their one text.
 const ROWS_MAX: usize = 500;
@@ -22,13 +23,44 @@ pub(super) struct Row {
     #[serde(skip)]
     pub(super) argument: String,
     kind: &'static str,
-    text: String,
+    pub(super) text: String,
+    lines: usize,
     is_secret: bool,
     is_destination: bool,
-    /// An amount and its unit.
-    pub(super) money: Option<(String, String)>,
-    /// For a text and its replacement together, each line with its sign.
-    diff: Vec<(&'static str, String)>,
+    pub(super) money: Option<Money>,
+    /// For a patch, or for a text and its replacement together.
+    diff: Option<Diff>,
+    /// For a chain of commands, the text in pieces, of which every second is a command that asks.
+    pieces: Vec<String>,
+}
+
+#[derive(Clone, PartialEq, Serialize)]
+pub(super) struct Money {
+    pub(super) amount: String,
+    pub(super) unit: String,
+}
+
+/// The arguments that an audit record has kept.
+pub(super) fn recorded_rows(record: &Record) -> Vec<Row> {
+    plain_rows(record.personal.arguments.as_ref(), record.replayable == Some(false))
+}
+
+/// Whether a person would see no difference, but for zeros after a decimal point.
+pub(super) fn read_the_same(typed: &JsonText, canonical: &JsonText) -> bool {
+    let values = |text| {
+        let rows = plain_rows(Some(text), false).into_iter();
+        BTreeMap::from_iter(rows.map(|row| match row.text.parse::<Decimal>() {
+            Ok(number) if row.text.contains('.') => (row.path, number.normalize().to_string()),
+            _ => (row.path, row.text),
+        }))
+    };
+    values(typed) == values(canonical)
+}
+
+/// `items[3].price` becomes `items.price`.
+pub(super) fn without_indexes(path: &str) -> String {
+    let pieces = path.split('[');
+    pieces.map(|piece| piece.split_once(']').map_or(piece, |(_, rest)| rest)).collect()
 }
 
 /// In canonical order. Where `has_secrets`, each mask is taken for one.
@@ -49,11 +81,12 @@ pub(super) fn plain_rows(arguments: Option<&JsonText>, has_secrets: bool) -> Vec
 }
 
 /// Destinations first, and then in the policy's order.
-pub(super) fn rows(gate: &Gate, (policy, tool): (Digest, &str), arguments: &JsonText) -> Vec<Row> {
-    let (mut rows, labels) =
-        (plain_rows(Some(arguments), true), gate.labels(policy, tool, arguments.as_str()));
+pub(super) fn rows(gate: &Gate, intent: &Intent, arguments: &JsonText) -> Vec<Row> {
+    let tool = &intent.tool;
+    let mut rows = plain_rows(Some(arguments), true);
+    let labels = gate.labels(intent.policy_version, tool, arguments.as_str());
     if rows.iter().any(|row| row.is_secret)
-        && let Ok(policy) = gate.policy(policy)
+        && let Ok(policy) = gate.policy(intent.policy_version)
     {
         let secrets = policy.manifest.tools.get(tool).map_or(&[][..], |tool| &tool.secrets);
         rows.iter_mut().for_each(|row| {
@@ -68,10 +101,45 @@ pub(super) fn rows(gate: &Gate, (policy, tool): (Digest, &str), arguments: &Json
             .iter()
             .filter(|label| label.field == row.path)
             .find_map(|label: &Label| label.money.as_ref());
-        row.money = money.map(|(amount, unit)| (amount.to_string(), unit.clone()));
+        row.money =
+            money.map(|(amount, unit)| Money { amount: amount.to_string(), unit: unit.clone() });
+        row.diff = Diff::of_patch(&row.text).filter(|_| row.is_prose());
     }
     rows.sort_by_cached_key(|row| (!row.is_destination, rank(row).unwrap_or(usize::MAX)));
     with_diffs(rows)
+}
+
+impl Row {
+    /// An amount or an address is read whole, and never as a change.
+    fn is_prose(&self) -> bool {
+        self.kind == "text" && !self.is_secret && !self.is_destination && self.money.is_none()
+    }
+}
+
+/// Marks each command that one of `reasons` quotes, as in "`command` runs `rm x` (command 2 of 3)".
+pub(super) fn mark_asking_commands(rows: &mut [Row], reasons: &[String]) {
+    for row in rows.iter_mut().filter(|row| row.is_prose() && row.diff.is_none()) {
+        let opening = format!("`{}` runs `", row.path);
+        let quoted = reasons.iter().filter_map(|reason| {
+            Some(reason.strip_prefix(&opening)?.rsplit_once("` (command ")?.0)
+        });
+        let mut rest = row.text.as_str();
+        for command in quoted {
+            if let Some((before, after)) = split_at_command(rest, command) {
+                row.pieces.extend([before, command].map(String::from));
+                rest = after;
+            }
+        }
+        if !row.pieces.is_empty() {
+            row.pieces.push(rest.into());
+        }
+    }
+}
+
+/// Only where the text is there once, so that a harmless copy of it is never marked in its place.
+fn split_at_command<'l>(line: &'l str, command: &str) -> Option<(&'l str, &'l str)> {
+    line.split_once(command)
+        .filter(|_| !command.is_empty() && line.find(command) == line.rfind(command))
 }
 
 fn is_at(pointer: &str, pattern: &str) -> bool {
@@ -84,25 +152,17 @@ fn is_at(pointer: &str, pattern: &str) -> bool {
 fn with_diffs(mut rows: Vec<Row>) -> Vec<Row> {
     let mut index = 0;
     while let Some(old) = rows.get(index).cloned() {
-        let is_text = |row: &Row| row.kind == "text" && !row.is_secret && row.diff.is_empty();
+        let is_text = |row: &Row| row.is_prose() && row.diff.is_none();
         let names = replacement_names(&old.path);
         let partner =
             rows.iter().position(|new| names.contains(&new.path) && is_text(new) && is_text(&old));
         if let Some(partner) = partner {
             let new = rows.remove(partner);
             index -= usize::from(partner < index);
-            let diff = TextDiff::configure()
-                .timeout(Duration::from_millis(20))
-                .diff_lines(&old.text, &new.text);
-            let lines = diff.iter_all_changes().map(|change| match change.tag() {
-                ChangeTag::Delete => ("-", change.value().to_owned()),
-                ChangeTag::Insert => ("+", change.value().to_owned()),
-                ChangeTag::Equal => (" ", change.value().to_owned()),
-            });
             let both = Row {
                 path: format!("{} → {}", old.path, new.path),
-                text: String::new(),
-                diff: lines.collect(),
+                text: format!("{}\n{}", old.text, new.text),
+                diff: Some(Diff::between(&old.text, &new.text)),
                 ..old.clone()
             };
             rows.splice(index..=index, [both]);
@@ -156,7 +216,8 @@ fn flatten(value: &Json<'_>, place: &Row, rows: &mut Vec<Row>) -> bool {
             } else {
                 value.kind().rsplit(' ').next().unwrap_or_default()
             };
-            rows.push(Row { kind, text: value.to_plain_text().into(), ..place.clone() });
+            let text = String::from(value.to_plain_text());
+            rows.push(Row { kind, lines: text.lines().count(), text, ..place.clone() });
             rows.len() <= ROWS_MAX && path.len() < 4096
         }
     }

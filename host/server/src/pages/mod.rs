@@ -6,10 +6,14 @@ mod answers;
 mod arguments;
 mod audit;
 mod connect;
+mod diff;
 mod gate;
 mod inbox;
 mod render;
 mod request;
+mod story;
+mod table;
+mod words;
 
 use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
@@ -21,15 +25,15 @@ use serde_json::{Value, json};
 use crate::admission::Reads;
 use crate::routes::{Answer, Incoming, Routes};
 
-const ASSETS: [[&str; 3]; 5] = [
-    [
-        "/assets/passkeys.js",
-        "text/javascript; charset=utf-8",
-        include_str!("../../assets/passkeys.js"),
-    ],
-    ["/assets/live.js", "text/javascript; charset=utf-8", include_str!("../../assets/live.js")],
+const SCRIPT: &str = "text/javascript; charset=utf-8";
+const ASSETS: [[&str; 3]; 8] = [
+    ["/assets/inbox.js", SCRIPT, include_str!("../../assets/inbox.js")],
+    ["/assets/kept.js", SCRIPT, include_str!("../../assets/kept.js")],
+    ["/assets/live.js", SCRIPT, include_str!("../../assets/live.js")],
+    ["/assets/page.js", SCRIPT, include_str!("../../assets/page.js")],
+    ["/assets/passkeys.js", SCRIPT, include_str!("../../assets/passkeys.js")],
+    ["/assets/request.js", SCRIPT, include_str!("../../assets/request.js")],
     ["/assets/page.css", "text/css; charset=utf-8", include_str!("../../assets/page.css")],
-    ["/assets/page.js", "text/javascript; charset=utf-8", include_str!("../../assets/page.js")],
     ["/assets/icon.svg", "image/svg+xml", include_str!("../../assets/icon.svg")],
 ];
 const ANYONE: &[Role] = &[Role::Approver, Role::Operator, Role::Auditor];
@@ -58,11 +62,12 @@ pub(crate) fn mount(routes: &mut Routes<'_>) {
             std::future::ready(Ok(([(header::CONTENT_TYPE, media_type)], text).into_response()))
         });
     }
-    let pages: [(_, _, View); 4] = [
+    let pages: [(_, _, View); 5] = [
         ("/", ANYONE, inbox::inbox),
         ("/requests/{id}", ANYONE, request::request),
         ("/answers", ANYONE, answers::answers),
         ("/audit", OVERSEERS, audit::audit),
+        ("/gate/{id}", OVERSEERS, gate::part),
     ];
     for (path, roles, view) in pages {
         routes.add(Method::GET, path, move |request| show(request, roles, view));
@@ -86,6 +91,14 @@ impl Visit {
         let pairs = url::form_urlencoded::parse(self.query.as_bytes())
             .map(|(name, value)| (name.into(), value.trim().to_owned()));
         pairs.filter(|(_, value)| !value.is_empty()).collect()
+    }
+
+    /// The query's value `name`, if it has one. `kind` says what that must be.
+    fn parsed<T: std::str::FromStr>(&self, name: &str, kind: &str) -> oncegate::Result<Option<T>> {
+        let parsed = self.form().get(name).map(|text| text.parse()).transpose();
+        parsed.map_err(|_| {
+            oncegate::Error::Invalid(format!("`{name}` in the address must be {kind}"))
+        })
     }
 
     /// The same query, with `name` set to `value`.

@@ -34,7 +34,7 @@ static TEMPLATES: LazyLock<Result<Environment<'static>, minijinja::Error>> = Laz
     templates.add_filter("pieces", |text: String, is_prose: bool| {
         minijinja::Value::from(Serde(pieces(&text, is_prose)))
     });
-    let all = templates!("frame.html" "parts.html" "inbox.html" "request.html" "audit.html" "answers.html" "edited.html" "gate.html" "sign-in.html" "enrol.html" "connected.html" "problem.html");
+    let all = templates!("frame.html" "parts.html" "inbox.html" "request.html" "audit.html" "answers.html" "edited.html" "gate.html" "gate-parts.html" "records.html" "sign-in.html" "enrol.html" "connected.html" "problem.html");
     all.into_iter()
         .try_for_each(|(name, text)| templates.add_template(name, text))
         .map(|()| templates)

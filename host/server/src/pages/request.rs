@@ -1,16 +1,23 @@
 //! The page of one request.
 
-use oncegate::view::{Forecast, Intent, IntentFilter};
-use oncegate::{Approver, Error, JsonText, Overrun, Result, Role};
+use std::num::NonZeroU16;
+
+use oncegate::audit::Search;
+use oncegate::view::{Forecast, Grant, Intent, IntentFilter};
+use oncegate::{Approver, Code, Error, JsonText, Overrun, Result, Role};
 use oncegate_api::{intent_id, visible_to};
 use serde_json::{Value, json};
 
 use super::Visit;
-use super::arguments::{Row, rows};
+use super::arguments::{Row, mark_asking_commands, recorded_rows, rows};
+use super::diff::Diff;
 use super::render::is_hidden;
 
 /// An edit travels in one small request.
 const EDITED_BYTES_MAX: usize = 12 << 10;
+const GRANTED_CALLS_MAX: u32 = 10;
+/// The entry of a call's context in which its executor says what the call does to an existing file.
+pub(super) const OVERWRITES: &str = "overwrites";
 
 pub(super) fn request(visit: &Visit) -> Result<(&'static str, Value)> {
     let (gate, identity) = (&visit.gate, &visit.person.identity);
@@ -24,10 +31,7 @@ pub(super) fn request(visit: &Visit) -> Result<(&'static str, Value)> {
     };
     gate.add_forecasts(std::slice::from_mut(&mut intent))?;
     let (id, is_pending) = (intent.intent_id, intent.state == "pending");
-    let arguments = intent
-        .arguments
-        .as_ref()
-        .map(|text| rows(gate, (intent.policy_version, &intent.tool), text));
+    let arguments = intent.arguments.is_some().then(|| asked_rows(visit, &intent));
     let own_say = own_say(visit);
     let may_answer = identity.has(&[Role::Approver]) && gate.intent_among(&own_say, id).is_ok();
     let short_quorum = if is_pending { gate.short_quorum_of(&intent)? } else { None };
@@ -36,6 +40,10 @@ pub(super) fn request(visit: &Visit) -> Result<(&'static str, Value)> {
         fields = editable(visit, &intent, text, rows);
         offer = grant_offer(visit, &intent, rows);
     }
+    let overwrites = intent.context.remove(OVERWRITES);
+    let grant = gate.grant(id)?;
+    let has_given = |grant: &Grant| grant.approvers.iter().any(|own| own.is_by(&identity.name));
+    let may_end_grant = identity.has(&[Role::Operator]) || grant.as_ref().is_some_and(has_given);
     let budgets = intent.forecast.iter().map(|forecast| json!({"window": forecast.window.to_string(), "is_over": forecast.after.is_sign_negative(), "forecast": forecast}));
     let page = json!({
         "arguments": arguments,
@@ -43,7 +51,10 @@ pub(super) fn request(visit: &Visit) -> Result<(&'static str, Value)> {
         "overruns": json!(overruns(&intent.forecast)).to_string(),
         "obstacle": gate.obstacle(id)?,
         "short_quorum": short_quorum.map(|short| short.to_string()),
-        "grant": gate.grant(id)?,
+        "overwrites": overwrites.map(|text| json!({"diff": Diff::of_patch(&text), "text": text})),
+        "granted_calls": grant.as_ref().filter(|_| !visit.is_live).map(|own| granted_calls(visit, own)),
+        "grant": grant,
+        "may_end_grant": may_end_grant,
         "offer": offer,
         "fields": fields,
         "may_answer": may_answer,
@@ -53,8 +64,34 @@ pub(super) fn request(visit: &Visit) -> Result<(&'static str, Value)> {
     Ok(("request.html", page))
 }
 
+/// A request's own arguments, if they are still kept.
+pub(super) fn asked_rows(visit: &Visit, intent: &Intent) -> Vec<Row> {
+    let Some(text) = &intent.arguments else { return Vec::new() };
+    let mut rows = rows(&visit.gate, intent, text);
+    mark_asking_commands(&mut rows, &reasons(visit, intent));
+    rows
+}
+
+/// The latest calls that have run under `grant`. The request stays readable if the log is not.
+fn granted_calls(visit: &Visit, grant: &Grant) -> Vec<Value> {
+    let used = grant.calls.saturating_sub(grant.calls_left).min(GRANTED_CALLS_MAX);
+    let mut search = Search::default();
+    search.limit = NonZeroU16::new(used as u16);
+    search.user = Some(grant.user.clone());
+    search.grant = Some(grant.grant_id);
+    search.code = Some(Code::Ok);
+    search.before = Some(u64::MAX);
+    let found = search.limit.and_then(|_| visit.gate.search_audit(&search).ok());
+    let records = found.into_iter().flat_map(|found| found.items);
+    records.map(|record| json!({"at": record.ts, "arguments": recorded_rows(&record)})).collect()
+}
+
+pub(super) fn has_approved(visit: &Visit, intent: &Intent) -> bool {
+    intent.approvers.iter().any(|approval| approval.is_by(&visit.person.identity.name))
+}
+
 /// The requests that the visitor may answer.
-pub(super) fn own_say(visit: &Visit) -> IntentFilter {
+fn own_say(visit: &Visit) -> IntentFilter {
     let mut filter = IntentFilter::default();
     filter.approver = Some(Approver::from(&visit.person.identity));
     filter
@@ -75,13 +112,10 @@ fn next_request(
     current: &Intent,
 ) -> Result<Option<oncegate::IntentId>> {
     filter.state = Some("pending".into());
-    let name = &visit.person.identity.name;
     for after in [Some(current.intent_id), None] {
         let (page, _) = visit.gate.intent_page(&filter, after, 8)?;
-        let waits = |other: &&Intent| {
-            other.intent_id != current.intent_id
-                && !other.approvers.iter().any(|approval| approval.is_by(name))
-        };
+        let waits =
+            |other: &&Intent| other.intent_id != current.intent_id && !has_approved(visit, other);
         if let Some(next) = page.iter().find(waits) {
             return Ok(Some(next.intent_id));
         }
@@ -113,11 +147,13 @@ fn grant_offer(visit: &Visit, intent: &Intent, rows: &[Row]) -> Option<Value> {
             free.push(name);
         }
     }
-    let lives = [600, 3600, 8 * 3600, 86_400]
+    let lives = [600, 3600, 8 * 3600, 86_400, 7 * 86_400]
         .into_iter()
         .filter(|seconds| *seconds < offer.most.seconds)
         .chain([offer.most.seconds]);
-    let lives = Vec::from_iter(lives.map(|seconds| json!([seconds, length(seconds.into())])));
+    let lives = Vec::from_iter(
+        lives.map(|seconds| json!({"seconds": seconds, "words": length(seconds.into())})),
+    );
     let has_money = rows.iter().any(|row| row.money.is_some());
     Some(
         json!({"same": offer.same, "free": free, "calls": offer.most.calls, "lives": lives, "has_money": has_money}),
@@ -144,7 +180,9 @@ fn editable(visit: &Visit, intent: &Intent, arguments: &JsonText, rows: &[Row]) 
     let fields = members.into_iter().filter_map(|(name, value)| {
         let text = value.to_plain_text();
         let fits = !name.contains(is_hidden) && !text.contains(|c| c != '\n' && is_hidden(c));
-        fits.then(|| json!({"name": name, "lines": Vec::from_iter(text.split('\n')), "is_text": value.as_str().is_some()}))
+        let row = rows.iter().find(|row| row.path == name);
+        let money = row.and_then(|row| row.money.as_ref()).filter(|money| money.amount != text);
+        fits.then(|| json!({"name": name, "money": money, "lines": Vec::from_iter(text.split('\n')), "is_text": value.as_str().is_some()}))
     });
     fields.collect()
 }
@@ -159,9 +197,7 @@ pub(super) fn heading(visit: &Visit, mut intent: Intent) -> Value {
             minutes => format!("{} h {} min", minutes / 60, minutes % 60),
         }
     });
-    let has_approved =
-        intent.approvers.iter().any(|approval| approval.is_by(&visit.person.identity.name));
-    json!({"reasons": reasons(visit, &intent), "left": left, "has_approved": has_approved, "intent": intent})
+    json!({"reasons": reasons(visit, &intent), "left": left, "has_approved": has_approved(visit, &intent), "intent": intent})
 }
 
 pub(super) fn reasons(visit: &Visit, intent: &Intent) -> Vec<String> {

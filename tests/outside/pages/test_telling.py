@@ -1,0 +1,95 @@
+"""An approver can tell what a call does, and why it asks."""
+
+from urllib.parse import urlencode
+
+import pytest
+from playwright.sync_api import expect
+
+from support.gate import ALICE, PAY, pay
+
+pytestmark = pytest.mark.parametrize("desk", ["direct"], indirect=True)
+
+FILES = """
+[tools.change]
+action = "write"
+resource = "files"
+risk = "high"
+fields.path = "path"
+fields.old_string = { type = "text", optional = true }
+fields.new_string = { type = "text", optional = true }
+fields.text = { type = "text", optional = true }
+"""
+COLUMNS = [f"column_{number}" for number in range(11)]
+WIDE = PAY + "".join(f'fields.{name} = "token"\n' for name in COLUMNS)
+LONG = "".join(f"line {number}\n" for number in range(300))
+PATCH = "*** Begin Patch\n*** Update File: a\n@@\n same\n-old\n+new\n+more\n*** End Patch\n"
+BROKEN = """(values) => values.filter((value) => {
+  const range = document.createRange();
+  range.selectNodeContents(value);
+  return new Set([...range.getClientRects()].map((box) => Math.round(box.top))).size > 1;
+}).map((value) => value.textContent)"""
+
+
+def test_a_change_shows_its_lines_with_a_count_and_folds_the_rest(desk):
+    desk.start(FILES)
+    bob = desk.enrol("bob")
+
+    def shown(context=None, **arguments):
+        call = {"tool": "change", "arguments": {"path": "/a", **arguments}, "context": context}
+        return bob.open(desk.server.post("/v1/authorize", desk.app, call | ALICE)["approval_url"])
+
+    page = shown(old_string=LONG, new_string=LONG.replace("line 150\n", "changed\n"))
+    expect(page.locator(".change > p")).to_have_text("1 line added, 1 removed")
+    folds = page.locator(".diff summary")
+    expect(folds).to_have_text(["147 unchanged lines", "146 unchanged lines"])
+    assert page.evaluate("document.documentElement.scrollHeight") < 1400
+    folds.last.click()
+    expect(page.locator(".diff").get_by_text("line 299")).to_be_visible()
+
+    page = shown(text=PATCH)
+    expect(page.locator(".change > p")).to_have_text("2 lines added, 1 removed")
+    expect(page.locator(".diff ins")).to_have_text(["new", "more"])
+
+    page = shown({"overwrites": "@@ -1 +1 @@\n-line zero\n+line 0\n"}, text=LONG)
+    overwrites = page.get_by_role("region", name="overwrites an existing file")
+    expect(overwrites.locator("del")).to_have_text("line zero")
+    expect(page.locator(".arguments")).to_contain_text("300 lines")
+    assert page.evaluate("document.documentElement.scrollHeight") < 1600
+
+
+def test_search_finds_what_is_on_the_screen(desk):
+    desk.start(PAY)
+    bob = desk.enrol("bob")
+    desk.propose(pay(66, "ann", note='For José "Pepe" O\u2019Neil'))
+    desk.propose(pay(5, "lee", note="Rent"))
+    page = bob.open(desk.server.pages)
+    for words in ["66.00 USD", '"Pepe"', "pepe JOSE", "o'neil", "Jose\u0301"]:
+        page.goto(f"{desk.server.pages}/?{urlencode({'q': words})}")
+        expect(page.get_by_role("rowheader")).to_have_text(["Pay 66.00 USD to ann@example.com"])
+    expect(page.locator(".batch")).to_contain_text("1 more of these waits outside this search")
+
+
+@pytest.mark.parametrize("width", [390, 1280])
+def test_amounts_and_names_stay_whole_in_13_columns(desk, width):
+    desk.start(WIDE)
+    bob = desk.enrol("bob", viewport={"width": width, "height": 800})
+    for number in range(3):
+        more = {name: f"value-{number}-of-{name}" for name in COLUMNS}
+        desk.propose(pay(400 + number, f"customer{number}", **more))
+    page = bob.open(desk.server.pages)
+    expect(page.locator(".calls .value")).to_have_count(39)
+    assert page.locator(".calls .value").evaluate_all(BROKEN) == []
+    assert page.evaluate("document.documentElement.scrollWidth") == width
+
+
+def test_a_page_says_truly_what_became_of_its_request(desk):
+    desk.start(PAY.replace("summary", 'approval_waits = "1s"\nsummary'))
+    bob, request = desk.enrol("bob"), desk.propose(pay(1))
+    bob.approve(request, "Approved, but the agent did not make the call in time")
+
+    page = bob.open(desk.propose(pay(2))["approval_url"])
+    page.route(
+        "**/requests/*", lambda route: route.continue_(url=f"{bob.origin}/requests/{'0' * 36}")
+    )
+    expect(page.get_by_role("status")).to_contain_text("there is no such request")
+    expect(page.locator("#stale")).to_be_hidden()
