@@ -4,21 +4,20 @@ import contextlib
 from collections.abc import Collection, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from ._native import GateError
-
-if TYPE_CHECKING:
-    from ._gate import Call, Task
+from ._types import Call, Task
 
 
 @dataclass(frozen=True)
 class Caller:
-    call: "Call"
-    token: str | None
+    call: Call
+    token: str | None = None
 
 
 _caller: ContextVar[Caller] = ContextVar("oncegate caller")
+#: The id of the open conversation's task, and the caller that the conversation has named.
+_conversation: ContextVar[tuple[str, Call]] = ContextVar("oncegate conversation")
 
 
 def calling(
@@ -28,7 +27,7 @@ def calling(
     permissions: Collection[str] = (),
     attributes: Mapping[str, str] | None = None,
     token: str | None = None,
-    task: "Task | str | None" = None,
+    task: Task | str | None = None,
     call_id: str | None = None,
     context: Mapping[str, str] | None = None,
 ) -> contextlib.AbstractContextManager[None]:
@@ -42,7 +41,30 @@ def calling(
         raise TypeError("say who calls, with `agent` or `task`")
     call: Call = {"user": user, "agent": agent, "permissions": permissions, "task": task}
     call |= {"attributes": attributes, "call_id": call_id, "context": context}
-    return _as(Caller(call, token))
+    return _as(Caller(_within_conversation(call), token))
+
+
+@contextlib.contextmanager
+def in_conversation(task_id: str, call: Call) -> Iterator[None]:
+    mark = _conversation.set((task_id, call))
+    try:
+        with _as(Caller(call)):
+            yield
+    finally:
+        _conversation.reset(mark)
+
+
+def _within_conversation(call: Call) -> Call:
+    """A conversation's task stores no permissions, since each turn states them anew."""
+    task_id, own = _conversation.get(("", {}))
+    if not own or str(call["task"]) not in (task_id, own["task"]):
+        return call
+    stated: Call = {name: value for name, value in call.items() if value}  # type: ignore[assignment]
+    is_theirs = all(stated.get(name, own.get(name)) == own.get(name) for name in ("user", "agent"))
+    if not is_theirs:
+        return call
+    attributes = {**(call["attributes"] or {}), **(own.get("attributes") or {})}
+    return own | stated | {"task": own["task"], "attributes": attributes}
 
 
 def caller_of(tool: str) -> Caller:

@@ -41,9 +41,9 @@ class NothingHappened(Exception):
         return not was_claimed
 
 
-def not_run(decision: Decision) -> NotRun:
+def not_run(decision: Decision, has_call_id: bool) -> NotRun:
     if decision.decision == "pending":
         return Pending(decision)
     if decision.code == "UNAVAILABLE":
         return Unavailable(decision)
-    return AlreadyRan(decision) if decision.same_attempt else Denied(decision)
+    return AlreadyRan(decision) if decision.code == "REPLAY" and has_call_id else Denied(decision)

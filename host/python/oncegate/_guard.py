@@ -3,16 +3,13 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, get_type_hints
+from typing import Any, get_type_hints
 
 from pydantic import TypeAdapter
 
-from ._calling import Caller, caller_of
-from ._native import Decision
-from ._spent import Spent, spend_in_thread
-
-if TYPE_CHECKING:
-    from ._gate import Gate
+from ._calling import caller_of
+from ._operations import Operations
+from ._spent import Spent, spend, spend_in_thread
 
 
 def _is_unbound_method(function: Any, parameters: list[str]) -> bool:
@@ -22,7 +19,7 @@ def _is_unbound_method(function: Any, parameters: list[str]) -> bool:
 
 class _Guard:
     def __init__(
-        self, gate: "Gate", function: Any, tool: str, ignore: list[str], target: str | None
+        self, gate: Operations, function: Any, tool: str, ignore: list[str], target: str | None
     ) -> None:
         self.gate, self.function, self.tool, self.target = gate, function, tool, target
         self.signature = inspect.signature(function)
@@ -49,8 +46,8 @@ class _Guard:
         # A default runs too, so the gate sees it. `None` for a default of `None` is no argument.
         call.apply_defaults()
         given = [p for p in self.gated if not (call.arguments[p.name] is p.default is None)]
-        decision = self.ask(caller, {p.name: call.arguments[p.name] for p in given})
-        spent = Spent(self.gate, caller, decision)
+        arguments = {p.name: call.arguments[p.name] for p in given}
+        spent = spend(self.gate, caller, self.tool, arguments, self.target)
         try:
             # A module may add or drop a field, and no raw value may stand in for a dropped one.
             call.arguments.update({p.name: None for p in self.gated})
@@ -64,16 +61,9 @@ class _Guard:
             ) from None
         return spent
 
-    def ask(self, caller: Caller, arguments: dict[str, Any]) -> Decision:
-        if caller.token is not None and (agent := caller.call.get("agent")) is not None:
-            return self.gate.redeem(
-                self.tool, arguments, token=caller.token, agent=agent, target=self.target
-            )
-        return self.gate.authorize(self.tool, arguments, **caller.call | {"target": self.target})
-
 
 def guarded(
-    gate: "Gate", function: Any, tool: str, ignore: list[str], target: str | None
+    gate: Operations, function: Any, tool: str, ignore: list[str], target: str | None
 ) -> Callable[..., Any]:
     guard = _Guard(gate, function, tool, ignore, target)
 

@@ -4,32 +4,66 @@ import asyncio
 import contextlib
 import contextvars
 import logging
+import secrets
 import threading
+import time
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from hashlib import sha256
+from typing import Any, Literal, TypeVar
 
 from ._calling import Caller, inside_call
+from ._encoding import arguments_text
 from ._errors import NothingHappened, not_run
 from ._native import Decision, GateError
-
-if TYPE_CHECKING:
-    from ._gate import Gate
+from ._operations import Operations
+from ._types import Arguments
 
 R = TypeVar("R")
 #: A tool's own error proves nothing, so its call is left unsettled and charged.
 UNKNOWN = object()
+RETRY_SECONDS = 0.2
+UNDECIDED_MAX = 1024
+
+
+def spend(
+    gate: Operations, caller: Caller, tool: str, arguments: Arguments, target: str | None
+) -> "Spent":
+    """The one answer to "may I run it now?". Any other than yes raises `NotRun`."""
+    text = arguments_text(arguments)
+
+    def ask(attempt: str) -> Decision:
+        if caller.token is not None and (agent := caller.call.get("agent")) is not None:
+            token = caller.token
+            return gate.redeem(tool, text, token=token, agent=agent, target=target, attempt=attempt)
+        return gate.authorize(tool, text, **caller.call | {"target": target, "attempt": attempt})
+
+    # A lost answer may have been an allow, so the call keeps its attempt until it gets one.
+    names = [str(caller.call.get(name)) for name in ("user", "agent", "task", "call_id")]
+    key = sha256(ascii([*names, caller.token, tool, target, text]).encode()).hexdigest()
+    attempt = gate._undecided.pop(key, None) or secrets.token_hex(16)
+    if (decision := ask(attempt)).code == "UNAVAILABLE":
+        time.sleep(RETRY_SECONDS)
+        decision = ask(attempt)
+    if decision.code == "UNAVAILABLE" and len(gate._undecided) < UNDECIDED_MAX:
+        gate._undecided[key] = attempt
+
+    # Nobody else knows an attempt that was made here, so its call has not run.
+    won_unheard = decision.same_attempt and decision.outcome is None
+    may_run = (bool(decision) and decision.code == "OK") or won_unheard
+    if not may_run or decision.intent_id is None or decision.arguments is None:
+        raise not_run(decision, has_call_id=bool(caller.call.get("call_id")) and not caller.token)
+    return Spent(gate, caller, decision)
 
 
 class Spent:
-    """Leave to run one call, with `arguments`. Any decision but that allow raises `NotRun`."""
+    """Leave to run one call, with `arguments`."""
 
-    def __init__(self, gate: "Gate", caller: Caller, decision: Decision) -> None:
-        intent_id, arguments = decision.intent_id, decision.arguments
-        if not decision or decision.code != "OK" or intent_id is None or arguments is None:
-            raise not_run(decision)
-        self.gate, self.intent_id, self.decision = gate, intent_id, decision
-        self.arguments: dict[str, Any] = arguments
+    def __init__(self, gate: Operations, caller: Caller, decision: Decision) -> None:
+        self.gate = gate
+        self.decision = decision
+        self.intent_id = decision.intent_id or ""
+        self.arguments: dict[str, Any] = decision.arguments or {}
         self.is_edited = False
         # A token's intent may be in a task that this caller does not know of.
         self.may_vouch = caller.call.get("task") is not None or caller.token is not None
@@ -64,6 +98,15 @@ class Spent:
             # The call has run, and an error here would invite a second one. It stays charged.
             log.warning("intent %s is not settled: %s", self.intent_id, error)
 
+    def give_up(self) -> None:
+        """It has not started, so its charge is returned and its approval still holds."""
+        try:
+            self.gate._send("settle", self.intent_id, outcome="failed", unsent=True)
+        except GateError as error:
+            logging.getLogger("oncegate").warning(
+                "intent %s stays charged: %s", self.intent_id, error
+            )
+
     @contextlib.contextmanager
     def _running(self) -> Iterator[None]:
         try:
@@ -88,7 +131,7 @@ async def spend_in_thread(spend: Callable[[], Spent]) -> Spent:
 
     def give_back(_: object) -> None:
         if not decided.cancelled() and decided.exception() is None:
-            threading.Thread(target=decided.result().settle, args=["failed"]).start()
+            threading.Thread(target=decided.result().give_up).start()
 
     asyncio.get_running_loop().run_in_executor(None, contextvars.copy_context().run, decide)
     try:

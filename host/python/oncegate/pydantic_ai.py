@@ -5,22 +5,28 @@ from typing import Any
 
 from pydantic import ValidationError
 from pydantic_ai import (
-    ApprovalRequired,
     DeferredToolRequests,
     DeferredToolResults,
+    ModelResponse,
     RunContext,
     ToolCallPart,
     ToolDefinition,
     ToolFailed,
     ToolReturn,
 )
-from pydantic_ai.capabilities import AbstractCapability, WrapToolExecuteHandler
+from pydantic_ai.capabilities import (
+    AbstractCapability,
+    WrapModelRequestHandler,
+    WrapToolExecuteHandler,
+)
+from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.output import OutputContext
 
 from ._errors import AlreadyRan, Denied, Pending, Unavailable
 from ._gate import Gate
-from ._spent import Spent, spend_in_thread
-from ._tool_call import ToolCall, note_of_edit, pause_for
+from ._pydantic_subagents import Frame, Journal, current_frame
+from ._spent import UNKNOWN, Spent, spend_in_thread
+from ._tool_call import ToolCall, is_own_pause, lasting_id, note_of_edit
 
 __all__ = ["Gated", "resume"]
 
@@ -57,29 +63,69 @@ class Gated(AbstractCapability[Any]):
         args: dict[str, Any],
         handler: WrapToolExecuteHandler,
     ) -> Any:
-        asked = ToolCall(self.gate, call.tool_name, call.args, call.tool_call_id, self.target)
+        outer = current_frame()
+        carried = ctx.tool_call_metadata if is_own_pause(ctx.tool_call_metadata) else {}
+        journal = outer.journal if outer else Journal.from_json(carried.get("journal", {}))
+        call_id = lasting_id(call.tool_call_id, lambda: _turn_of(ctx, call))
+        pauses = journal.pauses.get(call_id, 0)
+        schema = tool_def.parameters_json_schema
+        asked = ToolCall(self.gate, call.tool_name, call.args, schema, call_id, self.target, pauses)
+        frame = Frame(journal, call_id, outer)
         try:
             spent = await spend_in_thread(asked.spend)
         except Pending as pending:
-            raise ApprovalRequired(pause_for(pending.decision)) from None
+            raise frame.pause(pending.decision, asked.pauses) from None
         except AlreadyRan as ran:
-            return str(ran)
+            return journal.results.get(call_id, str(ran))
         except Unavailable:
             # The run can be resumed under the same id, where the model would make a new call.
             raise
         except Denied as denied:
             raise ToolFailed(str(denied)) from None
+
         canonical = _typed(ctx, call.tool_name, spent)
-        result = await spent.run_async(lambda: handler(canonical), _result_of)
-        if not spent.is_edited:
-            return result
-        return {"note": note_of_edit(spent), "result": _result_of(result)}
+        try:
+            with frame.entered():
+                result = await spent.run_async(
+                    lambda: handler(canonical),
+                    lambda r: UNKNOWN if frame.waiting else _result_of(r),
+                )
+        except Exception:
+            # A subagent that may not end with requests fails instead.
+            if not frame.waiting:
+                raise
+        for decision in frame.waiting.values():
+            raise frame.pause(decision, asked.pauses + 1)
+        if spent.is_edited:
+            result = {"note": note_of_edit(spent), "result": _result_of(result)}
+        frame.keep(_result_of(result))
+        return result
+
+    async def wrap_model_request(
+        self,
+        ctx: RunContext[Any],
+        *,
+        request_context: ModelRequestContext,
+        handler: WrapModelRequestHandler,
+    ) -> ModelResponse:
+        if (frame := current_frame()) is None:
+            return await handler(request_context)
+        return frame.earlier_response(ctx) or frame.note(ctx, await handler(request_context))
 
 
 def resume(requests: DeferredToolRequests) -> DeferredToolResults:
     """For `deferred_tool_results`. It approves nothing: the gate is asked again."""
-    own = [call_id for call_id, about in requests.metadata.items() if "oncegate" in about]
-    return DeferredToolResults(approvals=dict.fromkeys(own, True))
+    own = {call_id: about for call_id, about in requests.metadata.items() if is_own_pause(about)}
+    return DeferredToolResults(approvals=dict.fromkeys(own, True), metadata=own)
+
+
+def _turn_of(ctx: RunContext[Any], call: ToolCallPart) -> object:
+    """When the model made the call, which the saved history keeps."""
+    for place, message in reversed(list(enumerate(ctx.messages))):
+        calls = message.tool_calls if isinstance(message, ModelResponse) else []
+        if any(other.tool_call_id == call.tool_call_id for other in calls):
+            return message.timestamp.timestamp() if message.timestamp else place
+    return None
 
 
 def _typed(ctx: RunContext[Any], name: str, spent: Spent) -> dict[str, Any]:

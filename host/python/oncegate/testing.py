@@ -3,8 +3,9 @@
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from ._gate import Gate, Path
+from ._gate import Gate
 from ._native import Connection
+from ._types import Path
 
 __all__ = ["TestGate"]
 

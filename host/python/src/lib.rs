@@ -180,6 +180,7 @@ impl Connection {
             "reject" => self.send_json::<api::Reject>(id, input),
             "approve_all" => self.send_json::<api::ApproveAll>(id, input),
             "reject_all" => self.send_json::<api::RejectAll>(id, input),
+            "settle" => self.send_json::<api::Settle>(id, input),
             "intent" => self.send_json::<api::GetIntent>(id, input),
             "withdraw" => self.send_json::<api::Withdraw>(id, input),
             "grants" => self.send_json::<api::ListGrants>(id, input),

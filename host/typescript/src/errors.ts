@@ -42,8 +42,8 @@ export class NothingHappened extends Error {
   override name = "NothingHappened";
 }
 
-export function notRun(decision: Decision): NotRun {
+export function notRun(decision: Decision, hasCallId: boolean): NotRun {
   if (decision.decision === "pending") return new Pending(decision);
   if (decision.code === "UNAVAILABLE") return new Unavailable(decision);
-  return decision.same_attempt ? new AlreadyRan(decision) : new Denied(decision);
+  return decision.code === "REPLAY" && hasCallId ? new AlreadyRan(decision) : new Denied(decision);
 }

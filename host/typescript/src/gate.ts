@@ -1,7 +1,6 @@
 import { GateError } from "./errors.js";
 import { runGuarded } from "./guard.js";
 import { read, write, writeResult } from "./json.js";
-import { pause } from "./pause.js";
 import type {
   Answered,
   Answering,
@@ -19,8 +18,10 @@ import type {
   Options,
   Page,
   Redemption,
+  Settling,
   Task,
 } from "./types.js";
+import { waitWhile } from "./waiting.js";
 
 /** At most one name. With none, it is everyone. */
 interface FreezeScope {
@@ -84,13 +85,10 @@ export class Gate {
   }
 
   /** Collects an intent once it no longer waits for a person. It goes on while the gate restarts. */
-  async waitForApproval(id: string, { signal }: Options = {}): Promise<Decision> {
+  waitForApproval(id: string, { signal }: Options = {}): Promise<Decision> {
     const seconds = Math.min(LONG_POLL_SECONDS, Math.floor(this.#timeoutMs / 2000));
-    for (;;) {
-      const decision = await this.#decide(`${intent(id)}/collect?wait=${seconds}`, {}, signal);
-      if (decision.decision !== "pending" && decision.code !== "UNAVAILABLE") return decision;
-      await pause(signal);
-    }
+    const collect = () => this.#decide(`${intent(id)}/collect?wait=${seconds}`, {}, signal);
+    return waitWhile(collect, ({ decision, code }) => decision === "pending" || code === "UNAVAILABLE", signal);
   }
 
   /** Adds the approval of the key's holder. After an edit, the answer is about the edited call. */
@@ -137,9 +135,9 @@ export class Gate {
    * Records what came of a call. Only `failed` returns its charge. `result` is what the tool returned, which may vouch
    * for values in the call's task. One that cannot be sent is left out, and the answer has a `warning`.
    */
-  async settle(id: string, outcome: "done" | "failed", { signal, result }: Options & { result?: unknown } = {}): Promise<Intent> {
+  async settle(id: string, outcome: "done" | "failed", { signal, result, unsent }: Settling = {}): Promise<Intent> {
     const settle = (body: object | string) => this.#operate<Intent>(`${intent(id)}/settle`, body, signal);
-    if (result === undefined || outcome !== "done") return settle({ outcome });
+    if (result === undefined || outcome !== "done") return settle({ outcome, unsent });
     const text = writeResult(result);
     if (text !== undefined && new TextEncoder().encode(text).length <= READ_BYTES) {
       try {

@@ -1,10 +1,23 @@
 /** One call from its decision to its settlement. */
 
 import { GateError, NothingHappened, notRun } from "./errors.js";
-import type { Gate } from "./gate.js";
-import { pause } from "./pause.js";
-import type { Arguments, Call, Decision, Guarded } from "./types.js";
+import { write } from "./json.js";
+import type { Arguments, Call, Decision, Guarded, Intent, Options, Redemption, Settling } from "./types.js";
+import { pause, waitWhile } from "./waiting.js";
 
+/** What a guard needs of a `Gate`. */
+interface Gate {
+  check(tool: string, args: Arguments, call: Call): Promise<Decision>;
+  authorize(tool: string, args: Arguments, call: Call): Promise<Decision>;
+  redeem(tool: string, args: Arguments, redemption: Redemption): Promise<Decision>;
+  intent(id: string, options: Options): Promise<Intent>;
+  settle(id: string, outcome: "done" | "failed", settling?: Settling): Promise<Intent>;
+}
+
+const RETRY_MS = 200;
+const UNDECIDED_MAX = 1024;
+/** For each call whose decision was lost on the way, the attempt that may have won. */
+const undecided = new WeakMap<Gate, Map<string, string>>();
 /** Each speaks for one call, not for the guarded functions that it then passes through. */
 const claimed = new WeakSet<NothingHappened>();
 
@@ -17,7 +30,7 @@ export async function runGuarded<Result>(
 ): Promise<Result> {
   const decision = await spend(gate, tool, args, caller);
   const { intent_id: id, arguments: canonical } = decision;
-  if (!isAllow(decision) || !id || !canonical) throw notRun(decision);
+  if (!mayRun(decision) || !id || !canonical) throw notRun(decision, Boolean(caller.call_id) && !("token" in caller));
   // The call has run, and an error here would invite a second one. It stays charged.
   const settle = (outcome: "done" | "failed", result?: unknown) => gate.settle(id, outcome, { result }).catch(console.warn);
   // A token's intent may be in a task that this caller does not know of.
@@ -36,11 +49,14 @@ export async function runGuarded<Result>(
 }
 
 async function spend(gate: Gate, tool: string, args: Arguments, { wait, onPending, signal, ...caller }: Guarded): Promise<Decision> {
+  const { user, task } = caller as Call;
+  const key = write([tool, args, user, task, caller.agent, caller.target, caller.call_id, "token" in caller && caller.token]) ?? "";
+  const decide = (ask: (attempt: string) => Promise<Decision>) => unlessAborted(gate, () => asOwnAttempt(gate, key, ask), signal);
   if ("token" in caller) {
     const { agent, token, target } = caller;
-    return unlessAborted(gate, () => gate.redeem(tool, args, { agent, token, target }), signal);
+    return decide((attempt) => gate.redeem(tool, args, { agent, token, target, attempt }));
   }
-  const authorize = () => unlessAborted(gate, () => gate.authorize(tool, args, caller), signal);
+  const authorize = () => decide((attempt) => gate.authorize(tool, args, { ...caller, attempt }));
   let decision = await authorize();
   if (decision.decision === "pending") onPending?.(decision);
   while (wait && decision.decision === "pending" && decision.intent_id) {
@@ -53,23 +69,37 @@ async function spend(gate: Gate, tool: string, args: Arguments, { wait, onPendin
   return decision;
 }
 
+/** An answer that is lost may have been an allow, so the call keeps its attempt until it gets one. */
+async function asOwnAttempt(gate: Gate, key: string, ask: (attempt: string) => Promise<Decision>): Promise<Decision> {
+  const attempts = undecided.get(gate) ?? new Map<string, string>();
+  undecided.set(gate, attempts);
+  const attempt = attempts.get(key) ?? crypto.randomUUID();
+  attempts.delete(key);
+  let decision = await ask(attempt);
+  if (decision.code === "UNAVAILABLE") {
+    await pause(RETRY_MS);
+    decision = await ask(attempt);
+  }
+  if (decision.code === "UNAVAILABLE" && attempts.size < UNDECIDED_MAX) attempts.set(key, attempt);
+  return decision;
+}
+
 /** Returns once the request `id` no longer waits: with a refusal, if asking again would undo a revocation. */
 async function outwait(gate: Gate, tool: string, args: Arguments, call: Call, id: string): Promise<Decision | undefined> {
-  for (;;) {
-    await pause(call.signal);
+  async function look(): Promise<"waiting" | "revoked" | "ended"> {
     // `check` writes nothing, and also notices a grant that covers the call.
     const now = await gate.check(tool, args, call);
-    if (now.code === "UNAVAILABLE" || (now.decision === "pending" && now.intent_id === id)) continue;
+    if (now.code === "UNAVAILABLE" || (now.decision === "pending" && now.intent_id === id)) return "waiting";
     try {
-      const isRevoked = (await gate.intent(id, call)).state === "revoked";
-      return isRevoked ? { decision: "deny", code: "REVOKED", message: "the request was revoked or withdrawn", intent_id: id } : undefined;
+      return (await gate.intent(id, call)).state === "revoked" ? "revoked" : "ended";
     } catch (error) {
-      if (!(error instanceof GateError)) throw error;
+      if (!(error instanceof GateError) || error.status === 401 || error.status === 403) throw error;
       // Another executor filed it, so this one may not see it.
-      if (error.status === 404) return undefined;
-      if (error.status === 401 || error.status === 403) throw error;
+      return error.status === 404 ? "ended" : "waiting";
     }
   }
+  const state = await waitWhile(look, (state) => state === "waiting", call.signal);
+  return state === "revoked" ? { decision: "deny", code: "REVOKED", message: "the request was revoked or withdrawn", intent_id: id } : undefined;
 }
 
 /** The gate decides even if the caller aborts meanwhile, and then gets its charge back. */
@@ -81,9 +111,12 @@ function unlessAborted(gate: Gate, decide: () => Promise<Decision>, signal?: Abo
     decide().then((decision) => {
       signal?.removeEventListener("abort", abort);
       resolve(decision);
-      if (signal?.aborted && isAllow(decision) && decision.intent_id) gate.settle(decision.intent_id, "failed").catch(console.warn);
+      if (signal?.aborted && mayRun(decision) && decision.intent_id) gate.settle(decision.intent_id, "failed", { unsent: true }).catch(console.warn);
     }, reject);
   });
 }
 
-const isAllow = (decision: Decision): boolean => decision.decision === "allow" && decision.code === "OK";
+/** Nobody else knows an attempt that was made here, so if it has won unheard, its call has not run. */
+function mayRun({ decision, code, same_attempt, outcome }: Decision): boolean {
+  return (decision === "allow" && code === "OK") || (same_attempt === true && !outcome);
+}

@@ -25,6 +25,13 @@ export interface Options {
   signal?: AbortSignal;
 }
 
+export interface Settling extends Options {
+  /** With `done`, what the tool returned. */
+  result?: unknown;
+  /** With `failed`: the call never reached its tool, so its approval still holds. */
+  unsent?: boolean;
+}
+
 export interface Answering extends Options {
   /** For an approval app's key, the person who answers. */
   as?: { name: string; groups?: string[] };

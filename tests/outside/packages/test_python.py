@@ -147,7 +147,7 @@ def test_a_token_that_came_with_the_call_is_redeemed_once(desk, oncegate):
 
 
 def test_the_async_gate_has_every_operation_and_waits_for_approval(desk, oncegate, gate):
-    operations = {name for name in vars(oncegate.Gate) if name[0] != "_"}
+    operations = {name for name in dir(oncegate.Gate) if name[0] != "_"}
     assert operations - set(vars(oncegate.AsyncGate)) == {"open", "init", "connect", "aio", "guard"}
     gate.swap(REFUNDS)
     call, bob = (

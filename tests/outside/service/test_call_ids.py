@@ -70,6 +70,7 @@ def test_a_call_that_is_cancelled_while_the_gate_decides_is_not_left_charged(onc
 
     asyncio.run(main())
     eventually(lambda: kit.intent(intent_id)["state"] == "failed")
+    assert authorize("pay", KIM, **ALICE).code == "OK"
 
 
 def test_a_nested_none_counts_as_left_out_and_a_misspelt_ignore_is_refused(oncegate, gate):
@@ -153,7 +154,7 @@ def test_an_output_function_does_not_run_past_the_gate(oncegate, kit):
 
 
 def test_a_tool_in_a_namespace_is_not_the_tool_of_its_bare_name(oncegate, kit):
-    from agents import function_tool, tool_namespace
+    from agents import RunContextWrapper, function_tool, tool_namespace
 
     def pay(to: str, amount: int) -> str:
         return "paid"
@@ -161,5 +162,5 @@ def test_a_tool_in_a_namespace_is_not_the_tool_of_its_bare_name(oncegate, kit):
     tools = tool_namespace(name="payroll", description="Payroll", tools=[function_tool(pay)])
     (tool,) = importlib.import_module("oncegate.openai_agents").gated(kit, tools)
     with kit.conversation("c", **ALICE):
-        assert not asyncio.run(tool.needs_approval(None, KIM, "c1"))
+        assert not asyncio.run(tool.needs_approval(RunContextWrapper(None), KIM, "c1"))
     assert kit.pending() == []
