@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::contract::{self, ValueAsk};
-use crate::{GrantOffer, Need, Quorum, Refusal, Risk, Source, Sum, Terms, Verdict};
+use crate::{GrantOffer, Need, Quorum, Refusal, Source, Sum, Terms, Verdict};
 
 /// The contract allows this many values, and as many needs.
 const CONDITIONS_MAX: usize = 1024;
@@ -29,6 +29,8 @@ pub struct ApprovalRule {
     pub quorum: Option<Quorum>,
     /// What a person may grant. Each call must then state its [`Conditions::sums`].
     pub grant: Option<GrantOffer>,
+    /// That grant is tied to no task, so it holds in the user's next conversation too.
+    pub grant_is_lasting: bool,
     /// How many seconds an approval waits for its call, if not as long as the gate's settings say.
     pub waits: Option<u32>,
 }
@@ -44,8 +46,10 @@ pub struct Conditions {
     pub sums: Vec<Sum>,
     needs: Vec<Need>,
     values: Vec<ValueAsk>,
-    /// The rule and the entry that refused the call.
-    cause: (Option<String>, Option<String>),
+    /// More values need a person than the contract can carry.
+    has_overflowed: bool,
+    refusing_rule: Option<String>,
+    refusing_entry: Option<String>,
     /// Kept only for an explanation.
     checks: Option<Vec<Check>>,
 }
@@ -73,30 +77,42 @@ impl Check {
 
 impl Conditions {
     /// Makes the call need a person unless its task vouches for a value. `rule` wants that.
-    pub fn need(&mut self, terms: &mut Terms, rule: &str, need: Need) {
+    pub fn need(&mut self, rule: &str, need: Need) {
         if self.needs.len() == CONDITIONS_MAX {
-            let message = format!("the call has more than {CONDITIONS_MAX} values to vouch for");
-            return self.ask(terms, rule, need.field, message);
+            self.has_overflowed = true;
+            return;
         }
         self.note(rule, || Some(need.field.clone()), Verdict::Need(need.kind.clone()));
         self.needs.push(need);
     }
 
-    /// Makes the call need a person for the value of `field`, whatever its task knows.
-    pub fn ask(&mut self, terms: &mut Terms, rule: &str, field: String, message: String) {
-        terms.ask(&message);
-        if self.values.len() < CONDITIONS_MAX
-            && self.values.last().is_none_or(|last| last.field != field)
-        {
-            self.note(rule, || Some(field.clone()), Verdict::Asks);
-            self.values.push(ValueAsk { field, message });
+    /// Makes the call need a person for the value of `field`, whatever its task knows. `message`
+    /// completes "a person is needed because ...".
+    pub fn ask(&mut self, rule: &str, field: String, message: String) {
+        let ask = ValueAsk { field, message };
+        if self.values.len() == CONDITIONS_MAX {
+            self.has_overflowed = true;
+        } else if self.values.last() != Some(&ask) {
+            self.note(rule, || Some(ask.field.clone()), Verdict::Asks);
+            self.values.push(ask);
         }
+    }
+
+    /// The values that need a person, whatever the task knows.
+    pub fn values(&self) -> &[ValueAsk] {
+        &self.values
+    }
+
+    /// The values that need a person unless the task vouches for them.
+    pub fn needs(&self) -> &[Need] {
+        &self.needs
     }
 
     /// Names the cause of `refusal`, and gives that back.
     pub fn refuse(&mut self, rule: &str, entry: Option<&str>, refusal: Refusal) -> Refusal {
         self.note(rule, || refusal.field.clone(), Verdict::Refuses);
-        self.cause = (Some(rule.into()), entry.map(Into::into));
+        self.refusing_rule = Some(rule.into());
+        self.refusing_entry = entry.map(Into::into);
         refusal
     }
 
@@ -114,13 +130,10 @@ impl Conditions {
         self.needs.iter_mut().for_each(|need| need.vouched_by_approval = false);
     }
 
-    /// Puts into `terms` what these conditions come to where there is no task to look at.
-    pub fn assume_no_task(self, terms: &mut Terms) {
-        if let Some(need) = self.needs.first() {
-            terms.ask(format!("nothing vouches for `{}`", need.field));
-        }
-        if let Some(mark) = self.asks_after.first() {
-            terms.ask(format!("the mark `{mark}` may be set"));
+    /// What was left out could be about any field, so no grant may cover it.
+    pub(crate) fn ask_if_overflowed(&self, terms: &mut Terms) {
+        if self.has_overflowed {
+            terms.ask(format!("more than {CONDITIONS_MAX} of the call's values may need one"));
         }
     }
 
@@ -133,17 +146,14 @@ impl Conditions {
     }
 
     pub(crate) fn into_outcome(
-        mut self,
+        self,
         evaluated: Result<Terms, Refusal>,
     ) -> Result<(Terms, contract::Conditions), contract::Objection> {
-        let (rule, entry) = self.cause;
-        let mut terms =
-            evaluated.map_err(|refusal| contract::Objection { refusal, rule, entry })?;
-        // An extension may take back what the fields asked for, as it could before they had data.
-        if terms.ask.is_none() && terms.risk < Risk::High {
-            self.values.clear();
-        }
-        terms.ask.take_if(|reason| self.values.iter().any(|value| value.message == *reason));
+        let terms = evaluated.map_err(|refusal| contract::Objection {
+            refusal,
+            rule: self.refusing_rule,
+            entry: self.refusing_entry,
+        })?;
         let Self { values, needs, sets_marks, asks_after, sums, .. } = self;
         Ok((
             terms,

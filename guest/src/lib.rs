@@ -17,8 +17,8 @@ use serde::de::DeserializeOwned;
 pub use conditions::{ApprovalRule, Check, Conditions, TaskRule};
 pub use contract::{
     Action, Amount, Budget, Call, Charge, Context, Diagnostic, Extra, Fact, GrantOffer, Label,
-    Manifest, Need, Overrun, Owner, Quorum, Refusal, Risk, Source, Sum, Terms, Tool, Verdict,
-    Window,
+    Manifest, Need, Overrun, Owner, Quorum, Refusal, Risk, Source, Sum, Terms, Tool, ValueAsk,
+    Verdict, Window,
 };
 pub use decimal::Decimal;
 #[doc(hidden)]
@@ -26,6 +26,33 @@ pub use module::{Module, bindings};
 pub use oncegate_json::{Object, Value};
 
 use bindings::exports::oncegate::policy::guest as contract;
+
+/// The host's own limit on nesting is a setting below this one, which only protects the stack.
+const DEPTH_MAX: usize = 256;
+
+/// One call, as a policy judges it.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub struct Request<'r> {
+    /// The tool, the caller and the time.
+    pub call: &'r Call,
+    /// The call's task and target.
+    pub context: &'r Context,
+    /// Its canonical arguments.
+    pub arguments: &'r Object<'r>,
+}
+
+/// What a policy tells the gate about a call that it does not refuse.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Decided {
+    /// The canonical arguments.
+    pub arguments: String,
+    /// The risk, the charges and the module's own reason to ask.
+    pub terms: Terms,
+    /// The values that ask, and what the gate looks up in the call's task.
+    pub conditions: Conditions,
+}
 
 /// A policy module. The contract's documentation in `policy.wit` says what the host does with each
 /// answer.
@@ -45,19 +72,13 @@ pub trait Policy {
     /// Rewrites `arguments` to their one spelling. Limits belong in [`Policy::evaluate`].
     fn canonicalize(rule: &Self::Rule, arguments: &mut Object<'_>) -> Result<(), Refusal>;
 
-    /// Refuses a call or states its terms. `arguments` are canonical.
-    fn evaluate(rule: &Self::Rule, call: &Call, arguments: &Object<'_>) -> Result<Terms, Refusal>;
-
-    /// What the gate calls: [`Policy::evaluate`], for a policy that also looks at a call's task or
-    /// target, or adds `conditions` for the host to hold against the task.
-    fn evaluate_in(
+    /// Refuses a call or states its terms. It adds to `conditions` the values that need a person, and
+    /// what the host is to hold against the call's task.
+    fn evaluate(
         rule: &Self::Rule,
-        (call, _context): (&Call, &Context),
-        arguments: &Object<'_>,
-        _conditions: &mut Conditions,
-    ) -> Result<Terms, Refusal> {
-        Self::evaluate(rule, call, arguments)
-    }
+        request: Request<'_>,
+        conditions: &mut Conditions,
+    ) -> Result<Terms, Refusal>;
 
     /// The marks that the tool may set, what its result vouches for, and its targets.
     fn task_rule(_rule: &Self::Rule) -> TaskRule {
@@ -82,17 +103,17 @@ pub trait Policy {
     /// For `check --explain`: says where in `config` each of a call's `checks` stands, and adds more.
     fn explain(_config: &str, _call: &Call, _checks: &mut Vec<Check>) {}
 
-    /// Decides a call natively, in no task, for unit tests: the canonical arguments and the terms.
-    /// Permissions, approvals and budgets are the host's work, which fixtures test.
+    /// Decides a call natively, for unit tests, by the same code that the gate runs. Permissions,
+    /// tasks, approvals and budgets are the host's work, which fixtures test.
     ///
     /// # Panics
     ///
     /// If `config` does not load.
-    fn decide(config: &str, call: &Call) -> Result<(String, Terms), Refusal>
+    fn decide(config: &str, call: &Call, context: &Context) -> Result<Decided, Refusal>
     where
         Self: Sized,
     {
-        module::decide::<Self>(config, call)
+        module::decide::<Self>(config, call, context)
     }
 }
 
@@ -155,6 +176,13 @@ impl Call {
     }
 }
 
+impl Default for Context {
+    /// In no task, and with no target.
+    fn default() -> Self {
+        Self { target: None, task: None, extras: Vec::new() }
+    }
+}
+
 impl Terms {
     /// Terms with no charges, where any one approver will do.
     pub fn new(risk: Risk, summary: impl Into<String>) -> Self {
@@ -167,10 +195,15 @@ impl Terms {
         }
     }
 
-    /// Makes the call need a person, and raises its risk to `high`.
+    /// Makes the call need a person, and raises its risk to `high`. Each reason is kept, and no grant
+    /// covers one.
     pub fn ask(&mut self, reason: impl Into<String>) {
         self.risk = self.risk.max(Risk::High);
-        self.ask.get_or_insert_with(|| reason.into());
+        let reason = reason.into();
+        self.ask = Some(match self.ask.take() {
+            Some(earlier) => format!("{earlier}; {reason}"),
+            None => reason,
+        });
     }
 }
 

@@ -4,12 +4,9 @@ use std::marker::PhantomData;
 
 use crate::contract::{self, Guest};
 use crate::{
-    ApprovalRule, Call, Check, Conditions, Context, Diagnostic, Fact, Label, Object, Policy,
-    Refusal, TaskRule, Terms, Value, Verdict,
+    ApprovalRule, Call, Check, Conditions, Context, DEPTH_MAX, Decided, Diagnostic, Extra, Fact,
+    Label, Object, Policy, Refusal, Request, TaskRule, Terms, Value, Verdict,
 };
-
-/// The host's own limit is a setting below this one, which only protects the stack.
-pub(crate) const DEPTH_MAX: usize = 256;
 
 #[allow(missing_docs, unsafe_code, clippy::all, reason = "generated")]
 pub mod bindings {
@@ -32,11 +29,25 @@ pub struct Module<P>(PhantomData<P>);
 impl<P: Policy> Guest for Module<P> {
     fn load(config: String) -> Result<contract::Loaded, Vec<Diagnostic>> {
         keep_panic_message();
-        let (manifest, mut task_rules, mut approval_rules) =
-            (P::load(&config)?, Vec::new(), Vec::new());
+        let manifest = P::load(&config)?;
+        let mut task_rules = Vec::new();
+        let mut approval_rules = Vec::new();
+        let mut extras = Vec::new();
         for tool in &manifest.tools {
             let whole = decode::<P>(&tool.rule);
-            let ApprovalRule { quorum, grant, waits } = P::approval_rule(&whole);
+            let ApprovalRule { quorum, grant, grant_is_lasting, waits } = P::approval_rule(&whole);
+            let extra = |name: &str, required| Extra {
+                name: name.into(),
+                value: tool.name.clone(),
+                required,
+            };
+            if grant_is_lasting {
+                extras.push(extra("lasting-grant", false));
+            }
+            // A gate that took `url.host` for a field's name would let a grant cover any URL.
+            if grant.iter().flat_map(|grant| &grant.same).any(|name| name.ends_with(".host")) {
+                extras.push(extra("grant-by-host", true));
+            }
             if quorum.is_some() || grant.is_some() || waits.is_some() {
                 approval_rules.push(contract::ApprovalRule {
                     tool: tool.name.clone(),
@@ -56,7 +67,7 @@ impl<P: Policy> Guest for Module<P> {
                 });
             }
         }
-        Ok(contract::Loaded { manifest, task_rules, approval_rules, extras: Vec::new() })
+        Ok(contract::Loaded { manifest, task_rules, approval_rules, extras })
     }
 
     fn canonicalize(rule: Vec<u8>, arguments: String) -> Result<String, Refusal> {
@@ -116,8 +127,11 @@ fn evaluate<P: Policy>(
     let value = Value::Object(canonical::<P>(&rule, &sent)?);
     call.arguments = value.to_text();
     let nothing = Object::default();
-    let evaluated =
-        P::evaluate_in(&rule, (&call, context), value.as_object().unwrap_or(&nothing), conditions);
+    let arguments = value.as_object().unwrap_or(&nothing);
+    let mut evaluated = P::evaluate(&rule, Request { call: &call, context, arguments }, conditions);
+    if let Ok(terms) = &mut evaluated {
+        conditions.ask_if_overflowed(terms);
+    }
     Ok((call.arguments, evaluated))
 }
 
@@ -128,14 +142,17 @@ fn canonical<'t, P: Policy>(rule: &P::Rule, text: &'t str) -> Result<Object<'t>,
 }
 
 #[expect(clippy::expect_used, reason = "only unit tests call this")]
-pub(crate) fn decide<P: Policy>(config: &str, call: &Call) -> Result<(String, Terms), Refusal> {
+pub(crate) fn decide<P: Policy>(
+    config: &str,
+    call: &Call,
+    context: &Context,
+) -> Result<Decided, Refusal> {
     let tools = P::load(config).expect("the configuration loads").tools;
     let tool = tools.into_iter().find(|tool| tool.name == call.tool);
     let rule = tool.ok_or_else(|| Refusal::new("TOOL_NOT_ALLOWED", "undeclared tool"))?.rule;
-    let arguments = Module::<P>::canonicalize(rule.clone(), call.arguments.clone())?;
-    let (rule, call) = (decode::<P>(&rule), Call { arguments: arguments.clone(), ..call.clone() });
-    let terms = P::evaluate(&rule, &call, &parse_arguments::<P>(&rule, &arguments)?)?;
-    Ok((arguments, terms))
+    let mut conditions = Conditions::default();
+    let (arguments, terms) = evaluate::<P>(&rule, call.clone(), context, &mut conditions)?;
+    Ok(Decided { arguments, terms: terms?, conditions })
 }
 
 #[expect(clippy::expect_used, reason = "a bug in the module, which must end in POLICY_FAULT")]

@@ -129,7 +129,7 @@ fn the_amounts_of_one_call_are_added_up() {
     let desk = Desk::new(&tool(&fields, &budget("b", "'100 CNY'", "'user'", "day")));
     assert_eq!(
         desk.authorize(&call("t", r#"{"list":[45,45,45],"fee":1}"#)).code,
-        Code::OverDailyCap
+        Code::OverPerCall
     );
     assert_eq!(left(&desk.authorize(&call("t", r#"{"list":[20,25],"fee":45}"#))), "10.00 CNY");
 }

@@ -149,14 +149,14 @@ fn field_options_that_could_not_hold_are_errors() {
 }
 
 #[test]
-fn loose_ends_are_warnings_with_their_lines() {
+fn loose_ends_are_named_with_their_lines() {
     let checker = Checker::new(&settings()).unwrap();
     assert_eq!(problems(&checker, REFUNDS), (true, String::new()));
     let uncapped = REFUNDS.replace(r#", max_per_call = "50.00 CNY", budgets = ["refunds"]"#, "");
-    let (loads, warnings) = problems(&checker, &uncapped);
+    assert_contains(&problems(&checker, &uncapped).1, "20: no tool charges the budget `refunds`");
+    let (loads, warnings) = problems(&checker, uncapped.split("[budgets").next().unwrap());
     assert!(loads);
     assert_contains(&warnings, "18: the amount `amount` has no cap");
-    assert_contains(&warnings, "20: no tool charges the budget `refunds`");
     assert_contains(&problems(&checker, OFFICE).1, "51: the tool `run_shell_command` is wide");
 
     let warnings = |fields, rest| problems(&checker, &tool(fields, rest)).1;

@@ -151,7 +151,10 @@ fn email_and_url() {
         "https://example.com.evil.test/" => VALUE_NOT_ALLOWED
         "https://evil.test\\@example.com/" => VALUE_NOT_ALLOWED
         "ftp://example.com/" => VALUE_NOT_ALLOWED
-        "example.com" => INVALID_ARGUMENTS"#,
+        "example.com" => "https://example.com/"
+        "example.com:8443/a" => "https://example.com:8443/a"
+        "kim@example.com" => INVALID_ARGUMENTS
+        "/a.html" => INVALID_ARGUMENTS"#,
     );
 }
 
@@ -189,7 +192,7 @@ fn paths() {
 #[test]
 fn lists_objects_and_wide_values() {
     field(
-        "{ type = 'list', max_items = 2, items = { type = 'token', nullable = true, one_of = ['a', 'b-*'] } }",
+        "{ type = 'list', max_items = 2, items = { type = 'token', nullable = true, if_absent = 'pass', one_of = ['a', 'b-*'] } }",
         r#""[\"a\"]" => ["a"]
         [null,"B-1"] => [null,"B-1"]
         ["A"] => ["a"]
@@ -232,4 +235,45 @@ fn a_named_type_can_be_extended_where_it_is_used() {
         [code(r#"{"x":0}"#), code(r#"{"x":6}"#)],
         [Code::ValueNotAllowed, Code::ValueNotAllowed]
     );
+}
+
+#[test]
+fn map() {
+    field(
+        "{ type = 'map', values = { type = 'integer', max = 9, ask_above = 5 }, max_items = 2, key_pattern = '[a-z]+' }",
+        r#"{"b":"1","a":2.0} => {"a":2,"b":1}
+        "{\"a\":1}" => {"a":1}
+        {} => same
+        {"a":6} => ask
+        {"a":10} => VALUE_NOT_ALLOWED
+        {"A":1} => VALUE_NOT_ALLOWED
+        {"a":1,"b":1,"c":1} => VALUE_NOT_ALLOWED
+        {"a\u200b":1} => INVALID_ARGUMENTS
+        {"a":{}} => INVALID_ARGUMENTS
+        [1] => INVALID_ARGUMENTS"#,
+    );
+    field(
+        "{ type = 'map', values = { type = 'money', currency = 'EUR', max_per_call = '10 EUR' } }",
+        r#"{"a":6,"b":6} => OVER_PER_CALL"#,
+    );
+    field(
+        "{ type = 'map', values = { type = 'text', links = 'url' } }",
+        r#"{"evil.example":"a"} => ask"#,
+    );
+    let desk =
+        Desk::new(&tool("x = { type = 'map', values = { type = 'text', secret = true } }", ""));
+    assert!(desk.authorize(&call("t", r#"{"x":{"pin":"hunter2"}}"#)).is_allow());
+    assert!(!is_on_disk(desk.dir.path(), "hunter2"));
+}
+
+#[test]
+fn arguments_that_grow_too_large_in_their_one_spelling_are_invalid() {
+    let numbers = format!(r#"{{"x":[{}]}}"#, ["1e99"; 200_000].join(","));
+    for (definition, rest) in
+        [("{ type = 'list', items = 'number' }", ""), ("'any'", "wide = 'a test'")]
+    {
+        let decision =
+            Desk::new(&tool(&format!("x = {definition}"), rest)).gate.check(&call("t", &numbers));
+        assert_eq!(decision.code, Code::InvalidArguments, "{decision}");
+    }
 }

@@ -76,7 +76,7 @@ fn a_file_that_is_no_policy_module_is_refused_with_what_it_is_and_the_active_one
         (bytes(wat::parse_str("(module)").unwrap()), "a core WebAssembly module"),
         (
             bytes(wat::parse_str("(component)").unwrap()),
-            "does not export oncegate:policy/guest@1.0.0",
+            "does not export oncegate:policy/guest@2.0.0",
         ),
         (bytes(whole[..whole.len() / 2].into()), "damaged"),
         (bytes(vec![0; (64 << 20) + 1]), "limits.module_bytes"),

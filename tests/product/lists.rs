@@ -133,6 +133,7 @@ fn a_page_is_stopped_in_each_spelling_that_a_server_reads_as_that_page() {
         ["ADMIN", "%61dmin", "%2561dmin", "/admin", "a/..;/admin", "a/..%2fadmin", "%5cadmin"];
     let mut spellings = Vec::from_iter(endings.map(|end| format!("https://app.test/admin{end}")));
     spellings.extend(paths.map(|path| format!("https://app.test/{path}")));
+    spellings.extend(["https://app.test/admin/users/7".into(), "app.test/admin".into()]);
     spellings.extend(["http://app.test/admin".into(), "https://app.test:8443/admin".into()]);
     refuses(
         &format!("{APP}, none_of = ['https://app.test/admin']"),
@@ -206,7 +207,8 @@ fn a_listed_value_runs_as_the_policy_spells_it() {
 #[test]
 fn a_refusal_names_its_entry_unless_that_gives_a_secret_away() {
     let fields = format!(
-        "p = {{ {PROJECT}, optional = true, none_of = ['**/*.pem', '**/.env'] }}, \
+        "p = {{ {PROJECT}, optional = true, if_absent = 'pass', \
+         none_of = ['**/*.pem', '**/.env'] }}, \
          s = {{ type = 'list', optional = true, secret = true, items = {{ type = 'token', none_of = ['abc'] }} }}"
     );
     let desk = Desk::new(&tool(&fields, ""));
@@ -222,7 +224,8 @@ fn a_refusal_names_its_entry_unless_that_gives_a_secret_away() {
 fn an_absolute_entry_closes_a_folder_inside_the_open_ones_and_empty_text_is_absent() {
     let closed = "none_of = ['/project', '/project/secrets', '/project/a/*', '/project/**/keys']";
     let inside = format!("v = {{ type = 'path', under = ['/project'], {closed} }}");
-    let anywhere = "v = { type = 'path', none_of = ['/home', '/home/kim/.ssh'] }";
+    let anywhere =
+        "v = { type = 'path', none_of = ['/', '/home/kim/secrets', '/srv', '!/srv/*/**'] }";
     let needed = "v = { type = 'text', optional = true, if_absent = 'refuse' }";
     for (field, refused, allowed) in [
         (
@@ -230,7 +233,7 @@ fn an_absolute_entry_closes_a_folder_inside_the_open_ones_and_empty_text_is_abse
             &["/project/secrets/x", "/project/a/b/c", "/project/x/keys/y"][..],
             "/project/x/y",
         ),
-        (anywhere, &["/home", "/home/kim/.ssh/config"], "/home/kim/notes"),
+        (anywhere, &["/", "/home/kim/secrets/a", "/srv"], "/srv/a"),
         (needed, &["", " "], "x"),
     ] {
         let desk = Desk::new(&tool(field, ""));
@@ -238,4 +241,67 @@ fn an_absolute_entry_closes_a_folder_inside_the_open_ones_and_empty_text_is_abse
             |value: &str| desk.gate.check(&call("t", &format!(r#"{{"v":"{value}"}}"#))).is_allow();
         assert!(passes(allowed) && !refused.iter().any(|value| passes(value)), "{field}");
     }
+}
+
+#[test]
+fn one_entry_closes_the_secret_files_for_a_path_and_for_text_that_names_a_file() {
+    let closed = [
+        ".env",
+        "app/.ENV.local",
+        "./a/../.ssh/config",
+        "/home/kim/.aws/credentials",
+        ".oncegate/ledger.sqlite",
+        "gate/keys/secret.key",
+        ".config/gh/hosts.yml",
+        "/proc/1/environ",
+    ];
+    let open = [".env.example", "src/key.rs", "id_rsa.pub", "tests/a.pem"];
+    for kind in ["type = 'path', base = '/home/kim'", "type = 'token'", "type = 'text'"] {
+        refuses(&format!("{kind}, none_of = ['@secret_files', '!**/tests/*.pem']"), &closed, &open);
+    }
+    refuses(
+        "type = 'text', none_of = ['@secret_files']",
+        &["~/.ssh/config", r"C:\Users\Kim\.aws\config", "file:///a/%2Eenv", ".env/.", " .env\n"],
+        &["", "my notes"],
+    );
+    assert!(oncegate_guest::field::is_secret_file("/a/.netrc"));
+}
+
+#[test]
+fn a_glob_lets_a_stream_through_only_with_its_file() {
+    asks(
+        &format!("{PROJECT}, ask_unless = ['*.md', 'logs/**']"),
+        &["run.sh:a.md"],
+        &["a.md", "logs/10:30"],
+    );
+}
+
+#[test]
+fn a_policy_gives_its_reason_in_its_own_words() {
+    let fields = "\
+        p = { type = 'path', ask_unless_under = ['/a'], ask_unless = ['/**', '!**/*.sh'], \
+              reason = { ask_unless = 'this file can run programs' } }, \
+        n = { type = 'list', items = { type = 'integer', ask_above = 5 }, reason = 'that is a lot' }";
+    let desk = Desk::new(&tool(fields, ""));
+    let message = |arguments| desk.gate.check(&call("t", arguments)).message;
+    assert_contains(&message(r#"{"p":"/a/b.sh","n":[]}"#), "this file can run programs (`p`)");
+    assert_contains(&message(r#"{"p":"/b","n":[]}"#), "`p` is outside /a");
+    assert_contains(&message(r#"{"p":"/a/b","n":[1,9]}"#), "that is a lot (`n[1]`)");
+}
+
+#[test]
+fn stated_folders_add_to_the_written_ones() {
+    let desk = Desk::new(&tool(
+        "p = { type = 'path', ask_unless_under = ['/a', { attribute = 'folders' }] }",
+        "",
+    ));
+    let answer = |path: &str, folders: Option<&str>| {
+        let mut call = call("t", &json!({"p": path}).to_string());
+        call.caller.attributes.extend(folders.map(|folders| ("folders".into(), folders.into())));
+        desk.would(&call)
+    };
+    assert_eq!(answer("/a/x", None), "APPROVED_BY_POLICY");
+    assert_eq!(answer("/b/x", None), "value p");
+    assert_eq!(answer("/b/x", Some(r#"["/b", "/c"]"#)), "APPROVED_BY_POLICY");
+    assert_eq!(answer("/b/x", Some("/c")), "value p");
 }

@@ -168,17 +168,12 @@ fn closed_files_and_the_gates_own_command_are_refused() {
 }
 
 #[test]
-fn a_freeze_refuses_the_shell_and_a_policys_own_type_of_that_name_stays() {
+fn a_freeze_refuses_the_shell() {
     let desk = Desk::new(PRESET);
     desk.gate.freeze().unwrap();
     assert_eq!(
         desk.gate.check(&call("shell", r#"{"command":"ls","cwd":"/project"}"#)).code,
         Code::ReadOnly
-    );
-    let own = format!("types.shell = 'integer'\n{}", tool("v = 'shell'", ""));
-    assert_eq!(
-        Desk::new(&own).gate.check(&call("t", r#"{"v":"7"}"#)).arguments.unwrap().as_str(),
-        r#"{"v":7}"#
     );
 }
 
@@ -283,5 +278,96 @@ fn bash_starts_just_the_commands_and_words_that_were_understood() {
             "{line:?}"
         );
         tried += 1;
+    }
+}
+
+/// The coding agents' preset, with a user's own additions.
+const ADDITIONS: &str = r#"
+preset = "coding-agent"
+tools.other_tool = false
+types.file.ask_unless_under = ["/project"]
+types.file.none_of = ["/project/private"]
+
+[tools.shell.fields.command]
+written_paths = "written_file"
+only_reads = ["bat PATH...", "exa NAME..."]
+ask_unless = ["touch PATH...", "note [-m=TEXT]"]
+"#;
+
+fn shell(desk: &Desk, line: &str) -> oncegate::Decision {
+    desk.gate.check(&call("shell", &json!({"command": line, "cwd": "/project"}).to_string()))
+}
+
+#[test]
+fn a_path_is_held_to_the_rules_for_writing_unless_its_command_only_reads() {
+    let desk = Desk::new(ADDITIONS);
+    for (line, expected) in [
+        ("git status && touch src/a.rs", Code::ApprovedByPolicy),
+        ("bat .git/config", Code::ApprovedByPolicy),
+        ("exa .env private", Code::ApprovedByPolicy),
+        ("touch .git/hooks/pre-commit", Code::HumanApprovalRequired),
+        ("exa /etc", Code::HumanApprovalRequired),
+        ("touch .env", Code::ValueNotAllowed),
+        ("bat /etc/hosts private/a", Code::ValueNotAllowed),
+    ] {
+        assert_eq!(shell(&desk, line).code, expected, "{line}");
+    }
+}
+
+#[test]
+fn additions_to_a_preset_can_drop_a_tool_and_their_errors_name_their_own_lines() {
+    let checker = oncegate::Checker::new(&settings()).unwrap();
+    let tools = checker.load(&PolicySource::new(ADDITIONS)).unwrap().details().tools;
+    assert!(tools.contains_key("read") && !tools.contains_key("other_tool"));
+    for (right, wrong, expected) in [
+        ("/project/private", "$HOME/private", "5: the gate does not expand"),
+        ("tools.other_tool", "types.note", "2: no type named `note`"),
+        ("coding-agent", "coding", "2: `coding` is not a choice"),
+    ] {
+        assert_contains(
+            &crate::config::problems(&checker, &ADDITIONS.replace(right, wrong)).1,
+            expected,
+        );
+    }
+}
+
+#[test]
+fn an_ask_names_the_command_of_a_chain_that_asks() {
+    let desk = Desk::new(ADDITIONS);
+    let message = shell(&desk, "git status && rm -r 'old files' | wc -l").message;
+    assert_contains(&message, "runs `rm -r old files` (command 2 of 3), which does not pass");
+}
+
+#[test]
+fn a_quoted_here_document_is_text_as_it_is_to_bash() {
+    let desk = Desk::new(ADDITIONS);
+    let in_message = |body: &str| format!("note -m \"$(cat <<'EOF'\n{body}\nEOF\n)\"");
+    for body in
+        ["Fix it", "fix(api): don't run `rm` or $HOME\n\nSee (#12), \"twice\".", "a\\b\n EOF"]
+    {
+        let line = in_message(body);
+        assert_eq!(
+            shell(&desk, &format!("{line} && git status")).code,
+            Code::ApprovedByPolicy,
+            "{line}"
+        );
+        assert_eq!(commands(&line).unwrap()[0].words, ["note", "-m", body]);
+        let printed =
+            Command::new("bash").args(["-c", &line.replace("note -m", "printf %s")]).output();
+        assert_eq!(printed.unwrap().stdout, body.as_bytes());
+    }
+    assert_eq!(shell(&desk, "note <<'EOF'\n$(touch x)\nEOF\nls").code, Code::ApprovedByPolicy);
+    for line in [
+        in_message("$(rm x)").replace("'EOF'", "EOF"),
+        in_message("a").replace("cat", "sh"),
+        in_message("a\nEOF\nrm x"),
+        in_message("a\nEOF)\"; rm x; \""),
+        in_message("a)\"; rm x; \""),
+        in_message("EO\\\nF\nrm x"),
+        in_message("it's") + " && echo ')\"; rm x; \"'",
+        "note <<'EOF' | sh\nrm x\nEOF".into(),
+        "note <<'EOF'\na\nEOF\nrm x".into(),
+    ] {
+        assert_eq!(shell(&desk, &line).code, Code::HumanApprovalRequired, "{line}");
     }
 }

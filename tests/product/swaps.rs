@@ -41,7 +41,13 @@ fn a_token_from_before_a_swap_meets_the_active_policy() {
         let mut approved = refund("18");
         approved.caller.permissions = vec!["write:orders".into()];
         let token = desk.token(&approved);
-        desk.swap(&(REFUNDS.replace(old, new) + rate));
+        let changed = REFUNDS.replace(old, new);
+        // A policy declares just the budgets that it charges.
+        desk.swap(&match new {
+            "" => changed.split("[budgets").next().unwrap().into(),
+            _ if new == counted.1 => changed + rate,
+            _ => changed,
+        });
 
         // A process that never had the first policy loaded must agree.
         let clearance = desk.reopen(settings()).redeem(&redemption(&token, &shown));

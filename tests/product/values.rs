@@ -92,7 +92,7 @@ fn null_or_an_empty_string_leaves_an_optional_field_out() {
         "'email'",
         "'path', base = '/a'",
         "'list', items = 'text'",
-        "'text', one_of = ['a']",
+        "'text', one_of = ['a'], if_absent = 'pass'",
     ] {
         field(&format!("{{ type = {kind}, optional = true }}"), "null => absent\n\"\" => absent");
     }
@@ -160,8 +160,6 @@ fn an_either_keeps_the_kind_that_was_sent_and_holds_each_to_its_own_type() {
         [6] => VALUE_NOT_ALLOWED
         5 => INVALID_ARGUMENTS"#,
     );
-    let desk = Desk::new(&tool("x = 'either'", "[types]\neither = 'integer'"));
-    assert_eq!(desk.gate.check(&call("t", r#"{"x":"5"}"#)).arguments_text.unwrap(), r#"{"x":5}"#);
 }
 
 #[test]

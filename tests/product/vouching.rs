@@ -51,6 +51,75 @@ fn a_whole_word_with_a_letter_vouches_and_no_part_of_one() {
 }
 
 #[test]
+fn a_value_vouches_however_it_is_set_off() {
+    let guide = "https://docs.test/guide";
+    holds(
+        "type = 'url'",
+        &[
+            ("Read [the guide](https://docs.test/guide).", guide, true),
+            ("Read [it](https://docs.test/guide \"Guide\")", guide, true),
+            ("Read <https://docs.test/guide|the guide>", guide, true),
+            ("Read <a href=\"https://docs.test/guide\">it</a>", guide, true),
+            ("**Read https://docs.test/guide**", guide, true),
+            ("Read «https://docs.test/guide»—now", guide, true),
+            ("Link:https://docs.test/guide", guide, true),
+            ("Read <https://a.test/?a=1&amp;b=2>", "https://a.test/?a=1&b=2", true),
+            ("Read [it](https://a.test/Rust_(language)).", "https://a.test/Rust_(language)", true),
+            ("Read https://a.test/?to=https://docs.test/guide", guide, false),
+            ("Read https://docs.test/guide,v2", guide, false),
+        ],
+    );
+    let set_off = [
+        "<mailto:kim@example.com|kim@example.com>",
+        "[Kim](mailto:kim@example.com?subject=Hi)",
+        "**kim@example.com**",
+        "_kim@example.com_",
+        "__kim@example.com__,",
+        "„kim@example.com“",
+        "lee@example.com,kim@example.com;",
+        "to:kim@example.com",
+        "|Kim|kim@example.com|",
+        "Kim<kim@example.com>",
+        "kim@example.com's",
+    ];
+    holds("type = 'email'", &set_off.map(|prompt| (prompt, "kim@example.com", true)));
+    holds(
+        "type = 'token'",
+        &[
+            ("Fix setup.py, delete .env", "env", false),
+            ("Fix setup.py, delete .env", ".env", true),
+            ("Delete __pycache__ and tmp*", "pycache", false),
+            ("Delete __pycache__ and tmp*", "tmp", false),
+            ("Refund **INV-7**.", "INV-7", true),
+        ],
+    );
+}
+
+#[test]
+fn a_long_number_vouches_with_or_without_its_spaces() {
+    holds(
+        "type = 'token'",
+        &[
+            ("Pay DE89 3704 0044 0532 0130 00 today", "DE89370400440532013000", true),
+            ("Pay (DE89\u{a0}3704 0044 0532 0130 00).", "DE89 3704 0044 0532 0130 00", true),
+            ("Pay BE68 5390 0754 7034 50 EUR", "BE68539007547034", true),
+            ("Pay BE68 5390 0754 7034 50 EUR", "BE6853900754703450", false),
+            ("Pay DE89 3704 0044 0532 0130 00", "3704", false),
+            ("Refund #10023.", "10023", true),
+            ("Refund order 10023", "10023", true),
+            ("Refund #2 from 2024 for 120.50", "2", false),
+            ("Refund #2 from 2024 for 120.50", "2024", false),
+            ("Refund #2 from 2024 for 120.50", "12050", false),
+            ("Call +1 (555) 010-9999, please", "+15550109999", true),
+            ("Call +1 (555) 010-9999, please", "15550109999", true),
+            ("Call (555) 010-9999.", "5550109999", true),
+            ("Call <tel:+4930123456|us>", "+4930123456", true),
+            ("Call 555 010 9999", "555010", false),
+        ],
+    );
+}
+
+#[test]
 fn a_type_says_which_spellings_are_the_same_value() {
     holds(
         "type = 'email'",
@@ -65,13 +134,17 @@ fn a_type_says_which_spellings_are_the_same_value() {
     holds(
         "type = 'url'",
         &[
-            ("See Example.com.", "https://example.com/", true),
-            ("See example.com/Docs", "https://example.com/Docs/", true),
+            ("See WWW.Example.com.", "https://www.example.com/", true),
+            ("See www.example.test/a", "www.example.test/a", true),
+            ("See www.example.test/a", "http://www.example.test/a", true),
+            ("See https://example.com/a", "http://example.com/a", false),
+            ("Fix setup.py, delete .env", "https://setup.py/", false),
+            ("Fix setup.py, delete .env", "setup.py", false),
+            ("See www.example.com/Docs", "https://www.example.com/Docs/", true),
             ("See HTTPS://EXAMPLE.com/a", "https://example.com/a", true),
-            ("See example.com/Docs", "https://example.com/docs", false),
-            ("See example.com", "http://example.com/", false),
-            ("See example.com", "https://example.com/?secret", false),
-            ("See example.com", "https://example.com:8443/", false),
+            ("See www.example.com/Docs", "https://www.example.com/docs", false),
+            ("See www.example.com", "https://www.example.com/?secret", false),
+            ("See www.example.com", "https://www.example.com:8443/", false),
             ("See kim@example.com", "https://example.com/", false),
             ("See intranet", "https://intranet/", false),
         ],
@@ -91,7 +164,7 @@ fn a_type_says_which_spellings_are_the_same_value() {
 #[test]
 fn each_link_in_a_text_needs_vouching_however_it_is_hidden() {
     let desk = Desk::new(&tool("v = { type = 'text', links = 'url' }", ""));
-    let task = desk.begin("See good.example and https://good.example/a");
+    let task = desk.begin("See good.example, https://good.example and https://good.example/a");
     let answer = |text: &str| asks(&desk.gate.check(&with(text).task(task)));
     for plain in [
         "Hello. It is 3.50, e.g. on 1.2.3!",
@@ -128,7 +201,7 @@ fn each_link_in_a_text_needs_vouching_however_it_is_hidden() {
         assert_eq!(answer(&format!("See good.example and {link} now")), "unvouched v", "{link}");
     }
     let many = Vec::from_iter((0..3000).map(|number| format!("a{number}.example"))).join(" ");
-    assert_contains(&asks(&desk.gate.check(&with(&many).task(desk.begin(&many)))), "value v");
+    assert_contains(&asks(&desk.gate.check(&with(&many).task(desk.begin(&many)))), "module");
 }
 
 #[test]
@@ -217,10 +290,12 @@ fn an_approval_vouches_when_it_is_spent_and_not_beside_money_a_quorum_or_a_secre
 
 #[test]
 fn either_a_list_or_vouching_is_enough_and_absence_needs_neither() {
-    let field =
-        "{ type = 'token', ask_unless = ['general'], ask_unless_vouched = 'k', nullable = true }";
-    let desk =
-        Desk::new(&tool(&format!("v = {{ type = 'list', optional = true, items = {field} }}"), ""));
+    let field = "{ type = 'token', ask_unless = ['general'], ask_unless_vouched = 'k', \
+         nullable = true, if_absent = 'pass' }";
+    let desk = Desk::new(&tool(
+        &format!("v = {{ type = 'list', optional = true, if_absent = 'pass', items = {field} }}"),
+        "",
+    ));
     let task = desk.begin("random");
     assert_eq!(asks(&desk.authorize(&with(json!(["general", "random", null])).task(task))), "OK");
     assert_eq!(asks(&desk.authorize(&call("t", ""))), "OK");
@@ -231,7 +306,8 @@ fn either_a_list_or_vouching_is_enough_and_absence_needs_neither() {
 
     let urls =
         Desk::new(&tool("v = { type = 'list', items = 'url', ask_unless_vouched = 'url' }", ""));
-    let call = with(["https://a.example", "https://b.example"]).task(urls.begin("a.example"));
+    let call =
+        with(["https://a.example", "https://b.example"]).task(urls.begin("https://a.example"));
     assert_eq!(asks(&urls.authorize(&call)), "unvouched v[1]");
 }
 
@@ -271,10 +347,11 @@ fn a_prompt_or_result_past_a_limit_vouches_for_less_and_says_so() {
 }
 
 #[test]
-fn names_that_never_meet_and_a_source_that_the_agent_can_write_are_warned_of() {
+fn names_that_never_meet_and_a_source_that_the_agent_can_write_are_found() {
     let desk = Desk::new(MAIL);
     let warnings = |policy: &str| {
-        desk.gate.push_policy(&PolicySource::new(policy)).unwrap().warnings.to_string()
+        let pushed = desk.gate.push_policy(&PolicySource::new(policy));
+        pushed.map_or_else(|error| error.to_string(), |policy| policy.warnings.to_string())
     };
     assert_eq!(warnings(MAIL), "");
     let writer = "[tools.add]\naction = 'write'\nresource = 'contacts'\nrisk = 'low'";
@@ -285,8 +362,9 @@ fn names_that_never_meet_and_a_source_that_the_agent_can_write_are_warned_of() {
         ),
         (
             MAIL.replace("marks = ['secret']", "marks = ['secrets']"),
-            ["`secret` is never set", "`secrets` is set", ":13:"],
+            ["error: the mark `secret` is never set", "closest name is `secrets`", ":26:"],
         ),
+        (MAIL.replace("ask_after = ['secret']", ""), ["warning", "`secret` is set", ":13:"]),
         (format!("{MAIL}{writer}"), ["`add` can write to `contacts`", "plant", "address"]),
         (
             MAIL.replace("query = { ", "query = { secret = true, "),

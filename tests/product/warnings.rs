@@ -1,6 +1,7 @@
-//! A rule that cannot do what it looks like loads, and warns with its line.
+//! A rule that can let through what it seems to stop does not load. One that is only stricter than it
+//! looks loads with a warning.
 
-use oncegate::Checker;
+use oncegate::{Checker, Code};
 
 use crate::config::problems;
 use crate::support::*;
@@ -8,7 +9,7 @@ use crate::support::*;
 const PROJECT: &str = "type = 'path', under = ['/project'], base = '/project'";
 
 /// Each line of `rows` fills the `(_)` in a field's `options`. After the arrow stands a part of the
-/// warning, or `none`.
+/// warning, or `!` and a part of the error, or `none`.
 #[track_caller]
 fn warns(options: &str, rows: &str) {
     let checker = Checker::new(&settings()).unwrap();
@@ -16,7 +17,8 @@ fn warns(options: &str, rows: &str) {
         let (filling, expected) = row.trim().split_once(" => ").unwrap();
         let definition = format!("x = {{ {} }}", options.replace("(_)", filling));
         let (loads, warnings) = problems(&checker, &tool(&definition, ""));
-        assert!(loads, "{definition}: {warnings}");
+        assert_eq!(loads, !expected.starts_with('!'), "{definition}: {warnings}");
+        let expected = expected.trim_start_matches('!');
         let is_expected = match expected {
             "none" => warnings.is_empty(),
             _ => warnings.lines().any(|line| line.starts_with("5: ") && line.contains(expected)),
@@ -26,7 +28,7 @@ fn warns(options: &str, rows: &str) {
 }
 
 #[test]
-fn a_home_folder_warns_however_it_is_written_and_in_every_list() {
+fn a_home_folder_is_found_however_it_is_written_and_in_every_list() {
     let rows = "$HOME/.ssh/** => does not expand
         $HOME/.netrc => does not expand
         ${HOME}/.ssh/** => does not expand
@@ -42,10 +44,12 @@ fn a_home_folder_warns_however_it_is_written_and_in_every_list() {
         *~ => none";
     for list in ["none_of", "one_of", "ask_unless"] {
         for kind in ["type = 'path', base = '/project'", "type = 'token'"] {
-            warns(&format!("{kind}, {list} = ['(_)']"), rows);
+            let rows =
+                if list == "none_of" { rows.replace("=> does", "=> !does") } else { rows.into() };
+            warns(&format!("{kind}, {list} = ['(_)']"), &rows);
         }
     }
-    warns("type = 'text', none_of = ['(_)']", "~/.netrc => does not expand\n$5 => none");
+    warns("type = 'text', none_of = ['(_)']", "~/.netrc => !does not expand\n$5 => none");
     warns(
         "type = 'path', (_)",
         "under = ['/home/$USER'] => does not expand
@@ -59,59 +63,68 @@ fn a_home_folder_warns_however_it_is_written_and_in_every_list() {
 }
 
 #[test]
-fn syntax_that_a_list_does_not_know_warns() {
+fn syntax_that_a_list_does_not_know_is_found() {
     warns(
         &format!("{PROJECT}, none_of = [(_)]"),
-        "'*.@(pem|key)' => extended glob
-        '**/!(*.md)' => extended glob
-        'key[[:digit:]]' => named class
-        'key{1..3}' => brace
-        '*.{pem' => brace
-        '^secret' => regular expression
-        '*.pem,*.key' => several entries
-        '*.pem *.key' => several entries
-        '*.pem ' => space
-        '# keys' => comment
-        '!.env.example', '.env*' => nothing before it
-        '.ssh', '!~/.ssh/config' => plain characters
-        '/secrets/**' => can never apply
-        '/*.pem' => can never apply
-        'C:/Users/**' => drive
-        '{a,b}{a,b}{a,b}{a,b}{a,b}{a,b}{a,b}{a,b}{a,b}' => over 256
+        "'*.@(pem|key)' => !extended glob
+        '**/!(*.md)' => !extended glob
+        'key[[:digit:]]' => !named class
+        'key{1..3}' => !brace
+        '*.{pem' => !brace
+        '^secret' => !regular expression
+        '*.pem,*.key' => !several entries
+        '*.pem *.key' => !several entries
+        '*.pem ' => !space
+        '# keys' => !comment
+        '!.env.example', '.env*' => !nothing before it
+        '.ssh', '!~/.ssh/config' => !plain characters
+        '/secrets/**' => !can never apply
+        '/*.pem' => !can never apply
+        'C:/Users/**' => !drive
+        '{a,b}{a,b}{a,b}{a,b}{a,b}{a,b}{a,b}{a,b}{a,b}' => !over 256
         '*.{pem,key}', '.*', '!.github', 'build/', '/project/a', '~$*', '(auth)/[id]' => none",
     );
     warns(
         "(_)",
         r"type = 'path', base = '/a', ask_unless = ['docs/'] => nothing in it
         type = 'text', ask_unless = ['Re: *'] => no wildcard
+        type = 'text', none_of = ['prod*'] => !no wildcard
+        type = 'path', one_of = ['docs/**'] => !no `base`
+        type = 'path', under = ['/a'], ask_unless = ['{docs,src}/*.md'] => !no `base`
+        type = 'path', one_of = ['**/docs/**', '*.md', '/docs/**'] => none
+        type = 'path', base = '/a', ask_unless = ['**', '!$HOME/**'] => !does not expand
+        type = 'token', ask_unless = ['https://a.test*'] => !looks like a URL
+        type = 'token', none_of = ['@secret-files'] => !write `@secret_files`
+        type = 'path', ask_unless = ['/**', '!@secret_files'] => !write `@secret_files`
+        type = 'map', values = 'text', none_of = { attribute = 'a' } => !names no attribute
         type = 'text', one_of = ['v1.*'] => no wildcard
-        type = 'text', none_of = ['{prod,live}'] => plain text
-        type = 'token', none_of = ['prod\..*'] => regular expression
-        type = 'token', none_of = ['https://a.test/admin'] => looks like a URL
+        type = 'text', none_of = ['{prod,live}'] => !plain text
+        type = 'token', none_of = ['prod\..*'] => !regular expression
+        type = 'token', none_of = ['https://a.test/admin'] => !looks like a URL
         type = 'token', pattern = 'INV-*' => no glob
         type = 'token', pattern = 'INV-[0-9]*', one_of = ['INV-1'] => none
         type = 'token', one_of = ['=', '!=', '{id}', '^'] => none
-        type = 'email', ask_unless = ['*@*example.com'] => stranger
+        type = 'email', ask_unless = ['*@*example.com'] => !stranger
         type = 'email', ask_unless = ['*@example.com', '*@*.example.com'] => none
         type = 'url', hosts = ['a.test'], ask_unless = ['https://a.test*'] => stranger
-        type = 'url', hosts = ['a.test'], none_of = ['https://a.test/users/{id}'] => filled in
+        type = 'url', hosts = ['a.test'], none_of = ['https://a.test/users/{id}'] => !filled in
         type = 'url', hosts = ['a.test:81'], none_of = ['https://a.test/{a,b}/*'] => none",
     );
 }
 
 #[test]
-fn a_rule_that_looks_like_a_command_warns() {
+fn a_rule_that_looks_like_a_command_does_not_load() {
     warns(
         "type = 'token', (_)",
-        "ask_unless = ['git status*'] => looks like a command
-        ask_unless = ['ls*'] => looks like a command
-        ask_unless = ['npm run test:*'] => looks like a command
-        one_of = ['./deploy.sh *'] => looks like a command
-        one_of = ['mytool --dry-run *'] => looks like a command
-        one_of = ['mytool run *'] => looks like a command
-        none_of = ['rm -rf /'] => looks like a command
-        none_of = ['*sudo*'] => looks like a command
-        pattern = 'git (status|log).*' => looks like a command
+        "ask_unless = ['git status*'] => !looks like a command
+        ask_unless = ['ls*'] => !looks like a command
+        ask_unless = ['npm run test:*'] => !looks like a command
+        one_of = ['./deploy.sh *'] => !looks like a command
+        one_of = ['mytool --dry-run *'] => !looks like a command
+        one_of = ['mytool run *'] => !looks like a command
+        none_of = ['rm -rf /'] => !looks like a command
+        none_of = ['*sudo*'] => !looks like a command
+        pattern = 'git (status|log).*' => !looks like a command
         one_of = ['git status'] => none
         ask_unless = ['git status*'], pattern = '[a-z -]+' => none
         ask_unless = ['New York*', 'feature/*', 'node-*', 'INV-*'] => none",
@@ -121,14 +134,18 @@ fn a_rule_that_looks_like_a_command_warns() {
 }
 
 #[test]
-fn a_limit_that_absence_escapes_warns_until_the_policy_says_what_that_means() {
-    let rows = "optional = true => leaves `x` out
-        nullable = true => leaves `x` out
+fn a_limit_that_absence_escapes_is_an_error_until_the_policy_says_what_that_means() {
+    let rows = "optional = true => !leaves `x` out
+        nullable = true => !leaves `x` out
         optional = true, if_absent = 'pass' => none
         optional = false => none";
     for guarded in [
         "type = 'money', currency = 'EUR', max_per_call = '5 EUR'",
         "type = 'token', ask_unless = ['a']",
+        "type = 'token', one_of = ['a']",
+        "type = 'token', one_of = { attribute = 'a' }",
+        "type = 'either', string = { type = 'token', one_of = ['a'] }",
+        "type = 'path', under = ['/a']",
         "type = 'integer', ask_above = 5",
         "type = 'object', fields = { to = { type = 'token', ask_unless = ['a'] } }",
     ] {
@@ -136,24 +153,24 @@ fn a_limit_that_absence_escapes_warns_until_the_policy_says_what_that_means() {
     }
     warns(
         "type = 'token', (_)",
-        "optional = true, one_of = ['a'] => none\nif_absent = 'ask' => never applies",
+        "optional = true, none_of = ['a'] => none\nif_absent = 'ask' => never applies",
     );
 }
 
 #[test]
-fn a_minor_unit_that_processors_dispute_warns_until_decimals_is_set() {
+fn a_minor_unit_that_processors_dispute_is_an_error_until_decimals_is_set() {
     for unit in ["MGA", "IDR", "ISK", "CLP", "CVE", "UGX"] {
         warns(
             &format!("type = 'money', currency = '{unit}', max_per_call = '5 {unit}', (_)"),
-            "as = 'minor' => disagree\nas = 'minor', decimals = 2 => none\nas = 'number' => none",
+            "as = 'minor' => !disagree\nas = 'minor', decimals = 2 => none\nas = 'number' => none",
         );
     }
     warns(
         "type = 'object', fields = { c = 'currency', n = { type = 'money', currency_field = 'c', \
          as = 'minor', (_) } }",
         "max_per_call = ['5 USD', '5 JPY'] => none
-        max_per_call = ['5 USD', '5 IDR'] => disagree on the minor unit of IDR
-        max_per_call = ['5 USD', '5 IDR'], decimals = 0 => also changes the minor unit of USD
+        max_per_call = ['5 USD', '5 IDR'] => !disagree on the minor unit of IDR
+        max_per_call = ['5 USD', '5 IDR'], decimals = 0 => !also changes the minor unit of USD
         max_per_call = ['5 USD', '5 IDR'], decimals = { IDR = 0 } => none",
     );
 }
@@ -176,7 +193,7 @@ fn a_rule_that_another_leaves_nothing_to_do_warns() {
         "ask_above = '5 EUR' => never asks
         ask_above = '1 USD' => every call asks
         none_of = ['0.999'] => more decimals
-        as = 'minor', none_of = ['2.00'] => counts minor units
+        as = 'minor', none_of = ['2.00'] => !counts minor units
         ask_above = '1 EUR', none_of = [4.99] => none",
     );
     let always = tool("x = { type = 'token', ask_unless = ['a'] }", "").replace("low", "high");
@@ -184,6 +201,59 @@ fn a_rule_that_another_leaves_nothing_to_do_warns() {
         &problems(&Checker::new(&settings()).unwrap(), &always).1,
         "5: this tool always",
     );
+}
+
+#[test]
+fn an_effect_needs_a_destination_unless_the_policy_says_otherwise() {
+    let guests = "type = 'list', items = { type = 'email', ask_unless_vouched = 'address' }";
+    warns(
+        &format!("{guests}, (_)"),
+        "optional = true => !nothing vouched
+        nullable = true => !nothing vouched
+        optional = true, if_absent = 'ask' => none
+        optional = true, if_absent = 'pass' => none",
+    );
+    let fields = format!("to = {{ {guests} }}, cc = {{ {guests}, optional = true }}");
+    let desk = Desk::new(&tool(&fields, ""));
+    let task = desk.begin("Ask kim@example.com");
+    assert_eq!(desk.would(&call("t", r#"{"to":[]}"#).task(task)), "value to");
+    let copied = call("t", r#"{"to":[],"cc":["kim@example.com"]}"#).task(task);
+    assert_eq!(desk.would(&copied), "APPROVED_BY_POLICY");
+}
+
+/// `t` offers a grant, refuses `x = "no"` and has the flaw. `u` only reads, and has none.
+const FLAWED: [(&str, &str, &str); 7] = [
+    ("y = { type = 'path', none_of = ['$HOME/.ssh/**'], optional = true }", "", "does not expand"),
+    ("y = { type = 'token', one_of = ['a'], optional = true }", "", "leaves `y` out"),
+    ("y = { type = 'map', optional = true }", "[types.map]\ntype = 'text'", "is a built-in type"),
+    ("", "ask_after = ['seen']", "is never set"),
+    ("", "approval = { count = 2 }", "`approval` never applies"),
+    ("", "[budgets.b]\nlimit = 1\nper = 'user'\nwindow = 'day'", "no tool charges"),
+    ("", "vouches = { k = ['/id'] }", "can write to `r` unasked"),
+];
+
+fn flawed(field: &str, rest: &str) -> String {
+    let grant = "grant = { same = ['x'], for = '1h', calls = 5 }";
+    let fields = format!("x = {{ type = 'token', none_of = ['no'] }}, {field}");
+    let reader = "[tools.u]\naction = 'read'\nresource = 's'\nrisk = 'low'";
+    tool(&fields, &format!("{grant}\n{rest}\n{reader}\n"))
+}
+
+#[test]
+fn a_flaw_is_an_error_and_in_a_stored_policy_makes_its_tools_ask() {
+    let checker = Checker::new(&settings()).unwrap();
+    for (field, rest, fault) in FLAWED {
+        let policy = flawed(field, rest);
+        let (loads, errors) = problems(&checker, &policy);
+        assert!(!loads && errors.contains(fault), "{policy}: {errors}");
+
+        let stored = format!("{policy}\0stored");
+        assert_eq!(problems(&checker, &stored), (true, errors));
+        let desk = Desk::new(&stored);
+        assert_eq!(desk.would(&call("u", "{}")), "APPROVED_BY_POLICY");
+        assert_eq!(desk.gate.check(&call("t", r#"{"x":"no"}"#)).code, Code::ValueNotAllowed);
+        assert_contains(&desk.would(&call("t", r#"{"x":"yes"}"#)), "module");
+    }
 }
 
 #[test]

@@ -119,7 +119,16 @@ impl<'f> Search<'f> {
                     self.part(items, Some(value), &Place::Item(place, index), declared_at);
                 }
             }
-            (Kind::List { items, .. }, _) => self.part(items, None, place, declared_at),
+            (Kind::Map { values, .. }, Some(Value::Object(members)))
+                if members.iter().next().is_some() =>
+            {
+                for (key, value) in members.iter() {
+                    self.part(values, Some(value), &Place::Member(place, key), declared_at);
+                }
+            }
+            (Kind::List { items, .. } | Kind::Map { values: items, .. }, _) => {
+                self.part(items, None, place, declared_at)
+            }
             (Kind::Object(fields), Some(Value::Object(members))) => {
                 self.object(fields, members, place, declared_at)
             }

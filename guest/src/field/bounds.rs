@@ -5,9 +5,9 @@ use super::lists::{self, Candidate, Matcher};
 use super::matching::{host_matches, whole_match};
 use super::payments::{Payment, within_max_per_call};
 use super::place::{Currencies, Place, some_of};
-use super::shell::{Doubt, Shell};
+use super::shell::{Objection, Shell};
 use super::{Absence, Field, Fields, Kind, Money, Range, links, needs, paths, spelling, windows};
-use crate::{Conditions, Decimal, Need, Object, Refusal, Risk, Terms, Value, money};
+use crate::{Conditions, Decimal, Need, Object, Refusal, Value, money};
 
 /// More than a call may have needs, so that one with too many asks.
 const LINKS_MAX: usize = 2048;
@@ -16,52 +16,35 @@ const LINKS_MAX: usize = 2048;
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Costs<'f> {
-    /// For [`Payment::evaluate_in`] and for charging.
+    /// For [`Payment::evaluate`] and for charging.
     pub payments: Vec<Payment<'f>>,
     /// Each budget that counts a list's items, with how many there are.
     pub items: Vec<(&'f str, u64)>,
+    /// How many of its values are of a field that can be vouched for.
+    pub destinations: usize,
 }
 
 impl Fields {
-    /// Refuses a value outside its bounds, and makes `terms` ask for one that needs a person. It
-    /// knows no task, so nothing is vouched. Returns the call's payments, for [`Payment::evaluate`]
-    /// and for charging.
+    /// Refuses a value outside its bounds, and adds to `conditions` each that needs a person or must
+    /// be vouched for. Stated limits must have been filled in with [`Fields::with_stated`].
     pub fn evaluate(
         &self,
         arguments: &Object<'_>,
-        terms: &mut Terms,
-    ) -> Result<Vec<Payment<'_>>, Refusal> {
-        let mut conditions = Conditions::default();
-        let costs = self.evaluate_in(arguments, terms, &mut conditions)?;
-        conditions.assume_no_task(terms);
-        Ok(costs.payments)
-    }
-
-    /// The same, but it leaves to the host, in `conditions`, what a task may vouch for. Stated limits
-    /// must have been filled in with [`Fields::with_stated`].
-    pub fn evaluate_in(
-        &self,
-        arguments: &Object<'_>,
-        terms: &mut Terms,
         conditions: &mut Conditions,
     ) -> Result<Costs<'_>, Refusal> {
-        let mut walk = Walk::new(terms, conditions);
+        let mut walk = Walk::new(conditions);
         walk.object(self, arguments, &Place::Root)?;
         Ok(walk.costs)
     }
 }
 
-/// Whether one canonical value by itself is within its field's bounds.
-pub(super) fn evaluate_alone(field: &Field, name: &str, value: &Value<'_>) -> Result<(), Refusal> {
-    let (mut terms, mut conditions) = (Terms::new(Risk::Low, ""), Conditions::default());
-    Walk::new(&mut terms, &mut conditions).value(field, value, &Place::Member(&Place::Root, name))
-}
-
-fn path_passes(field: &Field, path: String) -> Result<bool, Refusal> {
-    let (mut terms, mut conditions) = (Terms::new(Risk::Low, ""), Conditions::default());
-    let place = Place::Member(&Place::Root, "path");
-    Walk::new(&mut terms, &mut conditions).value(field, &Value::String(path.into()), &place)?;
-    Ok(terms.ask.is_none())
+impl Field {
+    /// Refuses one canonical value by itself, or else says why it needs a person, if it does.
+    pub fn judge(&self, name: &str, value: &Value<'_>) -> Result<Option<String>, Refusal> {
+        let mut conditions = Conditions::default();
+        Walk::new(&mut conditions).value(self, value, &Place::Member(&Place::Root, name))?;
+        Ok(conditions.values().first().map(|ask| ask.message.clone()))
+    }
 }
 
 struct Walk<'f, 't> {
@@ -77,15 +60,14 @@ struct Walk<'f, 't> {
 }
 
 impl<'f, 't> Walk<'f, 't> {
-    fn new(terms: &'t mut Terms, conditions: &'t mut Conditions) -> Self {
-        let (currencies, costs, patterns, secret_depth, cwd) = Default::default();
+    fn new(conditions: &'t mut Conditions) -> Self {
         Self {
-            found: Findings { terms, conditions },
-            currencies,
-            costs,
-            patterns,
-            secret_depth,
-            cwd,
+            found: Findings { conditions },
+            currencies: Currencies::default(),
+            costs: Costs::default(),
+            patterns: Vec::new(),
+            secret_depth: 0,
+            cwd: None,
         }
     }
 
@@ -141,11 +123,14 @@ impl<'f, 't> Walk<'f, 't> {
     }
 
     fn absent(&mut self, field: &Field, place: &Place<'_>) -> Result<(), Refusal> {
-        let rule = (place, "if_absent");
         match field.if_absent {
-            Absence::Pass => {}
-            Absence::Ask => self.found.ask_unless(rule, false, || "has no value".into()),
-            Absence::Refuse => self.found.require(rule, false, || "must have a value".into())?,
+            Absence::Unsaid | Absence::Pass => {}
+            Absence::Ask => {
+                self.found.ask_unless(field, place, "if_absent", false, || "has no value".into())
+            }
+            Absence::Refuse => {
+                self.found.require(place, "if_absent", false, || "must have a value".into())?
+            }
         }
         Ok(())
     }
@@ -156,7 +141,8 @@ impl<'f, 't> Walk<'f, 't> {
         value: &Value<'_>,
         place: &Place<'_>,
     ) -> Result<(), Refusal> {
-        let (candidate, is_secret) = (Candidate::new(&field.kind, value), self.secret_depth > 0);
+        let candidate = Candidate::new(&field.kind, value);
+        let is_secret = self.secret_depth > 0;
         // No list can tell which file such a name stands for.
         let gets_past = |list: &[Matcher]| {
             matches!((&field.kind, value), (Kind::Path { .. }, Value::String(path))
@@ -164,10 +150,10 @@ impl<'f, 't> Walk<'f, 't> {
         };
         for (rule, list) in [("none_of", Some(&field.none_of)), ("one_of", field.one_of.as_ref())] {
             if list.is_some_and(|list| gets_past(list)) {
-                return self.found.require((place, rule), false, || windows::SHORT_NAME.into());
+                return self.found.require(place, rule, false, || windows::SHORT_NAME.into());
             }
         }
-        if let Some(entry) = lists::find(&field.none_of, &candidate) {
+        if let Some(entry) = lists::stopping_entry(field, &candidate) {
             let entry = (!is_secret).then(|| format!("{:.200}", entry.text()));
             let with = entry.as_ref().map(|entry| format!(" with `{entry}`")).unwrap_or_default();
             let refusal = place.not_allowed(format!("is a value that the policy rules out{with}"));
@@ -177,7 +163,8 @@ impl<'f, 't> Walk<'f, 't> {
         }
         if let Some(allowed) = &field.one_of {
             self.found.require(
-                (place, "one_of"),
+                place,
+                "one_of",
                 lists::find(allowed, &candidate).is_some(),
                 || {
                     let mut entries = Vec::from_iter(allowed.iter().map(|entry| entry.text()));
@@ -193,15 +180,18 @@ impl<'f, 't> Walk<'f, 't> {
             .ask_unless
             .as_ref()
             .map(|list| lists::find(list, &candidate).is_some() && !gets_past(list));
+        self.costs.destinations += usize::from(field.vouched_as.is_some());
         match (is_listed, &field.vouched_as) {
             (Some(false) | None, Some(kind)) => {
                 let need =
                     needs::of_value(&field.kind, &value.to_plain_text(), kind, place.to_string());
                 self.need("ask_unless_vouched", need);
             }
-            (Some(is_listed), _) => self.found.ask_unless((place, "ask_unless"), is_listed, || {
-                "is not one of the values that pass without a person".into()
-            }),
+            (Some(is_listed), _) => {
+                self.found.ask_unless(field, place, "ask_unless", is_listed, || {
+                    "is not one of the values that pass without a person".into()
+                })
+            }
             (None, None) => {}
         }
         Ok(())
@@ -219,7 +209,7 @@ impl<'f, 't> Walk<'f, 't> {
 
     fn need(&mut self, rule: &str, need: Need) {
         let need = Need { vouched_by_approval: self.secret_depth == 0, ..need };
-        self.found.conditions.need(self.found.terms, rule, need);
+        self.found.conditions.need(rule, need);
     }
 
     fn own_bounds(
@@ -231,27 +221,29 @@ impl<'f, 't> Walk<'f, 't> {
         let names = |names: &[String]| some_of(names.iter().map(String::as_str));
         match (&field.kind, value) {
             (Kind::Money(options), _) => self.money(field, options, value, place),
-            (Kind::Integer(range) | Kind::Number(range), _) => self.number(range, value, place),
+            (Kind::Integer(range) | Kind::Number(range), _) => {
+                self.number(field, range, value, place)
+            }
             (Kind::Token { pattern: Some(pattern) }, Value::String(text)) => {
                 self.pattern(pattern, text, place)
             }
             (Kind::Text { max_length: Some(max) }, Value::String(text)) => {
                 let fits = text.chars().count() as u64 <= *max;
-                self.found.require((place, "max_length"), fits, || {
+                self.found.require(place, "max_length", fits, || {
                     format!("is longer than {max} characters")
                 })
             }
             (Kind::Email { domains: Some(domains) }, Value::String(address)) => {
                 let is_listed =
                     host_matches(domains, address.rsplit('@').next().unwrap_or_default(), None);
-                self.found.require((place, "domains"), is_listed, || {
+                self.found.require(place, "domains", is_listed, || {
                     format!("must be an address at {}", names(domains))
                 })
             }
             (Kind::Url { hosts, schemes }, Value::String(text)) => {
                 let url = spelling::url(text).map_err(|cause| place.invalid(cause))?;
                 let is_listed = schemes.iter().any(|scheme| scheme == url.scheme());
-                self.found.require((place, "schemes"), is_listed, || {
+                self.found.require(place, "schemes", is_listed, || {
                     format!("must use the scheme {}", names(schemes))
                 })?;
                 let Some(hosts) = hosts else { return Ok(()) };
@@ -260,20 +252,20 @@ impl<'f, 't> Walk<'f, 't> {
                     url.host_str().unwrap_or_default(),
                     url.port_or_known_default(),
                 );
-                self.found.require((place, "hosts"), is_listed, || {
+                self.found.require(place, "hosts", is_listed, || {
                     format!("must be a URL on {}", names(hosts))
                 })
             }
             (Kind::Path { under, .. }, Value::String(path)) => {
                 if let Some(folders) = under {
                     let is_inside = folders.iter().any(|folder| paths::is_under(path, folder));
-                    self.found.require((place, "under"), is_inside, || {
+                    self.found.require(place, "under", is_inside, || {
                         format!("must be under {}", names(folders))
                     })?;
                 }
                 if let Some(folders) = &field.ask_unless_under {
                     let is_inside = folders.iter().any(|folder| paths::is_under(path, folder));
-                    self.found.ask_unless((place, "ask_unless_under"), is_inside, || {
+                    self.found.ask_unless(field, place, "ask_unless_under", is_inside, || {
                         format!("is outside {}", names(folders))
                     });
                 }
@@ -283,17 +275,30 @@ impl<'f, 't> Walk<'f, 't> {
                     .map_or(Ok(()), |pattern| self.pattern(pattern, path, place))
             }
             (Kind::List { items: item_field, max_items }, Value::List(items)) => {
-                let count = items.len() as u64;
-                if let Some(max) = max_items {
-                    self.found.require((place, "max_items"), count <= *max, || {
-                        format!("has more than {max} items")
-                    })?;
-                }
-                self.count_items(field, count);
+                self.max_items(*max_items, items.len(), place)?;
+                self.count_items(field, items.len() as u64);
                 let mut items = items.iter().enumerate();
                 items.try_for_each(|(i, item)| self.value(item_field, item, &Place::Item(place, i)))
             }
-            (Kind::Shell(shell), Value::String(line)) => self.shell(shell, line, place),
+            (Kind::Map { values, max_items, key_pattern }, Value::Object(members)) => {
+                self.max_items(*max_items, members.iter().count(), place)?;
+                for (index, (key, member)) in members.iter().enumerate() {
+                    let place = place.entry(key, index, self.secret_depth > 0);
+                    if let Some(pattern) = key_pattern {
+                        let is_match = self.matches(pattern, key);
+                        self.found.require(&place, "key_pattern", is_match, || {
+                            format!("must have a name that matches `{pattern:.200}`")
+                        })?;
+                    }
+                    // A key carries a link as well as its value does.
+                    if let Some(kind) = &values.links_as {
+                        self.links(kind, key, &place);
+                    }
+                    self.value(values, member, &place)?;
+                }
+                Ok(())
+            }
+            (Kind::Shell(shell), Value::String(line)) => self.shell(field, shell, line, place),
             (Kind::Object(fields), Value::Object(members)) => self.object(fields, members, place),
             (Kind::Either(choices), _) => match choices.choice_for(value) {
                 Some(choice) => {
@@ -309,29 +314,53 @@ impl<'f, 't> Walk<'f, 't> {
         }
     }
 
-    fn shell(&mut self, shell: &Shell, line: &str, place: &Place<'_>) -> Result<(), Refusal> {
-        let (rule, entry, fault) = match shell.doubt(line, self.cwd.as_deref(), path_passes) {
-            None => {
-                self.found.pass(place, "ask_unless");
-                return Ok(());
+    fn shell(
+        &mut self,
+        field: &Field,
+        shell: &Shell,
+        line: &str,
+        place: &Place<'_>,
+    ) -> Result<(), Refusal> {
+        let is_secret = self.secret_depth > 0;
+        let conditions = &mut *self.found.conditions;
+        let asks = match shell.asks(line, self.cwd.as_deref(), field.reason_for("ask_unless")) {
+            Ok(asks) => asks,
+            Err(_) if is_secret => {
+                return Err(conditions.refuse(
+                    "none_of",
+                    None,
+                    place.not_allowed("is ruled out by the policy"),
+                ));
             }
-            Some(Doubt::Asks(cause)) => {
-                self.found.ask_unless((place, "ask_unless"), false, || cause.into());
-                return Ok(());
+            Err(Objection::Command(entry)) => {
+                let fault = format!("has a command that the policy rules out with `{entry:.200}`");
+                return Err(conditions.refuse("none_of", Some(entry), place.not_allowed(fault)));
             }
-            Some(_) if self.secret_depth > 0 => {
-                ("none_of", None, "is ruled out by the policy".into())
-            }
-            Some(Doubt::RefusedBy(entry)) => (
-                "none_of",
-                Some(entry),
-                format!("has a command that the policy rules out with `{entry:.200}`"),
-            ),
-            Some(Doubt::RefusedPath(refusal)) => {
-                ("paths", None, format!("names a path that is refused: {}", refusal.message))
+            Err(Objection::Path(refusal)) => {
+                let fault = format!("names a path that is refused: {}", refusal.message);
+                return Err(conditions.refuse("paths", None, place.not_allowed(fault)));
             }
         };
-        Err(self.found.conditions.refuse(rule, entry, place.not_allowed(fault)))
+        if asks.is_empty() {
+            self.found.pass(place, "ask_unless");
+        }
+        for ask in asks {
+            let ask = if is_secret { "does not pass without a person" } else { &ask };
+            self.found.conditions.ask("ask_unless", place.to_string(), place.say(ask));
+        }
+        Ok(())
+    }
+
+    fn max_items(
+        &mut self,
+        max: Option<u64>,
+        count: usize,
+        place: &Place<'_>,
+    ) -> Result<(), Refusal> {
+        let Some(max) = max else { return Ok(()) };
+        self.found.require(place, "max_items", count as u64 <= max, || {
+            format!("has more than {max} items")
+        })
     }
 
     fn count_items(&mut self, list: &'f Field, count: u64) {
@@ -345,23 +374,24 @@ impl<'f, 't> Walk<'f, 't> {
 
     fn number(
         &mut self,
+        field: &Field,
         range: &Range,
         value: &Value<'_>,
         place: &Place<'_>,
     ) -> Result<(), Refusal> {
         let number = Decimal::from_value(value).map_err(|cause| place.invalid(cause))?;
         if let Some(min) = &range.min {
-            self.found.require((place, "min"), number >= *min, || {
+            self.found.require(place, "min", number >= *min, || {
                 format!("is below the minimum of {min}")
             })?;
         }
         if let Some(max) = &range.max {
-            self.found.require((place, "max"), number <= *max, || {
+            self.found.require(place, "max", number <= *max, || {
                 format!("is above the maximum of {max}")
             })?;
         }
         if let Some(threshold) = &range.ask_above {
-            self.found.ask_unless((place, "ask_above"), number <= *threshold, || {
+            self.found.ask_unless(field, place, "ask_above", number <= *threshold, || {
                 format!("is above {threshold}")
             });
         }
@@ -370,7 +400,7 @@ impl<'f, 't> Walk<'f, 't> {
 
     fn money(
         &mut self,
-        field: &Field,
+        field: &'f Field,
         options: &'f Money,
         value: &Value<'_>,
         place: &Place<'_>,
@@ -385,7 +415,12 @@ impl<'f, 't> Walk<'f, 't> {
             std::ptr::eq(other.options, options) && other.amount.unit == amount.unit
         };
         match self.costs.payments.iter_mut().find(same) {
-            None => self.costs.payments.push(Payment { field: place.to_string(), options, amount }),
+            None => self.costs.payments.push(Payment {
+                field: place.to_string(),
+                options,
+                amount,
+                declared: field,
+            }),
             Some(payment) if payment.amount.steps + amount.steps < money::STEPS_LIMIT => {
                 payment.amount.steps += amount.steps;
             }
@@ -396,7 +431,7 @@ impl<'f, 't> Walk<'f, 't> {
 
     fn pattern(&mut self, pattern: &'f str, text: &str, place: &Place<'_>) -> Result<(), Refusal> {
         let is_match = self.matches(pattern, text);
-        self.found.require((place, "pattern"), is_match, || format!("must match `{pattern:.200}`"))
+        self.found.require(place, "pattern", is_match, || format!("must match `{pattern:.200}`"))
     }
 
     fn matches(&mut self, pattern: &'f str, text: &str) -> bool {

@@ -2,8 +2,10 @@
 
 use super::place::{Currencies, Place};
 use super::{Field, Fields, Kind, Notation, lists, paths, spelling};
-use crate::module::DEPTH_MAX;
-use crate::{Decimal, Object, Refusal, Value, closest};
+use crate::{DEPTH_MAX, Decimal, Object, Refusal, Value, closest};
+
+/// A short value such as `1e99` can have a long spelling, and the host reads only so much of an answer.
+const GROWTH_BYTES_MAX: usize = 2 << 20;
 
 impl Fields {
     /// Rewrites `arguments` to their canonical form, or refuses with `UNSCHEMED_FIELD` or
@@ -47,6 +49,8 @@ struct Walk<'f> {
     currencies: Currencies<'f>,
     /// Inside a secret, even an undeclared key is part of the value.
     secret_depth: usize,
+    /// How much longer the values have become.
+    growth_bytes: usize,
 }
 
 impl<'f> Walk<'f> {
@@ -104,7 +108,9 @@ impl<'f> Walk<'f> {
         if *value == Value::Null {
             return if field.nullable { Ok(()) } else { Err(place.invalid("may not be null")) };
         }
-        if let (Kind::List { .. } | Kind::Object(_), Value::String(text)) = (&field.kind, &*value) {
+        if let (Kind::List { .. } | Kind::Object(_) | Kind::Map { .. }, Value::String(text)) =
+            (&field.kind, &*value)
+        {
             let inner = oncegate_json::parse_in_order(text, DEPTH_MAX).map(Value::into_owned);
             // The parser's error may quote a key, which in a secret is part of the value.
             *value =
@@ -121,6 +127,15 @@ impl<'f> Walk<'f> {
             (Kind::List { items: item_field, .. }, Value::List(items)) => {
                 for (index, item) in items.iter_mut().enumerate() {
                     self.value(item_field, item, &Place::Item(place, index))?;
+                }
+            }
+            (Kind::Map { values, .. }, Value::Object(members)) => {
+                members.sort();
+                for (index, (key, member)) in members.iter_mut().enumerate() {
+                    if spelling::token(key) != Ok(key) {
+                        return Err(place.invalid("has a key that is empty, or has an invisible character or a space at its edge"));
+                    }
+                    self.value(values, member, &place.entry(key, index, self.secret_depth > 0))?;
                 }
             }
             (Kind::Either(choices), value) => match choices.choice_for(value) {
@@ -141,11 +156,11 @@ impl<'f> Walk<'f> {
         Ok(())
     }
 
-    fn leaf(&self, field: &'f Field, value: &mut Value<'_>) -> Result<(), String> {
+    fn leaf(&mut self, field: &'f Field, value: &mut Value<'_>) -> Result<(), String> {
         let expected = |what: &str| format!("must be {what}, not {}", value.kind());
         let text = || value.as_str().ok_or_else(|| expected("a string"));
         let string = |text: String| Value::String(text.into());
-        *value = match &field.kind {
+        let spelt = match &field.kind {
             Kind::Money(money) => {
                 let currency = self.currencies.resolve(&money.currency)?;
                 let amount = money.amount(value, currency, &field.decimals)?;
@@ -189,25 +204,43 @@ impl<'f> Walk<'f> {
                 under.as_deref().unwrap_or_default(),
             )?),
             Kind::List { .. } => return Err(expected("a list")),
-            Kind::Object(_) => return Err(expected("an object")),
+            Kind::Object(_) | Kind::Map { .. } => return Err(expected("an object")),
             Kind::Either(choices) => return Err(choices.mismatch(value)),
-            Kind::Any => return respell(value, field.ordered),
+            Kind::Any => return self.respell(value, field.ordered),
         };
-        Ok(())
+        self.replace(value, spelt)
     }
-}
 
-/// Gives each number its one spelling, and sorts each object unless its order is to be kept.
-fn respell(value: &mut Value<'_>, ordered: bool) -> Result<(), String> {
-    match value {
-        Value::Number(_) => Decimal::from_value(value).map(|number| *value = number.into()),
-        Value::List(items) => items.iter_mut().try_for_each(|item| respell(item, ordered)),
-        Value::Object(members) => {
-            if !ordered {
-                members.sort();
+    /// Gives each number its one spelling, and sorts each object unless its order is to be kept.
+    fn respell(&mut self, value: &mut Value<'_>, ordered: bool) -> Result<(), String> {
+        match value {
+            Value::Number(_) => {
+                let number = Decimal::from_value(value)?;
+                self.replace(value, number.into())
             }
-            members.iter_mut().try_for_each(|(_, member)| respell(member, ordered))
+            Value::List(items) => items.iter_mut().try_for_each(|item| self.respell(item, ordered)),
+            Value::Object(members) => {
+                if !ordered {
+                    members.sort();
+                }
+                members.iter_mut().try_for_each(|(_, member)| self.respell(member, ordered))
+            }
+            _ => Ok(()),
         }
-        _ => Ok(()),
+    }
+
+    fn replace<'v>(&mut self, value: &mut Value<'v>, spelt: Value<'v>) -> Result<(), String> {
+        let length = |value: &Value<'_>| match value {
+            Value::String(text) | Value::Number(text) => text.len(),
+            _ => 0,
+        };
+        self.growth_bytes += length(&spelt).saturating_sub(length(value));
+        if self.growth_bytes > GROWTH_BYTES_MAX {
+            return Err(
+                "makes the arguments too large once their values are written out in full".into()
+            );
+        }
+        *value = spelt;
+        Ok(())
     }
 }

@@ -21,7 +21,8 @@ impl Choices {
         Ok(())
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = &Field> {
+    /// The type for each kind.
+    pub fn iter(&self) -> impl Iterator<Item = &Field> {
         self.0.iter()
     }
 
@@ -63,7 +64,7 @@ fn written_as(field: &Field) -> Option<&'static str> {
         | Kind::Path { .. } => "string",
         Kind::Boolean => "boolean",
         Kind::List { .. } => "list",
-        Kind::Object(_) => "object",
+        Kind::Object(_) | Kind::Map { .. } => "object",
         Kind::Any | Kind::Either(_) => return None,
     })
 }

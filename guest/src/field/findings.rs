@@ -1,18 +1,19 @@
 //! What came of holding a value against one rule: it passes, needs a person, or is refused.
 
+use super::Field;
 use super::place::Place;
-use crate::{Conditions, Refusal, Terms, Verdict};
+use crate::{Conditions, Refusal, Verdict};
 
-pub(super) struct Findings<'t> {
-    pub(super) terms: &'t mut Terms,
-    pub(super) conditions: &'t mut Conditions,
+pub(super) struct Findings<'c> {
+    pub(super) conditions: &'c mut Conditions,
 }
 
 impl Findings<'_> {
     /// `fault` completes a sentence that starts with the field's name.
     pub(super) fn require(
         &mut self,
-        (place, rule): (&Place<'_>, &str),
+        place: &Place<'_>,
+        rule: &str,
         holds: bool,
         fault: impl FnOnce() -> String,
     ) -> Result<(), Refusal> {
@@ -23,16 +24,23 @@ impl Findings<'_> {
         Ok(())
     }
 
+    /// The field's own reason, if it has one for `rule`, takes the place of `fault`.
     pub(super) fn ask_unless(
         &mut self,
-        (place, rule): (&Place<'_>, &str),
+        field: &Field,
+        place: &Place<'_>,
+        rule: &str,
         holds: bool,
         fault: impl FnOnce() -> String,
     ) {
-        match holds {
-            true => self.pass(place, rule),
-            false => self.conditions.ask(self.terms, rule, place.to_string(), place.say(fault())),
+        if holds {
+            return self.pass(place, rule);
         }
+        let message = match field.reason_for(rule) {
+            Some(reason) => format!("{reason} (`{place}`)"),
+            None => place.say(fault()),
+        };
+        self.conditions.ask(rule, place.to_string(), message);
     }
 
     pub(super) fn pass(&mut self, place: &Place<'_>, rule: &str) {

@@ -1,7 +1,7 @@
 //! The built-in field types: how a value is spelled, and the bounds it must keep.
 //!
 //! [`Fields::canonicalize`] settles spelling and shape. [`Fields::evaluate`] then applies limits.
-//! No message quotes a value, since a password may have been sent under the wrong name.
+//! No refusal quotes a value, since a password may have been sent under the wrong name.
 
 mod amounts;
 mod bounds;
@@ -26,7 +26,7 @@ use serde::{Deserialize, Serialize};
 pub use amounts::MoneyValue;
 pub use bounds::Costs;
 pub use either::Choices;
-pub use lists::{List, Matcher, doubt_about_folder};
+pub use lists::{Doubt, List, Matcher, SECRET_FILES, doubt_about_folder, is_secret_file};
 pub use matching::{check_pattern, host_pattern};
 pub use paths::folder;
 pub use payments::Payment;
@@ -55,6 +55,8 @@ pub struct Field {
     pub one_of: Option<Vec<Matcher>>,
     /// These values are refused.
     pub none_of: Vec<Matcher>,
+    /// For a token or text: `none_of` reads the value as a file's path.
+    pub names_file: bool,
     /// Any other value needs a person.
     pub ask_unless: Option<Vec<Matcher>>,
     /// What follows when it is left out, `null` or an empty list.
@@ -76,6 +78,8 @@ pub struct Field {
     pub links_as: Option<String>,
     /// For [`Kind::List`]: the budgets that count its items.
     pub item_budgets: Vec<String>,
+    /// By rule, such as `ask_unless`, why a value needs a person, in the policy's own words.
+    pub reasons: Vec<(String, String)>,
     /// The limits that each call's caller states. [`Fields::with_stated`] fills them in.
     pub stated: Vec<(Limit, Stated)>,
 }
@@ -84,8 +88,10 @@ pub struct Field {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Absence {
-    /// The field's limits have nothing to hold.
+    /// The policy does not say, and the call passes.
     #[default]
+    Unsaid,
+    /// The field's limits have nothing to hold.
     Pass,
     /// It needs a person.
     Ask,
@@ -132,6 +138,8 @@ pub enum Kind {
     Either(Choices),
     /// A command line, exactly as given.
     Shell(shell::Shell),
+    /// An object with any keys, whose values are of one type.
+    Map { values: Box<Field>, max_items: Option<u64>, key_pattern: Option<String> },
 }
 
 /// The options of a money field.
@@ -220,7 +228,7 @@ impl Fields {
         self.0.iter().map(|(name, field)| (name.as_str(), field))
     }
 
-    /// Calls `visit` for each field at any depth with its JSON Pointer, where `*` is a list index.
+    /// Calls `visit` for each field at any depth with its JSON Pointer, where `*` is any index or key.
     pub fn walk<'f>(&'f self, visit: &mut impl FnMut(&str, &'f Field)) {
         self.walk_from("", visit);
     }
@@ -251,7 +259,8 @@ impl Field {
             one_of: None,
             none_of: Vec::new(),
             ask_unless: None,
-            if_absent: Absence::Pass,
+            names_file: false,
+            if_absent: Absence::Unsaid,
             ordered: false,
             decimals: Decimals::Iso,
             other_units: Vec::new(),
@@ -260,6 +269,7 @@ impl Field {
             vouched_as: None,
             links_as: None,
             item_budgets: Vec::new(),
+            reasons: Vec::new(),
             stated: Vec::new(),
         }
     }
@@ -279,11 +289,17 @@ impl Field {
     fn walk<'f>(&'f self, pointer: &str, visit: &mut impl FnMut(&str, &'f Field)) {
         visit(pointer, self);
         match &self.kind {
-            Kind::List { items, .. } => items.walk(&format!("{pointer}/*"), visit),
+            Kind::List { items, .. } | Kind::Map { values: items, .. } => {
+                items.walk(&format!("{pointer}/*"), visit)
+            }
             Kind::Object(fields) => fields.walk_from(pointer, visit),
             Kind::Either(choices) => choices.iter().for_each(|choice| choice.walk(pointer, visit)),
             _ => {}
         }
+    }
+
+    fn reason_for(&self, rule: &str) -> Option<&str> {
+        self.reasons.iter().find(|(own, _)| own == rule).map(|(_, words)| words.as_str())
     }
 
     /// Each folder that a path's field names.
@@ -298,7 +314,10 @@ impl Field {
     /// Whether it has a folder on a drive, or its caller may state one.
     fn takes_drives(&self) -> bool {
         self.folders().any(|folder| windows::has_drive(folder))
-            || self.stated.iter().any(|(limit, _)| *limit == Limit::Under)
+            || self
+                .stated
+                .iter()
+                .any(|(limit, _)| matches!(limit, Limit::Under | Limit::AskUnlessUnder))
     }
 
     fn takes_drive_of(&self, text: &str) -> bool {

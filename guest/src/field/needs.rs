@@ -40,7 +40,7 @@ fn need(mut spellings: Vec<String>, has_domain: bool, kind: &str, field: String)
     Need { kind: kind.into(), field, spellings, has_domain, vouched_by_approval: true }
 }
 
-/// With and without `https://` and a final slash, and with its host in either form.
+/// With and without a final slash, with its host in either form, and before `www.` without its scheme.
 fn of_url(text: &str) -> Vec<String> {
     let Ok(url) = spelling::url(text) else { return Vec::new() };
     let (Some(host), rest) = (url.host_str(), &url[Position::AfterHost..]) else {
@@ -52,8 +52,8 @@ fn of_url(text: &str) -> Vec<String> {
     for host in [host.to_owned(), in_unicode(host)] {
         for rest in [Some(rest), bare_rest].into_iter().flatten() {
             spellings.push(format!("{}://{host}{rest}", url.scheme()));
-            // Without a dot, any word of the prompt would name a host.
-            if url.scheme() == "https" && host.contains('.') {
+            // Otherwise a file's name such as `setup.py` would name a host.
+            if matches!(url.scheme(), "https" | "http") && host.starts_with("www.") {
                 spellings.push(format!("{host}{rest}"));
             }
         }

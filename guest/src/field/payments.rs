@@ -1,9 +1,9 @@
 //! What a call's money fields carry, held against their limits.
 
-use super::Money;
 use super::findings::Findings;
 use super::place::{Place, some_of};
-use crate::{Amount, Conditions, Refusal, Terms};
+use super::{Field, Money};
+use crate::{Amount, Conditions, Refusal};
 
 /// What one money field carries in one currency. The items of a list are added up, so that
 /// splitting an amount evades no limit.
@@ -16,30 +16,22 @@ pub struct Payment<'f> {
     pub options: &'f Money,
     /// The sum.
     pub amount: Amount,
+    pub(super) declared: &'f Field,
 }
 
 impl Payment<'_> {
     /// Holds the sum against `max_per_call` and `ask_above`.
-    pub fn evaluate(&self, terms: &mut Terms) -> Result<(), Refusal> {
-        self.evaluate_in(terms, &mut Conditions::default())
-    }
-
-    /// The same, and it notes in `conditions` which rule asked or refused.
-    pub fn evaluate_in(
-        &self,
-        terms: &mut Terms,
-        conditions: &mut Conditions,
-    ) -> Result<(), Refusal> {
+    pub fn evaluate(&self, conditions: &mut Conditions) -> Result<(), Refusal> {
         let place = Place::Member(&Place::Root, &self.field);
         within_max_per_call(self.options, &self.amount, "adds up to", &place, conditions)?;
-        let mut found = Findings { terms, conditions };
+        let mut found = Findings { conditions };
         if self.options.max_per_call.is_some() {
             found.pass(&place, "max_per_call");
         }
         if let Some(thresholds) = &self.options.ask_above {
             let threshold = self.amount.limit_among(thresholds);
             let is_within = threshold.is_some_and(|limit| self.amount.steps <= limit.steps);
-            found.ask_unless((&place, "ask_above"), is_within, || match threshold {
+            found.ask_unless(self.declared, &place, "ask_above", is_within, || match threshold {
                 Some(limit) => format!("is above {limit}"),
                 None => "is in a currency that has no threshold".into(),
             });

@@ -13,6 +13,11 @@ pub(super) enum Place<'p> {
 }
 
 impl Place<'_> {
+    /// A member of the map that stands here. In a secret, its key is part of the value.
+    pub(super) fn entry<'e>(&'e self, key: &'e str, index: usize, is_secret: bool) -> Place<'e> {
+        if is_secret { Place::Item(self, index) } else { Place::Member(self, key) }
+    }
+
     /// `predicate` completes a sentence that starts with the field's name.
     pub(super) fn refuse(&self, code: &str, predicate: impl fmt::Display) -> Refusal {
         Refusal::new(code, self.say(predicate)).field(self.to_string())

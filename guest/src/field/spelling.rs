@@ -81,12 +81,24 @@ pub(super) fn domain(text: &str) -> Option<String> {
 }
 
 pub(super) fn url(text: &str) -> Result<Url, String> {
-    let url =
-        Url::parse(token(text)?).map_err(|error| format!("is not an absolute URL: {error}"))?;
+    let text = token(text)?;
+    let scheme = if starts_with_host(text) { "https://" } else { "" };
+    let url = Url::parse(&[scheme, text].concat())
+        .map_err(|error| format!("is not an absolute URL: {error}"))?;
     if !url.username().is_empty() || url.password().is_some() {
         return Err("has a user name before an @, which hides the real host".into());
     }
     Ok(url)
+}
+
+/// As `www.example.com/a` and `example.com:8443` do.
+fn starts_with_host(text: &str) -> bool {
+    let authority = text.split(['/', '?', '#']).next().unwrap_or_default();
+    let host = match authority.split_once(':') {
+        Some((host, port)) if port.parse::<u16>().is_ok() => host,
+        _ => authority,
+    };
+    host.contains('.') && domain(host).is_some()
 }
 
 fn visible(text: &str) -> Spelled<&str> {

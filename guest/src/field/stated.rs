@@ -49,11 +49,12 @@ pub enum Limit {
     Hosts,
     Schemes,
     Under,
+    AskUnlessUnder,
 }
 
 impl Limit {
     /// Each, with its name in the policy reference.
-    pub const ALL: [(Self, &str); 13] = [
+    pub const ALL: [(Self, &str); 14] = [
         (Self::Min, "min"),
         (Self::Max, "max"),
         (Self::AskAbove, "ask_above"),
@@ -67,6 +68,7 @@ impl Limit {
         (Self::Hosts, "hosts"),
         (Self::Schemes, "schemes"),
         (Self::Under, "under"),
+        (Self::AskUnlessUnder, "ask_unless_under"),
     ];
 
     fn name(self) -> &'static str {
@@ -140,7 +142,10 @@ impl Field {
     pub(super) fn has_stated(&self) -> bool {
         !self.stated.is_empty()
             || match &self.kind {
-                Kind::List { items, .. } => items.has_stated(),
+                Kind::List { items, .. } | Kind::Map { values: items, .. } => items.has_stated(),
+                Kind::Shell(shell) => {
+                    shell.paths.iter().chain(&shell.written_paths).any(|paths| paths.has_stated())
+                }
                 Kind::Object(fields) => fields.0.iter().any(|(_, field)| field.has_stated()),
                 Kind::Either(choices) => choices.iter().any(Self::has_stated),
                 _ => false,
@@ -178,7 +183,9 @@ impl Field {
                     money.max_per_call = Some(amounts(text, &money.currency, &self.decimals)?);
                 }
                 (Limit::MaxLength, Kind::Text { max_length }) => *max_length = count()?,
-                (Limit::MaxItems, Kind::List { max_items, .. }) => *max_items = count()?,
+                (Limit::MaxItems, Kind::List { max_items, .. } | Kind::Map { max_items, .. }) => {
+                    *max_items = count()?
+                }
                 (Limit::Domains, Kind::Email { domains: names })
                 | (Limit::Hosts, Kind::Url { hosts: names, .. }) => {
                     *names = Some(each(one_host)?);
@@ -187,6 +194,9 @@ impl Field {
                     *schemes = each(|scheme| Ok(scheme.trim().to_ascii_lowercase()))?;
                 }
                 (Limit::Under, Kind::Path { under, .. }) => *under = Some(each(folder)?),
+                (Limit::AskUnlessUnder, Kind::Path { .. }) => {
+                    self.ask_unless_under.get_or_insert_default().extend(each(folder)?);
+                }
                 _ => return Err(format!("this type has no `{}`", limit.name())),
             },
         }
@@ -200,14 +210,24 @@ impl Field {
         conditions: &mut Conditions,
     ) -> Result<(), Refusal> {
         for (limit, stated) in std::mem::take(&mut self.stated) {
-            if let Err(cause) = stated.read(call, |text| self.set_limit(limit, text)) {
+            let filled = stated.read(call, |text| self.set_limit(limit, text));
+            if limit == Limit::AskUnlessUnder {
+                // Folders that are not known open nothing, so their paths ask.
+                self.ask_unless_under.get_or_insert_default();
+            } else if let Err(cause) = filled {
                 let refusal = place
                     .not_allowed(format!("has a limit that its caller must state, but {cause}"));
                 return Err(conditions.refuse(limit.name(), None, refusal));
             }
         }
         match &mut self.kind {
-            Kind::List { items, .. } => items.fill(call, &Place::Item(place, 0), conditions),
+            Kind::List { items, .. } | Kind::Map { values: items, .. } => {
+                items.fill(call, &Place::Item(place, 0), conditions)
+            }
+            Kind::Shell(shell) => {
+                let mut types = shell.paths.iter_mut().chain(&mut shell.written_paths);
+                types.try_for_each(|paths| paths.fill(call, place, conditions))
+            }
             Kind::Object(fields) => fields.fill(call, place, conditions),
             Kind::Either(choices) => {
                 choices.iter_mut().try_for_each(|choice| choice.fill(call, place, conditions))

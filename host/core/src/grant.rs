@@ -29,6 +29,9 @@ pub struct GrantOffer {
     /// How long, and for how many calls.
     #[serde(flatten)]
     pub most: GrantTerms,
+    /// The grant is tied to no task.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lasting: bool,
 }
 
 /// How far a grant reaches.
@@ -128,7 +131,7 @@ impl GrantRequest {
 impl GrantOffer {
     /// An offer of at most these terms.
     pub fn new(same: Vec<String>, most: GrantTerms) -> Self {
-        Self { same, most }
+        Self { same, most, lasting: false }
     }
 
     /// The terms that `request` comes to, or why it cannot be given.

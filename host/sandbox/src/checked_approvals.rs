@@ -22,7 +22,11 @@ pub struct Label {
     pub money: Option<(Decimal, String)>,
 }
 
-pub(crate) fn add_rule(manifest: &mut Manifest, said: guest::ApprovalRule) -> Result<(), Fault> {
+pub(crate) fn add_rule(
+    manifest: &mut Manifest,
+    said: guest::ApprovalRule,
+    is_lasting: bool,
+) -> Result<(), Fault> {
     let risk = manifest.tools.get(&said.tool).map(|tool| tool.risk);
     require(risk.is_some(), "an approval rule for a tool that it lacks")?;
     let mut rule = ApprovalRule::default();
@@ -39,7 +43,9 @@ pub(crate) fn add_rule(manifest: &mut Manifest, said: guest::ApprovalRule) -> Re
             "a grant of no calls, of no time, of over 30 days or with over 1024 fields",
         )?;
         let same = same.into_iter().map(name).collect::<Result<_, _>>()?;
-        rule.grant = Some(GrantOffer::new(same, GrantTerms::new(seconds, calls)));
+        let mut offer = GrantOffer::new(same, GrantTerms::new(seconds, calls));
+        offer.lasting = is_lasting;
+        rule.grant = Some(offer);
     }
     require(
         manifest.approval_rules.insert(said.tool, rule).is_none(),

@@ -9,6 +9,9 @@ use crate::{Evaluation, Fault, Need, Stop, Verdict, checked_approvals};
 const CONDITIONS_MAX: usize = 1024;
 const SPELLINGS_MAX: usize = 16;
 const CHECKS_MAX: usize = 2048;
+/// The extras of `load`. The value of each is a tool's name.
+const LASTING_GRANT: &str = "lasting-grant";
+const GRANT_BY_HOST: &str = "grant-by-host";
 
 /// The part of a module's terms that depends on the call's task, or is reported as data.
 #[derive(Debug, Default)]
@@ -39,7 +42,7 @@ pub struct Check {
 }
 
 pub(crate) fn loaded(loaded: guest::Loaded, config: &str) -> Result<Manifest, Fault> {
-    extras(&loaded.extras)?;
+    extras(&loaded.extras, &[LASTING_GRANT, GRANT_BY_HOST])?;
     let mut manifest = checked::manifest(loaded.manifest, config)?;
     for guest::TaskRule { tool, marks, vouches, targets } in loaded.task_rules {
         let mut rule = TaskRule::default();
@@ -51,7 +54,11 @@ pub(crate) fn loaded(loaded: guest::Loaded, config: &str) -> Result<Manifest, Fa
         require(manifest.task_rules.insert(tool, rule).is_none(), "two task rules for one tool")?;
     }
     for rule in loaded.approval_rules {
-        checked_approvals::add_rule(&mut manifest, rule)?;
+        let is_lasting = loaded
+            .extras
+            .iter()
+            .any(|extra| extra.name == LASTING_GRANT && extra.value == rule.tool);
+        checked_approvals::add_rule(&mut manifest, rule, is_lasting)?;
     }
     Ok(manifest)
 }
@@ -62,7 +69,7 @@ pub(crate) fn outcome(
     let (terms, conditions) = outcome.map_err(objection)?;
     let guest::Conditions { values, mut needs, sets_marks, asks_after, sums, extras: added } =
         conditions;
-    extras(&added)?;
+    extras(&added, &[])?;
     let lengths = [values.len(), needs.len(), sets_marks.len(), asks_after.len(), sums.len()];
     require(
         lengths.iter().all(|length| *length <= CONDITIONS_MAX),
@@ -109,9 +116,8 @@ fn objection(objection: guest::Objection) -> Stop {
     stop
 }
 
-/// This gate knows none.
-fn extras(extras: &[guest::Extra]) -> Result<(), Fault> {
-    match extras.iter().find(|extra| extra.required) {
+fn extras(extras: &[guest::Extra], known: &[&str]) -> Result<(), Fault> {
+    match extras.iter().find(|extra| extra.required && !known.contains(&extra.name.as_str())) {
         None => Ok(()),
         Some(extra) => Err(Fault::Module(format!(
             "the module requires `{:.64}`, which this gate does not know; upgrade the gate",

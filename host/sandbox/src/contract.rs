@@ -17,7 +17,6 @@ pub(crate) use bindings::exports::oncegate::policy::guest;
 
 /// The interface that a new module should export.
 pub const CONTRACT: &str = "oncegate:policy/guest@2.0.0";
-const FIRST_CONTRACT: &str = "oncegate:policy/guest@1.0.0";
 
 /// Where a component has the contract's functions.
 #[derive(Clone)]
@@ -122,7 +121,7 @@ pub(crate) fn check_header(bytes: &[u8]) -> Result<(), Fault> {
 pub(crate) fn misfit(contract: &str, cause: &str) -> Fault {
     Fault::Module(format!(
         "the component does not fit {contract:.100}; rebuild it against the WIT of the contract \
-         version {contract:.100}: {cause}"
+         version {CONTRACT}: {cause}"
     ))
 }
 
@@ -150,7 +149,7 @@ fn check_interface(engine: &Engine, component: &Component) -> Result<String, Fau
              {CONTRACT}; rebuild it against this version's WIT, or upgrade the gate"
         ),
         None => format!(
-            "the component is not a policy: it does not export {FIRST_CONTRACT} or {CONTRACT}; \
+            "the component is not a policy: it does not export {CONTRACT}; \
              build it for the world `policy` (in Rust, with `oncegate_guest::export!`)"
         ),
     }))

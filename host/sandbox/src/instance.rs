@@ -8,8 +8,8 @@ use crate::contract::{Exports, Version, guest, misfit};
 use crate::limiter::{Limiter, OutOfMemory};
 use crate::room::Slot;
 use crate::{
-    CONTRACT, Check, Circumstances, Evaluation, Fact, Fault, Label, LoadError, Module, Stop,
-    checked, checked_approvals, checked_tasks,
+    CONTRACT, Check, Circumstances, Evaluation, Fact, Fault, Label, LoadError, Module, Reading,
+    Stop, checked, checked_approvals, checked_tasks,
 };
 
 const BRIEF_FUEL: u64 = 4_000_000;
@@ -117,34 +117,43 @@ impl<'m> Instance<'m> {
         answer.map_err(checked::refusal)
     }
 
-    /// [`Instance::canonicalize`], with the terms too if the module's contract gives both at once.
+    /// [`Instance::canonicalize`], with the module's terms for that spelling.
     pub fn read(
         &mut self,
         rule: &[u8],
-        (tool, arguments): (&str, &str),
+        tool: &str,
+        arguments: &str,
         circumstances: Circumstances<'_>,
-    ) -> Result<(String, Option<Result<Evaluation, Stop>>), Stop> {
+    ) -> Result<Reading, Stop> {
         let Version::Two { decide, .. } = self.exports.version else {
-            return Ok((self.canonicalize(rule, arguments)?, None));
+            let arguments = self.canonicalize(rule, arguments)?;
+            let terms = self.evaluate(rule, tool, &arguments, circumstances);
+            return Ok(Reading { arguments, terms });
         };
-        let (call, context) = (circumstances.call(tool, arguments), circumstances.context());
+        let call = circumstances.call(tool, arguments);
         let answer: Result<guest::Decision, guest::Refusal> =
-            self.call(decide, (rule, &call, &context))?;
+            self.call(decide, (rule, &call, &circumstances.context()))?;
         let decision = answer.map_err(checked::refusal)?;
-        Ok((decision.arguments, Some(checked_tasks::outcome(decision.outcome))))
+        Ok(Reading {
+            arguments: decision.arguments,
+            terms: checked_tasks::outcome(decision.outcome),
+        })
     }
 
     /// The module's terms for a canonical call.
     pub fn evaluate(
         &mut self,
         rule: &[u8],
-        (tool, arguments): (&str, &str),
+        tool: &str,
+        arguments: &str,
         circumstances: Circumstances<'_>,
     ) -> Result<Evaluation, Stop> {
         let Version::One { evaluate } = self.exports.version else {
-            return match self.read(rule, (tool, arguments), circumstances)? {
-                (again, Some(terms)) if again == arguments => terms,
-                _ => Err(Fault::unstable().into()),
+            let again = self.read(rule, tool, arguments, circumstances)?;
+            return if again.arguments == arguments {
+                again.terms
+            } else {
+                Err(Fault::unstable().into())
             };
         };
         let answer: Result<guest::Terms, guest::Refusal> =

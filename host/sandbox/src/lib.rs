@@ -95,6 +95,14 @@ impl From<Fault> for Stop {
     }
 }
 
+/// What a module makes of a call as it was sent.
+pub struct Reading {
+    /// Its spelling of the arguments. The gate checks that this is canonical JSON.
+    pub arguments: String,
+    /// For that spelling.
+    pub terms: Result<Evaluation, Stop>,
+}
+
 /// A module's terms for one call, within the contract's bounds.
 #[derive(Debug)]
 pub struct Evaluation {
@@ -108,7 +116,7 @@ pub struct Evaluation {
     pub quorum: Quorum,
     /// Added up, one for each counter.
     pub costs: Vec<Cost>,
-    /// None from a module of the first contract.
+    /// What depends on the call's task, and the values that ask.
     pub conditions: Conditions,
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use jiff::civil::{Time, Weekday};
 use jiff::tz::TimeZone;
-use oncegate_guest::{Call, Object, Refusal, Terms};
+use oncegate_guest::{Refusal, Request, Terms};
 use oncegate_rules::Extension;
 use serde::{Deserialize, Serialize};
 
@@ -23,7 +23,11 @@ pub struct OfficeHours {
 }
 
 impl Extension for OfficeHours {
-    fn evaluate(&self, call: &Call, _: &Object<'_>, terms: &mut Terms) -> Result<(), Refusal> {
+    fn evaluate(
+        &self,
+        Request { call, .. }: Request<'_>,
+        terms: &mut Terms,
+    ) -> Result<(), Refusal> {
         let Some(refund) = terms.charges.iter_mut().find(|charge| charge.budget == "refunds")
         else {
             return Ok(());

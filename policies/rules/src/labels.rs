@@ -28,7 +28,7 @@ fn is_destination(field: &Field) -> bool {
     match &field.kind {
         Kind::Email { .. } | Kind::Url { .. } | Kind::Path { .. } => true,
         _ if field.vouched_as.is_some() => true,
-        Kind::List { items, .. } => is_destination(items),
+        Kind::List { items, .. } | Kind::Map { values: items, .. } => is_destination(items),
         _ => false,
     }
 }

@@ -12,11 +12,13 @@ mod vouching;
 use std::marker::PhantomData;
 
 use oncegate_guest::{
-    ApprovalRule, Call, Check, Conditions, Context, Diagnostic, Fact, Label, Manifest, Object,
-    Policy, Quorum, Refusal, TaskRule, Terms, Value,
+    ApprovalRule, Call, Check, Conditions, Diagnostic, Fact, Label, Manifest, Object, Policy,
+    Quorum, Refusal, Request, Risk, TaskRule, Terms, Value,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+
+pub use config::PathType;
 
 #[cfg(feature = "component")]
 oncegate_guest::export!(Rules);
@@ -29,13 +31,9 @@ pub struct Rules<E = NoExtension>(PhantomData<E>);
 /// It travels with each tool's rule in a format that does not describe itself, so avoid serde's
 /// `untagged`, `flatten` and `skip_serializing_if`.
 pub trait Extension: Serialize + DeserializeOwned {
-    /// Runs once each value is within the TOML's bounds. It may refuse the call or change its terms.
-    fn evaluate(
-        &self,
-        call: &Call,
-        arguments: &Object<'_>,
-        terms: &mut Terms,
-    ) -> Result<(), Refusal>;
+    /// Runs once each value is within the TOML's bounds. It may refuse the call or change its terms,
+    /// but a value for which the TOML asks needs a person all the same.
+    fn evaluate(&self, request: Request<'_>, terms: &mut Terms) -> Result<(), Refusal>;
 
     /// Budgets that only [`Extension::evaluate`] charges, so that they are not reported as unused.
     fn budgets(&self) -> Vec<&str> {
@@ -49,7 +47,7 @@ pub trait Extension: Serialize + DeserializeOwned {
 pub struct NoExtension {}
 
 impl Extension for NoExtension {
-    fn evaluate(&self, _: &Call, _: &Object<'_>, _: &mut Terms) -> Result<(), Refusal> {
+    fn evaluate(&self, _: Request<'_>, _: &mut Terms) -> Result<(), Refusal> {
         Ok(())
     }
 }
@@ -70,29 +68,26 @@ impl<E: Extension> Policy for Rules<E> {
         rule.fields.canonicalize(arguments)
     }
 
-    /// For a module that wraps this one and knows no task, so all that depends on one asks.
-    fn evaluate(whole: &Self::Rule, call: &Call, arguments: &Object<'_>) -> Result<Terms, Refusal> {
-        if !whole.0.task_rule.targets.is_empty() {
-            return Err(Refusal::new(
-                "TARGET_UNKNOWN",
-                "this module cannot hold a call to its `targets`",
-            ));
-        }
-        let context = Context { target: None, task: None, extras: Vec::new() };
-        let mut conditions = Conditions::default();
-        let mut terms = Self::evaluate_in(whole, (call, &context), arguments, &mut conditions)?;
-        conditions.assume_no_task(&mut terms);
-        Ok(terms)
-    }
-
-    fn evaluate_in(
+    fn evaluate(
         (rule, extension): &Self::Rule,
-        (call, context): (&Call, &Context),
-        arguments: &Object<'_>,
+        request: Request<'_>,
         conditions: &mut Conditions,
     ) -> Result<Terms, Refusal> {
-        let extend = |terms: &mut Terms| extension.evaluate(call, arguments, terms);
-        rule.evaluate(&rule::Occasion { call, context, arguments }, conditions, extend)
+        let mut terms = rule.evaluate(request, conditions)?;
+        extension.evaluate(request, &mut terms)?;
+        // Beside a value's ask, the host would take this risk for that value's, which a grant can cover.
+        if terms.risk > rule.risk.max(Risk::Medium)
+            && terms.ask.is_none()
+            && !conditions.values().is_empty()
+        {
+            terms.ask("the policy has raised the call's risk");
+        }
+        if rule.needs_mending {
+            terms.ask(
+                "a rule about this tool no longer loads; `oncegate status` says which to mend",
+            );
+        }
+        Ok(terms)
     }
 
     fn task_rule((rule, _): &Self::Rule) -> TaskRule {
@@ -102,7 +97,10 @@ impl<E: Extension> Policy for Rules<E> {
     fn approval_rule((rule, _): &Self::Rule) -> ApprovalRule {
         let mut approval = ApprovalRule::default();
         approval.quorum = Some(rule.quorum.clone()).filter(|quorum| *quorum != Quorum::default());
-        approval.grant.clone_from(&rule.grant);
+        if let Some(grant) = &rule.grant {
+            approval.grant = Some(grant.offer.clone());
+            approval.grant_is_lasting = grant.is_lasting;
+        }
         approval.waits = rule.approval_waits;
         approval
     }

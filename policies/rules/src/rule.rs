@@ -3,8 +3,8 @@
 use oncegate_guest::field::{Fields, Payment, Stated};
 use oncegate_guest::money::{DECIMALS_MAX, Decimals, STEPS_LIMIT};
 use oncegate_guest::{
-    Amount, Call, Charge, Conditions, Context, GrantOffer, Object, Overrun, Owner, Quorum, Refusal,
-    Risk, TaskRule, Terms, Verdict,
+    Amount, Charge, Conditions, GrantOffer, Overrun, Owner, Quorum, Refusal, Request, Risk,
+    TaskRule, Terms, Verdict,
 };
 use serde::{Deserialize, Serialize};
 
@@ -25,7 +25,7 @@ pub struct Rule {
     pub(crate) risk: Risk,
     pub(crate) summary: Summary,
     pub(crate) quorum: Quorum,
-    pub(crate) grant: Option<GrantOffer>,
+    pub(crate) grant: Option<Grant>,
     /// Each budget that the tool or one of its fields charges.
     pub(crate) budgets: Vec<BudgetRule>,
     /// Those of them that count its calls.
@@ -34,6 +34,16 @@ pub struct Rule {
     pub(crate) ask_after: Vec<String>,
     /// It has no money field and no `approval`, so one yes may stand for later calls.
     pub(crate) approval_vouches: bool,
+    /// The list for which a call asks if it leaves that empty and so names no destination at all.
+    pub(crate) needs_destination: Option<String>,
+    /// It is from a stored configuration, in which a rule that touches it no longer loads.
+    pub(crate) needs_mending: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Grant {
+    pub(crate) offer: GrantOffer,
+    pub(crate) is_lasting: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -54,13 +64,6 @@ pub(crate) enum Per {
     Task,
 }
 
-/// One canonical call.
-pub(crate) struct Occasion<'o> {
-    pub(crate) call: &'o Call,
-    pub(crate) context: &'o Context,
-    pub(crate) arguments: &'o Object<'o>,
-}
-
 /// One budget, as it stands for one call.
 struct Counter<'b> {
     name: &'b str,
@@ -71,27 +74,29 @@ struct Counter<'b> {
 impl Rule {
     pub(crate) fn evaluate(
         &self,
-        occasion: &Occasion<'_>,
+        request: Request<'_>,
         conditions: &mut Conditions,
-        extend: impl FnOnce(&mut Terms) -> Result<(), Refusal>,
     ) -> Result<Terms, Refusal> {
-        let mut terms =
-            Terms::new(self.risk, self.summary.render(&self.fields, occasion.arguments));
+        let mut terms = Terms::new(self.risk, self.summary.render(&self.fields, request.arguments));
         terms.quorum = self.quorum.clone();
-        let fields = self.fields.with_stated(occasion.call, conditions)?;
-        let costs = fields.evaluate_in(occasion.arguments, &mut terms, conditions)?;
+        let fields = self.fields.with_stated(request.call, conditions)?;
+        let costs = fields.evaluate(request.arguments, conditions)?;
+        if let Some(list) = self.needs_destination.as_ref().filter(|_| costs.destinations == 0) {
+            let message =
+                format!("`{list}` is empty, so nothing says where the call's effect goes");
+            conditions.ask("ask_unless_vouched", list.clone(), message);
+        }
         if !self.approval_vouches {
             conditions.keep_approval_to_this_call();
         }
         conditions.sets_marks.clone_from(&self.task_rule.marks);
         conditions.asks_after.clone_from(&self.ask_after);
         if self.grant.is_some() {
-            conditions.sums = self.fields.sums(occasion.arguments);
+            conditions.sums = self.fields.sums(request.arguments);
         }
 
-        let counters = self.budgets.iter().map(|budget| budget.counter(occasion, conditions));
+        let counters = self.budgets.iter().map(|budget| budget.counter(request, conditions));
         let counters = counters.collect::<Result<Vec<_>, _>>()?;
-        let mut sums = Ok(());
         for payment in costs.payments {
             for counter in counters
                 .iter()
@@ -104,7 +109,7 @@ impl Rule {
                         counter.refuse(counter.cannot_hold(&payment), conditions)
                     })?);
             }
-            sums = sums.and_then(|()| payment.evaluate_in(&mut terms, conditions));
+            payment.evaluate(conditions)?;
         }
         for counter in &counters {
             let items = costs
@@ -128,19 +133,7 @@ impl Rule {
                 conditions.note("budgets", || None, Verdict::Budget(counter.name.into()));
             }
         }
-        extend(&mut terms)?;
-        // The host refuses a total that no empty budget could hold, and names that budget.
-        if terms.charges.iter().any(|charge| self.can_never_hold(charge)) {
-            Ok(terms)
-        } else {
-            sums.map(|()| terms)
-        }
-    }
-
-    fn can_never_hold(&self, charge: &Charge) -> bool {
-        let denies =
-            |budget: &BudgetRule| budget.name == charge.budget && budget.overrun == Overrun::Deny;
-        charge.amount.steps > charge.limit && self.budgets.iter().any(denies)
+        Ok(terms)
     }
 }
 
@@ -152,10 +145,10 @@ impl BudgetRule {
 
     fn counter(
         &self,
-        occasion: &Occasion<'_>,
+        request: Request<'_>,
         conditions: &mut Conditions,
     ) -> Result<Counter<'_>, Refusal> {
-        let Occasion { call, context, arguments } = occasion;
+        let Request { call, context, arguments, .. } = request;
         let owner = match &self.per {
             Per::Fixed(owner) => Ok(owner.clone()),
             // `load` saw to it that the field is required.

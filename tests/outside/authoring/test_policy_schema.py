@@ -47,6 +47,7 @@ def test_it_offers_exactly_the_words_that_the_loader_lists(gate, schema):
     probes += [BUDGET + 'overrun = "zzz"', BUDGET.replace('"user"', "{ zzz = 1 }")]
     probes += [TOOL + 'fields.f = { type = "money", currency = "EUR", as = "zzz" }']
     probes += [TOOL + 'fields.f = { type = "integer", max = { zzz = 1 } }']
+    probes += ['preset = "zzz"']
     assert words(schema) == types.union(*map(listed, probes))
 
 

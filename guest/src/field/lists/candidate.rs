@@ -19,8 +19,15 @@ pub(in crate::field) struct Candidate<'c> {
 
 impl<'c> Candidate<'c> {
     pub(in crate::field) fn new(kind: &'c Kind, value: &'c Value<'c>) -> Self {
-        let (json, loose, caseless, readings, url) = Default::default();
-        Self { kind, value, json, loose, caseless, readings, url }
+        Self {
+            kind,
+            value,
+            json: OnceCell::new(),
+            loose: OnceCell::new(),
+            caseless: OnceCell::new(),
+            readings: OnceCell::new(),
+            url: OnceCell::new(),
+        }
     }
 
     pub(super) fn passes(&self, test: &Test, stops: bool) -> bool {
@@ -34,12 +41,19 @@ impl<'c> Candidate<'c> {
                 let text = self.caseless();
                 // A token such as `docs/../keys` is not within `docs/*` to a tool that opens it.
                 let climbs = !is_path && text.split(['/', '\\']).any(|step| step == "..");
-                let on_any_drive = windows::without_drive(text).filter(|_| is_path);
-                !climbs
-                    && [Some(text), on_any_drive]
+                let is_listed = |text: &str| {
+                    let on_any_drive = windows::without_drive(text).filter(|_| is_path);
+                    [Some(text), on_any_drive]
                         .iter()
                         .flatten()
                         .any(|text| globs::matches(glob, text, is_path))
+                };
+                // To Windows, `run.sh:a.md` is a stream of `run.sh`, so that must be listed too.
+                let names_stream = self.may_be_stream() && !last_name(glob).contains(':');
+                let stream = last_name(text).find(':').and_then(|at| last_name(text).get(at..));
+                let file =
+                    stream.filter(|_| names_stream).and_then(|stream| text.strip_suffix(stream));
+                !climbs && is_listed(text) && file.is_none_or(is_listed)
             }
             Test::Url(pattern) => (self.url.get_or_init(|| urls::Readings::of(self.text())))
                 .as_ref()
@@ -48,8 +62,7 @@ impl<'c> Candidate<'c> {
     }
 
     pub(super) fn may_be_stream(&self) -> bool {
-        let name = self.text().rsplit('/').next().unwrap_or_default();
-        matches!(self.kind, Kind::Path { .. }) && name.contains(':')
+        matches!(self.kind, Kind::Path { .. }) && last_name(self.text()).contains(':')
     }
 
     /// With sorted keys, since the tables of a policy have no order.
@@ -73,7 +86,7 @@ impl<'c> Candidate<'c> {
         })
     }
 
-    fn text(&self) -> &str {
+    pub(super) fn text(&self) -> &str {
         self.value.as_str().unwrap_or_default()
     }
 
@@ -95,6 +108,10 @@ impl<'c> Candidate<'c> {
             readings
         })
     }
+}
+
+fn last_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or_default()
 }
 
 /// An entry that starts with a slash is about every drive.

@@ -1,9 +1,9 @@
-//! Warnings for syntax that people bring from shells, ignore files and regular expressions, and
+//! Finds syntax that people bring from shells, ignore files and regular expressions, and
 //! that a list reads as plain characters.
 
 use super::entry::takes_globs;
 use super::globs::{self, ALTERNATIVES_MAX, has_wildcard};
-use super::{List, Matcher};
+use super::{Doubt, List, Matcher};
 use crate::Diagnostic;
 use crate::field::{Field, Kind, Notation, paths};
 
@@ -22,7 +22,39 @@ pub(super) fn doubt_about_entry(
     list: List,
     written: &str,
     matcher: &Matcher,
-) -> Option<Diagnostic> {
+) -> Option<Doubt> {
+    if let Some(diagnostic) = too_open(field, list, written, matcher) {
+        return Some(Doubt { diagnostic, lets_through: true });
+    }
+    // An entry that is misread matches too little, which is safe only if it was to let values through.
+    let is_to_stop = matcher.stops || list != List::NoneOf && is_negation(written);
+    let diagnostic = misread(field, list, written, matcher)?;
+    Some(Doubt { diagnostic, lets_through: is_to_stop })
+}
+
+/// For an entry that lets more through than it seems to.
+fn too_open(field: &Field, list: List, written: &str, matcher: &Matcher) -> Option<Diagnostic> {
+    if matcher.stops {
+        return None;
+    }
+    let text = if matcher.is_exception { written.get(1..)? } else { written };
+    let alternatives = globs::alternatives(text)?;
+    alternatives.iter().filter(|text| has_wildcard(text)).find_map(|text| match &field.kind {
+        Kind::Email { .. } => email(text),
+        Kind::Token { .. } => url_or_path(text),
+        Kind::Path { base: None, .. } if list != List::NoneOf => {
+            let is_rooted = text.starts_with('/') || text.starts_with("**/") || field.takes_drive_of(text);
+            warn_if(
+                !is_rooted && text.contains('/') && unexpanded(text).is_none(),
+                "the field has no `base`, so this would pass a folder of that name anywhere on the disk",
+                "give the field a `base`, write the whole path, or start with `**/` to mean any folder",
+            )
+        }
+        _ => None,
+    })
+}
+
+fn misread(field: &Field, list: List, written: &str, matcher: &Matcher) -> Option<Diagnostic> {
     let kind = &field.kind;
     if !takes_globs(kind) {
         return plain_value(kind, list, written);
@@ -40,8 +72,10 @@ pub(super) fn doubt_about_entry(
             path(text, list, matcher).or_else(|| foreign_syntax(text))
         }
         Kind::Url { .. } => url(text, matcher),
-        Kind::Email { .. } if is_rule => email(text, matcher).or_else(|| foreign_syntax(text)),
-        Kind::Token { .. } if is_rule => token(text).or_else(|| foreign_syntax(text)),
+        Kind::Email { .. } if is_rule => foreign_syntax(text),
+        Kind::Token { .. } if is_rule => {
+            home_folder(text).or_else(|| url_or_path(text)).or_else(|| foreign_syntax(text))
+        }
         _ => home_folder(text),
     })
 }
@@ -114,26 +148,24 @@ fn url(text: &str, matcher: &Matcher) -> Option<Diagnostic> {
     }
 }
 
-fn email(text: &str, matcher: &Matcher) -> Option<Diagnostic> {
+fn email(text: &str) -> Option<Diagnostic> {
     let domain = text.rsplit('@').next()?;
     let is_open = |(_, after): (&str, &str)| after.starts_with(char::is_alphanumeric);
     let ends_open = domain.ends_with('*') && domain.contains(char::is_alphanumeric);
     warn_if(
-        !matcher.stops && (domain.rsplit_once('*').is_some_and(is_open) || ends_open),
+        domain.rsplit_once('*').is_some_and(is_open) || ends_open,
         "this `*` matches a stranger's domain too",
         "write `*@example.com`, and `*@*.example.com` for its subdomains",
     )
 }
 
-fn token(text: &str) -> Option<Diagnostic> {
+fn url_or_path(text: &str) -> Option<Diagnostic> {
     let is_url = text.starts_with("http://") || text.starts_with("https://");
-    home_folder(text).or_else(|| {
-        warn_if(
-            is_url || text.starts_with("**/"),
-            "this looks like a URL or a path, which has other spellings that a token does not know",
-            "use `type = \"url\"` or `type = \"path\"`",
-        )
-    })
+    warn_if(
+        is_url || text.starts_with("**/"),
+        "this looks like a URL or a path, which has other spellings that a token does not know",
+        "use `type = \"url\"` or `type = \"path\"`",
+    )
 }
 
 fn foreign_syntax(text: &str) -> Option<Diagnostic> {

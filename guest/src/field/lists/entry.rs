@@ -33,7 +33,6 @@ pub(super) fn read(
 pub(super) fn literal(field: &Field, stops: bool, entry: Value<'_>) -> Result<Matcher, String> {
     let mut tests = vec![whole_value(field, entry.clone(), stops)?];
     if stops && takes_globs(&field.kind) {
-        let is_folder = entry.as_str().is_some_and(|text| text.ends_with(['/', '\\']));
         let text = canonical(field, entry)?.to_plain_text().into_owned();
         let mut globs = vec![Pattern::escape(&text)];
         match field.kind {
@@ -42,7 +41,9 @@ pub(super) fn literal(field: &Field, stops: bool, entry: Value<'_>) -> Result<Ma
             Kind::Email { .. } => {
                 globs.extend(gmail_account(&fold::caseless(&text)).as_deref().map(Pattern::escape))
             }
-            Kind::Path { .. } if is_folder => globs.push(contents(&Pattern::escape(&text))),
+            Kind::Path { .. } if is_closed_folder(&text, field) => {
+                globs.push(contents(&Pattern::escape(&text)))
+            }
             _ => {}
         }
         tests.extend(Reader { field, stops, is_glob: true }.globs(&globs)?);
@@ -196,8 +197,8 @@ impl Reader<'_> {
     }
 }
 
-/// Whether an absolute entry is meant to cover what is in it. `/home` or `/project/*` may be listed
-/// only to keep a tool from removing or writing that very place.
+/// Whether an absolute entry covers what is in it. It does, unless that would close a whole folder
+/// which the field opens: `/project` or `/project/*` may be listed to keep a tool from removing it.
 fn is_closed_folder(glob: &str, field: &Field) -> bool {
     let under = match &field.kind {
         Kind::Path { under, .. } => under.as_ref(),
@@ -206,16 +207,13 @@ fn is_closed_folder(glob: &str, field: &Field) -> bool {
     // An entry matches in any letter case and, if it names no drive, on each.
     let open = (under.into_iter().chain(&field.ask_unless_under).flatten())
         .flat_map(|folder| [Some(folder.as_str()), windows::without_drive(folder)]);
-    let (open, glob) = (Vec::from_iter(open.flatten().map(fold::caseless)), fold::caseless(glob));
-    let is_inside = |folder: &String| {
-        let inside =
-            glob.strip_prefix(folder.trim_end_matches('/')).and_then(|rest| rest.strip_prefix('/'));
-        folder != "/" && inside.is_some_and(|rest| !rest.is_empty() && !rest.starts_with('*'))
-    };
-    let holds_an_open_folder =
-        under.into_iter().flatten().any(|folder| paths::is_under(&fold::caseless(folder), &glob));
-    !holds_an_open_folder
-        && (open.iter().any(is_inside) || glob.contains("/.") || glob.contains("/**/"))
+    let open = Vec::from_iter(open.flatten().map(fold::caseless));
+    let glob = fold::caseless(glob);
+    let place = glob.strip_suffix("/*").unwrap_or(&glob);
+    let is_inside =
+        |folder: &String| paths::is_under(place, folder) && !paths::is_under(folder, place);
+    let holds = |folder: &String| paths::is_under(folder, place);
+    glob != "/" && (open.iter().any(is_inside) || !open.iter().any(holds))
 }
 
 fn contents(folder: &str) -> String {

@@ -8,15 +8,19 @@ mod doubts;
 mod entry;
 mod globs;
 mod reach;
+mod secret_files;
 mod urls;
+
+use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
 pub(super) use candidate::Candidate;
 pub use doubts::doubt_about_folder;
 pub(super) use globs::alternatives;
+pub use secret_files::SECRET_FILES;
 
-use super::{Field, Kind, fold};
+use super::{Field, Kind, fold, paths};
 use crate::{Decimal, Diagnostic, Value};
 
 /// One entry of `one_of`, `none_of` or `ask_unless`.
@@ -57,6 +61,18 @@ pub enum List {
     AskUnless,
 }
 
+/// The kind as which a token or text that names a file is read.
+static ANY_PATH: Kind = Kind::Path { under: None, base: None };
+
+/// Why a rule cannot do what it looks like.
+#[derive(Clone, Debug)]
+pub struct Doubt {
+    /// The fault, with its fix.
+    pub diagnostic: Diagnostic,
+    /// The rule can let through what it seems to stop. Otherwise it is only stricter than it looks.
+    pub lets_through: bool,
+}
+
 impl Matcher {
     /// An entry that lets a value of `field` through.
     pub fn allowing(field: &Field, entry: Value<'_>) -> Result<Self, String> {
@@ -70,18 +86,37 @@ impl Matcher {
     }
 
     /// The entry of `list` that follows `earlier`, to which it may be an exception. It comes with a
-    /// warning if it cannot do what it looks like.
+    /// doubt if it cannot do what it looks like.
     pub fn read(
         field: &Field,
         list: List,
         earlier: &[Matcher],
         entry: &Value<'_>,
-    ) -> Result<(Self, Option<Diagnostic>), String> {
+    ) -> Result<(Self, Option<Doubt>), String> {
+        let as_path = Field::new(ANY_PATH.clone());
+        let field = if field.names_file && list == List::NoneOf { &as_path } else { field };
         let matcher = entry::read(field, list, earlier, entry)?;
-        let warning = (entry.as_str())
+        let doubt = (entry.as_str())
             .and_then(|text| doubts::doubt_about_entry(field, list, text, &matcher))
             .or_else(|| reach::why_never(field, &matcher).filter(|_| !field.has_stated()));
-        Ok((matcher, warning))
+        Ok((matcher, doubt))
+    }
+
+    /// The entries of `none_of` that [`SECRET_FILES`] stands for. They hold wherever the field's
+    /// folders are, even inside a closed one.
+    pub fn secret_files() -> &'static [Self] {
+        static MATCHERS: LazyLock<Vec<Matcher>> = LazyLock::new(|| {
+            let field = Field::new(ANY_PATH.clone());
+            let mut matchers = Vec::new();
+            for text in secret_files::ENTRIES {
+                let entry = Value::String(text.into());
+                #[expect(clippy::expect_used, reason = "the entries are constants")]
+                let matcher = entry::read(&field, List::NoneOf, &matchers, &entry).expect("a glob");
+                matchers.push(matcher);
+            }
+            matchers
+        });
+        &MATCHERS
     }
 
     /// An entry of `list` that a caller has stated, in which no character is special.
@@ -90,7 +125,7 @@ impl Matcher {
     }
 
     /// The entry as a message shows it.
-    pub(super) fn text(&self) -> &str {
+    pub fn text(&self) -> &str {
         &self.shown
     }
 
@@ -112,6 +147,32 @@ pub(super) fn find<'m>(list: &'m [Matcher], candidate: &Candidate<'_>) -> Option
         }
     }
     found
+}
+
+/// The entry of the field's `none_of` that refuses a value.
+pub(super) fn stopping_entry<'f>(
+    field: &'f Field,
+    candidate: &Candidate<'_>,
+) -> Option<&'f Matcher> {
+    match field.names_file {
+        true => find_file(&field.none_of, candidate.text()),
+        false => find(&field.none_of, candidate),
+    }
+}
+
+/// Whether `path` is among the files that [`SECRET_FILES`] stands for.
+pub fn is_secret_file(path: &str) -> bool {
+    find_file(Matcher::secret_files(), path).is_some()
+}
+
+/// `name` may be relative, start with `~` or a scheme, and have either kind of slash.
+fn find_file<'m>(list: &'m [Matcher], name: &str) -> Option<&'m Matcher> {
+    let plain = name.replace('\\', "/").replace(char::is_control, "");
+    let decoded = percent_encoding::percent_decode_str(&plain).decode_utf8_lossy();
+    [&*plain, &*decoded].into_iter().find_map(|text| {
+        let path = Value::String(paths::resolve(text, Some("/")).ok()?.into());
+        find(list, &Candidate::new(&ANY_PATH, &path))
+    })
 }
 
 /// Whether an entry of `list` is there to stop values, which a name in disguise could get past.

@@ -1,20 +1,25 @@
 //! Finds an entry that no call can match, because the field's other options refuse it first.
 
-use super::{Matcher, Test, globs};
+use super::{Doubt, Matcher, Test, globs};
 use crate::field::matching::host_matches;
-use crate::field::{Currency, Field, Kind, bounds, fold, windows};
-use crate::module::DEPTH_MAX;
-use crate::{Decimal, Diagnostic, Value};
+use crate::field::{Currency, Field, Kind, fold, paths, windows};
+use crate::{DEPTH_MAX, Decimal, Diagnostic, Value};
 
-pub(super) fn why_never(field: &Field, matcher: &Matcher) -> Option<Diagnostic> {
+pub(super) fn why_never(field: &Field, matcher: &Matcher) -> Option<Doubt> {
     let causes = matcher.tests.iter().map(|test| why_unreachable(field, test));
     let cause = causes.collect::<Option<Vec<_>>>()?.into_iter().next()?;
-    let warning = Diagnostic::new(format!("this entry can never apply: {cause}"));
+    let diagnostic = Diagnostic::new(format!("this entry can never apply: {cause}"));
     Some(match field.kind {
-        Kind::Path { .. } => {
-            warning.help("a leading `/` is the root of the disk; write the whole path, or `**/`")
-        }
-        _ => warning.help("correct the entry, or the option that refuses it"),
+        // `/secrets` was most likely meant for the project's own folder of that name.
+        Kind::Path { .. } => Doubt {
+            diagnostic: diagnostic
+                .help("a leading `/` is the root of the disk; write the whole path, or `**/`"),
+            lets_through: matcher.stops,
+        },
+        _ => Doubt {
+            diagnostic: diagnostic.help("correct the entry, or the option that refuses it"),
+            lets_through: false,
+        },
     })
 }
 
@@ -34,7 +39,9 @@ fn why_unreachable(field: &Field, test: &Test) -> Option<String> {
         }
         (Test::Glob(glob), Kind::Path { under: Some(folders), .. }) => {
             let reaches = folders.iter().any(|folder| {
-                reaches_into(glob, folder)
+                // A folder above the open ones is refused as it is, and that is all that it can mean.
+                paths::is_under(&fold::caseless(folder), glob)
+                    || reaches_into(glob, folder)
                     || windows::without_drive(folder).is_some_and(|rest| reaches_into(glob, rest))
             });
             (!reaches).then(|| "it is outside the folders of `under`".into())
@@ -51,7 +58,7 @@ fn why_unreachable(field: &Field, test: &Test) -> Option<String> {
 }
 
 fn refusal(field: &Field, value: &Value<'_>) -> Option<String> {
-    let refusal = bounds::evaluate_alone(field, "it", value).err()?;
+    let refusal = field.judge("it", value).err()?;
     Some(refusal.message.replacen("`it`", "it", 1))
 }
 

@@ -50,9 +50,7 @@ impl Pattern {
                 paths.extend([folder.into(), format!("{folder}/")]);
             }
             paths.extend(PAGE_ENDINGS.map(|ending| format!("{page}{ending}")));
-            if path.ends_with('/') || path.is_empty() {
-                paths.push(format!("{page}/**"));
-            }
+            paths.push(format!("{page}/**"));
         }
         let pairs = url.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty());
         Ok(Self {

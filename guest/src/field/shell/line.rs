@@ -1,6 +1,8 @@
 //! The part of a shell's grammar that means the same to bash, dash and zsh, and expands to nothing
 //! else: commands of literal words, joined by operators. Any other line is not understood.
 
+use super::here_document;
+
 const WORDS_MAX: usize = 1024;
 const BLANKS: [char; 2] = [' ', '\t'];
 const JOINTS: [(&str, Joint); 5] = [
@@ -61,7 +63,12 @@ fn command(rest: &mut &str, room: &mut usize) -> Option<Command> {
         if let Some((_, joint)) = JOINTS.iter().find(|(sign, _)| take(rest, sign)) {
             break *joint;
         }
-        if !words.is_empty() && redirection(rest) {
+        if !words.is_empty()
+            && let Some(document) = here_document::redirected(rest)
+        {
+            *rest = document.rest;
+            break Joint::Next;
+        } else if !words.is_empty() && redirection(rest) {
             is_redirected = true;
         } else if is_redirected {
             // To dash, the words after `&>/dev/null` are a command of their own.
@@ -135,7 +142,12 @@ fn double_quoted(rest: &mut &str, word: &mut String) -> Option<()> {
             '\\' if rest.starts_with(['"', '\\', '$', '`']) => word.push(next(rest)?),
             '\\' if rest.starts_with('\n') => return None,
             '$' if rest.starts_with(['"', '|', ')', ' ', '\\']) => word.push('$'),
-            '$' | '`' => return None,
+            '$' => {
+                let document = here_document::substituted(rest)?;
+                word.push_str(document.body);
+                *rest = document.rest;
+            }
+            '`' => return None,
             other => word.push(other),
         }
     }

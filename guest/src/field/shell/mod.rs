@@ -1,6 +1,7 @@
 //! A command line, judged by its words. What is not understood needs a person.
 
 mod folders;
+mod here_document;
 mod line;
 mod slots;
 mod usage;
@@ -11,8 +12,8 @@ pub use folders::possible_paths;
 pub use line::{Command, Joint, commands};
 
 use super::{Field, Kind, paths, windows};
-use crate::Refusal;
-use usage::{Usage, check_literal, is_among};
+use crate::{Refusal, Value};
+use usage::{Reading, Usage, check_literal, is_among};
 
 const WRAPPERS_MAX: usize = 4;
 
@@ -24,29 +25,51 @@ pub struct Shell {
     pub cwd_field: Option<String>,
     /// The type that each path in a command is held to.
     pub paths: Option<Box<Field>>,
-    /// As they are written, since a call needs only the few that name its programs.
-    passing: Vec<String>,
+    /// The type that takes its place, unless the command is known only to read.
+    pub written_paths: Option<Box<Field>>,
+    passing: Vec<Entry>,
     refused: Vec<String>,
 }
 
-/// Why a line does not pass.
-pub(super) enum Doubt<'s> {
-    /// Completes "`field` ...".
-    Asks(&'static str),
-    RefusedBy(&'s str),
-    RefusedPath(Refusal),
+/// What a command that passes may do to its paths.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Access {
+    /// They are held to [`Shell::paths`].
+    Reads,
+    /// They are held to [`Shell::written_paths`].
+    MayWrite,
 }
 
-/// Holds one absolute path against a field, and says whether it passes without a person.
-pub(super) type PathJudge = fn(&Field, String) -> Result<bool, Refusal>;
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Entry {
+    /// As it is written, since a call needs only the few that name its programs.
+    usage: String,
+    access: Access,
+}
+
+/// Why a line is refused.
+pub(super) enum Objection<'s> {
+    /// This entry of `none_of` matches.
+    Command(&'s str),
+    Path(Refusal),
+}
+
+/// Why one command does not pass.
+enum Doubt<'s> {
+    Unlisted,
+    /// A path needs a person, in these words.
+    Path(String),
+    Refused(Objection<'s>),
+}
 
 impl Shell {
-    /// Adds an entry of `ask_unless`. Set [`Shell::paths`] first.
-    pub fn pass(&mut self, entry: &str) -> Result<(), String> {
+    /// Adds an entry for commands that pass. Set [`Shell::paths`] first.
+    pub fn pass(&mut self, entry: &str, access: Access) -> Result<(), String> {
         if Usage::parse(entry)?.names_paths() && self.paths.is_none() {
             return Err("this takes a path, so the field needs `paths`".into());
         }
-        self.passing.push(Vec::from_iter(entry.split_whitespace()).join(" "));
+        let usage = Vec::from_iter(entry.split_whitespace()).join(" ");
+        self.passing.push(Entry { usage, access });
         Ok(())
     }
 
@@ -58,17 +81,16 @@ impl Shell {
         Ok(())
     }
 
-    /// `cwd` is the value of [`Shell::cwd_field`].
-    pub(super) fn doubt(
+    /// Each reason for which the line needs a person, to complete "`field` ...". `cwd` is the value
+    /// of [`Shell::cwd_field`], and `reason` the policy's own for a command that it does not list.
+    pub(super) fn asks(
         &self,
         line: &str,
         cwd: Option<&str>,
-        judge: PathJudge,
-    ) -> Option<Doubt<'_>> {
+        reason: Option<&str>,
+    ) -> Result<Vec<String>, Objection<'_>> {
         let Some(commands) = commands(line) else {
-            return Some(Doubt::Asks(
-                "uses more of the shell than plain commands, pipes and chains",
-            ));
+            return Ok(vec!["uses more of the shell than plain commands, pipes and chains".into()]);
         };
         let base = match self.paths.as_ref().map(|paths| &paths.kind) {
             Some(Kind::Path { base, .. }) if self.cwd_field.is_none() => base.as_deref(),
@@ -80,75 +102,106 @@ impl Shell {
             Some(start) => windows::has_drive(start),
             None => self.paths.as_ref().is_some_and(|paths| paths.takes_drives()),
         };
-        let mut worst = if is_for_windows {
-            Some(Doubt::Asks("is for a shell on Windows, whose lines the gate does not read"))
-        } else {
-            folders.is_none().then_some(Doubt::Asks("moves to a folder that is not known"))
-        };
+        let mut asks = Vec::new();
+        if is_for_windows {
+            asks.push("is for a shell on Windows, whose lines the gate does not read".into());
+        } else if folders.is_none() {
+            asks.push("moves to a folder that is not known".into());
+        }
         for (index, command) in commands.iter().enumerate() {
             let folders = folders.iter().flatten().nth(index).map_or(&[][..], Vec::as_slice);
-            match self.doubt_about(&command.words, folders, judge, 0) {
-                Some(asks @ Doubt::Asks(_)) => worst = worst.or(Some(asks)),
-                Some(refusal) => return Some(refusal),
-                None => {}
-            }
+            let why = match (self.doubt_about(&command.words, folders, 0), reason) {
+                (None, _) => continue,
+                (Some(Doubt::Refused(objection)), _) => return Err(objection),
+                (Some(Doubt::Path(words)), _) => format!("and {words}"),
+                (Some(Doubt::Unlisted), Some(words)) => format!("and {words}"),
+                (Some(Doubt::Unlisted), None) => "which does not pass without a person".into(),
+            };
+            let position = match commands.len() {
+                1 => String::new(),
+                count => format!(" (command {} of {count})", index + 1),
+            };
+            asks.push(format!("runs `{}`{position}, {why}", start_of(command)));
         }
-        worst
+        Ok(asks)
     }
 
-    fn doubt_about(
-        &self,
-        words: &[String],
-        folders: &[String],
-        judge: PathJudge,
-        depth: usize,
-    ) -> Option<Doubt<'_>> {
+    fn doubt_about(&self, words: &[String], folders: &[String], depth: usize) -> Option<Doubt<'_>> {
         if let Some(entry) = self.refused.iter().find(|entry| rules_out(entry, words)) {
-            return Some(Doubt::RefusedBy(entry));
+            return Some(Doubt::Refused(Objection::Command(entry)));
         }
         let program = words.first().map_or("", String::as_str);
         // A wrapper such as `command` could move the shell itself.
         let is_followed = depth == 0 || depth <= WRAPPERS_MAX && program != "cd";
         let entries = (self.passing.iter().filter(|_| is_followed))
-            .filter(|entry| is_among(entry.split(' ').next().unwrap_or_default(), program));
+            .filter(|entry| is_among(entry.usage.split(' ').next().unwrap_or_default(), program));
         let mut first = None;
-        for reading in entries.filter_map(|entry| Usage::parse(entry).ok()?.read(words)) {
-            let doubt = self.doubt_about_paths(&reading.paths, folders, judge);
-            let inner = || self.doubt_about(reading.wrapped?, folders, judge, depth + 1);
-            first.get_or_insert(doubt.or_else(inner)?);
+        for entry in entries {
+            let Some(reading) = Usage::parse(&entry.usage).ok().and_then(|usage| usage.read(words))
+            else {
+                continue;
+            };
+            let doubt = self
+                .doubt_about_paths(&reading, entry.access, folders)
+                .or_else(|| self.doubt_about(reading.wrapped?, folders, depth + 1));
+            first.get_or_insert(doubt?);
         }
-        first
-            .or(Some(Doubt::Asks("has a command or an option that does not pass without a person")))
+        first.or(Some(Doubt::Unlisted))
     }
 
     fn doubt_about_paths(
         &self,
-        words: &[String],
+        reading: &Reading<'_>,
+        access: Access,
         folders: &[String],
-        judge: PathJudge,
-    ) -> Option<Doubt<'_>> {
-        let (field, mut doubt) = (self.paths.as_deref()?, None);
-        let bases = match folders {
-            [] => vec![None],
-            _ => folders.iter().map(|folder| Some(folder.as_str())).collect(),
-        };
-        for word in words {
-            for base in &bases {
-                // With no folder, `C:/a` may as well be relative.
-                let path = paths::resolve(word, *base)
-                    .ok()
-                    .filter(|_| base.is_some() || word.starts_with('/'));
-                match path.map(|path| judge(field, path)) {
-                    Some(Ok(true)) => {}
-                    Some(Err(refusal)) => return Some(Doubt::RefusedPath(refusal)),
-                    Some(Ok(false)) | None => {
-                        doubt = Some(Doubt::Asks("names a path that needs a person"))
-                    }
-                }
-            }
+    ) -> Option<Doubt<'static>> {
+        let paths = self.paths.as_deref()?;
+        let written = self.written_paths.as_deref().filter(|_| access == Access::MayWrite);
+        let mut doubts = doubts_about(written.unwrap_or(paths), &reading.paths, folders);
+        if !reading.names.is_empty() {
+            // The name of a closed file gives nothing away.
+            let mut listed = paths.clone();
+            listed.none_of.clear();
+            doubts.extend(doubts_about(&listed, &reading.names, folders));
         }
-        doubt
+        doubts.into_iter().min_by_key(|doubt| !matches!(doubt, Doubt::Refused(_)))
     }
+}
+
+/// Holds each word against a path's type, in each folder in which the command may run.
+fn doubts_about(field: &Field, words: &[String], folders: &[String]) -> Vec<Doubt<'static>> {
+    let bases = match folders {
+        [] => vec![None],
+        _ => folders.iter().map(|folder| Some(folder.as_str())).collect(),
+    };
+    let mut doubts = Vec::new();
+    for word in words {
+        for base in &bases {
+            // With no folder, `C:/a` may as well be relative.
+            let path = paths::resolve(word, *base)
+                .ok()
+                .filter(|_| base.is_some() || word.starts_with('/'));
+            doubts.extend(
+                match path.map(|path| field.judge("path", &Value::String(path.into()))) {
+                    Some(Ok(ask)) => {
+                        ask.map(|why| Doubt::Path(why.replace("`path`", &format!("`{word:.80}`"))))
+                    }
+                    Some(Err(refusal)) => Some(Doubt::Refused(Objection::Path(refusal))),
+                    None => Some(Doubt::Path(
+                        "the gate cannot tell where one of its paths leads".into(),
+                    )),
+                },
+            );
+        }
+    }
+    doubts
+}
+
+/// Enough of a command for a person to find it in the line.
+fn start_of(command: &Command) -> String {
+    let words = command.words.join(" ");
+    let start = format!("{:.80}", words.split(['\n', '`']).next().unwrap_or_default());
+    if start == words { words } else { start + "…" }
 }
 
 /// Whether the command runs the entry's program, from any folder, with each of its other words.

@@ -13,12 +13,13 @@ pub(super) enum Slot {
     Lines,
     Format,
     Path,
+    Name,
     Glob,
     Revision,
     Command,
 }
 
-pub(super) const SLOTS: [(&str, Slot); 11] = [
+pub(super) const SLOTS: [(&str, Slot); 12] = [
     ("ANY", Slot::Any),
     ("TEXT", Slot::Text),
     ("PATTERN", Slot::Pattern),
@@ -27,6 +28,7 @@ pub(super) const SLOTS: [(&str, Slot); 11] = [
     ("LINES", Slot::Lines),
     ("FORMAT", Slot::Format),
     ("PATH", Slot::Path),
+    ("NAME", Slot::Name),
     ("GLOB", Slot::Glob),
     ("REVISION", Slot::Revision),
     ("COMMAND", Slot::Command),
@@ -38,7 +40,7 @@ impl Slot {
     }
 
     pub(super) fn names_paths(self) -> bool {
-        matches!(self, Self::Path | Self::Glob | Self::Revision)
+        matches!(self, Self::Path | Self::Name | Self::Glob | Self::Revision)
     }
 
     /// The paths that `word` names, or `None` if it does not fit.
@@ -53,7 +55,7 @@ impl Slot {
                 .iter()
                 .fold(word.to_owned(), |rest, plain| rest.replace(plain, " "))
                 .contains(['%', '\\']),
-            Self::Path => return Some(vec![word.into()]),
+            Self::Path | Self::Name => return Some(vec![word.into()]),
             Self::Glob if word.starts_with('!') => true,
             Self::Glob => return samples(word),
             // Beside a path outside the repository, Git takes it for the name of a file.

@@ -21,6 +21,8 @@ struct Stage<'u> {
 #[derive(Default)]
 pub(super) struct Reading<'w> {
     pub(super) paths: Vec<String>,
+    /// The paths of which it shows no more than that they exist.
+    pub(super) names: Vec<String>,
     /// The command that it runs in turn.
     pub(super) wrapped: Option<&'w [String]>,
     /// An option has given the `PATTERN`, so no operand does.
@@ -121,7 +123,7 @@ impl<'u> Usage<'u> {
             if word.starts_with('-') && !matches!(slot, Slot::Any | Slot::Pattern) {
                 return None;
             }
-            reading.paths.extend(slot.paths_in(word)?);
+            reading.take_word(slot, word)?;
         }
         // Without its command, a wrapper such as `env` does something else.
         (reading.wrapped.is_some() == self.operands.contains(&Slot::Command)).then_some(reading)
@@ -157,7 +159,7 @@ impl Stage<'_> {
             match self.value_of(&name) {
                 _ if attached.is_empty() => return self.take_whole(&name, rest, reading),
                 // Nobody would look for a link in the middle of a word.
-                Some(Slot::Path) => return None,
+                Some(Slot::Path | Slot::Name) => return None,
                 Some(slot) => return reading.take_value(slot, attached),
                 None if self.is_flag(&name) => {}
                 None => return None,
@@ -205,7 +207,12 @@ impl Reading<'_> {
         if slot == Slot::Path && std::mem::replace(&mut self.has_path_option, true) {
             return None;
         }
-        self.paths.extend(slot.paths_in(value)?);
+        self.take_word(slot, value)
+    }
+
+    fn take_word(&mut self, slot: Slot, word: &str) -> Option<()> {
+        let found = if slot == Slot::Name { &mut self.names } else { &mut self.paths };
+        found.extend(slot.paths_in(word)?);
         Some(())
     }
 }

@@ -36,7 +36,7 @@ pub(crate) struct Evaluator<'j> {
     name: &'j str,
     tool: &'j Tool,
     pub(super) instance: Instance<'j>,
-    /// The terms that came with the canonical text, from a module that gives both at once.
+    /// The terms that came with the canonical text.
     said: Option<Result<Evaluation, Stop>>,
 }
 
@@ -90,17 +90,11 @@ impl<'j> Evaluator<'j> {
         if self.admit(circumstances).is_err() {
             return self.canonicalize(arguments, &[]);
         }
-        let spelt = match self.instance.read(
-            &self.tool.rule,
-            (self.name, &arguments.text),
-            circumstances,
-        ) {
-            Ok((text, said)) => {
-                self.said = said;
-                Ok(text)
-            }
-            Err(stop) => Err(stop),
-        };
+        let read = self.instance.read(&self.tool.rule, self.name, &arguments.text, circumstances);
+        let spelt = read.map(|reading| {
+            self.said = Some(reading.terms);
+            reading.arguments
+        });
         self.to_canonical(spelt, arguments, &[])
     }
 
@@ -147,10 +141,15 @@ impl<'j> Evaluator<'j> {
         circumstances: Circumstances<'_>,
     ) -> Result<Terms, EarlyExit> {
         self.admit(circumstances)?;
-        let (call, masked) = ((self.name, canonical.text.as_str()), &canonical.masked);
+        let masked = &canonical.masked;
         let said = match self.said.take() {
             Some(said) => said,
-            None => self.instance.evaluate(&self.tool.rule, call, circumstances),
+            None => self.instance.evaluate(
+                &self.tool.rule,
+                self.name,
+                canonical.text.as_str(),
+                circumstances,
+            ),
         };
         let Evaluation { risk, summary, ask, quorum, costs, conditions } =
             said.map_err(|stop| self.early_exit(stop, masked))?;

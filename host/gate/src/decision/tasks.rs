@@ -117,7 +117,8 @@ impl Gate {
             warning = Some(format!("only the first {RESULT_BYTES_MAX} bytes of the prompt vouch"));
         }
         let mut seen = HashSet::new();
-        let words = vouching::words(read).into_iter().filter(|word| seen.insert(*word));
+        let words = vouching::words(read);
+        let words = words.iter().map(|word| &**word).filter(|word| seen.insert(*word));
         // One more than fits, so that the ledger says that it is full.
         let words = words.take(FACTS_MAX as usize + 1);
         let keys = vouching::fact_keys(&self.shared.secret, id, None, words);

@@ -1,10 +1,9 @@
-//! Warnings for rules that judge a command line by its characters. After `git status` a wildcard
+//! Finds rules that judge a command line by its characters. After `git status` a wildcard
 //! also takes `&& touch x`, and a command that a list stops has endless other spellings.
 
 use oncegate_guest::Diagnostic;
 use oncegate_guest::field::{Field, Kind};
 
-use super::doubts::Setting;
 use super::reader::Item;
 use super::types::Expanded;
 
@@ -16,11 +15,8 @@ const PROGRAMS: &str = "apt apt-get awk aws az bash brew bun bundle cargo cat cd
     sed sh sort ssh sudo systemctl tail tar terraform touch tsc uv wc wget xargs yarn zsh";
 const STATEMENTS: &str = "SELECT INSERT UPDATE DELETE DROP ALTER TRUNCATE EXPLAIN SHOW";
 
-pub(super) fn doubts(
-    field: &Field,
-    definition: &Expanded<'_>,
-    setting: Setting,
-) -> Vec<Diagnostic> {
+/// `executes` is whether the tool's action is `execute`.
+pub(super) fn flaws(field: &Field, definition: &Expanded<'_>, executes: bool) -> Vec<Diagnostic> {
     let Expanded { type_name, options: table } = definition;
     let is_wide = matches!(*type_name, "command" | "sql");
     if !is_wide && !matches!(field.kind, Kind::Token { .. } | Kind::Text { .. }) {
@@ -30,7 +26,7 @@ pub(super) fn doubts(
     let is_named_so =
         name.rsplit(['_', '-']).next().is_some_and(|word| is_among(FIELD_NAMES, word));
     let is_command = |text: &str| {
-        is_wide || is_named_so || setting.executes && text.contains(' ') || looks_like_command(text)
+        is_wide || is_named_so || executes && text.contains(' ') || looks_like_command(text)
     };
 
     let mut doubtful = Vec::new();
@@ -53,16 +49,16 @@ pub(super) fn doubts(
             }
         }
     }
-    let warning = |entry: Item<'_>| {
+    let flaw = |entry: Item<'_>| {
         let message = match entry.key {
             "none_of" => "this looks like a command, which has endless spellings that it misses",
             _ => "this looks like a command, and its wildcard also takes `&& anything else`",
         };
-        entry
-            .error(message)
-            .help("list whole commands, or use `type = \"shell\"`, which reads words")
+        entry.error(message).help(
+            "list the whole commands that may pass, or use `type = \"shell\"`, which reads words",
+        )
     };
-    doubtful.into_iter().map(warning).collect()
+    doubtful.into_iter().map(flaw).collect()
 }
 
 fn looks_like_command(text: &str) -> bool {

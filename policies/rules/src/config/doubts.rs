@@ -1,4 +1,4 @@
-//! Warnings for a field's options that load, but cannot do what they look like.
+//! Finds a field's options that cannot do what they look like.
 
 use oncegate_guest::Diagnostic;
 use oncegate_guest::field::{Absence, Field, Kind, Limit, doubt_about_folder};
@@ -23,6 +23,7 @@ pub(super) fn can_ask(field: &Field) -> bool {
         || field.ask_unless_under.is_some()
         || is_stated(field, Limit::AskUnless)
         || is_stated(field, Limit::AskAbove)
+        || is_stated(field, Limit::AskUnlessUnder)
         || field.if_absent == Absence::Ask
         || match &field.kind {
             Kind::Money(money) => money.ask_above.is_some(),
@@ -32,15 +33,16 @@ pub(super) fn can_ask(field: &Field) -> bool {
         }
 }
 
-pub(super) fn about_field(
-    field: &Field,
-    definition: &Expanded<'_>,
-    setting: Setting,
-) -> Vec<Diagnostic> {
-    let table = &definition.options;
-    let mut warnings = commands::doubts(field, definition, setting);
-    warnings.extend(undecided_absence(field, table, setting));
-    warnings.extend(glob_as_pattern(table));
+/// Those that can let through what they seem to stop.
+pub(super) fn flaws(field: &Field, definition: &Expanded<'_>, setting: Setting) -> Vec<Diagnostic> {
+    let mut flaws = commands::flaws(field, definition, setting.executes);
+    flaws.extend(undecided_absence(field, &definition.options, setting));
+    flaws
+}
+
+/// Those that are only stricter than they look.
+pub(super) fn warnings(field: &Field, table: &Table<'_>) -> Vec<Diagnostic> {
+    let mut warnings = Vec::from_iter(glob_as_pattern(table));
     for key in ["under", "hosts", "domains", "schemes"] {
         if let Some(list) = table.get(key).filter(|list| list.entries().is_empty()) {
             warnings.push(list.error(format!("`{key}` is empty, so every value is refused")));
@@ -84,7 +86,7 @@ pub(super) fn about_own_keys(field: &Field, item: &Item<'_>, setting: Setting) -
 }
 
 fn is_list(field: &Field) -> bool {
-    matches!(field.kind, Kind::List { .. })
+    matches!(field.kind, Kind::List { .. } | Kind::Map { .. })
 }
 
 /// To many tools no amount means all of it, and no recipient a default one.
@@ -101,11 +103,23 @@ fn undecided_absence(field: &Field, table: &Table<'_>, setting: Setting) -> Opti
             || can_ask(part) && !setting.always_asks
     };
     let name = table.owner.key;
-    field.any(is_guarded).then(|| {
+    (field.any(is_guarded) || is_confined(field) && !setting.always_asks).then(|| {
         let message = format!("a call that leaves `{name}` out, or sends null, escapes its limits");
         let help = "say what that means, with `if_absent = \"pass\"`, `\"ask\"` or `\"refuse\"`";
         table.owner.key_error(message).help(help)
     })
+}
+
+/// Whether it takes only some values or folders, among which the tool's own default need not be.
+fn is_confined(field: &Field) -> bool {
+    field.one_of.is_some()
+        || is_stated(field, Limit::OneOf)
+        || is_stated(field, Limit::Under)
+        || match &field.kind {
+            Kind::Path { under, .. } => under.is_some(),
+            Kind::Either(choices) => choices.iter().any(is_confined),
+            _ => false,
+        }
 }
 
 /// `INV-*` is `INV` and any number of hyphens.

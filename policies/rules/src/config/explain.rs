@@ -4,18 +4,26 @@
 use std::collections::BTreeMap;
 
 use oncegate_guest::{Check, Verdict};
-use toml::Spanned;
-use toml::de::{DeTable, DeValue};
 
+use super::document::Document;
 use super::reader::{Item, Table};
 use super::types::{JSON_KINDS, expand};
 
 type Types<'t> = BTreeMap<&'t str, Item<'t>>;
 
 pub(crate) fn explain(config: &str, tool: &str, checks: &mut Vec<Check>) {
-    let Ok(document) = DeTable::parse(config) else { return };
-    let document = Spanned::new(document.span(), DeValue::Table(document.into_inner()));
-    let Ok(root) = (Item { key: "", key_span: 0..0, value: &document }).table() else { return };
+    let mut document = Document::new(config);
+    // The configuration has loaded, so it can be read.
+    let _ = document.read(|root| {
+        add_places(root, tool, checks);
+        Ok(())
+    });
+    for check in checks {
+        check.bytes = check.bytes.take().map(|bytes| document.in_own_text(bytes));
+    }
+}
+
+fn add_places(root: &Table<'_>, tool: &str, checks: &mut Vec<Check>) {
     let named = |section| {
         Types::from_iter(
             root.section(section).unwrap_or_default().into_iter().map(|item| (item.key, item)),
@@ -81,6 +89,13 @@ fn in_fields<'t>(fields: &Item<'t>, path: &str, rule: &str, types: &Types<'t>) -
 
 fn in_field<'t>(field: &Item<'t>, rest: &str, rule: &str, types: &Types<'t>) -> Option<Item<'t>> {
     let options = expand(field, types, &mut Vec::new()).ok()?.options;
+    if let Some(values) =
+        options.get("values").filter(|_| !rest.is_empty() && rule != "key_pattern")
+    {
+        let after_key =
+            rest.get(1..).unwrap_or_default().trim_start_matches(|c| !matches!(c, '.' | '['));
+        return in_field(values, after_key, rule, types);
+    }
     let inside = match (rest.strip_prefix('.'), rest.split_once(']')) {
         (Some(member), _) => {
             options.get("fields").and_then(|fields| in_fields(fields, member, rule, types))

@@ -1,13 +1,15 @@
 //! Field definitions.
 
 use oncegate_guest::Diagnostic;
-use oncegate_guest::field::{Absence, Choices, Field, Fields, Kind, Limit, List, Matcher};
+use oncegate_guest::field::{
+    Absence, Choices, Field, Fields, Kind, Limit, List, Matcher, SECRET_FILES,
+};
 
 use super::doubts::{self, Setting};
-use super::options::{folder, host, pattern, range, scheme};
+use super::options::{folder, host, pattern, range, reasons, scheme, written_folders};
 use super::reader::{Item, Read, Table, suggest};
 use super::stated::{self, StatedLimits};
-use super::types::{Expanded, JSON_KINDS, LINKS, SHELL, VOUCHED, check_type_name, expand};
+use super::types::{Expanded, JSON_KINDS, LINKS, SHELL, VOUCHED, expand, taken_name};
 use super::{Definitions, money, shell};
 use crate::rule::BudgetRule;
 
@@ -30,6 +32,7 @@ pub(super) struct FieldReader<'d, 't> {
     /// Each place that names a kind which a value must be vouched as.
     pub(super) needed: Vec<Item<'t>>,
     pub(super) warnings: Vec<Diagnostic>,
+    pub(super) flaws: Vec<Diagnostic>,
     /// Each `currency_field` that no object has claimed yet, with the units that its amount has
     /// besides those of ISO 4217.
     currency_references: Vec<(Item<'t>, Vec<String>)>,
@@ -39,10 +42,9 @@ pub(super) struct FieldReader<'d, 't> {
     inside_secret: bool,
 }
 
-/// A type that no tool uses yet is checked too.
-pub(super) fn check_type<'t>(item: &Item<'t>, definitions: &Definitions<'t>) -> Read<()> {
-    check_type_name(item)?;
-    FieldReader::new(definitions, Setting::default()).field(item).map(drop)
+/// A named type by itself, so that one which no tool uses yet is checked too.
+pub(super) fn read_type<'t>(item: &Item<'t>, definitions: &Definitions<'t>) -> Read<Field> {
+    FieldReader::new(definitions, Setting::default()).field(item)
 }
 
 impl<'d, 't> FieldReader<'d, 't> {
@@ -56,6 +58,7 @@ impl<'d, 't> FieldReader<'d, 't> {
             can_ask: false,
             needed: Vec::new(),
             warnings: Vec::new(),
+            flaws: Vec::new(),
             currency_references: Vec::new(),
             expanding: Vec::new(),
             depth: 0,
@@ -131,7 +134,8 @@ impl<'d, 't> FieldReader<'d, 't> {
     }
 
     fn field_with_units(&mut self, item: &Item<'t>, other_units: Vec<String>) -> Read<Field> {
-        let outer = (self.expanding.len(), self.depth, self.inside_secret);
+        let outer_types = self.expanding.len();
+        let was_inside_secret = self.inside_secret;
         let earlier_wide = self.first_wide.clone();
         self.depth += 1;
         if self.depth > DEPTH_MAX {
@@ -139,7 +143,9 @@ impl<'d, 't> FieldReader<'d, 't> {
         }
         let is_in_named_type = !self.expanding.is_empty();
         let mut expanded = expand(item, &self.definitions.types, &mut self.expanding)?;
-        let stated = StatedLimits::take(&mut expanded, &mut self.warnings)?;
+        let named_types = self.expanding.iter().filter_map(|name| self.definitions.types.get(name));
+        self.flaws.extend(named_types.filter_map(taken_name));
+        let stated = StatedLimits::take(&mut expanded, &mut self.flaws)?;
         let Expanded { type_name, options: table } = &expanded;
         let flag = |key| table.optional(key, Item::bool);
         let secret = flag("secret")?.unwrap_or(false);
@@ -149,7 +155,9 @@ impl<'d, 't> FieldReader<'d, 't> {
             "money" => self.money(table, stated.has(Limit::MaxPerCall))?,
             _ => Field::new(self.kind(type_name, table)?),
         };
-        field.secret = secret;
+        // The host masks by fixed names and by index, so it can only mask a map whole.
+        field.secret =
+            secret || matches!(&field.kind, Kind::Map { values, .. } if values.holds_secret());
         field.optional = flag("optional")?.unwrap_or(false);
         field.nullable = flag("nullable")?.unwrap_or(*type_name == "any");
         field.ordered = flag("ordered")?.unwrap_or(false);
@@ -157,14 +165,19 @@ impl<'d, 't> FieldReader<'d, 't> {
         field.other_units = other_units;
         if *type_name == "path" {
             field.path_pattern = table.optional("pattern", pattern)?;
-            field.ask_unless_under =
-                table.optional("ask_unless_under", |item| item.list(folder))?;
+            field.ask_unless_under = table.optional("ask_unless_under", written_folders)?;
         }
         if *type_name == "list" {
             let budgets =
                 table.optional("budgets", |item| item.list(|name| self.charge(name, true)))?;
             field.item_budgets = budgets.unwrap_or_default();
         }
+        if let Some(reasons) = table.optional("reason", reasons)? {
+            give_reasons(&mut field, reasons);
+        }
+        let closed = table.get("none_of").map(Item::entries).unwrap_or_default();
+        field.names_file = matches!(*type_name, "token" | "text")
+            && closed.iter().any(|entry| entry.str() == Ok(SECRET_FILES));
         stated.give_to(&mut field)?;
         self.vouching(&mut field, table)?;
         if *type_name != SHELL {
@@ -174,7 +187,8 @@ impl<'d, 't> FieldReader<'d, 't> {
             field.ask_unless = self.list(&field, table, "ask_unless", List::AskUnless)?;
         }
 
-        self.warnings.extend(doubts::about_field(&field, &expanded, self.setting));
+        self.flaws.extend(doubts::flaws(&field, &expanded, self.setting));
+        self.warnings.extend(doubts::warnings(&field, table));
         if !is_in_named_type {
             self.warnings.extend(doubts::about_own_keys(&field, item, self.setting));
         }
@@ -185,8 +199,9 @@ impl<'d, 't> FieldReader<'d, 't> {
         } else if stated::is_wide(&field) {
             self.first_wide.get_or_insert_with(|| item.clone());
         }
-        self.expanding.truncate(outer.0);
-        (self.depth, self.inside_secret) = (outer.1, outer.2);
+        self.expanding.truncate(outer_types);
+        self.depth -= 1;
+        self.inside_secret = was_inside_secret;
         Ok(field)
     }
 
@@ -231,15 +246,22 @@ impl<'d, 't> FieldReader<'d, 't> {
         let Some(entries) = table.get(key) else { return Ok(None) };
         let mut matchers = Vec::new();
         for entry in entries.entries() {
+            if entry.str().is_ok_and(looks_like_secret_files) {
+                matchers.extend_from_slice(secret_files(&entry, field, list)?);
+                continue;
+            }
             let read = Matcher::read(field, list, &matchers, &entry.json()?);
-            let (matcher, warning) = read.map_err(|cause| match field.kind {
+            let (matcher, doubt) = read.map_err(|cause| match field.kind {
                 Kind::List { .. } => {
                     entry.error(cause).help(format!("to judge each item, put `{key}` in `items`"))
                 }
                 _ => entry.error(cause),
             })?;
             matchers.push(matcher);
-            self.warnings.extend(warning.map(|warning| warning.at(entry.value.span())));
+            if let Some(doubt) = doubt {
+                let found = if doubt.lets_through { &mut self.flaws } else { &mut self.warnings };
+                found.push(doubt.diagnostic.at(entry.value.span()));
+            }
         }
         Ok(Some(matchers))
     }
@@ -253,6 +275,7 @@ impl<'d, 't> FieldReader<'d, 't> {
         let money =
             money::read(table, names.unwrap_or_default(), has_stated_cap, self.definitions)?;
         self.warnings.extend(money.warnings);
+        self.flaws.extend(money.flaws);
         self.explained_limits.extend(money.explained_limits);
         if let Some(reference) = table.get("currency_field") {
             self.currency_references.push((reference.clone(), money.other_units));
@@ -298,15 +321,41 @@ impl<'d, 't> FieldReader<'d, 't> {
                 items: Box::new(self.field(table.required("items", "\"token\"")?)?),
                 max_items: table.optional("max_items", Item::count)?,
             },
+            "map" => Kind::Map {
+                values: Box::new(self.field(table.required("values", "\"text\"")?)?),
+                max_items: table.optional("max_items", Item::count)?,
+                key_pattern: table.optional("key_pattern", pattern)?,
+            },
             "object" => {
                 let fields = table.required("fields", "{ id = \"token\" }")?.table()?;
                 Kind::Object(self.fields(&fields.entries)?)
             }
-            SHELL => {
-                Kind::Shell(shell::read(table, table.optional("paths", |item| self.field(item))?)?)
-            }
+            SHELL => Kind::Shell(shell::read(table, |item| self.field(item))?),
             "either" => Kind::Either(self.choices(table)?),
             _ => Kind::Any,
         })
     }
+}
+
+/// Those of a list or a map are also about what is in it, unless that has its own.
+fn give_reasons(field: &mut Field, reasons: Vec<(String, String)>) {
+    if let Kind::List { items, .. } | Kind::Map { values: items, .. } = &mut field.kind {
+        give_reasons(items, reasons.clone());
+    }
+    field.reasons.extend(reasons);
+}
+
+/// A near miss would otherwise be a file's name, and close nothing.
+fn looks_like_secret_files(entry: &str) -> bool {
+    let letters = String::from_iter(entry.chars().filter(char::is_ascii_alphabetic)).to_lowercase();
+    entry.contains('@') && ["secretfiles", "secretfile"].contains(&letters.as_str())
+}
+
+fn secret_files(entry: &Item<'_>, field: &Field, list: List) -> Read<&'static [Matcher]> {
+    let takes_files = field.names_file || matches!(field.kind, Kind::Path { .. });
+    if entry.str() == Ok(SECRET_FILES) && list == List::NoneOf && takes_files {
+        return Ok(Matcher::secret_files());
+    }
+    let error = entry.error("the list of secret files cannot be named like this");
+    Err(error.help(format!("write `{SECRET_FILES}` in the `none_of` of a path, a token or text")))
 }

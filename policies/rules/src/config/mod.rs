@@ -1,13 +1,19 @@
 //! Reads the TOML. Anything unknown is an error with its place: a typo must never drop a cap.
+//!
+//! So is a **flaw**: a rule that can let through what it seems to stop. A configuration that the gate
+//! has stored still loads with one, and the tools that it touches ask.
 
 mod budget;
 mod commands;
+mod destinations;
+mod document;
 mod doubts;
 mod explain;
 mod field;
 mod grant;
 mod money;
 mod options;
+mod path_type;
 mod reader;
 mod shell;
 mod stated;
@@ -17,16 +23,19 @@ mod types;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use oncegate_guest::{Diagnostic, Manifest};
+use oncegate_guest::{Action, Diagnostic, Manifest};
 use serde::de::IntoDeserializer;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use crate::Extension;
+use document::Document;
 pub(crate) use explain::explain;
+pub use path_type::PathType;
 use reader::{Item, Read, Table};
 
 /// What tools refer to by name, and what reading them has shown.
+#[derive(Default)]
 struct Definitions<'t> {
     types: BTreeMap<&'t str, Item<'t>>,
     /// `None` for a budget that has an error of its own.
@@ -37,64 +46,116 @@ struct Definitions<'t> {
     has_custom: bool,
     names: tasks::Names<'t>,
     warnings: Vec<Diagnostic>,
+    flaws: Vec<Flaw>,
+}
+
+struct Flaw {
+    error: Diagnostic,
+    /// The tools that it touches.
+    tools: Vec<String>,
+}
+
+impl<'t> Definitions<'t> {
+    fn with_types(types: &[Item<'t>]) -> Self {
+        Self {
+            types: types.iter().map(|item| (item.key, item.clone())).collect(),
+            ..Self::default()
+        }
+    }
 }
 
 pub(crate) fn load<E: Extension>(config: &str) -> Result<Manifest, Vec<Diagnostic>> {
-    let document = DeTable::parse(config).map_err(|error| vec![syntax_error(&error, config)])?;
-    let document = Spanned::new(document.span(), DeValue::Table(document.into_inner()));
-    let root = Item { key: "the policy", key_span: 0..0, value: &document };
-
+    let mut document = Document::new(config);
+    let is_stored = document.is_stored;
     let mut errors = Vec::new();
-    match root.table().and_then(|root| read::<E>(&root, &mut errors)) {
-        Ok(manifest) if errors.is_empty() => return Ok(manifest),
+    match document.read(|root| read::<E>(root, is_stored, &mut errors)) {
+        Ok(manifest) if errors.is_empty() => {
+            return Ok(Manifest {
+                warnings: in_file_order(manifest.warnings, &document),
+                ..manifest
+            });
+        }
         Ok(_) => {}
         Err(error) => errors.push(error),
     }
-    Err(in_file_order(errors))
+    Err(in_file_order(errors, &document))
 }
 
 /// Goes on past an error in one budget, type or tool, so that the author sees them all.
-fn read<E: Extension>(root: &Table<'_>, errors: &mut Vec<Diagnostic>) -> Read<Manifest> {
-    root.only(&["time_zone", "types", "tools", "budgets", "custom"], "a policy")?;
+fn read<E: Extension>(
+    root: &Table<'_>,
+    is_stored: bool,
+    errors: &mut Vec<Diagnostic>,
+) -> Read<Manifest> {
+    root.only(&["preset", "time_zone", "types", "tools", "budgets", "custom"], "a policy")?;
     let time_zone = root.optional("time_zone", budget::time_zone)?.unwrap_or("UTC");
     let extension = extension::<E>(root.get("custom"))?;
-    let (types, budgets) = (root.section("types")?, root.section("budgets")?);
+    let types = root.section("types")?;
+    let budgets = root.section("budgets")?;
 
     let mut definitions = Definitions {
-        types: types.iter().map(|item| (item.key, item.clone())).collect(),
         budgets: (budgets.iter())
             .map(|item| (item.key, budget::read(item, time_zone).map_err(|e| errors.push(e)).ok()))
             .collect(),
         charged: extension.budgets().into_iter().map(Into::into).collect(),
-        explained_limits: BTreeSet::new(),
         has_custom: root.get("custom").is_some(),
-        names: Default::default(),
-        warnings: Vec::new(),
+        ..Definitions::with_types(&types)
     };
-    errors.extend(types.iter().filter_map(|item| field::check_type(item, &definitions).err()));
-    let tools: Vec<_> = (root.section("tools")?.iter())
-        .filter_map(|item| {
-            tool::read(item, &mut definitions, &extension).map_err(|e| errors.push(e)).ok()
-        })
+    errors.extend(types.iter().filter_map(|item| field::read_type(item, &definitions).err()));
+    let taken_names = types.iter().filter_map(types::taken_name);
+    definitions.flaws.extend(taken_names.map(|error| Flaw { error, tools: Vec::new() }));
+    let mut declared: Vec<_> = (root.section("tools")?.iter())
+        .filter_map(|item| tool::read(item, &mut definitions).map_err(|e| errors.push(e)).ok())
         .collect();
 
-    // After another error, the field that explains a limit may not have been read.
+    // After another error, what explains a limit, charges a budget or sets a mark may not have been read.
     if errors.is_empty() {
         errors.extend(unexplained_limits(&definitions));
+        definitions.flaws.extend(definitions.names.flaws());
+        definitions.flaws.extend(uncharged_budgets(&budgets, &definitions, &declared));
     }
-
+    for tool in &mut declared {
+        tool.rule.needs_mending =
+            definitions.flaws.iter().any(|flaw| flaw.tools.contains(&tool.tool.name));
+    }
     let mut warnings = definitions.warnings;
-    warnings.extend(definitions.names.doubts());
-    for item in budgets.iter().filter(|item| !definitions.charged.contains(item.key)) {
-        let help = format!("add `budgets = [\"{}\"]` to a money field or a tool", item.key);
-        warnings
-            .push(item.key_error(format!("no tool charges the budget `{}`", item.key)).help(help));
-    }
-    if tools.is_empty() {
+    warnings.extend(definitions.names.warnings());
+    if declared.is_empty() {
         warnings.push(Diagnostic::new("the policy declares no tool, so it refuses every call"));
     }
+    let flaws = definitions.flaws.into_iter().map(|flaw| flaw.error);
+    match is_stored {
+        true => warnings = flaws.collect(),
+        false => errors.extend(flaws),
+    }
+    let tools = declared.into_iter().map(|tool| tool.encode(&extension)).collect::<Read<_>>()?;
     let budgets = definitions.budgets.into_values().flatten().map(|budget| budget.declared);
-    Ok(Manifest { tools, budgets: budgets.collect(), warnings: in_file_order(warnings) })
+    Ok(Manifest { tools, budgets: budgets.collect(), warnings })
+}
+
+/// Each touches the tools that it could have been meant for.
+fn uncharged_budgets(
+    budgets: &[Item<'_>],
+    definitions: &Definitions<'_>,
+    declared: &[tool::Declared],
+) -> Vec<Flaw> {
+    let mut flaws = Vec::new();
+    for item in budgets.iter().filter(|item| !definitions.charged.contains(item.key)) {
+        let Some(Some(budget)) = definitions.budgets.get(item.key) else { continue };
+        let touched = declared.iter().filter(|tool| {
+            budget.rule.can_count(true) && tool.tool.action != Action::Read
+                || budget.rule.can_count(false) && tool::has_money(&tool.rule.fields)
+        });
+        let help = format!(
+            "add `budgets = [\"{}\"]` to a money field or a tool, or delete the budget",
+            item.key
+        );
+        flaws.push(Flaw {
+            error: item.key_error(format!("no tool charges the budget `{}`", item.key)).help(help),
+            tools: touched.map(|tool| tool.tool.name.clone()).collect(),
+        });
+    }
+    flaws
 }
 
 fn unexplained_limits(definitions: &Definitions<'_>) -> Vec<Diagnostic> {
@@ -119,23 +180,13 @@ fn extension<E: Extension>(custom: Option<&Item<'_>>) -> Read<E> {
     })
 }
 
-fn syntax_error(error: &toml::de::Error, config: &str) -> Diagnostic {
-    let span = error.span().unwrap_or_default();
-    let line_start =
-        config.get(..span.start).and_then(|before| before.rfind('\n')).map_or(0, |i| i + 1);
-    let line = config.get(line_start..).and_then(|rest| rest.lines().next()).unwrap_or_default();
-    let diagnostic = Diagnostic::new(error.message()).at(span);
-    if line.contains(['“', '”', '‘', '’']) {
-        diagnostic.help("this line has curly quotes; TOML needs straight ones")
-    } else if line.contains(|c: char| c.is_whitespace() && !c.is_ascii()) {
-        diagnostic.help("this line has a no-break or wide space; TOML needs plain ones")
-    } else {
-        diagnostic
-    }
-}
-
 /// A fault in a named type is found again at each use; it is reported once.
-fn in_file_order(mut diagnostics: Vec<Diagnostic>) -> Vec<Diagnostic> {
+fn in_file_order(mut diagnostics: Vec<Diagnostic>, document: &Document<'_>) -> Vec<Diagnostic> {
+    for diagnostic in &mut diagnostics {
+        if let Some((start, end)) = diagnostic.bytes {
+            *diagnostic = diagnostic.clone().at(document.in_own_text(start as usize..end as usize));
+        }
+    }
     diagnostics.sort_by(|a, b| (a.bytes, &a.message).cmp(&(b.bytes, &b.message)));
     diagnostics.dedup();
     diagnostics

@@ -23,6 +23,7 @@ pub(super) struct MoneyField {
     /// The budgets' limits that its `decimals` account for.
     pub(super) explained_limits: Vec<BudgetUnit>,
     pub(super) warnings: Vec<Diagnostic>,
+    pub(super) flaws: Vec<Diagnostic>,
 }
 
 pub(super) fn read(
@@ -67,14 +68,13 @@ pub(super) fn read(
         let warning = table.owner.key_error(format!("the amount `{}` has no cap", table.owner.key));
         warnings.push(warning.help("add `max_per_call` or `budgets`"));
     }
-    if let Some(notation) = table.get("as").filter(|_| money.notation == Notation::Minor) {
-        warnings.extend(doubts_about_minor_units(notation, &units, &decimals));
-    }
+    let minor = table.get("as").filter(|_| money.notation == Notation::Minor);
+    let flaws = minor.map(|item| unclear_minor_units(item, &units, &decimals)).unwrap_or_default();
     let is_other = |unit: &String| currency_code(unit).is_none() && decimals.of(unit).is_some();
     let other_units = units.into_iter().filter(is_other).collect();
     let mut field = Field::new(Kind::Money(Box::new(money)));
     field.decimals = decimals;
-    Ok(MoneyField { field, other_units, explained_limits, warnings })
+    Ok(MoneyField { field, other_units, explained_limits, warnings, flaws })
 }
 
 fn currency(table: &Table<'_>, decimals: &Decimals) -> Read<Currency> {
@@ -148,14 +148,14 @@ fn doubts_about_limits(table: &Table<'_>, money: &Money, caps: &[&Vec<Amount>]) 
     warnings
 }
 
-fn doubts_about_minor_units(
+fn unclear_minor_units(
     notation: &Item<'_>,
     units: &[String],
     decimals: &Decimals,
 ) -> Vec<Diagnostic> {
     let disputed =
         units.iter().filter(|u| DISPUTED.contains(&u.as_str()) && decimals.of(u).is_none());
-    let mut warnings = Vec::from_iter(disputed.map(|unit| {
+    let mut flaws = Vec::from_iter(disputed.map(|unit| {
         let message = format!("payment processors disagree on the minor unit of {unit}");
         notation.error(message).help(format!(
             "say how many decimals yours counts, as in `decimals = {{ {unit} = 0 }}`; \
@@ -170,10 +170,10 @@ fn doubts_about_minor_units(
         let is_overridden = |unit: &&String| {
             !DISPUTED.contains(&unit.as_str()) && iso_digits(unit).is_some_and(|iso| iso != *digits)
         };
-        warnings.extend(units.iter().find(is_overridden).map(|unit| {
+        flaws.extend(units.iter().find(is_overridden).map(|unit| {
             let message = format!("`decimals` also changes the minor unit of {unit}");
             notation.error(message).help("set it by currency, as in `decimals = { MGA = 0 }`")
         }));
     }
-    warnings
+    flaws
 }

@@ -1,4 +1,4 @@
-//! The options of single values: ranges, patterns, hosts and folders.
+//! The options of single values: ranges, patterns, hosts, folders and reasons.
 
 use oncegate_guest::field::{self, Range, check_pattern, host_pattern};
 
@@ -40,4 +40,25 @@ pub(super) fn folder(item: &Item<'_>) -> Read<String> {
             .help("use `one_of` for globs"));
     }
     field::folder(item.str()?).map_err(|cause| item.error(format!("`{}` {cause}", item.key)))
+}
+
+/// The written ones among `ask_unless_under`. A table names an attribute.
+pub(super) fn written_folders(item: &Item<'_>) -> Read<Vec<String>> {
+    item.entries().iter().filter(|entry| entry.table().is_err()).map(folder).collect()
+}
+
+/// By rule, the words for why a value asks. A string stands for every rule.
+pub(super) fn reasons(item: &Item<'_>) -> Read<Vec<(String, String)>> {
+    const RULES: [&str; 4] = ["ask_unless", "ask_unless_under", "ask_above", "if_absent"];
+    let words = |item: &Item<'_>| match item.str()?.trim() {
+        text if (1..=256).contains(&text.len()) && !text.contains(char::is_control) => {
+            Ok(text.to_owned())
+        }
+        _ => Err(item.error("a reason is one line of 1 to 256 bytes")),
+    };
+    let Ok(table) = item.table() else {
+        return RULES.iter().map(|rule| Ok(((*rule).into(), words(item)?))).collect();
+    };
+    table.only(&RULES, "`reason`")?;
+    table.entries.iter().map(|entry| Ok((entry.key.into(), words(entry)?))).collect()
 }

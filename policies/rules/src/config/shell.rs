@@ -1,26 +1,32 @@
 //! The options of a `shell` field.
 
-use oncegate_guest::field::shell::Shell;
+use oncegate_guest::field::shell::{Access, Shell};
 use oncegate_guest::field::{Field, Fields, Kind};
 
 use super::reader::{Item, Read, Table};
 
-/// `paths` is the type that the table names under that key.
-pub(super) fn read(table: &Table<'_>, paths: Option<Field>) -> Read<Shell> {
-    let is_plain_path = |field: &Field| {
-        matches!(field.kind, Kind::Path { .. })
-            && field.stated.is_empty()
-            && field.vouched_as.is_none()
+/// `read_type` reads the definition of a field.
+pub(super) fn read<'t>(
+    table: &Table<'t>,
+    mut read_type: impl FnMut(&Item<'t>) -> Read<Field>,
+) -> Read<Shell> {
+    let mut paths = |key| {
+        table.optional(key, |item| match read_type(item)? {
+            field @ Field { kind: Kind::Path { .. }, vouched_as: None, .. } => Ok(Box::new(field)),
+            _ => {
+                Err(item
+                    .error(format!("`{key}` must be of type `path`, with nothing to vouch for")))
+            }
+        })
     };
-    if let Some(item) = table.get("paths").filter(|_| !paths.as_ref().is_some_and(is_plain_path)) {
-        return Err(item
-            .error("`paths` must be of type `path`, with no attribute and nothing to vouch for"));
-    }
     let mut shell = Shell::default();
-    (shell.paths, shell.cwd_field) =
-        (paths.map(Box::new), table.optional("cwd_field", Item::name)?);
-    for entry in table.get("ask_unless").map(Item::entries).unwrap_or_default() {
-        shell.pass(entry.str()?).map_err(|cause| entry.error(cause))?;
+    shell.paths = paths("paths")?;
+    shell.written_paths = paths("written_paths")?;
+    shell.cwd_field = table.optional("cwd_field", Item::name)?;
+    for (key, access) in [("only_reads", Access::Reads), ("ask_unless", Access::MayWrite)] {
+        for entry in table.get(key).map(Item::entries).unwrap_or_default() {
+            shell.pass(entry.str()?, access).map_err(|cause| entry.error(cause))?;
+        }
     }
     for entry in table.get("none_of").map(Item::entries).unwrap_or_default() {
         shell.refuse(entry.str()?).map_err(|cause| entry.error(cause))?;

@@ -45,12 +45,17 @@ pub(super) fn check_choices(
 
 impl<'t> StatedLimits<'t> {
     /// Takes them out of the field's options, so that the rest can be read as it is written.
-    pub(super) fn take(
-        definition: &mut Expanded<'t>,
-        warnings: &mut Vec<Diagnostic>,
-    ) -> Read<Self> {
-        let (Expanded { type_name, options }, mut limits) = (definition, Vec::new());
+    pub(super) fn take(definition: &mut Expanded<'t>, flaws: &mut Vec<Diagnostic>) -> Read<Self> {
+        let Expanded { type_name, options } = definition;
+        let mut limits = Vec::new();
         for (limit, key) in Limit::ALL {
+            // Stated folders may stand among written ones, to which they are added.
+            if limit == Limit::AskUnlessUnder {
+                for item in options.get(key).map(Item::entries).unwrap_or_default() {
+                    limits.extend(read(&item)?.map(|stated| (limit, stated, item)));
+                }
+                continue;
+            }
             let Some(item) = options.get(key).filter(|item| item.table().is_ok()).cloned() else {
                 continue;
             };
@@ -58,8 +63,9 @@ impl<'t> StatedLimits<'t> {
                 ("list", Limit::OneOf | Limit::NoneOf | Limit::AskUnless) | ("shell", _) => {
                     continue;
                 }
-                ("object" | "any" | "command" | "sql" | "tool", _) => {
-                    warnings.extend(taken_as_value(&item, options));
+                ("map", Limit::OneOf | Limit::NoneOf | Limit::AskUnless)
+                | ("object" | "any" | "command" | "sql" | "tool", _) => {
+                    flaws.extend(taken_as_value(&item, options));
                     continue;
                 }
                 _ => limits.extend(read(&item)?.map(|stated| (limit, stated, item))),
@@ -94,7 +100,7 @@ pub(super) fn is_wide(field: &Field) -> bool {
     }
 }
 
-/// To the first release such a table was a value of the field, and it stays one.
+/// Where a field can hold an object, a table is one of its values.
 fn taken_as_value(item: &Item<'_>, options: &Table<'_>) -> Option<Diagnostic> {
     item.table().ok()?.get("attribute")?;
     let message = format!(

@@ -1,7 +1,10 @@
-//! `vouches`, `marks`, `ask_after` and `targets`, and the warnings for names that never meet.
+//! `vouches`, `marks`, `ask_after` and `targets`, and the names that never meet.
+
+use std::collections::BTreeSet;
 
 use oncegate_guest::{Diagnostic, Source, TaskRule, closest};
 
+use super::Flaw;
 use super::reader::{Item, Read, Table, check_name};
 
 /// Each place in the policy that names a kind or a mark.
@@ -11,7 +14,8 @@ pub(super) struct Names<'t> {
     /// Each is a key of a tool's `vouches`, with that tool's resource.
     vouched: Vec<(Item<'t>, String)>,
     set: Vec<Item<'t>>,
-    read: Vec<Item<'t>>,
+    /// Each entry of an `ask_after`, with its tool's name.
+    read: Vec<(Item<'t>, &'t str)>,
     /// Each tool that changes a resource with no person and nothing vouched.
     pub(super) free_writers: Vec<(Item<'t>, String)>,
 }
@@ -45,57 +49,47 @@ impl<'t> Names<'t> {
             self.vouched.push((entry, resource.into()));
         }
         self.set.extend(table.get("marks").map(Item::entries).unwrap_or_default());
-        self.read.extend(table.get("ask_after").map(Item::entries).unwrap_or_default());
+        let read = table.get("ask_after").map(Item::entries).unwrap_or_default();
+        self.read.extend(read.into_iter().map(|mark| (mark, table.owner.key)));
         Ok((rule, names("ask_after")?))
     }
 
-    pub(super) fn doubts(&self) -> Vec<Diagnostic> {
-        let texts = |items: &[Item<'t>]| {
-            std::collections::BTreeSet::from_iter(items.iter().filter_map(|item| item.str().ok()))
-        };
-        let (needed, set, read) = (texts(&self.needed), texts(&self.set), texts(&self.read));
-        let with_closest =
-            |warning: Diagnostic, name, others: &std::collections::BTreeSet<&str>, help: &str| {
-                match closest(name, others.iter().copied()) {
-                    Some(other) => warning.help(format!("the closest name is `{other}`")),
-                    None => warning.help(help),
-                }
-            };
+    /// For what is vouched or marked to no purpose.
+    pub(super) fn warnings(&self) -> Vec<Diagnostic> {
+        let needed = texts(self.needed.iter());
+        let read = texts(self.read.iter().map(|(mark, _)| mark));
         let mut warnings = Vec::new();
         for (item, _) in self.vouched.iter().filter(|(item, _)| !needed.contains(item.key)) {
             let warning = item
                 .key_error(format!("the kind `{}` is vouched, and no field needs it", item.key));
-            warnings.push(with_closest(
-                warning,
-                item.key,
-                &needed,
-                "name it in a field's `ask_unless_vouched` or `links`",
-            ));
+            let warning = warning.help("name it in a field's `ask_unless_vouched` or `links`");
+            warnings.push(with_closest(warning, item.key, &needed));
         }
-        let marks = [
-            (
-                &self.set,
-                &read,
-                "is set, and no tool asks after it",
-                "name it in a tool's `ask_after`",
-            ),
-            (
-                &self.read,
-                &set,
-                "is never set",
-                "name it in the `marks` of the tools that read such data",
-            ),
-        ];
-        for (items, others, fault, help) in marks {
-            for (item, mark) in items.iter().filter_map(|item| Some((item, item.str().ok()?))) {
-                if !others.contains(mark) {
-                    warnings.push(with_closest(
-                        item.error(format!("the mark `{mark}` {fault}")),
-                        mark,
-                        others,
-                        help,
-                    ));
-                }
+        for item in &self.set {
+            if let Some(mark) = item.str().ok().filter(|mark| !read.contains(mark)) {
+                let warning =
+                    item.error(format!("the mark `{mark}` is set, and no tool asks after it"));
+                warnings.push(with_closest(
+                    warning.help("name it in a tool's `ask_after`"),
+                    mark,
+                    &read,
+                ));
+            }
+        }
+        warnings
+    }
+
+    pub(super) fn flaws(&self) -> Vec<Flaw> {
+        let set = texts(self.set.iter());
+        let mut flaws = Vec::new();
+        for (item, tool) in &self.read {
+            if let Some(mark) = item.str().ok().filter(|mark| !set.contains(mark)) {
+                let error = item.error(format!("the mark `{mark}` is never set"));
+                let error = error.help("name it in the `marks` of the tools that read such data");
+                flaws.push(Flaw {
+                    error: with_closest(error, mark, &set),
+                    tools: vec![(*tool).into()],
+                });
             }
         }
         for (tool, resource) in &self.free_writers {
@@ -104,11 +98,26 @@ impl<'t> Names<'t> {
                     "`{}` can write to `{resource}` unasked, and what is read from there vouches for `{}`",
                     tool.key, kind.key
                 );
-                let help = "an injected instruction could plant a value; raise its risk, or give it `ask_unless_vouched`";
-                warnings.push(tool.key_error(message).help(help));
+                let help = "an injected instruction could plant a value; raise its risk, give it \
+                    `ask_unless_vouched`, or give it another `resource` if it writes elsewhere";
+                flaws.push(Flaw {
+                    error: tool.key_error(message).help(help),
+                    tools: vec![tool.key.into()],
+                });
             }
         }
-        warnings
+        flaws
+    }
+}
+
+fn texts<'i, 't: 'i>(items: impl Iterator<Item = &'i Item<'t>>) -> BTreeSet<&'t str> {
+    items.filter_map(|item| item.str().ok()).collect()
+}
+
+fn with_closest(diagnostic: Diagnostic, name: &str, others: &BTreeSet<&str>) -> Diagnostic {
+    match closest(name, others.iter().copied()) {
+        Some(other) => diagnostic.help(format!("the closest name is `{other}`")),
+        None => diagnostic,
     }
 }
 

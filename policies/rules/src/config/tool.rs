@@ -4,11 +4,12 @@ use oncegate_guest::field::{Field, Fields, Kind, Limit};
 use oncegate_guest::{Action, Diagnostic, Overrun, Quorum, Risk, Tool};
 use serde::Serialize;
 
+use super::destinations::{self, WithoutDestination};
 use super::doubts::Setting;
 use super::field::FieldReader;
 use super::reader::{Item, Read, Table, check_name, suggest};
 use super::stated::is_stated;
-use super::{Definitions, grant, shell};
+use super::{Definitions, Flaw, grant, shell};
 use crate::rule::{BudgetRule, Per, Rule};
 use crate::summary::Summary;
 
@@ -44,11 +45,22 @@ const RISKS: [(&str, Risk); 4] = [
     ("critical", Risk::Critical),
 ];
 
-pub(super) fn read<'t>(
-    item: &Item<'t>,
-    definitions: &mut Definitions<'t>,
-    extension: &impl Serialize,
-) -> Read<Tool> {
+/// A tool whose rule is not encoded yet, since the rest of the policy may still bear on it.
+pub(super) struct Declared {
+    pub(super) tool: Tool,
+    pub(super) rule: Rule,
+}
+
+impl Declared {
+    pub(super) fn encode(self, extension: &impl Serialize) -> Read<Tool> {
+        let Self { tool, rule } = self;
+        let encoded =
+            Tool::new(&tool.name, tool.action, &tool.resource, tool.risk, &(rule, extension))?;
+        Ok(Tool { rule: encoded.rule, ..tool })
+    }
+}
+
+pub(super) fn read<'t>(item: &Item<'t>, definitions: &mut Definitions<'t>) -> Read<Declared> {
     let name = check_name(item.key).map_err(|error| error.at(item.key_span.clone()))?;
     let table = item.table()?;
     table.only(&KEYS, "a tool")?;
@@ -69,7 +81,14 @@ pub(super) fn read<'t>(
     let counted_by =
         table.optional("budgets", |item| item.list(|name| reader.charge(name, true)))?;
     let FieldReader {
-        charges, explained_limits, first_wide, can_ask, needed, mut warnings, ..
+        charges,
+        explained_limits,
+        first_wide,
+        can_ask,
+        needed,
+        mut warnings,
+        mut flaws,
+        ..
     } = reader;
     let (task_rule, ask_after) = definitions.names.read_tool(&table, &resource)?;
     let can_ask = can_ask || !needed.is_empty() || !ask_after.is_empty();
@@ -89,7 +108,7 @@ pub(super) fn read<'t>(
     let mut budgets: Vec<BudgetRule> = Vec::new();
     for (budget, reference) in charges {
         check_owner_field(&budget, &reference, &fields, &name)?;
-        warnings.extend(agent_picks_counter(&budget, &reference, &fields));
+        flaws.extend(agent_picks_counter(&budget, &reference, &fields));
         if definitions.charged.insert(budget.name.clone())
             || budgets.iter().all(|other| other.name != budget.name)
         {
@@ -121,22 +140,36 @@ pub(super) fn read<'t>(
         .filter_map(|key| table.get(key))
         .filter(|_| !can_ask)
     {
-        let warning = idle.key_error(format!(
+        let diagnostic = idle.key_error(format!(
             "no call to `{name}` needs a person, so `{}` never applies",
             idle.key
         ));
-        warnings.push(
-            warning.help("set `risk = \"high\"`, or give a field `ask_above` or `ask_unless`"),
+        let found = if idle.key == "approval" { &mut flaws } else { &mut warnings };
+        found.push(
+            diagnostic.help("set `risk = \"high\"`, or give a field `ask_above` or `ask_unless`"),
         );
     }
+    let mut needs_destination = None;
+    match destinations::of_fields(&fields).filter(|_| action != Action::Read && !always_asks) {
+        Some((list, WithoutDestination::HasEmptyList)) => needs_destination = Some(list.into()),
+        Some((field, WithoutDestination::Slips)) => {
+            flaws.push(no_destination(
+                written.iter().find(|item| item.key == field).unwrap_or(item),
+                &name,
+            ));
+        }
+        _ => {}
+    }
     definitions.warnings.append(&mut warnings);
+    definitions
+        .flaws
+        .extend(flaws.into_iter().map(|error| Flaw { error, tools: vec![name.clone()] }));
 
     let mut secrets = Vec::new();
     fields.walk(&mut |pointer, field| secrets.extend(field.secret.then(|| pointer.to_owned())));
     let ignore = table.optional("ignore", |item| item.list(|name| ignored(name, &fields)))?;
     let keeps_order = fields.iter().any(|(_, field)| field.any(|part| part.ordered));
-    let has_money =
-        fields.iter().any(|(_, field)| field.any(|part| matches!(part.kind, Kind::Money(_))));
+    let approval_vouches = !has_money(&fields) && table.get("approval").is_none();
     let rule = Rule {
         grant: table.optional("grant", |item| grant::read(item, &fields, risk))?,
         written_order: written_order(&written),
@@ -151,11 +184,24 @@ pub(super) fn read<'t>(
         counted_by: counted_by.unwrap_or_default(),
         task_rule,
         ask_after,
-        approval_vouches: !has_money && table.get("approval").is_none(),
+        approval_vouches,
+        needs_destination,
+        needs_mending: false,
     };
     let definition_digest = table.optional("definition_digest", Item::name)?;
-    let tool = Tool::new(&name, action, &resource, risk, &(rule, extension))?;
-    Ok(Tool { wide, secrets, definition_digest, ..tool })
+    let tool = Tool::new(&name, action, &resource, risk, &())?;
+    Ok(Declared { tool: Tool { wide, secrets, definition_digest, ..tool }, rule })
+}
+
+pub(super) fn has_money(fields: &Fields) -> bool {
+    fields.iter().any(|(_, field)| field.any(|part| matches!(part.kind, Kind::Money(_))))
+}
+
+fn no_destination(field: &Item<'_>, tool: &str) -> Diagnostic {
+    let message =
+        format!("a call to `{tool}` that leaves `{}` out passes with nothing vouched", field.key);
+    let help = "say what that means, with `if_absent = \"ask\"`, `\"refuse\"` or `\"pass\"`";
+    field.key_error(message).help(help)
 }
 
 /// For the fields in the order of their names, each one's rank in the file.

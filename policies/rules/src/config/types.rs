@@ -2,21 +2,21 @@
 
 use std::collections::BTreeMap;
 
+use oncegate_guest::Diagnostic;
+
 use super::reader::{Item, Read, Table, suggest};
 
-const COMMON_KEYS: [&str; 5] = ["type", "optional", "nullable", "if_absent", "secret"];
+const COMMON_KEYS: [&str; 6] = ["type", "reason", "optional", "nullable", "if_absent", "secret"];
 const LIST_KEYS: [&str; 3] = ["one_of", "none_of", "ask_unless"];
 /// The kinds of JSON value that an `either` may give a type.
 pub(super) const JSON_KINDS: &[&str] = &["string", "number", "boolean", "list", "object"];
 const EITHER: &str = "either";
 pub(super) const SHELL: &str = "shell";
-/// These are younger than the first release, so a policy that has a type of such a name keeps its own.
-const YOUNGER: [&str; 2] = [EITHER, SHELL];
 pub(super) const VOUCHED: &str = "ask_unless_vouched";
 pub(super) const LINKS: &str = "links";
 const RANGE_KEYS: &[&str] = &["min", "max", "ask_above", VOUCHED];
 /// Each built-in type with its own options.
-const TYPES: [(&str, &[&str]); 20] = [
+const TYPES: [(&str, &[&str]); 21] = [
     (
         "money",
         &["currency", "currency_field", "as", "decimals", "max_per_call", "ask_above", "budgets"],
@@ -32,8 +32,9 @@ const TYPES: [(&str, &[&str]); 20] = [
     ("email", &["domains", VOUCHED]),
     ("url", &["hosts", "schemes", VOUCHED]),
     ("path", &["under", "base", "pattern", "ask_unless_under", VOUCHED]),
-    (SHELL, &["ask_unless", "none_of", "paths", "cwd_field"]),
+    (SHELL, &["ask_unless", "none_of", "only_reads", "paths", "written_paths", "cwd_field"]),
     ("list", &["items", "max_items", "budgets", VOUCHED, LINKS]),
+    ("map", &["values", "max_items", "key_pattern"]),
     ("object", &["fields"]),
     (EITHER, JSON_KINDS),
     ("command", &["ordered"]),
@@ -48,12 +49,10 @@ pub(super) struct Expanded<'t> {
     pub(super) options: Table<'t>,
 }
 
-pub(super) fn check_type_name(item: &Item<'_>) -> Read<()> {
-    if !YOUNGER.contains(&item.key) && TYPES.iter().any(|(name, _)| *name == item.key) {
-        let error = item.key_error(format!("`{}` is a built-in type", item.key));
-        return Err(error.help("choose another name"));
-    }
-    Ok(())
+/// The flaw of a named type that hides a built-in one.
+pub(super) fn taken_name(item: &Item<'_>) -> Option<Diagnostic> {
+    let error = item.key_error(format!("`{}` is a built-in type", item.key));
+    TYPES.iter().any(|(name, _)| *name == item.key).then(|| error.help("choose another name"))
 }
 
 /// Gathers the options on the way. `expanding` holds the names being followed, to find a cycle.
@@ -72,8 +71,8 @@ pub(super) fn expand<'t>(
             options.entries.extend(table.entries);
         }
         let name = definition.str()?;
-        let is_shadowed = YOUNGER.contains(&name) && types.contains_key(name);
-        if let Some(&(type_name, own_keys)) = TYPES.iter().find(|t| t.0 == name && !is_shadowed) {
+        let is_hidden = types.contains_key(name) && !expanding.contains(&name);
+        if let Some(&(type_name, own_keys)) = TYPES.iter().find(|t| t.0 == name && !is_hidden) {
             // A list on an `either` would miss the same value in its other form. A shell has its own.
             let list_keys: &[&str] =
                 if [EITHER, SHELL].contains(&type_name) { &[] } else { &LIST_KEYS };

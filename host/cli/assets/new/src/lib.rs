@@ -1,6 +1,6 @@
 //! All that `policy.toml` says, and one rule more.
 
-use oncegate_guest::{Call, Object, Refusal, Terms};
+use oncegate_guest::{Refusal, Request, Terms};
 use oncegate_rules::{Extension, Rules};
 use serde::{Deserialize, Serialize};
 
@@ -17,9 +17,9 @@ pub type Module = Rules<Custom>;
 oncegate_guest::export!(Module);
 
 impl Extension for Custom {
-    fn evaluate(&self, call: &Call, _: &Object<'_>, terms: &mut Terms) -> Result<(), Refusal> {
-        match call.attribute("tier") {
-            _ if call.tool != "create_refund" => {}
+    fn evaluate(&self, request: Request<'_>, terms: &mut Terms) -> Result<(), Refusal> {
+        match request.call.attribute("tier") {
+            _ if request.call.tool != "create_refund" => {}
             Some(tier) if self.trusted_tiers.iter().any(|trusted| trusted == tier) => {}
             Some(_) => terms.ask("the customer is not in a trusted tier"),
             None => return Err(Refusal::new("TIER_UNKNOWN", "the customer has no tier")),
@@ -30,7 +30,7 @@ impl Extension for Custom {
 
 #[cfg(test)]
 mod tests {
-    use oncegate_guest::Policy;
+    use oncegate_guest::{Call, Context, Policy};
 
     use super::*;
 
@@ -39,9 +39,10 @@ mod tests {
         for (tier, asks) in [("gold", false), ("bronze", true)] {
             let mut call = Call::new("create_refund", r#"{"order_id": "7", "amount": 18}"#);
             call.attributes.push(("tier".into(), tier.into()));
-            let (arguments, terms) = Module::decide(include_str!("../policy.toml"), &call).unwrap();
-            assert_eq!(arguments, r#"{"amount":"18.00","order_id":"7"}"#);
-            assert_eq!(terms.ask.is_some(), asks);
+            let policy = include_str!("../policy.toml");
+            let decided = Module::decide(policy, &call, &Context::default()).unwrap();
+            assert_eq!(decided.arguments, r#"{"amount":"18.00","order_id":"7"}"#);
+            assert_eq!(decided.terms.ask.is_some(), asks);
         }
     }
 }
