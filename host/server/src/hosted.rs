@@ -53,15 +53,23 @@ pub(crate) fn mount(routes: &mut Routes<'_>) {
             Ok(StatusCode::NO_CONTENT.into_response())
         })
     });
-    routes.add(Method::GET, "/.well-known/oauth-protected-resource/mcp/{id}", async |request: Incoming| {
-let identity = &request.app.gate.settings().identity;
-let origin = protected_origin(&request).ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "no such server takes OAuth tokens"))?;
-let mut metadata = json!({"resource": resource(origin, &request), "authorization_servers": [identity.issuer], "bearer_methods_supported": ["header"]});
-if let (Some(members), false) = (metadata.as_object_mut(), identity.scopes.is_empty()) {
-members.insert("scopes_supported".into(), json!(identity.scopes));
+    routes.add(Method::GET, "/.well-known/oauth-protected-resource/mcp/{id}", metadata);
 }
-crate::routes::json(StatusCode::OK, &metadata)
-});
+
+async fn metadata(request: Incoming) -> Answer {
+    let identity = &request.app.gate.settings().identity;
+    let origin = protected_origin(&request)
+        .ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "no such server takes OAuth tokens"))?;
+    let mut metadata = json!({
+        "resource": resource(origin, &request),
+        "authorization_servers": [identity.issuer],
+        "bearer_methods_supported": ["header"],
+    });
+    let scopes = identity.server_scopes.get(&request.id).unwrap_or(&identity.scopes);
+    if let Some(members) = metadata.as_object_mut().filter(|_| !scopes.is_empty()) {
+        members.insert("scopes_supported".into(), json!(scopes));
+    }
+    crate::routes::json(StatusCode::OK, &metadata)
 }
 
 /// Tells a client that is refused where to learn how to sign in (RFC 9728).
@@ -105,7 +113,9 @@ fn resource(origin: &str, request: &Incoming) -> String {
 }
 
 async fn admit(request: &Incoming) -> Result<(Credential, Key), Problem> {
-    let resources = Vec::from_iter(origins(&request.app).map(|origin| resource(origin, request)));
+    let urls = origins(&request.app).map(|origin| resource(origin, request));
+    let audience = request.app.gate.settings().identity.server_audiences.get(&request.id);
+    let resources = Vec::from_iter(urls.chain(audience.cloned()));
     let (credential, gate) =
         (request.credential_for(&[Role::Agent], &resources).await?, request.app.gate.clone());
     let shown = credential.clone();

@@ -91,6 +91,21 @@ def test_a_group_claim_that_is_a_string_is_one_name(gate, receiver):
         assert server.post(f"/v1/intents/{intent}/approve", token).status == status
 
 
+def test_an_audience_that_is_no_url_binds_a_token_to_one_hosted_server(gate, receiver):
+    provider = Provider(receiver)
+    servers = '[upstreams.a]\ncommand = ["true"]\n[upstreams.b]\ncommand = ["true"]\n'
+    own = 'server_audiences.a = "6e74172b"\nserver_scopes.a = ["api://a/tools"]\n'
+    server = gate.init(UNATTENDED, provider.settings + own + servers).serve()
+    token = provider.token(aud="6e74172b", roles=["operator"])
+    statuses = [server.post(path, token, {}).status for path in ["/mcp/a", "/mcp/b", "/v1/freeze"]]
+    assert statuses == [400, 401, 401]
+    metadata = server.get("/.well-known/oauth-protected-resource/mcp/a")
+    assert metadata["scopes_supported"] == ["api://a/tools"]
+
+    gate.configure(provider.settings + 'server_audiences.a = "gate"\n' + servers)
+    assert "must differ" in gate.run("serve", "--listen", "127.0.0.1:0", status=2).stderr
+
+
 def test_a_workload_is_its_one_spiffe_id_under_its_own_domains_bundle(gate):
     own, partner, stranger = (Authority(gate.folder) for _ in range(3))
     certificate, key = own.issue("localhost")

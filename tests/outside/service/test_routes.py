@@ -64,7 +64,8 @@ BY_ROLE = {
 }
 PUBLIC = "/healthz /readyz /metrics /openapi.json /.well-known/jwks.json /enrol"
 ASSETS = "/assets/page.css /assets/page.js /assets/live.js /assets/passkeys.js /assets/icon.svg"
-PAGES = "/ /requests/{id} /answers /audit /gate"
+ASSETS += " /assets/inbox.js /assets/kept.js /assets/request.js"
+PAGES = "/ /requests/{id} /answers /audit /gate /gate/{id}"
 ACTIONS = "/ui/challenge /ui/answer /ui/edit /ui/revoke-grant /ui/enrol"
 ACTIONS += " /ui/sign-in /ui/sign-out /ui/switch"
 # No key of any role changes these answers: the pages take only a passkey's session.
@@ -73,7 +74,7 @@ FOR_ALL = {
     for method, paths, status in [
         ("GET", f"{PUBLIC} {ASSETS}", 200),
         ("GET", f"{PAGES} /connect/{{id}}", 401),
-        ("GET", "/.well-known/oauth-protected-resource/mcp/{id}", 404),
+        ("GET", "/.well-known/oauth-protected-resource/mcp/{id} /connect/{id}/client.json", 404),
         ("POST", ACTIONS, 403),
     ]
     for path in paths.split()

@@ -79,6 +79,11 @@ section! {
         roles: BTreeMap<String, Vec<Role>> = BTreeMap::new(),
         /// The scopes that an MCP client is told to ask for.
         scopes: Vec<String> = Vec::new(),
+        /// For a provider whose tokens do not have a hosted server's URL as their audience, the
+        /// `aud` that stands for each server.
+        server_audiences: BTreeMap<String, String> = BTreeMap::new(),
+        /// For each of these servers, the scopes to ask for instead of `scopes`.
+        server_scopes: BTreeMap<String, Vec<String>> = BTreeMap::new(),
         /// How far the provider's clock may be ahead.
         clock_skew_seconds: u32 = 60,
         /// For mutual TLS, each SPIFFE trust domain's PEM bundle.
@@ -184,6 +189,9 @@ section! {
         client_id: Option<String> = None,
         /// The secret that goes with that id.
         client_secret: Option<Sensitive> = None,
+        /// Without `client_id`, name the gate by a document that it serves, where the authorization
+        /// server takes one. With `false` it registers, as it must if that server cannot reach it.
+        client_document: bool = true,
         /// The only authorization server that the endpoint may name.
         issuer: Option<String> = None,
         /// The scopes to ask for; by default those that the endpoint names.

@@ -42,6 +42,7 @@ pub(super) struct Authority {
     pub(super) scopes_supported: Vec<String>,
     pub(super) code_challenge_methods_supported: Vec<String>,
     pub(super) token_endpoint_auth_methods_supported: Vec<String>,
+    pub(super) client_id_metadata_document_supported: bool,
     pub(super) authorization_response_iss_parameter_supported: bool,
 }
 
@@ -168,10 +169,17 @@ async fn first_of<T: DeserializeOwned>(client: &reqwest::Client, places: Vec<Url
         if let Ok(response) = client.get(place).timeout(TIMEOUT).send().await
             && response.status().is_success()
             && let Ok(body) = whole_body(response).await
-            && let Ok(document) = serde_json::from_slice(&body)
+            && let Some(document) = without_nulls(&body)
         {
             return Some(document);
         }
     }
     None
+}
+
+/// Some servers write `null` for what they do not have.
+fn without_nulls<T: DeserializeOwned>(body: &[u8]) -> Option<T> {
+    let mut members: serde_json::Map<_, _> = serde_json::from_slice(body).ok()?;
+    members.retain(|_, value| !value.is_null());
+    serde_json::from_value(members.into()).ok()
 }

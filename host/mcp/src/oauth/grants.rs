@@ -11,6 +11,7 @@ use super::Step;
 use super::discovery::{Authority, Resource, TIMEOUT, endpoint};
 use crate::fetching::whole_body;
 
+const PUBLIC: &str = "none";
 const BASIC: &str = "client_secret_basic";
 const POST: &str = "client_secret_post";
 
@@ -40,7 +41,8 @@ pub(super) struct Refused {
 }
 
 impl Client {
-    /// The one in the settings, or else a new one (RFC 7591) for `redirect`.
+    /// The one in the settings, or else the gate's own document, or else a new one (RFC 7591) for
+    /// `redirect`.
     pub(super) async fn get(
         http: &reqwest::Client,
         (server, settings): (&Url, &settings::Upstream),
@@ -67,16 +69,19 @@ impl Client {
                 resource,
             });
         }
+        if let Some(redirect) = redirect.filter(|redirect| redirect.starts_with("https:"))
+            && authority.client_id_metadata_document_supported
+            && settings.client_document
+        {
+            let id = document_url(redirect);
+            return Ok(Self { id, secret: None, method: PUBLIC.into(), token_endpoint, resource });
+        }
         let (Some(registration), Some(redirect)) = (&authority.registration_endpoint, redirect)
         else {
             return Err("the gate cannot register by itself; set the upstream's `client_id`".into());
         };
-        let method = first_offered(&["none", BASIC, POST]);
-        let about = json!({
-            "client_name": "Oncegate", "redirect_uris": [redirect], "token_endpoint_auth_method": method,
-            "grant_types": ["authorization_code", "refresh_token"], "response_types": ["code"],
-            "application_type": if redirect.starts_with("https:") { "web" } else { "native" },
-        });
+        let method = first_offered(&[PUBLIC, BASIC, POST]);
+        let about = about(redirect, &method);
         let request = http
             .post(endpoint(registration, server)?)
             .header(header::CONTENT_TYPE, "application/json");
@@ -120,6 +125,28 @@ impl Client {
             life.map(|seconds| SystemClock.now().plus_seconds(seconds - (seconds / 4).min(30)));
         Ok(Tokens { access, refresh: text(&answer, "refresh_token"), stale_at })
     }
+}
+
+/// The client ID metadata document of a gate whose sign-ins come back to `redirect`. It is served
+/// at that address with `/client.json` added.
+pub fn client_document(redirect: &str) -> Value {
+    let mut document = about(redirect, PUBLIC);
+    if let Some(members) = document.as_object_mut() {
+        members.insert("client_id".into(), document_url(redirect).into());
+    }
+    document
+}
+
+fn document_url(redirect: &str) -> String {
+    format!("{redirect}/client.json")
+}
+
+fn about(redirect: &str, method: &str) -> Value {
+    json!({
+        "client_name": "Oncegate", "redirect_uris": [redirect], "token_endpoint_auth_method": method,
+        "grant_types": ["authorization_code", "refresh_token"], "response_types": ["code"],
+        "application_type": if redirect.starts_with("https:") { "web" } else { "native" },
+    })
 }
 
 impl Tokens {

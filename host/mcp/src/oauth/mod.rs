@@ -8,6 +8,7 @@ mod sign_in;
 
 pub use account::Account;
 pub(crate) use discovery::Challenge;
+pub use grants::client_document;
 
 /// The error says what went wrong, and quotes no token.
 type Step<T> = Result<T, String>;

@@ -63,8 +63,15 @@ impl Account {
         let (http, url) = (fetching::client()?, self.url()?);
         let challenge = Challenge::provoke(&http, &url, &self.settings).await?;
         let (resource, authority) = discover(&http, (&url, &self.settings), &challenge).await?;
-        if !authority.code_challenge_methods_supported.iter().any(|method| method == "S256") {
-            return Err("the authorization server does not offer PKCE with S256".into());
+        let methods = &authority.code_challenge_methods_supported;
+        // Entra and Cognito take PKCE without saying so. Both need a client that an operator has made.
+        let is_chosen = methods.is_empty() && self.settings.client_id.is_some();
+        if !is_chosen && !methods.iter().any(|method| method == "S256") {
+            return Err(
+                "the authorization server does not offer PKCE with S256; if it takes that \
+                        without saying so, set the upstream's `client_id`"
+                    .into(),
+            );
         }
         let mut page = endpoint(&authority.authorization_endpoint, &url)?;
         let client =

@@ -50,6 +50,7 @@ enum Proof {
 impl Identities {
     pub(crate) fn new(all: &oncegate::Settings) -> oncegate::Result<Self> {
         let settings = &all.identity;
+        check_server_audiences(all)?;
         let mut workloads = BTreeMap::new();
         for (id, workload) in &settings.workloads {
             let mut identity = Identity::new(id, workload.roles.clone());
@@ -79,13 +80,32 @@ impl Identities {
     }
 }
 
+/// A token must work on one hosted server, and on no other route.
+fn check_server_audiences(all: &oncegate::Settings) -> oncegate::Result<()> {
+    let settings = &all.identity;
+    let mut names = settings.server_audiences.keys().chain(settings.server_scopes.keys());
+    if let Some(name) = names.find(|name| !all.upstreams.contains_key(*name)) {
+        return Err(Error::Invalid(format!(
+            "`{name}` in `identity.server_audiences` or `server_scopes` is none of `upstreams`"
+        )));
+    }
+    let mut taken = std::collections::BTreeSet::from([&settings.audience]);
+    match settings.server_audiences.iter().find(|(_, audience)| !taken.insert(audience)) {
+        Some((name, _)) => Err(Error::Invalid(format!(
+            "`identity.server_audiences.{name}` must differ from `identity.audience` and from \
+             every other server's"
+        ))),
+        None => Ok(()),
+    }
+}
+
 impl Incoming {
     /// Lets in a caller who has one of `roles`. A bearer token wins over a certificate.
     pub(crate) async fn credential(&self, roles: &[Role]) -> Result<Credential, Problem> {
         self.credential_for(roles, &[]).await
     }
 
-    /// The same, at a hosted server that has these URLs.
+    /// The same, at a hosted server that has these audiences.
     pub(crate) async fn credential_for(
         &self,
         roles: &[Role],

@@ -5,9 +5,9 @@
 use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Redirect};
 use oncegate::Error;
-use oncegate::settings::Login;
+use oncegate::settings::{Login, Upstream};
 use oncegate_api::Problem;
-use oncegate_mcp::oauth::Account;
+use oncegate_mcp::oauth::{Account, client_document};
 use serde_json::json;
 
 use super::{own_name, render};
@@ -26,19 +26,24 @@ pub(super) fn mount(routes: &mut Routes<'_>) {
             render::page(problem.status(), "problem.html", &json!({"page": problem}))
         })
     });
+    routes.add(Method::GET, "/connect/{id}/client.json", async |request: Incoming| {
+        upstream(&request)?;
+        let page = request.head.uri.path().trim_end_matches("/client.json");
+        let redirect = format!("{}{page}", request.app.site.origin);
+        crate::routes::json(StatusCode::OK, &client_document(&redirect))
+    });
+}
+
+fn upstream(request: &Incoming) -> oncegate::Result<&Upstream> {
+    let named = request.app.gate.settings().upstreams.get(&request.id);
+    named.filter(|upstream| upstream.login == Login::EachUser).ok_or_else(|| {
+        Error::NotFound("no server of that name takes each user's own account".into())
+    })
 }
 
 async fn connect(request: &Incoming, user: &str) -> Answer {
     let (app, name) = (&request.app, &request.id);
-    let upstream = app
-        .gate
-        .settings()
-        .upstreams
-        .get(name)
-        .filter(|upstream| upstream.login == Login::EachUser);
-    let upstream = upstream.ok_or_else(|| {
-        Error::NotFound("no server of that name takes each user's own account".into())
-    })?;
+    let upstream = upstream(request)?;
     let account = Account::new(name, upstream.clone(), Some(&app.gate), user);
     let Some(query) = request.head.uri.query() else {
         let page = account
