@@ -11,6 +11,24 @@ permissions:
   contents: read
 
 jobs:
+  supply-chain:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: EmbarkStudios/cargo-deny-action@v2
+        with:
+          command: check advisories
+      # The compiler that built the committed module. Another gives other bytes.
+      - uses: dtolnay/rust-toolchain@1.95.0
+        with:
+          targets: wasm32-unknown-unknown
+      - name: Rebuild the built-in module, and compare its bytes
+        run: |
+          policies/rules/build --check "$RUNNER_TEMP/rules.wasm"
+          cmp "$RUNNER_TEMP/rules.wasm" policies/rules/rules.wasm
+
   build:
     strategy:
       fail-fast: false
@@ -36,6 +54,8 @@ jobs:
       TARGET: ${{ matrix.target }}
       COMPATIBILITY: ${{ matrix.container && 'manylinux_2_28' || 'pypi' }}
       MACOSX_DEPLOYMENT_TARGET: "11.0"
+      # Random numbers then come from the system, which spares each command that signs 35 ms.
+      AWS_LC_SYS_NO_JITTER_ENTROPY: "1"
     defaults:
       run:
         shell: bash
@@ -90,10 +110,13 @@ jobs:
           python -m pip install ./*.whl
           python -c 'import oncegate'
           oncegate demo
+          oncegate init
+          # Each account that has access is a line with rights in brackets.
+          test "$(icacls .oncegate/keys/secret.key | grep -c ':(')" = 1
 
   draft:
     if: github.ref_type == 'tag'
-    needs: [build, try-on-windows]
+    needs: [supply-chain, build, try-on-windows]
     runs-on: ubuntu-24.04
     permissions:
       contents: write

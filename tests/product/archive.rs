@@ -48,7 +48,7 @@ fn proofs_replay_and_erasure_work_across_ledger_and_archive() {
     desk.authorize(&read("zebedee", 2));
 
     assert_contains(&archived_text(&desk), "zebedee");
-    assert_eq!(desk.gate.erase(&Erasure::User("Zebedee".into())).unwrap(), 2);
+    assert_eq!(desk.gate.erase(&Erasure::User("Zebedee".into())).unwrap().erased, 2);
     assert!(
         !archived_text(&desk).contains("zebedee") && !outlives_erasure(desk.dir.path(), "zebedee")
     );
@@ -97,7 +97,7 @@ fn erasures_beside_archive_runs_leave_no_name_and_lose_no_record() {
         });
         for user in (0..5).map(|round| format!("zebedee{round}")) {
             (0..40).for_each(|order| drop(desk.authorize(&read(&user, order))));
-            assert_eq!(desk.gate.erase(&Erasure::User(user)).unwrap(), 40);
+            assert_eq!(desk.gate.erase(&Erasure::User(user)).unwrap().erased, 40);
         }
     });
     assert!(!archived_text(&desk).contains("zebedee"));
@@ -153,21 +153,22 @@ fn a_backup_of_a_busy_gate_is_of_one_moment() {
     let desk = Desk::new(&unattended_refunds().replace("100.00 CNY", "100000.00 CNY"));
     archive(&desk);
     (0..100).for_each(|_| drop(desk.authorize(&refund("1"))));
-    let (file, is_over) = (desk.dir.path().join("backup.sqlite"), AtomicBool::new(false));
+    let (folder, is_over) = (desk.dir.path().join("backup"), AtomicBool::new(false));
     let length = std::thread::scope(|scope| {
         scope.spawn(|| {
             while !is_over.load(Ordering::Relaxed) {
                 desk.authorize(&refund("1"));
             }
         });
-        let length = desk.gate.back_up_ledger(&file);
+        let backup = desk.gate.back_up(&folder);
         is_over.store(true, Ordering::Relaxed);
-        length.unwrap()
+        backup.unwrap().records
     });
-    let mut own = embedded_settings();
-    own.ledger.url = format!("sqlite:{}", file.display()).into();
-    let restored =
-        Gate::builder().settings(own).clock(desk.clock.clone()).open(desk.dir.path()).unwrap();
+    let restored = Gate::builder()
+        .settings(embedded_settings())
+        .clock(desk.clock.clone())
+        .open(&folder)
+        .unwrap();
     let mut search = Search::default();
     (search.code, search.limit) = (Some(Code::Ok), 1000.try_into().ok());
     let ran = restored.search_audit(&search).unwrap().items.len();
@@ -177,11 +178,12 @@ fn a_backup_of_a_busy_gate_is_of_one_moment() {
 
     // And back into a store of the first kind.
     let url = settings().ledger.url.reveal().replace("ledger.sqlite", "again.sqlite");
-    Gate::copy_ledger(&format!("sqlite:{}", file.display()), &url, desk.dir.path()).unwrap();
+    Gate::copy_ledger("sqlite:ledger.sqlite", &url, &folder).unwrap();
     let mut own = settings();
     own.ledger.url = url.into();
-    let again =
-        Gate::builder().settings(own).clock(desk.clock.clone()).open(desk.dir.path()).unwrap();
+    let again = Gate::builder().settings(own).clock(desk.clock.clone()).open(&folder).unwrap();
+    assert_eq!(again.authorize(&refund("1")).decision().code, Code::ReadOnly);
+    again.thaw().unwrap();
     assert_eq!(again.authorize(&refund("1")).decision().code, Code::Ok);
     assert_replays(&again);
 }

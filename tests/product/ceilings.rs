@@ -61,8 +61,19 @@ fn an_option_that_would_limit_nothing_is_named() {
     let added = shell.run("key add app --role executor --permission read:* --agent bot").expect(0);
     assert!(!added.stderr.contains("warning"), "{}", added.stderr);
     shell.run("key list").says("read:* agent=bot");
-    shell.run("key add a --role executor --user kim").expect(0).says("--user limits nothing");
-    shell.run("key add a --role auditor --permission read:*").says("--permission limits nothing");
+    shell.run("key add a --role executor --user kim").expect(2).says("--user would limit nothing");
+    shell.run("key add a --role auditor --permission read:*").expect(2).says("would limit nothing");
+    shell
+        .run("key add a --role approver --permission *:holidays")
+        .expect(2)
+        .says("would limit nothing");
+    for mixed in [
+        "executor,approver --permission read:*",
+        "executor,operator --agent b",
+        "approver,issuer --user kim",
+    ] {
+        shell.run(&format!("key add a --role {mixed}")).expect(2).says("make a second key");
+    }
     shell.run("key add a --role approver --agent bot").expect(2).says("an executor or an issuer");
 }
 

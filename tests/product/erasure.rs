@@ -7,7 +7,7 @@ use oncegate::{Actor, Approver, Call, Code, Gate, Identity, Role};
 use crate::support::*;
 
 fn erase(gate: &Gate, name: &str) -> u64 {
-    gate.erase(&Erasure::User(name.into())).unwrap()
+    gate.erase(&Erasure::User(name.into())).unwrap().erased
 }
 
 fn order(user: &str, order_id: &str) -> Call {
@@ -118,4 +118,23 @@ fn erasing_nothing_says_so() {
     let shell = Shell::with_gate(REFUNDS);
     shell.run("audit erase --user nobody").expect(0).says("warning: nothing was erased");
     shell.run("audit erase --before 2020-01-01").expect(0).says("warning: nothing was erased");
+}
+
+#[test]
+fn a_name_in_a_reason_is_erased_and_one_in_anothers_call_is_pointed_out() {
+    let desk = Desk::new(REFUNDS);
+    let agent = oncegate::FreezeScope::Agent("rogue".into());
+    desk.gate.freeze_scope(&agent, Some("Ida-Moss's laptop was stolen")).unwrap();
+    let id = desk.pending(&refund("1"));
+    desk.gate.reject(id, &Approver::new("bob"), "ask ida-moss first").unwrap();
+    desk.gate
+        .freeze_scope(&oncegate::FreezeScope::User("eve".into()), Some("frida-mossberg"))
+        .unwrap();
+    desk.pending(&order("alice", "IDA-MOSS"));
+
+    let erased = desk.gate.erase(&Erasure::User("ida-moss".into())).unwrap();
+    assert_eq!(erased.still_mentioned_in.len(), 1);
+    let reasons = desk.gate.freezes().unwrap().into_iter().map(|freeze| freeze.reason);
+    assert_eq!(Vec::from_iter(reasons), [None, Some("frida-mossberg".into())]);
+    assert_gone(&desk, &["Ida-Moss", "ask ida-moss"]);
 }

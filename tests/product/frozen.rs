@@ -45,7 +45,6 @@ fn the_gate_opens_with_its_tokens_budgets_requests_keys_and_log() {
         assert_eq!(gate.authenticate(noted("api_key")).unwrap().unwrap().name, "bot");
         assert_eq!(gate.people().unwrap()[0].identity.groups, ["finance"]);
         shell.run("--dir gate audit replay --checkpoint checkpoint.txt").expect(0).says("1 erased");
-        // Its module is known as a built-in one, and not taken for a user's own.
         shell.run("--dir gate policy upgrade --dry-run").expect(0);
     }
 }
@@ -88,7 +87,8 @@ fn the_export_the_pack_and_the_module_still_work() {
         shell.run(&format!("audit receipt receipt.json --public-key {key}")).expect(0);
 
         let version = shell.run("init --policy policy.pack --json").text("policy_version");
-        assert_eq!(version, notes["policy_version"]);
+        let config = std::fs::read_to_string(shell.path("policy.toml")).unwrap();
+        assert_eq!(version, PolicySource::new(&config).version().to_string());
         let module = std::fs::read(shell.path("module.wasm")).unwrap();
         let desk = Desk::with(
             Gate::builder().settings(settings()),

@@ -104,7 +104,7 @@ fn only_an_amount_that_is_wholly_left_out_lifts_a_grants_limit_and_the_approver_
 fn any_other_value_need_mark_or_overrun_asks_and_a_granted_call_vouches_for_nothing() {
     let send = "[budgets.b]\nlimit = 2\nper = 'user'\nwindow = 'day'\noverrun = 'ask'\n\
         [tools.send]\ngrant = { same = ['to'], for = '1h', calls = 9 }\nask_after = ['secret']\nbudgets = ['b']\n\
-        fields.n = { type = 'integer', optional = true, ask_above = 1 }";
+        fields.n = { type = 'integer', optional = true, ask_above = 1, if_absent = 'pass' }";
     let desk = Desk::new(&MAIL.replace("[tools.send]", send));
     let task = desk.begin("");
     let send =
@@ -154,7 +154,7 @@ fn a_grant_ends_for_good_and_takes_its_tokens_with_it() {
             desk.swap(&PAY.replace("500", "499"));
             desk.gate.rollback_policy().unwrap();
         },
-        |desk, _| assert!(desk.gate.erase(&Erasure::User("bob".into())).unwrap() > 0),
+        |desk, _| assert!(desk.gate.erase(&Erasure::User("bob".into())).unwrap().erased > 0),
     ];
     let desk = Desk::new(PAY);
     for (number, end) in ends.into_iter().enumerate() {

@@ -12,6 +12,7 @@ mod approvals;
 mod archive;
 mod arguments;
 mod attempts;
+mod backups;
 mod bounds;
 mod budgets;
 mod call_ids;

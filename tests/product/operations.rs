@@ -55,6 +55,25 @@ fn a_freeze_stops_its_own_scope_and_a_thaw_revives_nothing() {
 }
 
 #[test]
+fn a_freeze_holds_in_any_letter_case_and_a_thaw_that_lifts_nothing_says_what_is_frozen() {
+    let desk = Desk::new(REFUNDS);
+    let call = by("Kim@x", refund("1"));
+    for (kind, name) in [("user", "Kim@x"), ("agent", "bot"), ("tool", "create_refund")] {
+        let scope = |name| FreezeScope::from_parts(kind, Some(name)).unwrap();
+        let token = desk.token(&call);
+        desk.gate.freeze_scope(&scope(name.to_uppercase()), None).unwrap();
+        assert_eq!(desk.gate.issue(&call).code, Code::ReadOnly);
+        assert_contains(&desk.gate.thaw().unwrap_err().to_string(), &name.to_uppercase());
+        desk.gate.thaw_scope(&scope(name.to_lowercase()), None).unwrap();
+        assert_eq!(desk.redeem(&token, &call).code, Code::Revoked);
+    }
+    let undeclared = desk.gate.freeze_scope(&FreezeScope::Tool("refund".into()), None);
+    assert_contains(&undeclared.unwrap_err().to_string(), "does not declare");
+    assert_eq!(desk.gate.status().unwrap().freeze_count, 0);
+    assert_replays(&desk.gate);
+}
+
+#[test]
 fn a_token_and_a_grant_that_nobody_used_during_a_freeze_are_void_after_it() {
     let (desk, scope) = (Desk::new(PAY), FreezeScope::User("alice".into()));
     desk.granted(&pay("kim", 5));

@@ -222,7 +222,7 @@ fn erasing_takes_the_person_out_and_keeps_the_proof_and_the_budget() {
     let mut kept = trust(&desk.gate);
     kept.checkpoints.push(desk.gate.checkpoint().unwrap().checkpoint);
 
-    assert_eq!(desk.gate.erase(&Erasure::User("erasable-person".into())).unwrap(), 2);
+    assert_eq!(desk.gate.erase(&Erasure::User("erasable-person".into())).unwrap().erased, 2);
     assert_eq!(desk.audit().last().unwrap().event, Event::Erase);
     let stored = serde_json::json!([desk.audit(), desk.gate.balances(None, 9).unwrap()]);
     for text in ["erasable-person", "private-order"] {

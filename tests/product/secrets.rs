@@ -87,3 +87,23 @@ fn raw_arguments_are_kept_only_when_asked_for_and_never_for_a_tool_with_secrets(
     };
     assert_eq!([raw("unknown"), raw("t")], [Some(r#"{"oops":1}"#.into()), None]);
 }
+
+#[test]
+fn a_call_that_is_refused_for_its_place_leaves_only_that_field_and_a_hash() {
+    let file = "{ path = { type = 'path', base = '/p', none_of = ['.env'] }, text = 'text' }";
+    let desk = Desk::new(&tool(
+        &format!("files = {{ type = 'list', items = {{ type = 'object', fields = {file} }} }}"),
+        "",
+    ));
+    let write = call("t", &format!(r#"{{"files":[{{"path":".env","text":"{PASSWORD}"}}]}}"#));
+    let mut unpermitted = write.clone();
+    unpermitted.caller.permissions.clear();
+    for (call, kept) in [(write, r#"{"files[0].path":"/p/.env"}"#), (unpermitted, "{}")] {
+        let decision = desk.authorize(&call);
+        let personal = desk.audit().pop().unwrap().personal;
+        assert_eq!(personal.arguments.unwrap().as_str(), kept);
+        assert_eq!(personal.args_hash.unwrap(), decision.args_hash.unwrap());
+    }
+    assert!(!is_on_disk(desk.dir.path(), PASSWORD));
+    assert_replays(&desk.gate);
+}

@@ -156,7 +156,7 @@ fn a_call_in_no_task_marks_each_live_task_of_its_user_and_agent() {
 fn a_mark_that_nobody_was_shown_voids_a_token_and_an_approval_and_renews_a_request() {
     let desk = Desk::new(&MAIL.replace(
         "fields.n = { type = 'integer',",
-        "fields.n = { ask_above = 0, type = 'integer',",
+        "fields.n = { ask_above = 0, if_absent = 'pass', type = 'integer',",
     ));
     let task = desk.begin("");
     let post = |n: u8| call("post", &format!(r#"{{"n":{n}}}"#)).task(task);

@@ -199,7 +199,7 @@ operations! {
     /// Shows the key that verifies checkpoints
     GetAuditKey: GET "/v1/audit/key", [Operator, Auditor], log::key, Nothing => PublicKey;
     /// Erases personal data, by user or by age
-    Erase: POST "/v1/audit/erase", [Operator], log::erase, ErasureRequest => Erased;
+    Erase: POST "/v1/audit/erase", [Operator], log::erase, ErasureRequest => oncegate::audit::Erased;
     /// Gives a stored policy's configuration and module
     GetPolicyFiles: GET "/v1/policies/{id}/files", [Operator, Auditor], log::policy_files, Nothing => PolicyFiles;
 

@@ -322,10 +322,13 @@ inputs! {
     pub struct Upload {
         /// Its configuration.
         pub config: Option<String>,
-        /// A component in base64, to use instead of the built-in module.
+        /// A component in base64, to use instead of the module that the gate runs.
         pub module: Option<String>,
         /// Or else a signed pack, in base64.
         pub pack: Option<String>,
+        /// Drop the module of the user's own that the gate runs, for the built-in one.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        pub built_in: bool,
         /// A label, such as its file's name.
         pub name: Option<String>,
         /// Make it the active policy too.
@@ -388,16 +391,6 @@ pub struct Page<T> {
     /// Give it as `after` to go on. Absent at the end.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next: Option<String>,
-}
-
-/// What was erased.
-#[derive(Serialize, Deserialize, JsonSchema)]
-pub struct Erased {
-    /// The number of records.
-    pub erased: u64,
-    /// The store was too large to write anew, so its free space may still hold erased bytes.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub files_not_rewritten: bool,
 }
 
 /// The key that verifies checkpoints.

@@ -16,6 +16,9 @@ pub struct Approval {
     pub at: Time,
     /// Whether they signed it with a passkey.
     pub passkey: bool,
+    /// How the gate knew who sent it, as in an audit record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub credential: Option<String>,
 }
 
 impl Approval {

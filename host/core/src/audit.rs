@@ -169,6 +169,9 @@ pub struct Record {
     /// For a thaw, the record of the freeze that it lifts; for a freeze, of the one that it renews.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lifts: Option<u64>,
+    /// For a freeze or a thaw: its subject is meant in any letter case.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub in_any_case: bool,
     /// On the first record that was written in a ledger's format, from format 3 on, that format.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub format: Option<u8>,
@@ -215,13 +218,13 @@ pub struct Personal {
     /// Canonical, with secrets masked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arguments: Option<JsonText>,
-    /// The size of arguments that were not kept, because their caller had sent too many in vain.
+    /// The size of refused arguments that were not kept, or of which only the field at fault was.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arguments_bytes: Option<u64>,
     /// Of the canonical text before masking.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub args_hash: Option<Digest>,
-    /// All that is kept of arguments that never reached canonical form.
+    /// The names of arguments whose values were not kept.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub field_names: Vec<String>,
     /// Such arguments as they were sent, where a setting asks for them.
@@ -323,6 +326,7 @@ impl Record {
             adjusted: Vec::new(),
             until: None,
             lifts: None,
+            in_any_case: false,
             format: None,
             personal: Personal::default(),
         }

@@ -3,9 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Record, Time};
+use crate::{Digest, Record, Time, folded_name};
 
-/// Whose calls a freeze stops. Reads always pass.
+/// Whose calls a freeze stops. Reads always pass, and a name matches in any letter case.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum FreezeScope {
@@ -67,17 +67,33 @@ impl FreezeScope {
         Self::from_parts(record.scope.as_deref().unwrap_or("all"), record.personal.subject.clone())
     }
 
-    /// How the ledger names it.
+    /// How the ledger names it, however its name is written.
     #[doc(hidden)]
     pub fn key(&self) -> Digest {
+        match self.parts() {
+            (kind, Some(name)) => key_in_any_case(kind, name),
+            (_, None) => self.key_as_written(),
+        }
+    }
+
+    /// The key of a freeze from before format 3, which holds for one spelling.
+    #[doc(hidden)]
+    pub fn key_as_written(&self) -> Digest {
         let (kind, name) = self.parts();
         key(kind, name.unwrap_or_default())
     }
 
-    /// The keys of the three scopes that a call is in, besides `All`.
+    /// The key under which this `freeze` or `thaw` record has it.
     #[doc(hidden)]
-    pub fn keys_of(agent: &str, user: &str, tool: &str) -> [Digest; 3] {
-        [key("agent", agent), key("user", user), key("tool", tool)]
+    pub fn key_in(&self, record: &Record) -> Digest {
+        if record.in_any_case { self.key() } else { self.key_as_written() }
+    }
+
+    /// Both keys of each of the three scopes that a call is in, besides `All`.
+    #[doc(hidden)]
+    pub fn keys_of(agent: &str, user: &str, tool: &str) -> Vec<Digest> {
+        let scopes = [("agent", agent), ("user", user), ("tool", tool)].into_iter();
+        scopes.flat_map(|(kind, name)| [key_in_any_case(kind, name), key(kind, name)]).collect()
     }
 }
 
@@ -96,4 +112,8 @@ impl From<&Record> for Freeze {
 
 fn key(kind: &str, name: &str) -> Digest {
     Digest::of_parts(&[b"freeze", kind.as_bytes(), name.as_bytes()])
+}
+
+fn key_in_any_case(kind: &str, name: &str) -> Digest {
+    Digest::of_parts(&[b"freeze in any case", kind.as_bytes(), folded_name(name).as_bytes()])
 }

@@ -55,6 +55,8 @@ pub use asynchronous::AsyncGate;
 #[doc(hidden)]
 pub use base::KEY_LAPSED;
 pub use base::files::read_text;
+#[doc(hidden)]
+pub use base::private::{create_private_dir, write_secret};
 pub use base::{
     Clock, Error, ManualClock, Problem, Report, Result, Severity, SystemClock, visible,
 };
@@ -78,4 +80,4 @@ pub use oncegate_core::{
 };
 pub use policy::{Checker, Policy, PolicySource};
 pub use settings::Settings;
-pub use setup::{Builder, Publisher};
+pub use setup::{Backup, Builder, Publisher};

@@ -25,7 +25,7 @@ pub use counter::Counter;
 pub use rules::{
     Activation, Answer, AttemptCheck, CHAPTER, CallIdCheck, Continuity, Edit, Executor, FACTS_MAX,
     Facts, IntentPage, Outlook, Proposal, Refusal, Repeat, Repeats, Report, Ruling, Shelf, Shown,
-    Spend, Step, Term, Vouched, Whose, grant_keys,
+    Spend, Step, Term, Thawed, Vouched, Whose, grant_keys,
 };
 pub use tally::{CounterId, Tally};
 pub use txn::Txn;

@@ -194,6 +194,8 @@ pub struct Archive {
     pub(crate) reserved: Vec<String>,
     /// Those of files that never will, or no longer are.
     pub(crate) garbage: Vec<String>,
+    /// For a backup, the places that its segments were copied from, each with how many records.
+    pub copied_from: Vec<(String, u64)>,
 }
 
 /// One file of the archive.

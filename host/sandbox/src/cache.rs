@@ -3,8 +3,7 @@
 
 use std::fs::{self, DirBuilder};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::io::{self, Write};
-
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use oncegate_core::Digest;
@@ -16,6 +15,7 @@ use crate::contract::guest::Loaded;
 /// Of each kind. The oldest go first.
 const FILES_MAX: usize = 256;
 const BYTES_MAX: u64 = 512 << 20;
+const SUM_EXTENSION: &str = "crc32";
 
 /// Whatever cannot be read or written here is worked out again.
 pub(crate) struct Cache(pub(crate) PathBuf);
@@ -24,6 +24,10 @@ impl Cache {
     #[expect(unsafe_code, reason = "loading compiled code has no safe form")]
     pub(crate) fn component(&self, engine: &Engine, module: Digest) -> Option<Component> {
         let path = self.component_path(engine, module);
+        let sum = fs::read(path.with_extension(SUM_EXTENSION)).ok()?;
+        if sum != checksum(&mut fs::File::open(&path).ok()?).ok()? {
+            return None;
+        }
         // SAFETY: only the gate's account may write to the folder, and `keep` puts nothing at this
         // path but a whole, synced file that wasmtime made, which is never changed afterwards.
         unsafe {
@@ -35,8 +39,11 @@ impl Cache {
     }
 
     pub(crate) fn keep_component(&self, component: &Component, module: Digest) {
-        if let Ok(bytes) = component.serialize() {
-            _ = keep(&self.component_path(component.engine(), module), &bytes);
+        let path = self.component_path(component.engine(), module);
+        if let Ok(bytes) = component.serialize()
+            && let Ok(sum) = checksum(&mut &bytes[..])
+        {
+            _ = keep(&path, &bytes).and_then(|()| keep(&path.with_extension(SUM_EXTENSION), &sum));
         }
     }
 
@@ -66,6 +73,19 @@ impl Cache {
     }
 }
 
+/// Wasmtime runs damaged code as it finds it. Every hook waits for this check, so it is a quick one.
+fn checksum(source: &mut impl Read) -> io::Result<[u8; 4]> {
+    let mut hasher = crc32fast::Hasher::new();
+    let mut block = vec![0; 64 << 10];
+    loop {
+        let length = source.read(&mut block)?;
+        match block.get(..length) {
+            None | Some([]) => return Ok(hasher.finalize().to_le_bytes()),
+            Some(bytes) => hasher.update(bytes),
+        }
+    }
+}
+
 fn keep(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
     let mut builder = DirBuilder::new();
@@ -89,7 +109,7 @@ fn prune(folder: &Path) -> io::Result<()> {
     let mut total = 0;
     for (newer, (_, bytes, path)) in files.iter().rev().enumerate() {
         total += bytes;
-        if newer >= FILES_MAX || newer > 0 && total > BYTES_MAX {
+        if newer >= FILES_MAX || newer > 1 && total > BYTES_MAX {
             fs::remove_file(path)?;
         }
     }

@@ -44,7 +44,7 @@ def init(gate, url, policy):
 def test_the_ledger_suite_passes_unchanged(gate, kind):
     modules = "approvals attempts bounds budgets ceilings clocks edits erasure grants ledger"
     modules += " overruns people proofs races secrets sessions shipping simulation swaps targets"
-    modules += " tasks tokens archive operations replicas frozen crossings"
+    modules += " tasks tokens archive backups operations replicas frozen crossings"
     suite = ["cargo", "test", "--locked", "--workspace", "--test", "product", "--", "--skip=sqlite"]
     with kind() as database:
         env = gate.env | {

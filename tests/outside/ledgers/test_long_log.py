@@ -121,7 +121,8 @@ def test_a_backup_of_a_served_gate_takes_its_place(gate):
     server.stop()
     restored = Gate(gate.folder / "copy")
     shown = refund(1, token=token, agent="bot")
-    assert restored.serve().post("/v1/redeem", app, shown)["code"] == "OK"
+    assert restored.serve().post("/v1/redeem", app, shown)["code"] == "REVOKED"
+    assert restored.json("status")["frozen"]
     restored.run("audit", "replay")
     restored.close()
 

@@ -123,10 +123,11 @@ def test_a_watched_policy_that_changed_back_while_stopped_is_activated(gate):
     change_back_while_stopped(gate)
 
 
-def test_serve_says_when_the_policy_runs_an_older_built_in_module(gate):
-    server = gate.init(REFUNDS, "", "--module", ROOT / "tests/frozen/1/module.wasm").serve()
+def test_serve_names_a_stored_rule_that_no_longer_loads(gate):
+    idle = REFUNDS + '[budgets.idle]\nlimit = 1\nper = "user"\nwindow = "day"\n'
+    server = gate.init(idle, "", "--module", ROOT / "tests/frozen/1/module.wasm").serve()
     (event,) = server.events("status_warning")
-    assert "`oncegate policy upgrade`" in event["warning"]
+    assert "of policy.toml no longer loads" in event["warning"]
     assert server.greeting["warnings"] == [event["warning"]]
 
 

@@ -113,13 +113,27 @@ pub(crate) fn push(context: &Context, _: &str, upload: Upload) -> Result<Pushed>
     let decode = |what: &str, text: String| {
         BASE64_STANDARD.decode(text).map_err(|_| Error::Invalid(format!("`{what}` is not base64")))
     };
+    let kept_module = || match upload.built_in {
+        true => Ok(None),
+        false => context.gate.active_custom_module(),
+    };
     let source = match (upload.config, upload.module, upload.pack) {
-        (Some(config), None, None) => PolicySource::new(&config),
+        (Some(config), None, None) => match kept_module()? {
+            Some(module) => PolicySource::new(&config).module(module),
+            None => PolicySource::new(&config),
+        },
         (Some(config), Some(module), None) => {
             PolicySource::new(&config).module(decode("module", module)?)
         }
         (None, None, Some(pack)) => {
-            PolicySource::from_pack(decode("pack", pack)?, &context.gate.settings().limits)?
+            let limits = &context.gate.settings().limits;
+            let source = PolicySource::from_pack(decode("pack", pack)?, limits)?;
+            if source.is_on_built_in_module() && kept_module()?.is_some() {
+                let message = "this pack would drop the gate's own module and its rules; \
+                    pack it with --module, or push it with --built-in";
+                return Err(Error::Conflict(message.into()));
+            }
+            source
         }
         _ => {
             return Err(Error::Invalid(

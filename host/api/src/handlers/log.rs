@@ -2,11 +2,11 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use oncegate::audit::{Checkpoint, Entry, Erasure, Found, Search, Source};
+use oncegate::audit::{Checkpoint, Entry, Erased, Erasure, Found, Search, Source};
 use oncegate::{Code, Error, Result};
 
 use crate::context::Context;
-use crate::wire::{After, Erased, ErasureRequest, Nothing, PolicyFiles, PublicKey};
+use crate::wire::{After, ErasureRequest, Nothing, PolicyFiles, PublicKey};
 
 pub(crate) fn search(context: &Context, _: &str, search: Search) -> Result<Found> {
     if let Some(code @ Code::Custom(_)) = &search.code
@@ -51,6 +51,8 @@ pub(crate) fn erase(context: &Context, _: &str, request: ErasureRequest) -> Resu
         (None, Some(time)) => Erasure::Before(time),
         _ => return Err(Error::Invalid("give either `user` or `before`".into())),
     };
-    let (erased, is_rewritten) = context.gate.erase_and_scrub(&erasure, request.rewrite_files)?;
-    Ok(Erased { erased, files_not_rewritten: !is_rewritten })
+    match request.rewrite_files {
+        true => context.gate.erase_and_rewrite(&erasure),
+        false => context.gate.erase(&erasure),
+    }
 }

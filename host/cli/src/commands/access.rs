@@ -49,7 +49,7 @@ pub(crate) enum KeyCommand {
         #[arg(long, value_name = "TIME", default_value = "1h", value_parser = seconds)]
         overlap: u32,
     },
-    /// Revoke keys, and with an agent's its open intents
+    /// Revoke keys, and void what they asked for, approved or issued and has not run
     Revoke {
         /// One key's id, or the name of all to revoke
         #[arg(value_name = "NAME|ID")]
@@ -63,14 +63,14 @@ pub(crate) enum PersonCommand {
     Invite {
         /// The name under which they approve
         name: String,
-        /// approver, operator or auditor
-        #[arg(long = "role", value_name = "ROLE", default_value = "approver", num_args = 1.., value_delimiter = ',')]
+        /// approver, operator or auditor; by default those that they have, or else approver
+        #[arg(long = "role", value_name = "ROLE", num_args = 1.., value_delimiter = ',')]
         roles: Vec<Role>,
-        /// A group that they are in
+        /// A group that they are in; by default those that they are in now
         #[arg(long = "group", value_name = "GROUP")]
         groups: Vec<String>,
         /// Keep the groups and roles that they have now, besides those that are given
-        #[arg(long, visible_alias = "keep-groups")]
+        #[arg(long)]
         keep: bool,
     },
     /// List the people who have been invited
@@ -106,7 +106,6 @@ pub(crate) fn keys(gate: &Connection, command: &KeyCommand, out: Output) -> Resu
             (identity.permissions, identity.attributes) =
                 (context.permissions.clone(), context.attributes()?);
             identity.agents.clone_from(agents);
-            warn_of_idle_options(&identity);
             show_once(&gate.send::<api::AddKey>("", KeyRequest { identity, ttl: *ttl })?, out)
         }
         KeyCommand::Rotate { which, overlap } => show_once(
@@ -132,15 +131,6 @@ pub(crate) fn keys(gate: &Connection, command: &KeyCommand, out: Output) -> Resu
         }
         KeyCommand::Revoke { which } => {
             let revoked = gate.send::<api::RevokeKey>(which, Nothing {})?;
-            if revoked
-                .keys
-                .iter()
-                .any(|key| key.identity.has(&[Role::Approver, Role::ApprovalApp, Role::Issuer]))
-            {
-                note(
-                    "warning: what this key has approved or issued still stands; if it has leaked, run `oncegate revoke --all`",
-                );
-            }
             out.show(&revoked, || {
                 vec![format!(
                     "revoked {} and {}",
@@ -246,28 +236,6 @@ fn add_what_they_have(gate: &Connection, identity: &mut Identity) -> Result<()> 
         identity.groups.extend(known.identity.groups);
     }
     Ok(())
-}
-
-/// An option that the key's roles do nothing with must not look like a limit.
-fn warn_of_idle_options(identity: &Identity) {
-    use Role::{Agent, Approver, Executor, Issuer};
-    for (option, is_given, roles) in [
-        ("--permission", !identity.permissions.is_empty(), &[Agent, Executor, Issuer][..]),
-        ("--attribute", !identity.attributes.is_empty(), &[Agent]),
-        ("--user", identity.user.is_some(), &[Agent, Approver]),
-        ("--group", !identity.groups.is_empty(), &[Approver, Role::ApprovalApp]),
-    ] {
-        if is_given && !identity.has(roles) {
-            let roles: Vec<_> = roles.iter().map(|role| role.as_str()).collect();
-            note(&format!(
-                "warning: {option} limits nothing on this key; it is for the role {}",
-                roles.join(" or ")
-            ));
-        }
-    }
-    if identity.has_ceiling() && identity.has(&[Role::Operator]) {
-        note("warning: as an operator, this key can make itself another that has no limits");
-    }
 }
 
 fn limits(identity: &Identity) -> String {

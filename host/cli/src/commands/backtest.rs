@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use clap::Args;
-use oncegate::audit::{self, Change, ChangeKind, Export, Prediction};
+use oncegate::audit::{self, Change, ChangeKind, Export, Prediction, Source};
 use oncegate::{Clock, SystemClock, Time};
 use oncegate_api::wire::Nothing;
 
@@ -21,6 +21,9 @@ const POLL: Duration = Duration::from_millis(200);
 pub(crate) struct Backtest {
     #[command(flatten)]
     candidate: Files,
+    /// Use the built-in module, although the gate runs one of your own
+    #[arg(long, conflicts_with = "module")]
+    built_in: bool,
     /// Judge only calls from this time on, such as 7d; earlier ones count as they were charged
     #[arg(long, value_name = "TIME", value_parser = time)]
     since: Option<Time>,
@@ -37,7 +40,7 @@ impl Backtest {
         since: Option<Time>,
     ) -> Result<(audit::Backtest, Option<u64>)> {
         let settings = options.author_settings()?;
-        let candidate = self.candidate.read(&settings.limits)?;
+        let mut candidate = self.candidate.read(&settings.limits)?;
         if let Some(folder) = &self.export {
             return Ok((
                 audit::Backtest::of(Export::open(folder)?, &settings, &candidate, since)?,
@@ -45,12 +48,19 @@ impl Backtest {
             ));
         }
         let connection = options.connect()?;
-        let length = connection.send::<oncegate_api::GetStatus>("", Nothing {})?.audit_records;
+        let status = connection.send::<oncegate_api::GetStatus>("", Nothing {})?;
+        // As a push would.
+        if !self.built_in && self.candidate.module.is_none() && candidate.pack().is_none() {
+            let active = connection.policy_source(status.policy_version)?;
+            if !active.is_on_built_in_module() {
+                candidate = candidate.module(active.component().to_vec());
+            }
+        }
         let backtest = match connection.gate() {
             Some(gate) => gate.backtest(&candidate, since)?,
             None => audit::Backtest::of(connection, &settings, &candidate, since)?,
         };
-        Ok((backtest, Some(length)))
+        Ok((backtest, Some(status.audit_records)))
     }
 }
 

@@ -4,10 +4,9 @@ use anyhow::Result;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use clap::Subcommand;
-use oncegate::PolicySource;
 use oncegate::view::{Declared, Swap};
+use oncegate_api as api;
 use oncegate_api::wire::{Activation, Nothing, Paging, Upload};
-use oncegate_api::{self as api, Connection};
 
 use crate::options::{Files, GlobalOptions};
 use crate::output::{Output, Status, details, note, table};
@@ -18,6 +17,9 @@ pub(crate) enum PolicyCommand {
     Push {
         #[command(flatten)]
         files: Files,
+        /// Drop the module of your own that the gate runs, for the built-in one
+        #[arg(long, conflicts_with = "module")]
+        built_in: bool,
         /// Make it the active policy too
         #[arg(long)]
         activate: bool,
@@ -48,7 +50,7 @@ pub(crate) enum PolicyCommand {
 pub(crate) fn run(options: &GlobalOptions, command: &PolicyCommand, out: Output) -> Result<Status> {
     let gate = options.connect()?;
     match command {
-        PolicyCommand::Push { files, activate, replaces } => {
+        PolicyCommand::Push { files, built_in, activate, replaces } => {
             let source = files.read(&options.settings()?.limits)?;
             let pack = source.pack().map(|(pack, _)| BASE64_STANDARD.encode(pack));
             let upload = Upload {
@@ -59,18 +61,11 @@ pub(crate) fn run(options: &GlobalOptions, command: &PolicyCommand, out: Output)
                     .map(|module| BASE64_STANDARD.encode(module)),
                 name: Some(files.file.display().to_string()),
                 pack,
+                built_in: *built_in || files.module.is_some() && source.custom_module().is_none(),
                 activate: *activate,
                 replaces: replaces.clone(),
             };
-            let drops_module = upload.pack.is_none()
-                && upload.module.is_none()
-                && runs_own_module(&gate).unwrap_or(false);
             let pushed = gate.send::<api::PushPolicy>("", upload)?;
-            if drops_module {
-                note(
-                    "warning: this policy runs the built-in module, in place of a module of your own, whose rules it loses; to keep them, push it with --module",
-                );
-            }
             note(&pushed.warnings.to_string());
             if pushed.swap.is_some() {
                 super::state::warn_of_short_quorums(&gate);
@@ -119,13 +114,6 @@ pub(crate) fn run(options: &GlobalOptions, command: &PolicyCommand, out: Output)
             })
         }
     }
-}
-
-fn runs_own_module(gate: &Connection) -> Result<bool> {
-    let status = gate.send::<api::GetStatus>("", Nothing {})?;
-    let files = gate.send::<api::GetPolicyFiles>(&status.policy_version.to_string(), Nothing {})?;
-    let active = PolicySource::new(&files.config).module(BASE64_STANDARD.decode(files.module)?);
-    Ok(active.custom_module().is_some() && !status.outdated_module)
 }
 
 fn describe(swap: &Swap) -> Vec<String> {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use oncegate::audit::Search;
-use oncegate::{Algorithm, Gate, PolicySource, Record, view};
+use oncegate::{Algorithm, Gate, PolicySource, Problem, view};
 use oncegate_api::wire::{Nothing, Switch};
 use oncegate_api::{self as api, Connection};
 
@@ -131,12 +131,8 @@ pub(crate) fn run(gate: &Connection, command: &StateCommand, out: Output) -> Res
         }
         StateCommand::Thaw(scope) => {
             let status = gate.send::<api::Thaw>("", scope.to_switch())?;
-            if !status.freezes.is_empty() {
-                note(
-                    "warning: other freezes still hold; lift each with its own --agent, --user or --tool",
-                );
-            }
-            ("thawed", status)
+            let others = "lifted that freeze, but other freezes still hold";
+            (if status.freezes.is_empty() { "thawed" } else { others }, status)
         }
         StateCommand::Status => {
             let status = gate.send::<api::GetStatus>("", Nothing {})?;
@@ -153,6 +149,7 @@ pub(crate) fn run(gate: &Connection, command: &StateCommand, out: Output) -> Res
 
 fn describe(status: &view::Status) -> Vec<String> {
     let mut lines = details([
+        ("version", Some(status.version.clone())),
         ("policy", Some(status.policy_version.to_string())),
         (
             "read-only",
@@ -178,6 +175,13 @@ fn describe(status: &view::Status) -> Vec<String> {
         let reason = freeze.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
         lines.push(format!("frozen: {} {whom}, since {:.0}{by}{reason}", freeze.scope, freeze.at));
     }
+    if status.freeze_count > status.freezes.len() as u64 {
+        lines.push(format!(
+            "{} freezes are on, of which {} are shown",
+            status.freeze_count,
+            status.freezes.len()
+        ));
+    }
     lines.extend(warnings(status).into_iter().map(|warning| format!("warning: {warning}")));
     lines
 }
@@ -196,9 +200,10 @@ pub(super) fn warn_of_short_quorums(gate: &Connection) {
 /// What an operator should look at.
 pub(super) fn warnings(status: &view::Status) -> Vec<String> {
     let mut warnings = Vec::new();
-    if status.outdated_module {
-        let warning = "the active policy runs an older built-in module, which lacks later fixes; move it to the current one with `oncegate policy upgrade`";
-        warnings.push(warning.into());
+    for Problem { file, line, message, help, .. } in &status.broken_rules {
+        let line = line.map(|line| format!("line {line} of ")).unwrap_or_default();
+        let help = help.as_ref().map(|help| format!(" ({help})")).unwrap_or_default();
+        warnings.push(format!("{line}{file} no longer loads, so its tools ask until you mend it and push it: {message}{help}"));
     }
     for view::FutureCharge { budget, owner, amount, unit, until, .. } in &status.future_charges {
         warnings.push(format!("{amount} {unit} charged to the budget `{budget}` of {owner} is dated in the future, up to {until:.0}, and counts until then; a clock was or is wrong"));
@@ -208,21 +213,14 @@ pub(super) fn warnings(status: &view::Status) -> Vec<String> {
 }
 
 /// A freeze of a mistyped name stops nothing. It has been made whether or not this check works.
-fn warn_of_unknown_name(gate: &Connection, Scope { agent, user, tool, .. }: &Scope) {
-    let Some(name) = agent.as_ref().or(user.as_ref()).or(tool.as_ref()) else { return };
+fn warn_of_unknown_name(gate: &Connection, Scope { agent, user, .. }: &Scope) {
+    let Some(name) = agent.as_ref().or(user.as_ref()) else { return };
     let mut search = Search::default();
-    (search.agent, search.user, search.tool) = (agent.clone(), user.clone(), tool.clone());
+    search.agent.clone_from(agent);
+    search.user.clone_from(user);
     search.before = Some(u64::MAX);
     let Ok(found) = gate.send::<api::ListAudit>("", search) else { return };
-    let names_it = |record: &Record| {
-        let personal = &record.personal;
-        record.tool.is_some()
-            && [&personal.actor, &personal.acting_on_behalf_of, &record.tool]
-                .contains(&&Some(name.clone()))
-    };
-    if !found.items.iter().any(names_it) {
-        note(&format!(
-            "warning: no recent call has exactly the name `{name}`; check its spelling and letter case"
-        ));
+    if found.items.iter().all(|record| record.tool.is_none()) {
+        note(&format!("warning: no recent call has the name `{name}`; check its spelling"));
     }
 }

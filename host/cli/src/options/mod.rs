@@ -18,7 +18,7 @@ pub(crate) struct Files {
     pub(crate) file: PathBuf,
     /// A component to use instead of the built-in module
     #[arg(long, value_name = "FILE")]
-    module: Option<PathBuf>,
+    pub(crate) module: Option<PathBuf>,
 }
 
 impl Files {

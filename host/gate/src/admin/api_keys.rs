@@ -12,6 +12,7 @@ impl Gate {
     /// Makes an API key for `identity`, which works for `ttl_seconds` or else until it is revoked.
     pub fn add_key(&self, identity: &Identity, ttl_seconds: Option<u32>) -> Result<NewKey> {
         check_identity(identity)?;
+        require_limits_to_hold(identity)?;
         let record = self.own_record(Event::KeyAdd);
         let (hash, new) = new_key(identity, record.ts, ttl_seconds.map(Into::into));
         let stored = new.entry.clone();
@@ -86,7 +87,8 @@ impl Gate {
         Ok(self.shared.ledger.read(|txn| txn.api_keys())?)
     }
 
-    /// Revokes the key with this id, or all keys with this name. An agent's open intents go with it.
+    /// Revokes the key with this id, or all keys with this name. What they have asked for, approved or
+    /// issued is void, unless it has run.
     pub fn revoke_keys(&self, name_or_id: &str) -> Result<RevokedKeys> {
         let is_chosen = |key: &ApiKey| key.id == name_or_id || key.identity.name == name_or_id;
         let (mut keys, mut marks) = (Vec::new(), Vec::new());
@@ -107,6 +109,34 @@ impl Gate {
             intents: self.close_marked(marks, &self.own_record(Event::Revoke))?,
         })
     }
+}
+
+/// Refuses what looks like a limit and that these roles would not keep to.
+fn require_limits_to_hold(identity: &Identity) -> Result<()> {
+    use Role::{Agent, ApprovalApp, Approver, Executor, Issuer, Operator};
+    let parts = [
+        ("--permission", !identity.permissions.is_empty(), &[Agent, Executor, Issuer][..]),
+        ("--attribute", !identity.attributes.is_empty(), &[Agent]),
+        ("--user", identity.user.is_some(), &[Agent, Approver]),
+        ("--group", !identity.groups.is_empty(), &[Approver, ApprovalApp]),
+    ];
+    for (option, is_given, roles) in parts {
+        if is_given && !identity.has(roles) {
+            let roles = Vec::from_iter(roles.iter().map(|role| role.as_str())).join(" or ");
+            return Err(Error::Invalid(format!(
+                "{option} would limit nothing here, since it is for the role {roles}; leave it out"
+            )));
+        }
+    }
+    let has_ceiling_too =
+        identity.has_ceiling() && identity.has(&[Approver, ApprovalApp, Operator]);
+    let has_user_too = identity.user.is_some() && identity.has(&[Executor, Issuer, ApprovalApp]);
+    if has_ceiling_too || has_user_too {
+        let message = "--permission, --agent and --user would limit only some of these roles; \
+            make a second key for the others";
+        return Err(Error::Invalid(message.into()));
+    }
+    Ok(())
 }
 
 fn new_key(identity: &Identity, now: Time, life_seconds: Option<i64>) -> (Digest, NewKey) {

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use oncegate_core::{Event, Freeze, FreezeScope, Intent, IntentId, Record};
-use oncegate_ledger::{Mark, Shelf, Whose};
+use oncegate_core::{Event, Freeze, FreezeScope, Intent, IntentId, Record, folded_name};
+use oncegate_ledger::{Mark, Shelf, Thawed, Whose};
 
 use crate::base::{Error, Result};
 use crate::gate::Gate;
@@ -80,29 +80,63 @@ impl Gate {
         self.freeze_scope(&FreezeScope::All, None)
     }
 
-    /// Lifts the freeze of everyone, and no other. What it voided stays void.
+    /// Lifts the freeze of everyone, and no other. What it voided stays void. It fails if only single
+    /// agents, users or tools are frozen.
     pub fn thaw(&self) -> Result<()> {
         self.thaw_scope(&FreezeScope::All, None)
     }
 
-    /// [`Gate::freeze`], for the calls in `scope` alone.
+    /// [`Gate::freeze`], for the calls in `scope` alone. A tool must be one that the policy declares.
     pub fn freeze_scope(&self, scope: &FreezeScope, reason: Option<&str>) -> Result<()> {
-        let (record, scope) = (self.switch_record(Event::Freeze, scope, reason)?, scope.clone());
+        let record = self.switch_record(Event::Freeze, scope, reason)?;
+        // A brake must work while the policy does not load.
+        if let FreezeScope::Tool(name) = scope
+            && let Ok(policy) = self.active_policy()
+            && !policy.manifest.tools.keys().any(|tool| folded_name(tool) == folded_name(name))
+        {
+            return Err(Error::NotFound(format!(
+                "the policy does not declare the tool `{name}`, so nothing was frozen; `oncegate policy inspect` lists its tools"
+            )));
+        }
+        let scope = scope.clone();
         Ok(self.ledger().commit(move |txn| txn.freeze(&scope, record.clone()))?)
     }
 
     /// Lifts the freeze of this very scope. Its calls may still be in another.
     pub fn thaw_scope(&self, scope: &FreezeScope, reason: Option<&str>) -> Result<()> {
-        let (record, own) = (self.switch_record(Event::Thaw, scope, reason)?, scope.clone());
-        let mark = self.ledger().commit(move |txn| txn.thaw(&own, record.clone()))?;
-        if let (None, (kind, Some(name))) = (&mark, scope.parts()) {
-            return Err(Error::NotFound(format!(
-                "the {kind} `{name}` has no freeze of its own; `oncegate status` lists them"
-            )));
-        }
+        let record = self.switch_record(Event::Thaw, scope, reason)?;
+        let own = scope.clone();
+        let Thawed::Lifted(marks) =
+            self.ledger().commit(move |txn| txn.thaw(&own, record.clone()))?
+        else {
+            return Err(Error::NotFound(self.say_what_is_frozen(scope)?));
+        };
         let mut closing = self.own_record(Event::Revoke);
         closing.personal.note = Some("a freeze had voided it".into());
-        self.close_marked(Vec::from_iter(mark), &closing).map(drop)
+        self.close_marked(marks, &closing).map(drop)
+    }
+
+    fn say_what_is_frozen(&self, not_frozen: &FreezeScope) -> Result<String> {
+        const NAMED_MAX: usize = 10;
+        let describe = |kind: &str, name: Option<&str>| match name {
+            Some(name) => format!("the {kind} `{name}`"),
+            None if kind == "all" => "the gate as a whole".into(),
+            None => format!("an erased {kind}"),
+        };
+        let (kind, name) = not_frozen.parts();
+        let message =
+            format!("nothing was thawed, since {} has no freeze of its own", describe(kind, name));
+        let freezes = self.freezes()?;
+        if freezes.is_empty() {
+            return Ok(message);
+        }
+        let named =
+            freezes.iter().take(NAMED_MAX).map(|own| describe(&own.scope, own.name.as_deref()));
+        let more = if freezes.len() > NAMED_MAX { " and more" } else { "" };
+        Ok(format!(
+            "{message}; frozen are {}{more}, each until it is thawed by its own scope",
+            Vec::from_iter(named).join(", ")
+        ))
     }
 
     /// The freezes that are on, oldest first.

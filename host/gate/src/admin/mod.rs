@@ -16,6 +16,7 @@ mod removal;
 mod signing_keys;
 mod tasks;
 mod upcoming;
+mod upgrade;
 
 pub use passkeys::{Challenge, Site};
 pub use people::Enrolment;

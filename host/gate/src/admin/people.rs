@@ -30,30 +30,45 @@ pub struct Enrolment {
 }
 
 impl Gate {
-    /// Invites a person to enrol a passkey. For someone already known, this sets their roles and
-    /// groups, and their passkeys stay.
+    /// Invites a person to enrol a passkey. Someone who is already known keeps their passkeys, and
+    /// their roles or groups unless `identity` has others. A new person is by default an approver.
     pub fn invite(&self, identity: &Identity) -> Result<Invitation> {
-        check_identity(identity)?;
         if identity.has(&[Role::Agent, Role::Executor, Role::Issuer, Role::ApprovalApp])
             || identity.user.is_some()
+            || !identity.permissions.is_empty()
         {
-            let message = "a person is an approver, operator or auditor, under their own name";
+            let message = "a person is an approver, operator or auditor, under their own name and with no permissions";
             return Err(Error::Invalid(message.into()));
         }
-        let mut record = self.own_record(Event::PersonInvite);
-        record.set_identity(identity);
-        let (key, identity) = (Person::key(&identity.name), identity.clone());
+        let mut newcomer = identity.clone();
+        if newcomer.roles.is_empty() {
+            newcomer.roles.insert(Role::Approver);
+        }
+        check_identity(&newcomer)?;
+        let record = self.own_record(Event::PersonInvite);
+        let key = Person::key(&identity.name);
         let (code, hash) = new_secret(key);
         let expires_at = record.ts.plus_seconds(self.settings().lifetimes.invitation_seconds);
-        let (dropped_groups, dropped_roles) = self.ledger().commit(move |txn| {
-            let mut person = txn.person(&key)?.unwrap_or_default();
-            let mut before = std::mem::replace(&mut person.identity, identity.clone());
+        let given = identity.clone();
+        let (before, after) = self.ledger().commit(move |txn| {
+            let new_person = || Person { identity: newcomer.clone(), ..Person::default() };
+            let mut person = txn.person(&key)?.unwrap_or_else(new_person);
+            let before = person.identity.clone();
+            if !given.roles.is_empty() {
+                person.identity.roles.clone_from(&given.roles);
+            }
+            if !given.groups.is_empty() {
+                person.identity.groups.clone_from(&given.groups);
+            }
             person.invitation = Some((hash, expires_at));
             txn.save_person(&person)?;
-            txn.append(record.clone())?;
-            before.groups.retain(|group| !identity.groups.contains(group));
-            Ok((before.groups, before.roles.difference(&identity.roles).copied().collect()))
+            let mut record = record.clone();
+            record.set_identity(&person.identity);
+            txn.append(record).map(|()| (before, person.identity))
         })?;
+        let dropped_roles = before.roles.difference(&after.roles).copied().collect();
+        let mut dropped_groups = before.groups;
+        dropped_groups.retain(|group| !after.groups.contains(group));
         Ok(Invitation { code, expires_at, url: None, dropped_groups, dropped_roles })
     }
 

@@ -6,7 +6,6 @@ use oncegate_ledger::Counter;
 use crate::base::{Error, Result};
 use crate::gate::Gate;
 use crate::model::view::{FutureCharge, Intent, IntentFilter, PolicyEntry, Status};
-use crate::policy::is_outdated_built_in;
 
 const FUTURE_CHARGES_MAX: usize = 20;
 
@@ -16,14 +15,13 @@ impl Gate {
         let mut status = self.brief_status()?;
         let now = self.now();
         let is_ahead = |counter: &Counter| counter.last_charged().is_well_after(now);
-        let (policy, counters) = self.shared.ledger.read(|txn| {
-            let mut counters = Vec::new();
-            if txn.may_have_future_charges()? {
-                counters = txn.counters(&[], FUTURE_CHARGES_MAX, is_ahead)?;
-            }
-            Ok((txn.policy(status.policy_version)?, counters))
+        let counters = self.shared.ledger.read(|txn| match txn.may_have_future_charges()? {
+            true => txn.counters(&[], FUTURE_CHARGES_MAX, is_ahead),
+            false => Ok(Vec::new()),
         })?;
-        status.outdated_module = policy.is_some_and(|policy| is_outdated_built_in(policy.module));
+        if let Ok(policy) = self.policy(status.policy_version) {
+            status.broken_rules.clone_from(&policy.broken_rules.problems);
+        }
         status.short_quorums = self.short_quorums()?;
         status.freezes = self.freezes()?;
         for (_, counter) in counters {
@@ -40,18 +38,22 @@ impl Gate {
     /// [`Gate::status`] without its warnings, for those who ask often.
     #[doc(hidden)]
     pub fn brief_status(&self) -> Result<Status> {
-        let (head, next_seq) =
-            self.shared.ledger.read(|txn| Ok((txn.head().clone(), txn.next_seq()?)))?;
+        let (head, freeze_count, next_seq) = self
+            .shared
+            .ledger
+            .read(|txn| Ok((txn.head().clone(), txn.freeze_count(), txn.next_seq()?)))?;
         Ok(Status {
             policy_version: head
                 .active
                 .ok_or_else(|| Error::Unavailable("no policy is active".into()))?,
             frozen: head.frozen,
             freezes: Vec::new(),
+            freeze_count,
             issuer: self.shared.tokens.issuer().into(),
             audience: self.settings().signing.audience.clone(),
             audit_records: next_seq - 1,
-            outdated_module: false,
+            version: env!("CARGO_PKG_VERSION").into(),
+            broken_rules: Vec::new(),
             future_charges: Vec::new(),
             short_quorums: Vec::new(),
         })

@@ -30,19 +30,32 @@ impl Gate {
             (self.own_record(Event::PersonRemove), self.own_record(Event::KeyRevoke));
         record.set_identity(&person.identity);
         let first = record.clone();
-        self.ledger().commit(move |txn| {
+        let keys = self.ledger().commit(move |txn| {
             txn.remove_person(&key);
-            txn.revoke_api_keys(&keys, &of_keys)?;
-            txn.append(first.clone())
+            let removed = txn.remove_api_keys(&keys, &of_keys)?;
+            txn.append(first.clone()).map(|()| removed)
         })?;
-        // Before the mark, so that no request gains its last approval beside theirs after that.
-        self.retract_approvals(name, &record)?;
-        let (mut marking, whose) = (self.own_record(Event::Revoke), Whose::Approver(name).key());
-        marking.set_identity(&person.identity);
-        marking.personal.note = Some("all grants and unspent approvals of this person".into());
-        let mark = self.ledger().commit(move |txn| txn.mark(&[whose], marking.clone()))?;
-        self.close_marked(vec![mark], &self.own_record(Event::Revoke))?;
+        self.end_approvals_of(&person.identity, &keys, &record)?;
         Ok(person.into())
+    }
+
+    /// Ends the grants and unspent approvals of a person, and of `keys` that were theirs. A request that
+    /// still waits only loses their approval, with a copy of `record`.
+    pub(super) fn end_approvals_of(
+        &self,
+        person: &Identity,
+        keys: &[ApiKey],
+        record: &Record,
+    ) -> Result<()> {
+        // Before the mark, so that no request gains its last approval beside theirs after that.
+        self.retract_approvals(&person.name, record)?;
+        let mut whose = vec![Whose::Approver(&person.name).key()];
+        whose.extend(keys.iter().flat_map(Whose::keys_of_api_key));
+        let mut marking = self.own_record(Event::Revoke);
+        marking.set_identity(person);
+        marking.personal.note = Some("all grants and unspent approvals of this person".into());
+        let mark = self.ledger().commit(move |txn| txn.mark(&whose, marking.clone()))?;
+        self.close_marked(vec![mark], &self.own_record(Event::Revoke)).map(drop)
     }
 
     fn retract_approvals(&self, name: &str, record: &Record) -> Result<()> {

@@ -3,7 +3,8 @@
 use oncegate_core::Event;
 use oncegate_ledger::Wait;
 
-use crate::base::files::{read_key, write_private};
+use crate::base::files::read_key;
+use crate::base::private::write_private;
 use crate::base::{Error, Result};
 use crate::gate::Gate;
 use crate::keys::{Algorithm, KeySigner};

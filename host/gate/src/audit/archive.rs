@@ -1,5 +1,7 @@
 //! Moving the oldest records out of the ledger, into segments.
 
+use std::path::{Component, Path};
+
 use oncegate_core::{Entry, Event, Record, Time};
 use oncegate_ledger::{self as ledger, Segment, Txn};
 use serde::Serialize;
@@ -7,7 +9,7 @@ use serde::Serialize;
 use super::place::Place;
 use super::{PAGE, parse, segment, verify};
 use crate::base::{Error, Result};
-use crate::gate::Gate;
+use crate::gate::{Gate, sqlite_path};
 
 const SEGMENT_RECORDS: usize = 10_000;
 const SEGMENT_BYTES: usize = 8 << 20;
@@ -55,13 +57,42 @@ impl Gate {
             .map(|archive| (archive.place, archive.length)))
     }
 
-    /// Removes what runs that broke off have left, in the ledger and in the archive.
-    pub(super) fn tidy_archive(&self) -> Result<()> {
-        let Some((place, _)) = self.archive_extent()? else { return Ok(()) };
+    /// The place that the ledger or the settings name as `text`.
+    pub(super) fn place(&self, text: &str) -> Result<Place> {
+        Place::parse(text, &self.shared.dir)
+    }
+
+    /// Has an archive inside the gate's directory move with it, where an earlier release made it.
+    pub(crate) fn tie_archive_to_directory(&self) -> Result<()> {
+        let Some((stored, _)) = self.archive_extent()? else { return Ok(()) };
+        let Some(inside) = self.inside_directory(&stored) else { return Ok(()) };
+        Ok(self.ledger().commit(move |txn| txn.set_archive_place(&inside))?)
+    }
+
+    /// An absolute path as seen from the gate's directory, if it and the ledger are both in there.
+    fn inside_directory(&self, place: &str) -> Option<String> {
+        let dir = &self.shared.dir;
+        sqlite_path(dir, self.settings()).filter(|ledger| ledger.starts_with(dir))?;
+        let rest = Path::new(place).strip_prefix(dir).ok()?;
+        let goes_down = rest.components().all(|part| part != Component::ParentDir);
+        goes_down.then(|| Path::new(".").join(rest).display().to_string())
+    }
+
+    /// Removes what runs that broke off have left, in the ledger and in the archive. Returns why a file
+    /// stays, for each that the storage keeps under a lock. Those are tried again next time.
+    pub(super) fn tidy_archive(&self) -> Result<Vec<String>> {
+        let Some((place, _)) = self.archive_extent()? else { return Ok(Vec::new()) };
         self.trim()?;
-        let names = self.ledger().commit(|txn| txn.give_up_reserved_segments())?;
-        names.iter().try_for_each(|name| Place::parse(&place)?.remove(name))?;
-        Ok(self.ledger().commit(move |txn| txn.forget_files(&names))?)
+        let mut removed = Vec::new();
+        let mut locked = Vec::new();
+        for name in self.ledger().commit(|txn| txn.give_up_reserved_segments())? {
+            match self.place(&place)?.remove(&name) {
+                Err(Error::Conflict(cause)) => locked.push(cause),
+                done => removed.push(done.map(|()| name)?),
+            }
+        }
+        self.ledger().commit(move |txn| txn.forget_files(&removed))?;
+        Ok(locked)
     }
 
     /// Puts `entries` in place of the segment `old`, whose file [`Gate::tidy_archive`] then removes.
@@ -71,20 +102,22 @@ impl Gate {
         entries: &[Entry],
         record: Record,
     ) -> Result<Option<Segment>> {
-        let place = Place::parse(&self.archive_extent()?.unwrap_or_default().0)?;
+        let place = self.place(&self.archive_extent()?.unwrap_or_default().0)?;
         let name = self.reserve_name(old.first)?;
         self.seal((&place, &name), entries, Some(old.clone()), record)
     }
 
     fn choose_place(&self, to: Option<&str>) -> Result<Place> {
         let known = self.archive_extent()?.map(|(place, _)| place);
-        let place = Place::parse(to.or(known.as_deref()).ok_or_else(|| {
-            Error::Invalid(
-                "this gate has no archive yet; say where it goes, with --to or `audit.archive_to`"
-                    .into(),
-            )
-        })?)?;
-        let text = place.to_text();
+        let place = match (to, &known) {
+            (Some(to), _) => Place::parse(to, Path::new(""))?,
+            (None, Some(known)) => return self.place(known),
+            (None, None) => {
+                let message = "this gate has no archive yet; say where it goes, with --to or `audit.archive_to`";
+                return Err(Error::Invalid(message.into()));
+            }
+        };
+        let text = self.inside_directory(&place.to_text()).unwrap_or(place.to_text());
         if known.as_ref() != Some(&text) {
             let mut reached = 0;
             while let Some((old, found)) =

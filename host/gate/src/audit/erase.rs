@@ -2,6 +2,8 @@
 
 use oncegate_core::{Debit, Decimal, Event, Freeze, Identity, Intent, Record, State, Task, Time};
 use oncegate_ledger::{self as ledger, Counter, Rewrite, Segment, Shelf, Txn};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::archive::until_undisturbed;
 use super::{Entry, Source};
@@ -10,12 +12,14 @@ use crate::gate::{Gate, STEP};
 use crate::keys::secret::{EVERYONE, VALUE};
 use crate::model::checks::{check_name, folded_name};
 
+const MENTIONS_MAX: usize = 100;
+
 /// Whose data to erase.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Erasure {
-    /// Each record that names this person, in any letter case, as user, approver or operator. Their
-    /// keys and passkeys go too, since those hold the name.
+    /// Each record that names this person, in any letter case, as user, approver or operator or in a
+    /// reason. Their keys and passkeys go too, since those hold the name.
     User(String),
     /// Each record from before this time.
     Before(Time),
@@ -32,16 +36,38 @@ enum Scope {
     Before(Time),
 }
 
+/// What an erasure did, and what it had to leave.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Erased {
+    /// The number of records.
+    pub erased: u64,
+    /// Other people's records that have the name in a call's arguments or a task's title, up to 100.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub still_mentioned_in: Vec<u64>,
+    /// The same records in the archive of the gate that this one is a backup of.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub originals: Vec<String>,
+    /// The SQLite file was too large to write anew. What was erased is overwritten in place, but
+    /// its free space may hold earlier copies.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub files_not_rewritten: bool,
+}
+
 impl Gate {
-    /// Erases the personal parts of records, and the same data in intents and budgets. An open
-    /// intent that loses its user or its approval is voided. Returns the number of records.
-    pub fn erase(&self, erasure: &Erasure) -> Result<u64> {
-        Ok(self.erase_and_scrub(erasure, false)?.0)
+    /// Erases the personal parts of records, and the same data in intents, budgets and the store's
+    /// files. An open intent that loses its user or its approval is voided. If a file of the store or
+    /// the archive still holds the data, the error names it.
+    pub fn erase(&self, erasure: &Erasure) -> Result<Erased> {
+        self.erase_then(erasure, Rewrite::IfSmall)
     }
 
-    /// [`Gate::erase`], which also says whether the store's files were written anew. Where that
-    /// would hold up decisions for long, it is done only with `rewrite_files`.
-    pub fn erase_and_scrub(&self, erasure: &Erasure, rewrite_files: bool) -> Result<(u64, bool)> {
+    /// [`Gate::erase`], which then writes the store's files anew at once, while decisions wait.
+    pub fn erase_and_rewrite(&self, erasure: &Erasure) -> Result<Erased> {
+        self.erase_then(erasure, Rewrite::Always)
+    }
+
+    fn erase_then(&self, erasure: &Erasure, rewrite: Rewrite) -> Result<Erased> {
         let scope = match erasure {
             Erasure::Before(time) => Scope::Before(*time),
             Erasure::User(name) => {
@@ -57,21 +83,42 @@ impl Gate {
         };
         let own = scope.clone();
         self.step(move |txn| txn.erase_in_freezes(|freeze| own.erase_from_freeze(freeze)))?;
-        let (mut reached, mut count) = (0, 0);
+        let mut reached = 0;
+        let mut done = Erased::default();
         // The second pass is for what calls that were under way have added during the first.
         for _ in 0..2 {
             let length = self.brief_status()?.audit_records;
             while reached < length {
-                let end = until_undisturbed(|| self.erase_after(reached, &scope, &mut count))?;
+                let end = until_undisturbed(|| self.erase_after(reached, &scope, &mut done))?;
                 reached = if end > reached { end } else { length };
             }
             if matches!(scope, Scope::Before(_)) {
                 break;
             }
         }
-        self.tidy_archive()?;
-        let rewrite = if rewrite_files { Rewrite::Always } else { Rewrite::IfSmall };
-        Ok((count, self.shared.ledger.scrub(rewrite)?))
+        let locked = self.tidy_archive()?;
+        done.files_not_rewritten = !self.shared.ledger.scrub(rewrite)?;
+        let unlisted = || self.unlisted_files(|entries| !scope.covered(entries).is_empty());
+        let mut files = unlisted()?;
+        if !files.strays.is_empty() {
+            // An archive run that this erasure has overtaken removes its file in a moment.
+            std::thread::sleep(std::time::Duration::from_secs(2));
+            files = unlisted()?;
+        }
+        let not_listed = |file| {
+            format!(
+                "{file}, which this ledger does not list, as after a restore; erase in the gate that wrote it, or delete it"
+            )
+        };
+        let left = Vec::from_iter(files.strays.iter().map(not_listed).chain(locked));
+        if !left.is_empty() {
+            return Err(Error::Conflict(format!(
+                "{} records are erased, but such data is left in: {}",
+                done.erased,
+                left.join("; ")
+            )));
+        }
+        Ok(Erased { originals: files.originals, ..done })
     }
 
     /// It comes first, since it leaves records that name them.
@@ -136,11 +183,13 @@ impl Gate {
     }
 
     /// Erases in the next segment or page, and returns where that ends, unless the archive changed meanwhile.
-    fn erase_after(&self, reached: u64, scope: &Scope, count: &mut u64) -> Result<Option<u64>> {
+    fn erase_after(&self, reached: u64, scope: &Scope, done: &mut Erased) -> Result<Option<u64>> {
         if let Some((segment, entries)) = self.archived_after(reached)? {
-            return self.erase_in_segment(&segment, entries.to_vec(), scope, count);
+            scope.note_mentions(&entries, done);
+            return self.erase_in_segment(&segment, entries.to_vec(), scope, &mut done.erased);
         }
         let page = self.entries(reached)?;
+        scope.note_mentions(&page, done);
         for step in scope.covered(&page).chunks(STEP) {
             let (entries, records): (Vec<_>, Vec<_>) = step.iter().cloned().unzip();
             let (own, scope) = (self.erasure_record(scope), scope.clone());
@@ -154,7 +203,7 @@ impl Gate {
             if !is_erased {
                 return Ok(None);
             }
-            *count += step.len() as u64;
+            done.erased += step.len() as u64;
         }
         Ok(Some(page.last().map_or(reached, |entry| entry.seq)))
     }
@@ -219,6 +268,25 @@ impl Scope {
         named.into_iter().flatten().any(|named| name.is(named))
             || personal.approvers.iter().any(|approval| name.is(&approval.name))
             || personal.identity.as_ref().is_some_and(|identity| name.is_in(identity))
+            || reason_in(record).is_some_and(|reason| name.is_mentioned_in(reason))
+    }
+
+    /// Notes the records that stay although an agent has put the name into them.
+    fn note_mentions(&self, entries: &[Entry], done: &mut Erased) {
+        let Self::Person(name) = self else { return };
+        for record in entries.iter().filter_map(|entry| entry.parse().ok()) {
+            let personal = &record.personal;
+            let texts =
+                [personal.arguments.as_ref().map(|text| text.as_str()), personal.title.as_deref()];
+            let noted = &mut done.still_mentioned_in;
+            if noted.len() < MENTIONS_MAX
+                && texts.into_iter().flatten().any(|text| name.is_mentioned_in(text))
+                && !self.covers(&record)
+                && !noted.contains(&record.seq)
+            {
+                noted.push(record.seq);
+            }
+        }
     }
 
     /// By age, the name stays, since an operator must be able to see whom to thaw.
@@ -228,6 +296,7 @@ impl Scope {
             Self::Person(name) => {
                 freeze.name.take_if(|own| name.is(own)).is_some()
                     || freeze.by.as_ref().is_some_and(|by| name.is(by))
+                    || freeze.reason.as_ref().is_some_and(|reason| name.is_mentioned_in(reason))
             }
         };
         if is_covered {
@@ -277,6 +346,18 @@ impl Name {
             || other.strip_prefix("jwt:").is_some_and(|user| Self::new(user).0 == self.0)
     }
 
+    /// Whether `text` has the name, and not merely as a part of a longer word.
+    fn is_mentioned_in(&self, text: &str) -> bool {
+        let text = folded_name(text);
+        // Scripts that set no spaces between words have no letter case either.
+        let goes_on = |c: char| c.is_lowercase() || c.is_ascii_digit();
+        text.match_indices(&self.0).any(|(start, name)| {
+            let before = text.get(..start).unwrap_or_default();
+            let after = text.get(start + name.len()..).unwrap_or_default();
+            !before.ends_with(goes_on) && !after.starts_with(goes_on)
+        })
+    }
+
     fn is_in(&self, identity: &Identity) -> bool {
         self.is(&identity.name) || self.is(identity.person())
     }
@@ -297,6 +378,16 @@ impl Name {
         }
         erase_value_owners(&intent.debits, txn)?;
         txn.erase_intent(intent.id)
+    }
+}
+
+/// What a person gave as the reason for what the record tells.
+fn reason_in(record: &Record) -> Option<&str> {
+    use Event::{BudgetCorrect, BudgetRaise, Freeze, Reject, Sign, Thaw};
+    match record.event {
+        Freeze | Thaw | Reject | BudgetRaise | BudgetCorrect => record.personal.note.as_deref(),
+        Sign => record.personal.signed.as_ref()?.rejection.as_deref(),
+        _ => None,
     }
 }
 

@@ -10,7 +10,8 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::{Entry, PAGE, Source, each_page, signed_root};
-use crate::base::files::{create_private_dir, read_bytes, read_text};
+use crate::base::files::{read_bytes, read_text};
+use crate::base::private::create_private_dir;
 use crate::base::{Error, Result};
 use crate::policy::PolicySource;
 

@@ -24,7 +24,7 @@ impl Freezes {
         match (record.event, FreezeScope::of(record), record.lifts) {
             (Event::Freeze, Some(scope), _) => {
                 self.latest.insert(
-                    scope.key(),
+                    scope.key_in(record),
                     Freeze { seq: record.seq, kind: scope.parts().0, is_on: true },
                 );
             }
@@ -36,7 +36,7 @@ impl Freezes {
             }
             (_, Some(scope), lifts) => {
                 let lifted = Freeze { seq: 0, kind: scope.parts().0, is_on: false };
-                let freeze = self.latest.entry(scope.key()).or_insert(lifted);
+                let freeze = self.latest.entry(scope.key_in(record)).or_insert(lifted);
                 // The freeze's own record may have been erased.
                 freeze.seq = freeze.seq.max(lifts.unwrap_or_default());
                 freeze.is_on = false;

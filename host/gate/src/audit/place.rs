@@ -1,11 +1,11 @@
 //! Where the archive's files are: a folder, or a bucket in S3-compatible storage.
 
 use std::io::ErrorKind;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 #[cfg(feature = "s3")]
 use super::bucket::Bucket;
-use crate::base::files::create_private_dir;
+use crate::base::private::create_private_dir;
 use crate::base::{Error, Result};
 
 pub(super) enum Place {
@@ -15,9 +15,10 @@ pub(super) enum Place {
 }
 
 impl Place {
-    pub(super) fn parse(text: &str) -> Result<Self> {
+    /// A relative path starts at `dir`.
+    pub(super) fn parse(text: &str, dir: &Path) -> Result<Self> {
         match text.split_once("://") {
-            None => Ok(Self::Folder(std::path::absolute(text).map_err(Error::file(text.as_ref()))?)),
+            None => Ok(Self::Folder(std::path::absolute(dir.join(text)).map_err(Error::file(text.as_ref()))?)),
             #[cfg(feature = "s3")]
             Some(("s3", _)) => Ok(Self::Bucket(Box::new(Bucket::parse(text)?))),
             Some(_) => Err(Error::Invalid("an archive's place is a folder or, in a build with the Cargo feature `s3`, s3://BUCKET/PREFIX".into())),
@@ -30,6 +31,30 @@ impl Place {
             Self::Folder(folder) => folder.display().to_string(),
             #[cfg(feature = "s3")]
             Self::Bucket(bucket) => bucket.address.clone(),
+        }
+    }
+
+    /// What names one of its files.
+    pub(super) fn address_of(&self, name: &str) -> String {
+        match self {
+            Self::Folder(folder) => folder.join(name).display().to_string(),
+            #[cfg(feature = "s3")]
+            Self::Bucket(bucket) => format!("{name} in {}", bucket.address),
+        }
+    }
+
+    /// The names of its files.
+    pub(super) fn list(&self) -> Result<Vec<String>> {
+        match self {
+            Self::Folder(folder) => {
+                let names = |folder: PathBuf| {
+                    let files = folder.read_dir()?;
+                    files.map(|file| Ok(file?.file_name().to_string_lossy().into())).collect()
+                };
+                Ok(unless_absent(folder.clone(), names)?.unwrap_or_default())
+            }
+            #[cfg(feature = "s3")]
+            Self::Bucket(bucket) => bucket.list(),
         }
     }
 
@@ -64,7 +89,7 @@ impl Place {
     }
 }
 
-fn write_in_place(path: &std::path::Path, bytes: &[u8]) -> Result<()> {
+fn write_in_place(path: &Path, bytes: &[u8]) -> Result<()> {
     let write = || {
         let mut options = std::fs::File::options();
         #[cfg(unix)]
@@ -72,10 +97,9 @@ fn write_in_place(path: &std::path::Path, bytes: &[u8]) -> Result<()> {
         let mut file = options.write(true).create_new(true).open(path)?;
         std::io::Write::write_all(&mut file, bytes)?;
         file.sync_all()?;
-        path.ancestors()
-            .skip(1)
-            .take(2)
-            .try_for_each(|folder| std::fs::File::open(folder)?.sync_all())
+        // Windows cannot open a folder so.
+        let mut folders = path.ancestors().skip(1).take(2).filter(|_| cfg!(unix));
+        folders.try_for_each(|folder| std::fs::File::open(folder)?.sync_all())
     };
     write().map_err(Error::file(path))
 }

@@ -141,6 +141,9 @@ fn rerun(environment: Environment<'_>, policy: &Policy, record: &Record) -> Resu
         _ if personal.erased.is_some() => {
             return Ok(Rerun::Skipped(|skipped| &mut skipped.erased));
         }
+        (Some(_), _) if personal.arguments_bytes.is_some() => {
+            return Ok(Rerun::Skipped(|skipped| &mut skipped.not_canonical));
+        }
         (Some(_), _) if record.replayable == Some(false) => {
             return Ok(Rerun::Skipped(|skipped| &mut skipped.secrets));
         }

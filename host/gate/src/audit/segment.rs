@@ -53,7 +53,7 @@ impl Gate {
             let last = self.shared.last_segment.lock().clone();
             let entries = match last.filter(|(name, _)| *name == segment.name) {
                 Some((_, entries)) => entries,
-                None => match read(&Place::parse(&place)?, &segment) {
+                None => match read(&self.place(&place)?, &segment) {
                     // An erasure has replaced it meanwhile.
                     Err(_) if find()?.is_some_and(|(_, now)| now != segment) => continue,
                     entries => entries?.into(),
@@ -68,6 +68,11 @@ impl Gate {
 
 pub(super) fn new_name(first: u64) -> String {
     format!("{first:012}-{:016x}.jsonl.zst", rand::random::<u64>())
+}
+
+/// The first record of a file that is named like a segment.
+pub(super) fn first_in_name(name: &str) -> Option<u64> {
+    name.strip_suffix(".jsonl.zst")?.split_once('-')?.0.parse().ok()
 }
 
 /// INVARIANT: it returns only once the file has been read back, with every leaf as it was.
@@ -90,30 +95,37 @@ pub(super) fn write(place: &Place, name: &str, entries: &[Entry]) -> Result<Segm
     Ok(segment)
 }
 
-pub(super) fn read(
-    place: &Place,
-    Segment { name, first, last, digest }: &Segment,
-) -> Result<Vec<Entry>> {
-    let fault = |what| {
-        Error::Conflict(format!(
-            "the segment {name} in {}, with records {first} to {last}, {what}",
-            place.to_text()
-        ))
-    };
-    let bytes = place.read(name)?.ok_or_else(|| fault("is missing"))?;
-    if Digest::of(&bytes) != *digest {
-        return Err(fault("has been changed"));
+pub(super) fn read(place: &Place, segment: &Segment) -> Result<Vec<Entry>> {
+    decode(&read_file(place, segment)?).ok_or_else(|| fault(place, segment, "cannot be read"))
+}
+
+/// Its bytes, if they are those that the ledger lists.
+pub(super) fn read_file(place: &Place, segment: &Segment) -> Result<Vec<u8>> {
+    let bytes = place.read(&segment.name)?.ok_or_else(|| fault(place, segment, "is missing"))?;
+    if Digest::of(&bytes) != segment.digest {
+        return Err(fault(place, segment, "has been changed"));
     }
-    let text = zstd::decode_all(&bytes[..]).map_err(|_| fault("cannot be read"))?;
+    Ok(bytes)
+}
+
+pub(super) fn decode(bytes: &[u8]) -> Option<Vec<Entry>> {
+    let text = zstd::decode_all(bytes).ok()?;
     let entry = |line: serde_json::Result<Line<'_>>| {
-        let Line { seq, record, personal } = line.map_err(|_| fault("cannot be read"))?;
+        let Line { seq, record, personal } = line.ok()?;
         let entry = Entry {
             seq,
             record: record.get().into(),
             personal: personal.get().into(),
             hash: Digest([0; 32]),
         };
-        Ok(Entry { hash: entry.leaf_hash(), ..entry })
+        Some(Entry { hash: entry.leaf_hash(), ..entry })
     };
     serde_json::Deserializer::from_slice(&text).into_iter().map(entry).collect()
+}
+
+fn fault(place: &Place, Segment { name, first, last, .. }: &Segment, what: &str) -> Error {
+    let place = place.to_text();
+    Error::Conflict(format!(
+        "the segment {name} in {place}, with records {first} to {last}, {what}"
+    ))
 }

@@ -1,7 +1,7 @@
-//! Reading users' files within a limit, and writing the gate's own for their owner alone.
+//! Reading users' files within a limit.
 
 use std::fs;
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::path::Path;
 
 use zeroize::Zeroizing;
@@ -41,28 +41,4 @@ pub(crate) fn read_bytes(path: &Path, bytes_max: usize, limit: &str) -> Result<V
 
 pub(crate) fn too_large(what: &str, bytes_max: usize, limit: &str) -> Error {
     Error::TooLarge(format!("{what} is larger than the limit of {bytes_max} bytes ({limit})"))
-}
-
-pub(crate) fn create_private_dir(path: &Path) -> Result<()> {
-    let mut builder = fs::DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(path).map_err(Error::file(path))
-}
-
-/// Writes the file whole or not at all. Without `replace`, one that is already there stays.
-pub(crate) fn write_private(path: &Path, contents: &[u8], replace: bool) -> Result<()> {
-    let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-    let write = || {
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(contents)?;
-        file.as_file().sync_all()?;
-        if replace { file.persist(path) } else { file.persist_noclobber(path) }?;
-        // Without its name on disk, a key could be lost while the ledger that needs it survives.
-        if cfg!(unix) { fs::File::open(folder)?.sync_all() } else { Ok(()) }
-    };
-    match write() {
-        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
-        result => result.map_err(Error::file(path)),
-    }
 }

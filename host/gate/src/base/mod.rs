@@ -3,6 +3,7 @@
 mod clock;
 mod error;
 pub(crate) mod files;
+pub(crate) mod private;
 mod report;
 mod visible;
 

@@ -4,6 +4,7 @@ use oncegate_core::{Code, Decision, Record, State, Verdict};
 use oncegate_ledger::{self as ledger, Refusal, Ruling, Wait};
 
 use super::evidence::Evidence;
+use super::refused::keep_only_the_fault;
 use super::round::{Finding, Refused, Round};
 use crate::gate::Gate;
 
@@ -21,6 +22,7 @@ impl Round<'_> {
                 let Refused { decision, repeats, shown } = *refused;
                 let mut record = evidence.to_record();
                 record.set_decision(&decision);
+                keep_only_the_fault(&mut record, &decision);
                 let refusal = Refusal { record, judged_by: self.version, repeats, shown };
                 match self.apply(move |txn| txn.refuse(&refusal)).await? {
                     Some(ruling) => ruling,

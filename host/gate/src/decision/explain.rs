@@ -26,7 +26,12 @@ impl Gate {
         };
         let (policy, source) =
             (self.policy(version)?, self.stored_source(&self.stored_policy(version)?)?);
-        let rules = match self.rules_met(call, &decision, &policy, &source.config) {
+        let rules = match self.rules_met(
+            call,
+            &decision,
+            &policy,
+            &policy.config_as_loaded(&source.config),
+        ) {
             Ok(rules) => rules,
             Err(EarlyExit::Ledger(error)) => return Err(Error::from(error)),
             Err(_) => Vec::new(),

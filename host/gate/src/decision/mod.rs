@@ -19,6 +19,7 @@ mod explain;
 mod forecast;
 mod propose;
 mod redeem;
+mod refused;
 mod repeat;
 mod round;
 mod settle;

@@ -4,6 +4,7 @@ mod open;
 mod policies;
 mod steps;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
@@ -11,6 +12,7 @@ use oncegate_core::{Digest, Entry, Event, Record, Time};
 use oncegate_ledger::Ledger;
 pub(crate) use open::{Parts, open_ledger, sqlite_path};
 use parking_lot::Mutex;
+pub(crate) use policies::require_not_later;
 pub(crate) use steps::STEP;
 
 use crate::base::{Clock, Error, Result};
@@ -34,7 +36,9 @@ pub struct Gate {
 
 pub(crate) struct Shared {
     pub(crate) settings: Settings,
-    clock: Arc<dyn Clock>,
+    /// Its directory, as an absolute path.
+    pub(crate) dir: PathBuf,
+    pub(crate) clock: Arc<dyn Clock>,
     pub(crate) ledger: Ledger,
     pub(crate) checker: Checker,
     /// Only a guess: each commit checks it against the ledger.

@@ -8,7 +8,9 @@ use oncegate_ledger::{Activation, AutoFreeze, IfAbsent, Ledger, Options};
 use tempfile::TempDir;
 
 use super::{Gate, Shared};
-use crate::base::files::{create_private_dir, write_private};
+use crate::base::private::{
+    create_private_dir, hide_contents_from_git, hide_from_git, write_private,
+};
 use crate::base::{Clock, Error, Result};
 use crate::keys::{Algorithm, KeySource, Signer, Tokens};
 use crate::model::Actor;
@@ -54,9 +56,25 @@ impl Parts {
             dir.display()
         );
         create_private_dir(dir)?;
+        // A folder that is already in use may be a whole project.
+        if dir.read_dir().is_ok_and(|mut files| files.next().is_none()) {
+            hide_contents_from_git(dir)?;
+        }
         let ledger = open_ledger(dir, &self.settings, self.clock.clone(), IfAbsent::Create)?;
+        // In this order, since another process may be making the gate in one commit.
+        let has_records = ledger.read(|txn| txn.next_seq())? > 1;
         if ledger.read(|txn| Ok(txn.head().active.is_some()))? {
             return Err(Error::Conflict(exists));
+        }
+        if has_records {
+            let message =
+                "this ledger is an incomplete copy; empty it, and copy or restore it again";
+            return Err(Error::Invalid(message.into()));
+        }
+        for suffix in ["", "-wal", "-shm"] {
+            if let Some(ledger) = sqlite_path(dir, &self.settings) {
+                hide_from_git(Path::new(&format!("{}{suffix}", ledger.display())))?;
+            }
         }
         let first_settings = first_settings(&self.settings);
         write_private(&dir.join(settings::FILE_NAME), first_settings.as_bytes(), false)?;
@@ -89,6 +107,7 @@ impl Parts {
         ledger.upgrade()?;
         let shared = Shared {
             settings: self.settings,
+            dir: std::path::absolute(dir.join(".")).map_err(Error::file(dir))?,
             clock: self.clock,
             ledger,
             checker: self.checker,

@@ -7,23 +7,55 @@ use oncegate_ledger::StoredPolicy;
 
 use super::Gate;
 use crate::base::{Error, Result};
-use crate::policy::pack::require_trusted;
-use crate::policy::{self, Policy, PolicySource};
+use crate::policy::pack::{claimed_version, require_trusted};
+use crate::policy::{self, ModuleKind, Policy, PolicySource, built_in};
 
 impl Gate {
     /// A stored policy, loaded.
     pub fn policy(&self, version: Digest) -> Result<Arc<Policy>> {
         self.shared.checker.find_or_load(version, || {
             let stored = self.stored_policy(version)?;
-            require_trusted(self.settings(), version, &stored.signatures)?;
-            self.stored_source(&stored)
+            self.require_signed(&stored)?;
+            let source = self.stored_source(&stored)?;
+            require_not_later(source.module_kind()).map(|()| source)
         })
     }
 
     /// The active policy, loaded.
     pub fn active_policy(&self) -> Result<Arc<Policy>> {
+        self.policy(self.active_version()?)
+    }
+
+    pub(crate) fn active_version(&self) -> Result<Digest> {
         let active = self.shared.ledger.read(|txn| Ok(txn.head().active))?;
-        self.policy(active.ok_or_else(|| Error::Unavailable("no policy is active".into()))?)
+        active.ok_or_else(|| Error::Unavailable("no policy is active".into()))
+    }
+
+    /// Where the settings list publishers, one must have signed this policy, or else its
+    /// configuration on the built-in module of an earlier release.
+    pub(crate) fn require_signed(&self, stored: &StoredPolicy) -> Result<()> {
+        let own = require_trusted(self.settings(), stored.version, &stored.signatures);
+        if own.is_ok() || stored.module != *built_in::DIGEST {
+            return own;
+        }
+        for version in stored.signatures.iter().filter_map(|note| claimed_version(note)) {
+            if require_trusted(self.settings(), version, &stored.signatures).is_ok()
+                && let signed = self.stored_policy(version)?
+                && signed.config == stored.config
+                && self.module_kind(&signed)? == ModuleKind::Superseded
+            {
+                return Ok(());
+            }
+        }
+        own
+    }
+
+    pub(crate) fn module_kind(&self, stored: &StoredPolicy) -> Result<ModuleKind> {
+        if stored.module == *built_in::DIGEST {
+            return Ok(ModuleKind::Current);
+        }
+        let module = self.shared.ledger.read(|txn| txn.content(stored.module))?;
+        Ok(ModuleKind::of(&module, stored.module))
     }
 
     pub(crate) fn stored_policy(&self, version: Digest) -> Result<StoredPolicy> {
@@ -39,6 +71,16 @@ impl Gate {
             .ledger
             .read(|txn| Ok((txn.content(stored.module)?, txn.content(stored.config)?)))?;
         let config = String::from_utf8_lossy(&config).into();
-        Ok(PolicySource { config, ..PolicySource::new("").named(&stored.name).module(module) })
+        let source = PolicySource::new("").named(&stored.name).module(module);
+        Ok(PolicySource { config, is_stored: true, ..source })
     }
+}
+
+/// A policy moves only forwards, so this binary can neither run nor replace a later one's module.
+pub(crate) fn require_not_later(kind: ModuleKind) -> Result<()> {
+    if kind == ModuleKind::Later {
+        let message = "the policy runs the built-in module of a newer Oncegate; upgrade this one";
+        return Err(Error::Conflict(message.into()));
+    }
+    Ok(())
 }

@@ -12,5 +12,5 @@ mod vault;
 pub(crate) mod webauthn;
 
 pub use signer::{Algorithm, KeySigner, Signer, VerifyingKey};
-pub(crate) use source::KeySource;
+pub(crate) use source::{KEYS_FOLDER, KeySource, SECRET_FILE};
 pub(crate) use token::{Tokens, Verified};

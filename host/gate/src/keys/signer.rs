@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use aws_lc_rs::encoding::{AsBigEndian, AsDer, EcPrivateKeyBin};
+use aws_lc_rs::encoding::AsDer;
 use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::signature::{self, EcdsaKeyPair, Ed25519KeyPair, KeyPair, RsaKeyPair};
 use aws_lc_rs::{hmac, rsa};
@@ -128,7 +128,7 @@ pub struct KeySigner {
 }
 
 enum PrivateKey {
-    Ecdsa(Box<ring::signature::EcdsaKeyPair>),
+    Ecdsa(EcdsaKeyPair),
     Rsa(RsaKeyPair),
     Ed25519(Ed25519KeyPair),
     Secret(Box<hmac::Key>),
@@ -150,7 +150,7 @@ impl KeySigner {
             )
         } else if let Ok(pair) = EcdsaKeyPair::from_pkcs8(P256, &der) {
             let key = DecodingKey::from_ec_der(pair.public_key().as_ref());
-            (PrivateKey::Ecdsa(Box::new(for_ring(&pair)?)), key, Algorithm::Es256)
+            (PrivateKey::Ecdsa(pair), key, Algorithm::Es256)
         } else if let Ok(pair) = Ed25519KeyPair::from_pkcs8(&der) {
             let key = DecodingKey::from_ed_der(pair.public_key().as_ref());
             (PrivateKey::Ed25519(pair), key, Algorithm::EdDsa)
@@ -197,8 +197,7 @@ impl Signer for KeySigner {
     fn sign(&self, message: &[u8]) -> Result<Vec<u8>> {
         let signature = match &self.private {
             PrivateKey::Ecdsa(pair) => {
-                let signed = pair.sign(&ring::rand::SystemRandom::new(), message);
-                signed.map(|s| s.as_ref().to_vec()).map_err(|_| aws_lc_rs::error::Unspecified)
+                pair.sign(&SystemRandom::new(), message).map(|s| s.as_ref().to_vec())
             }
             PrivateKey::Ed25519(pair) => pair.try_sign(message).map(|s| s.as_ref().to_vec()),
             PrivateKey::Secret(key) => Ok(hmac::sign(key, message).as_ref().to_vec()),
@@ -215,19 +214,6 @@ impl Signer for KeySigner {
         };
         signature.map_err(|_| Error::Unavailable("the key did not sign".into()))
     }
-}
-
-/// AWS-LC gathers CPU jitter for 35 ms before its first random number, which is most of a command's
-/// time. ring takes its own from the system, but reads fewer forms of a key.
-fn for_ring(pair: &EcdsaKeyPair) -> Result<ring::signature::EcdsaKeyPair> {
-    let private: EcPrivateKeyBin<'_> = pair.private_key().as_be_bytes().map_err(unusable)?;
-    ring::signature::EcdsaKeyPair::from_private_key_and_public_key(
-        &ring::signature::ECDSA_P256_SHA256_FIXED_SIGNING,
-        private.as_ref(),
-        pair.public_key().as_ref(),
-        &ring::rand::SystemRandom::new(),
-    )
-    .map_err(unusable)
 }
 
 fn unusable(cause: impl fmt::Display) -> Error {

@@ -6,10 +6,14 @@ use std::sync::Arc;
 use super::secret::Secret;
 use super::{Algorithm, KeySigner, Signer, VerifyingKey};
 use crate::base::Result;
-use crate::base::files::{create_private_dir, read_key, write_private};
+use crate::base::files::read_key;
+use crate::base::private::{
+    create_private_dir, hide_contents_from_git, write_private, write_secret,
+};
 use crate::settings::Signing;
 
-const SECRET_FILE: &str = "keys/secret.key";
+pub(crate) const KEYS_FOLDER: &str = "keys";
+pub(crate) const SECRET_FILE: &str = "keys/secret.key";
 /// HS256 has no public half for the ledger, so each such key is kept here by its id.
 const SHARED_SECRETS: &str = "keys/hs256";
 
@@ -23,13 +27,14 @@ pub(crate) struct KeySource {
 impl KeySource {
     /// Makes the keys that live in files, unless they are already there.
     pub(crate) fn create(&self, algorithm: Algorithm) -> Result<()> {
-        create_private_dir(&self.dir.join("keys"))?;
-        if self.settings.secret.is_none() {
+        create_private_dir(&self.dir.join(KEYS_FOLDER))?;
+        if self.settings.secret.is_none() && !self.dir.join(SECRET_FILE).exists() {
+            hide_contents_from_git(&self.dir.join(KEYS_FOLDER))?;
             write_private(&self.dir.join(SECRET_FILE), Secret::generate().as_bytes(), false)?;
         }
         match self.key_file() {
             Some(file) if !file.exists() => {
-                write_private(&file, KeySigner::generate_pem(algorithm)?.as_bytes(), false)
+                write_secret(&file, KeySigner::generate_pem(algorithm)?.as_bytes(), false)
             }
             _ => Ok(()),
         }
@@ -79,7 +84,7 @@ impl KeySource {
         let (key, folder) = (signer.verifying_key(), self.dir.join(SHARED_SECRETS));
         if key.public_jwk.is_none() {
             create_private_dir(&folder)?;
-            write_private(&folder.join(key.id()), pem.as_bytes(), false)?;
+            write_secret(&folder.join(key.id()), pem.as_bytes(), false)?;
         }
         Ok(key.algorithm())
     }

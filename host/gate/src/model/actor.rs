@@ -21,7 +21,13 @@ impl Approver {
     }
 
     pub(crate) fn approval(&self, at: Time) -> Approval {
-        Approval { name: self.name.clone(), groups: self.groups.clone(), at, passkey: false }
+        Approval {
+            name: self.name.clone(),
+            groups: self.groups.clone(),
+            at,
+            passkey: false,
+            credential: None,
+        }
     }
 
     /// Adds groups.

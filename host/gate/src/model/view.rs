@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::Approver;
 pub use super::approval::{Answered, Earlier, Forecast, Grant, Rejected, ShortQuorum};
 pub use super::task::{BegunTask, Task};
+use crate::base::Problem;
 pub use oncegate_sandbox::Label;
 
 /// What holds for every decision right now.
@@ -26,16 +27,22 @@ pub struct Status {
     /// Each freeze that is on, of everyone or of one agent, user or tool; up to 1000.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub freezes: Vec<Freeze>,
+    /// How many are on, with those that are not listed.
+    #[serde(default)]
+    pub freeze_count: u64,
     /// The `iss` of this gate's tokens.
     pub issuer: String,
     /// Their `aud`.
     pub audience: String,
     /// The `seq` of the latest audit record.
     pub audit_records: u64,
-    /// The active policy runs an earlier release's built-in module, which lacks later fixes.
-    /// `oncegate policy upgrade` moves it to the current one.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub outdated_module: bool,
+    /// The release of Oncegate that answers.
+    #[serde(default)]
+    pub version: String,
+    /// The rules of the active policy that an earlier release loaded and this one does not. The tools
+    /// that they touch ask until they are mended.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub broken_rules: Vec<Problem>,
     /// Charges from a clock that was ahead of this one, up to 20. They count against every window
     /// until their date has passed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -371,7 +378,7 @@ pub struct NewKey {
 pub struct RevokedKeys {
     /// The keys.
     pub keys: Vec<ApiKey>,
-    /// Their agents' intents that were open.
+    /// The open intents that they had asked for, approved or issued.
     pub intents: Vec<IntentId>,
 }
 

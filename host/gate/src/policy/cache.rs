@@ -32,7 +32,7 @@ pub(crate) fn account_cache() -> Option<PathBuf> {
     if !nearest.ancestors().all(is_safe_parent) {
         return None;
     }
-    crate::base::files::create_private_dir(&folder).ok()?;
+    crate::base::private::create_private_dir(&folder).ok()?;
     let folder = folder.canonicalize().ok()?;
     let about = folder.metadata().ok()?;
     (about.uid() == account && about.mode() & WRITABLE_BY_OTHERS == 0).then_some(folder)

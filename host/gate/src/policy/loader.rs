@@ -9,8 +9,9 @@ use oncegate_ledger::{Continuity, StoredPolicy};
 use oncegate_sandbox::{Fault, LoadError, Module, Sandbox};
 use parking_lot::Mutex;
 
-use super::{PolicySource, account_cache};
-use crate::base::files::{create_private_dir, too_large};
+use super::{ModuleKind, PolicySource, account_cache};
+use crate::base::files::too_large;
+use crate::base::private::create_private_dir;
 use crate::base::{Error, Report, Result, Severity};
 use crate::keys::note;
 use crate::model::view::PolicyDetails;
@@ -18,6 +19,9 @@ use crate::settings::{Limits, Settings};
 
 /// A token is held against the policy that recorded it, so a few past ones stay loaded.
 const LOADED_MAX: usize = 16;
+/// After a configuration, this has the built-in module load it even if a rule does not. The tools
+/// that such a rule touches then ask. No TOML can end so.
+const STORED_MARK: &str = "\0stored";
 
 /// A policy that has loaded.
 #[non_exhaustive]
@@ -32,7 +36,10 @@ pub struct Policy {
     pub manifest: Manifest,
     /// What may not be meant.
     pub warnings: Report,
+    /// The rules that an earlier release loaded and this one does not.
+    pub(crate) broken_rules: Report,
     pub(crate) module: Module,
+    pub(crate) module_kind: ModuleKind,
 }
 
 impl Policy {
@@ -43,6 +50,12 @@ impl Policy {
         let (version, module, config) = (self.version, self.module_digest, self.config_digest);
         let signatures = source.pack.iter().map(|pack| pack.note.clone()).collect();
         StoredPolicy { version, module, config, name, pushed_at: now, signatures }
+    }
+
+    /// Its configuration, as its module was given it.
+    pub(crate) fn config_as_loaded(&self, config: &str) -> String {
+        let mark = if self.broken_rules.problems.is_empty() { "" } else { STORED_MARK };
+        [config, mark].concat()
     }
 
     /// What holds on when `new` takes this one's place.
@@ -71,7 +84,9 @@ impl Policy {
     pub(crate) fn has_task_rules_of(&self, other: &Self) -> bool {
         let (own, others) = (self.marks_and_sources(), other.marks_and_sources());
         // Another module may read the same declarations in another way.
-        own == others && (own.is_empty() || self.module_digest == other.module_digest)
+        let read_alike = self.module_digest == other.module_digest
+            || self.module_kind.is_built_in() && other.module_kind.is_built_in();
+        own == others && (own.is_empty() || read_alike)
     }
 
     /// Whether the same results vouch under both.
@@ -182,14 +197,33 @@ impl Checker {
             Some(sibling) => sibling.module.clone(),
             None => self.sandbox.compile(bytes).map_err(faulty)?,
         };
-        let manifest = module.load(config).map_err(|error| match error {
+        let module_kind = ModuleKind::of(bytes, module_digest);
+        if module_kind.is_built_in() && config.ends_with(STORED_MARK) {
+            return Err(Report::error(name, "", None, "TOML cannot hold a NUL character").into());
+        }
+        let mut broken_rules = Report::default();
+        let loaded = match module.load(config) {
+            Err(LoadError::Config(errors)) if source.is_stored && module_kind.is_built_in() => {
+                broken_rules = Report::new(Severity::Error, name, config, &errors);
+                module.load(&[config, STORED_MARK].concat()).or(Err(LoadError::Config(errors)))
+            }
+            loaded => loaded,
+        };
+        let manifest = loaded.map_err(|error| match error {
             LoadError::Module(fault) => faulty(fault),
             LoadError::Config(errors) => Report::new(Severity::Error, name, config, &errors).into(),
         })?;
-        let warnings = Report::new(Severity::Warning, name, config, &manifest.warnings);
         let version = super::version(module_digest, config_digest);
-        let policy =
-            Arc::new(Policy { version, module_digest, config_digest, manifest, warnings, module });
+        let policy = Arc::new(Policy {
+            version,
+            module_digest,
+            config_digest,
+            warnings: Report::new(Severity::Warning, name, config, &manifest.warnings),
+            manifest,
+            broken_rules,
+            module,
+            module_kind,
+        });
 
         let mut loaded = self.loaded.lock();
         loaded.retain(|other| other.version != version);
@@ -215,7 +249,10 @@ impl Checker {
             return Ok(policy);
         }
         let _fetching = self.fetching.lock();
-        let policy = loaded().map_or_else(|| self.load(&fetch()?), Ok)?;
+        let policy = match loaded() {
+            Some(policy) => policy,
+            None => self.load(&PolicySource { is_stored: true, ..fetch()? })?,
+        };
         match policy.version == version {
             true => Ok(policy),
             false => Err(Error::Invalid(format!("the policy {version:.12} has been altered"))),

@@ -127,6 +127,11 @@ pub(crate) fn require_trusted<'n>(
     )))
 }
 
+/// The version that `note` claims to be for, whoever has signed it.
+pub(crate) fn claimed_version(note: &str) -> Option<Digest> {
+    note.lines().nth(1)?.parse().ok()
+}
+
 /// The version and the body's digest.
 fn signed(note: &str, publisher: &str) -> Option<[Digest; 2]> {
     let text = note::open(note, publisher)?;

@@ -1,28 +1,14 @@
 use std::borrow::Cow;
 use std::path::Path;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use oncegate_core::Digest;
 
 use super::pack::{self, Pack};
-use super::version;
+use super::{ModuleKind, built_in, version};
 use crate::base::files::{decode_text, read_bytes, too_large};
 use crate::base::{Error, Result};
 use crate::settings::Limits;
-
-static RULES_MODULE: &[u8] = include_bytes!("../../assets/rules.wasm");
-
-/// The SHA-256 of the built-in module of each release. A stored policy keeps its module.
-const RELEASED_MODULES: [&str; 2] = [
-    "dffe0e9f23a984407ed9d02044c6b93fde07291e4657c9f46c5b83c7aa924630",
-    "c4fed3978e32a92da25f006b258beb552d5f60b32336bdd09d4c7eb32351a99d",
-];
-
-/// Whether `module` is the built-in module of an earlier release.
-pub(crate) fn is_outdated_built_in(module: Digest) -> bool {
-    static CURRENT: LazyLock<Digest> = LazyLock::new(|| Digest::of(RULES_MODULE));
-    RELEASED_MODULES.contains(&module.to_string().as_str()) && module != *CURRENT
-}
 
 /// A policy before it is loaded: a module and its configuration.
 #[derive(Clone)]
@@ -32,6 +18,8 @@ pub struct PolicySource {
     pub(crate) module_name: Option<String>,
     pub(crate) config: String,
     pub(crate) pack: Option<Arc<Pack>>,
+    /// It comes from a ledger or a log, so a rule that no longer loads must not stop it.
+    pub(crate) is_stored: bool,
 }
 
 impl PolicySource {
@@ -40,9 +28,10 @@ impl PolicySource {
     pub fn new(config: &str) -> Self {
         Self {
             name: "policy.toml".into(),
-            module: Arc::new(RULES_MODULE.into()),
+            module: Arc::new(built_in::MODULE.into()),
             module_name: None,
             pack: None,
+            is_stored: false,
             config: config.trim_start_matches('\u{feff}').replace("\r\n", "\n"),
         }
     }
@@ -116,8 +105,17 @@ impl PolicySource {
         &self.config
     }
 
-    /// The component, unless it is the built-in one.
+    /// Whether its module is the built-in one, of this release or another.
+    pub fn is_on_built_in_module(&self) -> bool {
+        self.module_kind().is_built_in()
+    }
+
+    pub(crate) fn module_kind(&self) -> ModuleKind {
+        ModuleKind::of(&self.module, Digest::of(&self.module[..]))
+    }
+
+    /// The component, unless it is this binary's built-in one.
     pub fn custom_module(&self) -> Option<&[u8]> {
-        Some(&self.module[..]).filter(|module| *module != RULES_MODULE)
+        Some(&self.module[..]).filter(|module| *module != built_in::MODULE)
     }
 }

@@ -18,6 +18,8 @@ use crate::base::files::read_text;
 use crate::base::{Error, Result};
 
 pub(crate) const FILE_NAME: &str = "oncegate.toml";
+/// A file that only a backup has in its directory.
+pub(crate) const BACKUP_MARK: &str = "backup.txt";
 const SECTIONS: &str = "lifetimes limits ledger signing policy approval audit cache server identity telemetry auto_freeze";
 /// Each holds tables by name.
 const NAMED_SECTIONS: [&str; 2] = ["webhooks", "upstreams"];
@@ -263,7 +265,25 @@ impl Settings {
         let path = dir.join(FILE_NAME);
         let text =
             if path.exists() { read_text(&path, MIB, "a settings file")? } else { String::new() };
-        Self::parse(&path.display().to_string(), &text)
+        let settings = Self::parse(&path.display().to_string(), &text)?;
+        // A backup's settings name no ledger, and a variable that was set for the live gate must not
+        // stand in for one.
+        let own = Ledger::default().url;
+        let names_no_ledger = || {
+            let table = toml::from_str::<toml::Table>(&text).unwrap_or_default();
+            table.get("ledger").and_then(|ledger| ledger.get("url")).is_none()
+        };
+        if settings.ledger.url.reveal() != own.reveal()
+            && [BACKUP_MARK, "ledger.sqlite"].iter().any(|file| dir.join(file).exists())
+            && names_no_ledger()
+        {
+            return Err(Error::Invalid(format!(
+                "{} has a ledger of its own, as a backup does, and ONCEGATE_LEDGER_URL names another; \
+                 unset that or, if the gate has moved, set `ledger.url` in {FILE_NAME}",
+                dir.display()
+            )));
+        }
+        Ok(settings)
     }
 
     /// The defaults, with the overrides in the environment.

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use oncegate_ledger::IfAbsent;
 
+use super::backup::require_complete;
 use super::packs::admit;
-use crate::base::files::create_private_dir;
+use crate::base::private::{create_private_dir, hide_contents_from_git};
 use crate::base::{Clock, Error, Result, SystemClock};
 use crate::gate::{Gate, Parts, open_ledger, sqlite_path};
-use crate::keys::{Algorithm, Signer};
+use crate::keys::{Algorithm, KEYS_FOLDER, SECRET_FILE, Signer};
 use crate::policy::{Checker, PolicySource, account_cache};
 use crate::settings::Settings;
 
@@ -45,7 +46,8 @@ impl Gate {
     /// Copies the whole ledger at the URL `from` to the empty one at `to`, and returns the length of
     /// its log. `dir` has the settings, and relative paths start there. No private key is copied.
     pub fn copy_ledger(from: &str, to: &str, dir: impl AsRef<Path>) -> Result<u64> {
-        let (dir, mut settings) = (dir.as_ref(), Settings::read(dir.as_ref())?);
+        let dir = dir.as_ref();
+        let mut settings = Self::builder().settings_for(dir)?;
         settings.ledger.url = String::from(from).into();
         let no_gate = || Error::NotFound("the ledger to copy from holds no gate".into());
         if sqlite_path(dir, &settings).is_some_and(|path| !path.exists()) {
@@ -63,15 +65,6 @@ impl Gate {
             Arc::new(SystemClock),
             IfAbsent::Create,
         )?)?)
-    }
-
-    /// Copies the ledger as of one moment to a new SQLite file, while calls go on, and returns the length
-    /// of its log. No private key is copied, and nothing of the archive.
-    pub fn back_up_ledger(&self, file: impl AsRef<Path>) -> Result<u64> {
-        let mut settings = self.settings().clone();
-        settings.ledger.url = format!("sqlite:{}", file.as_ref().display()).into();
-        let copy = open_ledger(Path::new(""), &settings, Arc::new(SystemClock), IfAbsent::Create)?;
-        Ok(self.shared.ledger.back_up_to(&copy)?)
     }
 
     /// For a gate with its own settings, clock or signer.
@@ -106,14 +99,18 @@ impl Builder {
         let dir = dir.as_ref();
         let settings = self.settings_for(dir)?;
         if let Some(missing) = sqlite_path(dir, &settings).filter(|path| !path.exists()) {
-            return Err(Error::NoGate(if dir.join("keys").exists() {
+            return Err(Error::NoGate(if dir.join(KEYS_FOLDER).exists() {
                 missing
             } else {
                 dir.into()
             }));
         }
         let checker = checker_for(dir, &settings)?;
-        self.into_parts(settings, checker).open(dir)
+        let gate = self.into_parts(settings, checker).open(dir)?;
+        // Earlier releases left the keys in Git's way. The directory may be read-only.
+        _ = hide_contents_from_git(&dir.join(KEYS_FOLDER));
+        gate.tie_archive_to_directory()?;
+        gate.move_to_current_module().map(|()| gate)
     }
 
     /// See [`Gate::init`].
@@ -125,12 +122,19 @@ impl Builder {
         let gate = self.into_parts(settings, checker).create(dir, policy, None)?;
         // Whoever serves it later may be an account that cannot make folders here.
         create_private_dir(&dir.join(OWN_CACHE))?;
-        Ok(gate)
+        gate.move_to_current_module().map(|()| gate)
     }
 
     /// Opens the gate in `dir`, or makes one with `policy` if there is none.
     pub fn open_or_init(self, dir: impl AsRef<Path>, policy: &PolicySource) -> Result<Gate> {
         match self.clone().open(&dir) {
+            // A new gate in its place would have forgotten every budget, and run another policy.
+            Err(Error::NoGate(ledger)) if self.has_lost_its_ledger(dir.as_ref())? => {
+                Err(Error::Invalid(format!(
+                    "the gate is incomplete: it has its keys, but {} is missing; restore a backup, or start anew with `oncegate init`",
+                    ledger.display()
+                )))
+            }
             Err(Error::NoGate(_)) => match self.clone().init(&dir, policy) {
                 // Another process was quicker.
                 Err(Error::Conflict(_)) => self.open(dir),
@@ -145,10 +149,18 @@ impl Builder {
         let settings = self.settings.clone().map_or_else(Settings::from_environment, Ok)?;
         let checker = Checker::new(&settings)?;
         admit(policy, &settings, &checker)?;
-        self.into_parts(settings, checker).create_temporary(policy)
+        let gate = self.into_parts(settings, checker).create_temporary(policy)?;
+        gate.move_to_current_module().map(|()| gate)
+    }
+
+    /// A new gate's ledger is made before its secret, so they are looked for the other way round.
+    fn has_lost_its_ledger(&self, dir: &Path) -> Result<bool> {
+        let ledger = sqlite_path(dir, &self.settings_for(dir)?);
+        Ok(dir.join(SECRET_FILE).exists() && ledger.is_some_and(|path| !path.exists()))
     }
 
     fn settings_for(&self, dir: &Path) -> Result<Settings> {
+        require_complete(dir)?;
         self.settings.clone().map_or_else(|| Settings::read(dir), Ok)
     }
 

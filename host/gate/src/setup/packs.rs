@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::base::files::{read_key, read_text, write_private};
+use crate::base::files::{read_key, read_text};
+use crate::base::private::write_secret;
 use crate::base::{Error, Result};
 use crate::fixture;
-use crate::gate::Gate;
+use crate::gate::{Gate, require_not_later};
 use crate::keys::note::NoteKey;
 use crate::policy::pack::{self, Fixture, require_trusted};
 use crate::policy::{Checker, Policy, PolicySource};
@@ -24,7 +25,7 @@ impl Publisher {
             return Err(Error::Conflict(format!("{} is already there", file.display())));
         }
         let key = NoteKey::new(name, &*zeroize::Zeroizing::new(rand::random::<[u8; 32]>()))?;
-        write_private(file, key.private.as_bytes(), false)?;
+        write_secret(file, key.private.as_bytes(), false)?;
         Self::read(file)
     }
 
@@ -80,6 +81,7 @@ impl Gate {
 
 /// Refuses what the settings do not trust, and a pack whose fixtures do not pass.
 pub(super) fn admit(source: &PolicySource, settings: &Settings, checker: &Checker) -> Result<()> {
+    require_not_later(source.module_kind())?;
     require_trusted(settings, source.version(), source.pack.as_ref().map(|pack| &pack.note))?;
     let checker = checker.apart();
     for Fixture { name, text, swaps } in source.pack.iter().flat_map(|pack| &pack.fixtures) {

@@ -4,10 +4,10 @@ use oncegate_core::{Digest, Event};
 use oncegate_ledger::Activation;
 
 use crate::audit::Search;
-use crate::base::Result;
+use crate::base::{Error, Result};
 use crate::gate::Gate;
 use crate::model::Actor;
-use crate::policy::{PolicySource, is_outdated_built_in};
+use crate::policy::PolicySource;
 
 const WATCHER: &str = "policy watch";
 
@@ -16,19 +16,29 @@ impl Gate {
     /// rollback is not undone. Returns whether the active policy has changed.
     #[doc(hidden)]
     pub fn follow_watched_policy(&self, source: &PolicySource) -> Result<bool> {
-        let (gate, version) = (self.acting_as(Actor::operator(WATCHER)), source.version());
+        let gate = self.acting_as(Actor::operator(WATCHER));
+        let watched = source.version();
         let (noted, active) =
             gate.shared.ledger.read(|txn| Ok((txn.watched()?, txn.head().active)))?;
-        if noted == Some(version) {
+        if noted == Some(watched) {
             return Ok(false);
         }
+        // A file that comes with no module keeps the gate's own.
+        let has_no_module = source.custom_module().is_none() && source.pack.is_none();
+        let source = &match gate.active_custom_module()?.filter(|_| has_no_module) {
+            Some(module) => source.clone().module(module),
+            None => source.clone(),
+        };
         let is_same = |other: Option<Digest>| gate.is_same_file(other, source);
         let activates = !is_same(active)?
             && !is_same(noted)?
             && (noted.is_some() || !is_same(gate.last_activated_by_watch()?)?);
         let mut continuity = Default::default();
+        let mut version = watched;
         if activates {
+            gate.require_not_outdated()?;
             let pushed = gate.push_policy(source)?;
+            version = pushed.version;
             gate.let_servers_compile(&pushed)?;
             continuity = gate.continuity_with(&pushed);
         }
@@ -44,21 +54,23 @@ impl Gate {
                     now,
                 )?;
             }
-            txn.set_watched(version)?;
+            txn.set_watched(watched)?;
             Ok(activates)
         })?)
     }
 
-    /// Whether `version` came from the same text. A new built-in module is no change of the file,
-    /// since replicas of the earlier release could not run it.
+    /// Whether `version` came from the same text. A new built-in module is no change of the file.
     fn is_same_file(&self, version: Option<Digest>, source: &PolicySource) -> Result<bool> {
         let Some(version) = version else { return Ok(false) };
-        let stored = self.stored_policy(version)?;
-        let is_built_in = source.custom_module().is_none() && source.pack.is_none();
+        // What was noted of a file is not stored if the file kept the gate's own module.
+        let stored = match self.stored_policy(version) {
+            Err(Error::NotFound(_)) => return Ok(false),
+            stored => stored?,
+        };
         Ok(version == source.version()
-            || is_built_in
-                && is_outdated_built_in(stored.module)
-                && stored.config == Digest::of(&source.config))
+            || stored.config == Digest::of(&source.config)
+                && source.is_on_built_in_module()
+                && self.module_kind(&stored)?.is_built_in())
     }
 
     /// For a ledger of the first release, which has only its log to tell.

@@ -58,8 +58,13 @@ fn head() -> Head {
 }
 
 pub(crate) fn intent() -> Intent {
-    let approval =
-        Approval { name: "bob".into(), groups: vec!["ops".into()], at: at(1), passkey: true };
+    let approval = Approval {
+        name: "bob".into(),
+        groups: vec!["ops".into()],
+        at: at(1),
+        passkey: true,
+        credential: None,
+    };
     let debit = Debit {
         budget: "refunds".into(),
         owner: OwnerKey([4; 16]),
@@ -388,6 +393,7 @@ fn freezes_raises_and_the_archive_keep_their_bytes() {
         trimmed: 1,
         reserved: vec!["r".into()],
         garbage: Vec::new(),
+        copied_from: Vec::new(),
     };
     is(&archive, r#"{"place":"/a","length":2,"trimmed":1,"reserved":["r"],"garbage":[]}"#);
     let segment = Segment { name: "s".into(), first: 1, last: 2, digest: Digest([7; 32]) };

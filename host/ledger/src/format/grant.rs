@@ -69,6 +69,8 @@ pub(crate) struct StoredGrant {
     summary: String,
     /// Each is a name, groups, a time and whether it was signed with a passkey.
     approvals: Vec<(String, Vec<String>, v1::Time, bool)>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    credentials: Credentials,
     terms: StoredTerms,
     began_at: v1::Time,
     began_with: u64,
@@ -211,7 +213,7 @@ impl Stored for Grant {
             used,
         } = self.clone();
         let approval =
-            |Approval { name, groups, at, passkey }| (name, groups, at.unix_ms(), passkey);
+            |Approval { name, groups, at, passkey, .. }| (name, groups, at.unix_ms(), passkey);
         let stored = StoredGrant {
             id: Some(id),
             scope: Some(StoredScope::split(scope)),
@@ -221,6 +223,7 @@ impl Stored for Grant {
             target,
             task,
             summary,
+            credentials: split_credentials(&approvals),
             approvals: approvals.into_iter().map(approval).collect(),
             terms: split_terms(terms),
             began_at: began_at.unix_ms(),
@@ -241,14 +244,20 @@ impl Stored for Grant {
             task,
             summary,
             approvals,
+            credentials,
             terms,
             began_at,
             began_with,
             used,
         } = stored;
         let (id, scope) = id.zip(scope).ok_or_else(|| damaged("a grant has no id or no scope"))?;
-        let approval =
-            |(name, groups, at, passkey)| Approval { name, groups, at: time(at), passkey };
+        let approval = |(name, groups, at, passkey)| Approval {
+            name,
+            groups,
+            at: time(at),
+            passkey,
+            credential: None,
+        };
         Ok(Self {
             id,
             scope: scope.join()?,
@@ -258,7 +267,7 @@ impl Stored for Grant {
             target,
             task,
             summary,
-            approvals: approvals.into_iter().map(approval).collect(),
+            approvals: join_credentials(approvals.into_iter().map(approval), credentials),
             terms: join_terms(terms),
             began_at: time(began_at),
             began_with,
@@ -278,4 +287,20 @@ impl Stored for GrantEnds {
     fn join((): (), stored: StoredGrantEnds) -> Result<Self> {
         Ok(Self(stored.ends))
     }
+}
+
+/// That of each approval, in order, or nothing if none has one.
+pub(super) type Credentials = Vec<Option<String>>;
+
+pub(super) fn split_credentials(approvals: &[Approval]) -> Credentials {
+    let credentials = Vec::from_iter(approvals.iter().map(|approval| approval.credential.clone()));
+    if credentials.iter().any(Option::is_some) { credentials } else { Vec::new() }
+}
+
+pub(super) fn join_credentials(
+    approvals: impl Iterator<Item = Approval>,
+    credentials: Credentials,
+) -> Vec<Approval> {
+    let mut credentials = credentials.into_iter();
+    approvals.map(|own| Approval { credential: credentials.next().flatten(), ..own }).collect()
 }

@@ -6,7 +6,7 @@ use oncegate_core::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::grant::StoredRequest;
+use super::grant::{Credentials, StoredRequest, join_credentials, split_credentials};
 use super::scalars::{decimal, time};
 use super::{NothingAdded, Stored, v1};
 use crate::values::Listed;
@@ -55,6 +55,8 @@ pub(crate) struct AddedToIntent {
     asks: Vec<(String, [Option<String>; 4])>,
     #[serde(skip_serializing_if = "StoredRequest::is_empty")]
     request: StoredRequest,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    credentials: Credentials,
 }
 
 impl Stored for Intent {
@@ -64,7 +66,7 @@ impl Stored for Intent {
     fn split(&self) -> Result<(v1::Intent, AddedToIntent)> {
         let Caller { user, agent, permissions, attributes, .. } = self.caller.clone();
         let Quorum { count, groups, user_counts, passkeys } = self.quorum.clone();
-        let approval = |Approval { name, groups, at, passkey }| v1::Approval {
+        let approval = |Approval { name, groups, at, passkey, .. }| v1::Approval {
             name,
             groups,
             at: at.unix_ms(),
@@ -110,6 +112,7 @@ impl Stored for Intent {
             approval_vouches: self.approval_vouches,
             asks: self.asks.iter().cloned().map(ask).collect(),
             request: StoredRequest::split(self.request.clone()),
+            credentials: split_credentials(&self.approvals),
         };
         Ok((fixed, added))
     }
@@ -124,6 +127,7 @@ impl Stored for Intent {
             groups,
             at: time(at),
             passkey,
+            credential: None,
         };
         let debit = |v1::Debit { budget, owner, amount, unit }| {
             Ok(Debit { budget, owner: OwnerKey(owner), amount: decimal(&amount)?, unit })
@@ -158,7 +162,10 @@ impl Stored for Intent {
             summary: fixed.summary,
             ask: fixed.ask,
             quorum: Quorum { count, groups, user_counts, passkeys },
-            approvals: fixed.approvals.into_iter().map(approval).collect(),
+            approvals: join_credentials(
+                fixed.approvals.into_iter().map(approval),
+                added.credentials,
+            ),
             debits: fixed.debits.into_iter().map(debit).collect::<Result<_>>()?,
             limits: fixed.limits.iter().map(|limit| decimal(limit)).collect::<Result<_>>()?,
         })

@@ -34,6 +34,8 @@ pub(crate) struct StoredArchive {
     trimmed: u64,
     reserved: Vec<String>,
     garbage: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    copied_from: Vec<(String, u64)>,
 }
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
@@ -84,15 +86,15 @@ impl Stored for Archive {
     type Added = StoredArchive;
 
     fn split(&self) -> Result<((), StoredArchive)> {
-        let Self { place, length, trimmed, reserved, garbage } = self.clone();
-        Ok(((), StoredArchive { place, length, trimmed, reserved, garbage }))
+        let Self { place, length, trimmed, reserved, garbage, copied_from } = self.clone();
+        Ok(((), StoredArchive { place, length, trimmed, reserved, garbage, copied_from }))
     }
 
     fn join(
         (): (),
-        StoredArchive { place, length, trimmed, reserved, garbage }: StoredArchive,
+        StoredArchive { place, length, trimmed, reserved, garbage, copied_from }: StoredArchive,
     ) -> Result<Self> {
-        Ok(Self { place, length, trimmed, reserved, garbage })
+        Ok(Self { place, length, trimmed, reserved, garbage, copied_from })
     }
 }
 

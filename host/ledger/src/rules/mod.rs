@@ -18,7 +18,7 @@ use oncegate_core::{
 
 pub use admin::{Activation, Continuity};
 pub use approvals::{Answer, Edit, Outlook, grant_keys};
-pub use brakes::Whose;
+pub use brakes::{Thawed, Whose};
 pub use calls::{
     AttemptCheck, CallIdCheck, Executor, Proposal, Refusal, Repeat, Repeats, Report, Shown, Spend,
     Step,

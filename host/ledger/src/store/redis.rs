@@ -186,6 +186,34 @@ impl Redis {
         }
         Ok(Self { connection, timeout, version: String::new(), backup_id: String::new() })
     }
+
+    /// Runs a command that works in the background, until its report has the line `success`.
+    fn write_anew(&mut self, command: &str, success: &str) -> Result<()> {
+        loop {
+            self.report_when_idle()?;
+            match cmd(command).exec(&mut self.connection) {
+                Err(refusal) if refusal.to_string().contains("in progress") => {}
+                Err(refusal) if refusal.to_string().contains("child process is active") => {}
+                started => break started?,
+            }
+        }
+        match self.report_when_idle()?.contains(success) {
+            true => Ok(()),
+            false => Err(Error::Unavailable("Redis could not write it".into())),
+        }
+    }
+
+    fn report_when_idle(&mut self) -> Result<String> {
+        const BUSY: [&str; 3] =
+            ["aof_rewrite_in_progress:1", "aof_rewrite_scheduled:1", "rdb_bgsave_in_progress:1"];
+        loop {
+            std::thread::sleep(Duration::from_millis(50));
+            let report: String = cmd("INFO").arg("persistence").query(&mut self.connection)?;
+            if !BUSY.iter().any(|line| report.contains(line)) {
+                return Ok(report);
+            }
+        }
+    }
 }
 
 impl Link for Redis {
@@ -300,29 +328,22 @@ impl Link for Redis {
         Ok(elements.iter().zip(first.max(removed) + 1..).map(entry).collect())
     }
 
-    /// The append-only file holds every old value until it is rewritten, which holds up nobody.
+    /// Both files hold old values until they are written anew, which holds up nobody. Redis does not
+    /// say whether there is a snapshot, so there always is one afterwards.
     fn scrub(&mut self, _: Rewrite) -> Result<bool> {
-        let is_busy = |connection: &mut Connection| {
-            let info: String = cmd("INFO").arg("persistence").query(connection)?;
-            Ok::<_, Error>(
-                info.contains("aof_rewrite_in_progress:1")
-                    || info.contains("aof_rewrite_scheduled:1"),
-            )
-        };
-        let wait = |connection: &mut Connection| {
-            while is_busy(connection)? {
-                std::thread::sleep(Duration::from_millis(50));
-            }
-            Ok::<_, Error>(())
-        };
-        wait(&mut self.connection)?;
-        // If another rewrite has begun since that wait, it does as well.
-        if let Err(refusal) = cmd("BGREWRITEAOF").exec(&mut self.connection)
-            && !refusal.to_string().contains("already in progress")
-        {
-            return Err(refusal.into());
+        let files = [
+            ("append-only file", "BGREWRITEAOF", "aof_last_bgrewrite_status:ok"),
+            ("snapshot", "BGSAVE", "rdb_last_bgsave_status:ok"),
+        ];
+        for (file, command, success) in files {
+            self.write_anew(command, success).map_err(|cause| {
+                Error::Conflict(format!(
+                    "the records are erased, but their old text is left in Redis's {file}; have \
+                     {command} run there: {cause}"
+                ))
+            })?;
         }
-        wait(&mut self.connection).map(|()| true)
+        Ok(true)
     }
 }
 

@@ -108,6 +108,7 @@ impl Request {
             groups: approver.groups,
             at: Time::default(),
             passkey: true,
+            credential: None,
         };
         self.rows.is_some()
             && identity.has(&[Role::Approver])

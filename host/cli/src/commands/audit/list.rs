@@ -60,7 +60,7 @@ pub(crate) struct List {
     #[arg(long, value_name = "NAME")]
     approver: Option<String>,
     /// With this text in its arguments, context, target, title or note
-    #[arg(long, visible_alias = "search")]
+    #[arg(long)]
     text: Option<String>,
     /// Go on as the log grows; after a break, give the last `seq` as --after
     #[arg(long)]

@@ -46,7 +46,7 @@ pub(crate) enum AuditCommand {
     /// Move old records out of the ledger, into compressed segments
     Archive {
         /// All from before this time, such as 2026-01-01 or 90d
-        #[arg(long, value_name = "TIME", value_parser = time)]
+        #[arg(long, value_name = "TIME", value_parser = cutoff)]
         before: Time,
         /// A folder or s3://BUCKET/PREFIX; the ledger remembers it
         #[arg(long, value_name = "PLACE")]
@@ -59,9 +59,9 @@ pub(crate) enum AuditCommand {
         #[arg(long)]
         user: Option<String>,
         /// All from before this time, such as 2026-01-01 or 90d
-        #[arg(long, visible_alias = "older-than", value_name = "TIME", value_parser = time)]
+        #[arg(long, value_name = "TIME", value_parser = cutoff)]
         before: Option<Time>,
-        /// Write the store's files anew even if they are large; decisions wait for that
+        /// Write the store's files anew at once, even if they are large; decisions wait for that
         #[arg(long)]
         rewrite_files: bool,
     },
@@ -165,8 +165,20 @@ pub(crate) fn run(options: &GlobalOptions, command: &AuditCommand, out: Output) 
             )?;
             if erased.files_not_rewritten {
                 note(
-                    "note: the store is too large to write anew while calls go on, so its free space may still hold erased bytes; run this again with --rewrite-files at a quiet time",
+                    "note: the SQLite file is too large to write anew while calls go on; the records are overwritten in place, and --rewrite-files also clears its free space",
                 );
+            }
+            for file in &erased.originals {
+                note(&format!(
+                    "warning: the gate that this one is a backup of has the same data in {file}"
+                ));
+            }
+            if !erased.still_mentioned_in.is_empty() {
+                let records = Vec::from_iter(erased.still_mentioned_in.iter().map(u64::to_string));
+                note(&format!(
+                    "warning: the name stays in other people's calls or tasks, in the records {}",
+                    records.join(", ")
+                ));
             }
             if erased.erased == 0 && !rewrite_files {
                 note(match user {
@@ -181,6 +193,18 @@ pub(crate) fn run(options: &GlobalOptions, command: &AuditCommand, out: Output) 
             })
         }
     }
+}
+
+/// A time before which records are erased or moved. A slip between minutes and months would take them all.
+fn cutoff(text: &str) -> Result<Time, &'static str> {
+    let is_iso = text.starts_with(['P', 'p']);
+    let mut units = text.split(|c: char| !c.is_alphabetic());
+    if !is_iso && units.any(|unit| unit.eq_ignore_ascii_case("m")) {
+        return Err(
+            "`m` is ambiguous here; write `mo` for months, as in 6mo, or `min` for minutes",
+        );
+    }
+    time(text)
 }
 
 impl Evidence {
@@ -234,7 +258,7 @@ pub(super) fn describe_skipped(heading: &str, skipped: &Skipped) -> Vec<String> 
     let reasons = [
         (skipped.erased, "that have been erased"),
         (skipped.secrets, "that held a secret"),
-        (skipped.not_canonical, "whose arguments never reached canonical form"),
+        (skipped.not_canonical, "whose arguments were not kept"),
         (skipped.not_by_policy, "that were refused before a policy had its say"),
     ];
     reasons

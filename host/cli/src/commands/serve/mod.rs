@@ -1,21 +1,22 @@
-//! `serve`, and what it shows on its first run.
+//! `serve`.
 
+mod first_run;
 pub(crate) mod log;
 
-use std::io;
+use std::collections::BTreeMap;
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::Args;
-use oncegate::{Actor, Gate, Identity, PolicySource, Role};
+use first_run::{FirstRun, section};
+use oncegate::{Actor, Gate, PolicySource};
 use oncegate_server::{Scope, Server};
 use serde_json::json;
 
 use crate::address_space;
 use crate::options::{GlobalOptions, ORIGIN_FILE, account};
-use crate::output::{Output, Status, table};
-
-const EXAMPLE_CALL: &str = r#"{"tool": "create_refund", "arguments": {"order_id": "0018", "amount": 18, "currency": "CNY"}}"#;
+use crate::output::{Output, Status};
 
 #[derive(Args)]
 pub(crate) struct Serve {
@@ -42,76 +43,39 @@ pub(crate) fn run(options: &GlobalOptions, serve: &Serve, out: Output) -> Result
     let _announced = Announced::new(&options.dir, server.origin());
     // Said once the policy is compiled, so that the first request does not wait for that.
     _ = gate.active_policy().inspect_err(|error| tracing::error!(event = "policy_fault", %error));
-    greet(&gate, &server, out)?;
+    greet(&gate, &server, &options.dir, out)?;
     tracing::info!(event = "listening", url = server.url());
     runtime.block_on(server.run(stop))?;
     runtime.shutdown_timeout(std::time::Duration::from_secs(3));
     Ok(Status::Success)
 }
 
-fn greet(gate: &Gate, server: &Server, out: Output) -> Result<Status> {
-    let (url, identity) = (server.url(), &gate.settings().identity);
-    let mut keys = Vec::new();
-    if identity.jwks_url.is_none() && identity.workloads.is_empty() && gate.keys()?.is_empty() {
-        let mut agent = Identity::new("agent", [Role::Agent]);
-        (agent.user, agent.permissions) = (Some(account()), vec!["*:*".into()]);
-        let operator = Identity::new("operator", [Role::Operator, Role::Auditor]);
-        for identity in [operator, Identity::new("app", [Role::Issuer, Role::Executor]), agent] {
-            keys.push((gate.add_key(&identity, None)?.key, identity));
-        }
-    }
-    let is_example =
-        !keys.is_empty() && gate.status()?.policy_version == PolicySource::example().version();
-    let curl = match &keys[..] {
-        [.., (agent, _)] if is_example => Some(format!(
-            "curl {url}/v1/propose -H 'Authorization: Bearer {agent}' -d '{EXAMPLE_CALL}'"
-        )),
-        [(operator, _), ..] => {
-            Some(format!("curl {url}/v1/status -H 'Authorization: Bearer {operator}'"))
-        }
-        [] => None,
-    };
-    let invitation = first_invitation(gate, server.origin())?;
-    let by_name: std::collections::BTreeMap<_, _> =
-        keys.iter().map(|(key, identity)| (&identity.name, key)).collect();
+fn greet(gate: &Gate, server: &Server, dir: &Path, out: Output) -> Result<Status> {
     let warnings = super::state::warnings(&gate.status()?);
     for warning in &warnings {
         tracing::warn!(event = "status_warning", warning);
     }
-    let greeting = json!({"warnings": warnings, "url": url, "pages": server.origin(), "keys": by_name, "curl": curl, "invitation": invitation});
-    out.show(&greeting, || {
-        let mut lines = vec![
-            format!("Oncegate is listening on {url}"),
-            format!("Approvals are at {}", server.origin()),
-        ];
-        let mut section = |title: &str, body: Vec<String>| {
-            lines.extend(
-                (!body.is_empty())
-                    .then(|| [vec![String::new(), title.into()], body].concat())
-                    .into_iter()
-                    .flatten(),
-            );
-        };
-        let rows = keys.iter().map(|(key, identity)| {
-            let roles: Vec<_> = identity.roles.iter().map(|role| role.as_str()).collect();
-            [format!("  {}", roles.join(", ")), key.clone()]
-        });
-        section("First keys, shown only this once:", table(rows));
-        section(
-            "Create your passkey, to approve calls (the link works once):",
-            invitation.iter().map(|link| format!("  {link}")).collect(),
-        );
-        section("Warning:", warnings.iter().map(|warning| format!("  {warning}")).collect());
-        section("Try it:", curl.iter().map(|line| format!("  {line}")).collect());
-        lines
-    })
-}
-
-/// A link for whoever runs the gate, while nobody has been invited.
-fn first_invitation(gate: &Gate, origin: &str) -> Result<Option<String>> {
-    let owner = Identity::new(account(), [Role::Approver, Role::Operator, Role::Auditor]);
-    let invitation = gate.people()?.is_empty().then(|| gate.invite(&owner)).transpose()?;
-    Ok(invitation.map(|invitation| format!("{origin}/enrol#{}", invitation.code)))
+    let mut first = FirstRun::default();
+    let first_lines = if out.json || io::stdout().is_terminal() {
+        first = FirstRun::make(gate, server)?;
+        first.lines()
+    } else {
+        FirstRun::make_in_file(gate, server, dir)?
+    };
+    let keys = BTreeMap::from_iter(first.keys.iter().map(|(identity, key)| (&identity.name, key)));
+    let greeting = json!({
+        "warnings": warnings,
+        "url": server.url(),
+        "pages": server.origin(),
+        "keys": keys,
+        "curl": first.curl,
+        "invitation": first.invitation,
+    });
+    let heading = vec![
+        format!("Oncegate is listening on {}", server.url()),
+        format!("Approvals are at {}", server.origin()),
+    ];
+    out.show(&greeting, || [heading, section("Warning:", warnings), first_lines].concat())
 }
 
 pub(crate) fn stop_signal() -> io::Result<impl Future<Output = ()> + use<>> {

@@ -88,7 +88,6 @@ impl Bucket {
     }
 
     /// The names of the files under the prefix.
-    #[expect(dead_code)]
     pub(super) fn list(&self) -> Result<Vec<String>> {
         let prefix = self.key("");
         let mut keys: Vec<String> = Vec::new();

@@ -80,26 +80,37 @@ impl Txn<'_> {
         Ok(hashes)
     }
 
-    /// Removes keys, and marks the open intents of those that are agents'.
+    /// Removes keys, and marks what they have asked for, approved or issued.
     pub fn revoke_api_keys(
         &mut self,
         hashes: &[Digest],
         record: &Record,
     ) -> Result<(Vec<ApiKey>, Option<Mark>)> {
-        let (mut keys, mut agents) = (Vec::new(), Vec::new());
-        for hash in hashes {
-            let Some(key) = self.get::<ApiKey>(Space::ApiKey, &hash.0)? else { continue };
-            self.delete(Space::ApiKey, &hash.0);
-            self.append(about_key(&key, record.clone()))?;
-            agents.extend(key.identity.agent().map(|caller| Whose::Both(&caller).key()));
-            keys.push(key);
-        }
-        if agents.is_empty() {
+        let keys = self.remove_api_keys(hashes, record)?;
+        let whose = Vec::from_iter(keys.iter().flat_map(Whose::keys_of_api_key));
+        if whose.is_empty() {
             return Ok((keys, None));
         }
         let mut record = record.clone();
         record.event = Event::Revoke;
-        Ok((keys, Some(self.mark(&agents, record)?)))
+        Ok((keys, Some(self.mark(&whose, record)?)))
+    }
+
+    /// Removes keys, and leaves what they have done to the caller.
+    pub fn remove_api_keys(&mut self, hashes: &[Digest], record: &Record) -> Result<Vec<ApiKey>> {
+        let mut keys = Vec::new();
+        for hash in hashes {
+            let Some(key) = self.get::<ApiKey>(Space::ApiKey, &hash.0)? else { continue };
+            self.delete(Space::ApiKey, &hash.0);
+            self.append(about_key(&key, record.clone()))?;
+            keys.push(key);
+        }
+        Ok(keys)
+    }
+
+    /// How whoever asked for this rule proved themselves.
+    pub(crate) fn credential(&self) -> Option<String> {
+        self.credential.as_deref().map(Into::into)
     }
 
     /// The person with this [`Person::key`].

@@ -19,8 +19,15 @@ pub enum Activation {
         /// Only if this is the active one.
         replaces: Option<Digest>,
     },
-    /// Back to this version, which the caller has read from [`Txn::rollback_target`].
-    Back(Digest),
+    /// To the same configuration on a newer module. A rollback goes past it.
+    InPlace(Digest),
+    /// Back to an earlier configuration.
+    Back {
+        /// What the caller has read from [`Txn::rollback_target`].
+        earlier: Digest,
+        /// That version, or its configuration on a newer module.
+        version: Digest,
+    },
 }
 
 /// What holds on across a change of the active policy.
@@ -82,8 +89,10 @@ impl Txn<'_> {
     ) -> Result<Option<Digest>> {
         let replaced = self.head.active;
         let (event, version) = match change {
-            Activation::To { version, .. } => (Event::PolicyActivate, version),
-            Activation::Back(version) => (Event::PolicyRollback, version),
+            Activation::To { version, .. } | Activation::InPlace(version) => {
+                (Event::PolicyActivate, version)
+            }
+            Activation::Back { version, .. } => (Event::PolicyRollback, version),
         };
         let mut record = Record::new(event, now).by(operator);
         (record.policy_version, record.previous_version) = (Some(version), replaced);
@@ -98,8 +107,10 @@ impl Txn<'_> {
             Activation::To { .. } => {
                 previous.extend(replaced.filter(|replaced| *replaced != version))
             }
-            Activation::Back(_) if previous.pop_if(|last| *last == version).is_some() => {}
-            Activation::Back(_) => {
+            Activation::InPlace(_) => {}
+            Activation::Back { earlier, .. }
+                if previous.pop_if(|last| *last == earlier).is_some() => {}
+            Activation::Back { .. } => {
                 let message = "the active policy changed during the rollback; look and try again";
                 return self.decline(record, Error::Conflict(message.into()));
             }

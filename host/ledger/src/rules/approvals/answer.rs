@@ -53,6 +53,7 @@ impl Txn<'_> {
             Err(error @ Error::Conflict(_)) => return self.decline(record, error),
             terms => terms?,
         };
+        let person = &Approval { credential: self.credential(), ..person.clone() };
         let extras = add_approval(
             &mut intent,
             person,
@@ -224,7 +225,13 @@ fn add_approval(intent: &mut Intent, person: &Approval, extras: Extras) -> Extra
             let kept = intent.request.extras.iter().find(|extras| is_theirs(extras)).cloned();
             return kept.unwrap_or(Extras { grant: None, overruns: Vec::new(), ..extras });
         }
-        Some(_) => intent.request.extras.retain(|extras| !is_theirs(extras)),
+        Some(_) => {
+            intent.request.extras.retain(|extras| !is_theirs(extras));
+            // What they now stand by came with this credential, and must end with it.
+            for earlier in intent.approvals.iter_mut().filter(|own| own.is_by(&person.name)) {
+                earlier.credential.clone_from(&person.credential);
+            }
+        }
         None => intent.approvals.push(person.clone()),
     }
     if extras.grant.is_some() || !extras.overruns.is_empty() {

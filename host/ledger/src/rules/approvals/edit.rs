@@ -85,7 +85,7 @@ impl Txn<'_> {
         if !needs_nobody && (has_new_reason || !may_count) {
             return Ok(Ruling { decision: self.standing(&intent), intent });
         }
-        intent.approvals.push(person.clone());
+        intent.approvals.push(Approval { credential: self.credential(), ..person.clone() });
         let is_enough = needs_nobody || intent.meets(&intent.quorum);
         self.after_approval(intent, is_enough, answer)
     }

@@ -1,6 +1,6 @@
 //! The read-only switch, for everyone or for one agent, user or tool. Each spend checks it.
 
-use oncegate_core::{Code, Event, Freeze, FreezeScope, Intent, Record, Verdict};
+use oncegate_core::{Code, Digest, Event, Freeze, FreezeScope, Intent, Record, Verdict};
 
 use crate::format::Space;
 use crate::rules::Whose;
@@ -9,11 +9,20 @@ use crate::{Mark, Result, Txn};
 
 const LISTED_MAX: usize = 1000;
 
+/// What a thaw did.
+pub enum Thawed {
+    /// The scope is no longer frozen, and these marks are to be closed.
+    Lifted(Vec<Mark>),
+    /// It had no freeze of its own to lift.
+    Nothing,
+}
+
 impl Txn<'_> {
     /// Voids the open intents and the grants in `scope`, and refuses more, unless they only read.
     pub fn freeze(&mut self, scope: &FreezeScope, mut record: Record) -> Result<()> {
         (record.seq, record.event) = (self.next_seq()?, Event::Freeze);
         name_scope(scope, &mut record);
+        record.in_any_case = *scope != FreezeScope::All;
         record.lifts =
             self.get::<Freeze>(Space::Freeze, &scope.key().0)?.map(|earlier| earlier.record);
         let grants = match scope {
@@ -35,25 +44,37 @@ impl Txn<'_> {
 
     /// Lifts the freeze of this very scope. A mark keeps void what a freeze with a scope has voided,
     /// and the caller closes those as it would for a revocation.
-    pub fn thaw(&mut self, scope: &FreezeScope, mut record: Record) -> Result<Option<Mark>> {
-        let mut mark = None;
-        if let Some(freeze) = self.get::<Freeze>(Space::Freeze, &scope.key().0)? {
+    pub fn thaw(&mut self, scope: &FreezeScope, mut record: Record) -> Result<Thawed> {
+        name_scope(scope, &mut record);
+        if *scope == FreezeScope::All {
+            if !self.head.frozen && self.head.scoped_freezes > 0 {
+                return Ok(Thawed::Nothing);
+            }
+            self.head.frozen = false;
+            return self.lift(scope.key(), record).map(|()| Thawed::Lifted(Vec::new()));
+        }
+        let mut marks = Vec::new();
+        for key in [scope.key(), scope.key_as_written()] {
+            if self.get_bytes(Space::Freeze, &key.0)?.is_some() {
+                self.head.scoped_freezes = self.head.scoped_freezes.saturating_sub(1);
+                let mark = Mark { seq: self.next_seq()?, at: self.now, whose: vec![key] };
+                self.head.marks.push(mark.clone());
+                marks.push(mark);
+                record.in_any_case = key == scope.key();
+                self.lift(key, record.clone())?;
+            }
+        }
+        Ok(if marks.is_empty() { Thawed::Nothing } else { Thawed::Lifted(marks) })
+    }
+
+    fn lift(&mut self, key: Digest, mut record: Record) -> Result<()> {
+        if let Some(freeze) = self.get::<Freeze>(Space::Freeze, &key.0)? {
             record.lifts = Some(freeze.record);
             let seq = self.next_seq()?;
-            self.note_end(&scope.key(), seq)?;
+            self.note_end(&key, seq)?;
         }
-        if *scope == FreezeScope::All {
-            self.head.frozen = false;
-        } else if self.has_freeze(scope)? {
-            self.head.scoped_freezes = self.head.scoped_freezes.saturating_sub(1);
-            mark = Some(Mark { seq: self.next_seq()?, at: self.now, whose: vec![scope.key()] });
-            self.head.marks.extend(mark.clone());
-        } else {
-            return Ok(None);
-        }
-        self.delete(Space::Freeze, &scope.key().0);
-        name_scope(scope, &mut record);
-        self.append(record).map(|()| mark)
+        self.delete(Space::Freeze, &key.0);
+        self.append(record)
     }
 
     /// The freezes that are on, oldest first.
@@ -113,11 +134,8 @@ impl Txn<'_> {
         let Some(since) = intent.stored_with.filter(|_| intent.only_reads) else {
             return Ok(false);
         };
-        let mut scopes = Vec::from(FreezeScope::keys_of(
-            &intent.caller.agent,
-            &intent.caller.user,
-            &intent.tool,
-        ));
+        let mut scopes =
+            FreezeScope::keys_of(&intent.caller.agent, &intent.caller.user, &intent.tool);
         scopes.push(FreezeScope::All.key());
         Ok(intent.request.outlived_freeze
             || since < self.head.frozen_seq

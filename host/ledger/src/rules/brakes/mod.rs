@@ -4,4 +4,5 @@ mod ends;
 mod freezes;
 mod revoke;
 
+pub use freezes::Thawed;
 pub use revoke::Whose;

@@ -1,8 +1,8 @@
 //! Revoking. It is one small commit that every spend checks, however many intents it voids.
 
 use oncegate_core::{
-    Approval, Caller, Code, Digest, Event, FreezeScope, Intent, IntentId, Person, Record, State,
-    folded_name,
+    ApiKey, Approval, Caller, Code, Digest, Event, FreezeScope, Intent, IntentId, Person, Record,
+    Role, State, folded_name,
 };
 
 use crate::format::Space;
@@ -20,6 +20,10 @@ pub enum Whose<'w> {
     Both(&'w Caller),
     /// Those that this person has approved, unless they still wait for others.
     Approver(&'w str),
+    /// Those with an approval that came with this credential, even if they still wait for others.
+    Credential(&'w str),
+    /// The same for this person's approvals of which it is not known how they came.
+    ApproverByName(&'w str),
     /// Those of this tool.
     Tool(&'w str),
 }
@@ -43,8 +47,30 @@ impl Whose<'_> {
             keys.extend([named.key(), named.key_as_written()]);
         }
         keys.extend(approvals.iter().map(|approval| Whose::Approver(&approval.name).key()));
+        keys.extend(approvals.iter().filter_map(Whose::sender_of));
         keys.dedup();
         keys
+    }
+
+    /// The keys for all that `key` has asked for, approved or issued.
+    pub fn keys_of_api_key(key: &ApiKey) -> Vec<Digest> {
+        let identity = &key.identity;
+        let mut keys = Vec::from_iter(identity.agent().map(|caller| Whose::Both(&caller).key()));
+        if identity.has(&[Role::Approver, Role::ApprovalApp, Role::Issuer, Role::Operator]) {
+            keys.push(Whose::Credential(&format!("key {}", key.id)).key());
+        }
+        if identity.has(&[Role::Approver]) {
+            keys.push(Whose::ApproverByName(identity.person()).key());
+        }
+        keys
+    }
+
+    fn sender_of(approval: &Approval) -> Option<Digest> {
+        match &approval.credential {
+            _ if approval.passkey => None,
+            Some(credential) => Some(Whose::Credential(credential).key()),
+            None => Some(Whose::ApproverByName(&approval.name).key()),
+        }
     }
 
     fn key_as_written(&self) -> Digest {
@@ -56,6 +82,10 @@ impl Whose<'_> {
                 Digest::of_parts(&[caller.user.as_bytes(), caller.agent.as_bytes()])
             }
             Self::Approver(name) => Person::key(name),
+            Self::Credential(label) => Digest::of_parts(&[b"credential", b"", label.as_bytes()]),
+            Self::ApproverByName(name) => {
+                Digest::of_parts(&[b"by name", b"", &Person::key(name).0])
+            }
             Self::Tool(name) => Digest::of_parts(&[b"tool", b"", name.as_bytes()]),
         }
     }
@@ -71,7 +101,8 @@ impl Mark {
             return false;
         }
         let approvals = if intent.state == State::Pending { &[][..] } else { &intent.approvals };
-        let keys = Whose::keys_of(&intent.caller, &intent.tool, approvals);
+        let mut keys = Whose::keys_of(&intent.caller, &intent.tool, approvals);
+        keys.extend(intent.approvals.iter().filter_map(Whose::sender_of));
         self.is_of_freeze(intent) || keys.iter().any(|key| self.whose.contains(key))
     }
 

@@ -148,8 +148,13 @@ impl Txn<'_> {
             assessment = assess_intent(intent);
         }
         if matches!(step, Step::Issue) && !intent.is_stored() {
-            let by_user =
-                Approval { name: user.clone(), groups: Vec::new(), at: now, passkey: false };
+            let by_user = Approval {
+                name: user.clone(),
+                groups: Vec::new(),
+                at: now,
+                passkey: false,
+                credential: self.credential(),
+            };
             if assessment.quorum.admits(&by_user, user).is_ok() {
                 intent.approvals.push(by_user);
                 assessment = assess_intent(intent);

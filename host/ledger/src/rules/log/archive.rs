@@ -4,6 +4,8 @@
 //! become a segment. So an erasure can take back a file that is being written, and a kill at any point
 //! leaves only files that are listed here.
 
+use std::collections::BTreeSet;
+
 use oncegate_core::Record;
 
 use crate::format::Space;
@@ -33,6 +35,23 @@ impl Txn<'_> {
     /// Says where the archive is.
     pub fn set_archive_place(&mut self, place: &str) -> Result<()> {
         self.change_archive(|archive| archive.place = place.into())
+    }
+
+    /// For a backup, whose segments are copied from `origin` to a `place` of its own.
+    pub fn detach_archive(&mut self, place: &str, origin: &str) -> Result<()> {
+        self.change_archive(|archive| {
+            archive.place = place.into();
+            archive.copied_from.push((origin.into(), archive.length));
+            archive.reserved.clear();
+            archive.garbage.clear();
+        })
+    }
+
+    /// The names of all files that it knows, whether or not they are segments.
+    pub fn archive_files(&mut self) -> Result<BTreeSet<String>> {
+        let archive = self.archive()?.unwrap_or_default();
+        let segments = self.all::<Segment>(Space::Segment)?.into_iter().map(|segment| segment.name);
+        Ok(segments.chain(archive.reserved).chain(archive.garbage).collect())
     }
 
     /// For a file that is about to be written.

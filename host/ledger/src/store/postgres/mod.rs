@@ -4,9 +4,8 @@
 //! give each one another connection.
 
 mod connection;
+mod scrub;
 mod sql;
-
-use std::time::{Duration, Instant};
 
 use connection::{Connection, Server};
 use futures_util::future::{try_join, try_join3};
@@ -15,7 +14,7 @@ use tokio_postgres::Row;
 use tokio_postgres::types::Type;
 
 use super::remote::{Attempt, DRAFT_LIFE, Draft, Fetched, Link, Remote, patience};
-use super::{Changes, Numbering, Pair, READ_BYTES, SMALL_STORE_BYTES, stored_hash};
+use super::{Changes, Numbering, Pair, READ_BYTES, stored_hash};
 use crate::format::{FORMAT, is_content, require_known};
 use crate::{Error, IfAbsent, Options, Result, Rewrite};
 
@@ -184,33 +183,8 @@ impl Link for Connection {
         rows.iter().map(entry).collect()
     }
 
-    /// A vacuum removes the old rows, but only a full one, for which decisions wait, leaves none of
-    /// their bytes in the tables' files.
     fn scrub(&mut self, rewrite: Rewrite) -> Result<bool> {
-        self.timeout = Duration::from_secs(24 * 3600);
-        // A vacuum keeps the old rows that any running transaction could still see.
-        let newest = self.number("SELECT txid_current() % 4294967296")?;
-        let older = format!(
-            "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND \
-             greatest(age(backend_xmin), age(backend_xid)) > age('{newest}'::xid)"
-        );
-        let start = Instant::now();
-        while self.number(&older)? > 0 {
-            if start.elapsed() > Duration::from_secs(60) {
-                let message = "the records are erased, but a long transaction keeps their old rows in \
-                    the database's files; erase again once it has ended";
-                return Err(Error::Conflict(message.into()));
-            }
-            std::thread::sleep(Duration::from_millis(20));
-        }
-        let size = "SELECT pg_total_relation_size('oncegate_state') + pg_total_relation_size('oncegate_audit')";
-        let rewrites = rewrite == Rewrite::Always || self.number(size)? <= SMALL_STORE_BYTES;
-        // Giving back empty pages at the end would take the lock that decisions need.
-        let kind = if rewrites { "FULL" } else { "TRUNCATE false" };
-        self.values("SET lock_timeout = '1min'")?;
-        self.values(&format!("VACUUM ({kind}) oncegate_state, oncegate_audit"))?;
-        self.values("RESET lock_timeout")?;
-        Ok(rewrites)
+        scrub::scrub(self, rewrite).map(|()| true)
     }
 }
 

@@ -6,6 +6,8 @@ pub(super) const LAST_SEQ: &str = "SELECT coalesce(max(seq), 0) FROM oncegate_au
 /// `json` keeps the very text that was hashed; `jsonb` would not.
 pub(super) const SCHEMA: &str = "
     CREATE TABLE oncegate_state (key bytea PRIMARY KEY, value bytea NOT NULL);
+    -- The planner's samples would keep values past an erasure.
+    ALTER TABLE oncegate_state ALTER value SET STATISTICS 0;
     CREATE TABLE oncegate_audit (
         seq bigint PRIMARY KEY, record json NOT NULL, personal json NOT NULL, hash bytea NOT NULL);
     CREATE TABLE oncegate_format (version bigint NOT NULL)";
