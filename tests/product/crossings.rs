@@ -1,5 +1,6 @@
 //! Where two features meet, each of which is right by itself.
 
+use aws_lc_rs::hmac;
 use oncegate::audit::{self, Erasure, Prediction, Trust};
 use oncegate::{
     Approver, Call, Caller, Code, Consent, FreezeScope, Gate, IntentId, Outcome, PolicySource,
@@ -41,6 +42,34 @@ pub(crate) fn assert_backtests_alike(
 fn differences(gate: &Gate) -> String {
     let trust = Trust::new(&gate.checkpoint_key().unwrap()).unwrap();
     format!("{:?}", audit::replay(gate, &trust, gate.settings()).unwrap().differences)
+}
+
+#[test]
+fn a_raise_lifts_only_the_budget() {
+    let money = "{ type = 'money', currency = 'EUR', max_per_call = '50 EUR', ask_above = '20 EUR', budgets = ['b'] }";
+    let budget = "[budgets.b]\nlimit = '10 EUR'\nper = 'everyone'\nwindow = 'day'";
+    let desk = Desk::new(&tool(&format!("v = {{ type = 'list', items = {money} }}"), budget));
+    desk.gate.raise_budget(("b", &oncegate::BudgetOwner::Everyone), "200", 60, None).unwrap();
+    let answers = ["50,50,50", "15,15", "5,10"]
+        .map(|list| desk.authorize(&call("t", &format!(r#"{{"v":[{list}]}}"#))).code);
+    assert_eq!(answers, [Code::OverPerCall, Code::HumanApprovalRequired, Code::Ok]);
+    assert_replays(&desk.gate);
+}
+
+#[test]
+fn no_grant_covers_a_reason_that_comes_after_a_thousand_others() {
+    let listed = "{ type = 'token', ask_unless = ['known'] }";
+    let fields =
+        format!("a = {{ type = 'list', max_items = 2000, items = {listed} }}, z = {listed}");
+    let desk = Desk::new(&tool(&fields, "grant = { same = ['a'], for = '1h', calls = 5 }"));
+    for count in [2, 1100] {
+        let list = Vec::from_iter((0..count).map(|number| format!("x{number}")));
+        let with = |z| call("t", &format!(r#"{{"a":{list:?},"z":"{z}"}}"#));
+        desk.granted(&with("known"));
+        let asked = desk.authorize(&with("strange"));
+        assert_eq!(asked.code, Code::HumanApprovalRequired);
+        assert_contains(&asks(&asked), if count == 2 { "value z" } else { "module" });
+    }
 }
 
 #[test]
@@ -224,6 +253,38 @@ fn a_budget_is_one_for_every_letter_case_of_its_owner() {
         assert_eq!(codes, [Code::Ok, Code::Ok, Code::OverDailyCap], "{per}");
         assert_replays(&desk.gate);
     }
+}
+
+#[test]
+fn sqlite_what_an_earlier_release_charged_to_another_spelling_still_counts() {
+    let shell = Shell::new();
+    let frozen = repository().join("tests/frozen/1");
+    assert!(
+        shell.program("cp").arg("-r").arg(frozen.join("gate")).arg(".").status().unwrap().success()
+    );
+    let secret = std::fs::read_to_string(shell.path("gate/keys/secret.key")).unwrap();
+    let secret =
+        hmac::Key::new(hmac::HMAC_SHA256, &secret.trim().parse::<oncegate::Digest>().unwrap().0);
+    let counter = |user: &str| {
+        let owner = hmac::sign(&secret, format!("user\0{user}").as_bytes());
+        [b"b\0\x07refunds", &owner.as_ref()[..16], b"CNY"].concat()
+    };
+    // Each gets a copy of the counter on which alice has spent 18.
+    let ledger = rusqlite::Connection::open(shell.path("gate/ledger.sqlite")).unwrap();
+    for user in ["kim.lee", "Kim.Lee", "KIM.LEE", "kIm.lee"] {
+        let copy = "INSERT INTO state SELECT ?, value FROM state WHERE key = ?";
+        assert_eq!(ledger.execute(copy, [counter(user), counter("alice")]).unwrap(), 1);
+    }
+    let notes: serde_json::Value =
+        serde_json::from_slice(&std::fs::read(frozen.join("notes.json")).unwrap()).unwrap();
+    let clock = oncegate::ManualClock::new(notes["time"].as_str().unwrap().parse().unwrap());
+    let gate = Gate::builder()
+        .settings(embedded_settings())
+        .clock(clock)
+        .open(shell.path("gate"))
+        .unwrap();
+    let lefts = ["kim.lee", "kIm.lee"].map(|user| left(&gate.check(&by(user, refund("1")))));
+    assert_eq!(lefts, ["46.00 CNY", "28.00 CNY"]);
 }
 
 #[test]

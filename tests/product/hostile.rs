@@ -64,6 +64,28 @@ fn a_misbehaving_module_is_a_fault_and_the_next_call_succeeds() {
 }
 
 #[test]
+fn a_panic_shows_its_text_only_for_a_tool_with_no_secret() {
+    let secret = core_module("panic_with_secret");
+    for (core, shows) in
+        [(secret.replace("(i32.const 152)", "(i32.const 800)"), true), (secret, false)]
+    {
+        // Only a temporary gate, as for fixtures, reads a panic's text at all.
+        let gate = Gate::builder()
+            .settings(embedded_settings())
+            .temporary(&component(&core, WIT))
+            .unwrap();
+        let decision = gate.authorize(&call("t", r#"{"a":"hunter22"}"#)).permit().unwrap_err();
+        assert_eq!(decision.code, Code::PolicyFault);
+        let log = serde_json::to_string(&gate.audit(0, 9).unwrap()).unwrap();
+        assert_eq!(
+            format!("{decision}{log}").to_lowercase().contains("hunter22"),
+            shows,
+            "{decision}"
+        );
+    }
+}
+
+#[test]
 fn a_file_that_is_no_policy_module_is_refused_with_what_it_is_and_the_active_one_stays() {
     let desk = Desk::with(Gate::builder().settings(impatient()), &PolicySource::example());
     let bytes = |bytes: Vec<u8>| PolicySource::new("").module(bytes);

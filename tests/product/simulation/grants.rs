@@ -8,6 +8,7 @@ use rand::{RngExt, SeedableRng};
 
 use super::faults::{Fault, Saboteur};
 use super::{seeds, steps};
+use crate::crossings::assert_backtests_alike;
 use crate::support::*;
 
 const OPERATIONS: u32 = 150;
@@ -99,6 +100,7 @@ fn grants_and_edits_answer_as_the_model_does_under_faults() {
             seen.insert(expected);
         }
         assert_replays(&desk.gate);
+        assert_eq!(assert_backtests_alike(&desk.gate, &PolicySource::new(PAY), None).unknown, 0);
     }
     assert_eq!(Vec::from_iter(seen), ["OK", "REJECTED", "granted", "risk"]);
 }

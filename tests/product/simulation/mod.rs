@@ -1,6 +1,7 @@
 //! Two replicas with different clocks take random operations and faults, and must answer as a small
-//! model does. Each seed is 800 operations in all, or `SIMULATION_LENGTH` times as many.
+//! model does. Each seed is about 1,000 operations in all, or `SIMULATION_LENGTH` times as many.
 
+mod crossed;
 mod faults;
 mod grants;
 mod model;
@@ -9,7 +10,6 @@ mod tasks;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
-use oncegate::audit::{self, Trust};
 use oncegate::{
     Approver, Call, Decimal, Decision, Digest, Gate, IntentId, Outcome, PolicySource, Revocation,
     Time,
@@ -17,7 +17,8 @@ use oncegate::{
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
-use crate::support::{Desk, REFUNDS, by, call, redemption, settings};
+use crate::crossings::assert_backtests_alike;
+use crate::support::{Desk, REFUNDS, assert_replays, by, call, redemption, settings};
 use faults::{Fault, Saboteur};
 use model::{DAY, Model, Operation, Rules, State};
 
@@ -80,6 +81,7 @@ impl World {
     fn run(&mut self, seen: &mut BTreeSet<&'static str>) {
         let mut time = self.desk.gate.now().unix_seconds();
         let mut latest = time;
+        let mut swapped_at = 0;
         // Only between replicas whose clocks agree can a guess be right although the log has grown.
         let (skew, tick) = if self.random.random_bool(0.5) { (45, 0) } else { (0, -6) };
         for step in steps(OPERATIONS) {
@@ -110,6 +112,9 @@ impl World {
             self.remember(operation, answer.as_ref().ok().and_then(Option::as_ref));
             self.compare_budgets(now);
             seen.insert(expected);
+            if matches!(operation, Operation::Swap(_)) {
+                swapped_at = latest;
+            }
             // A poll commits if it is the first to close what a freeze has voided. The model cannot
             // tell, so a commit that changes nothing makes sure that this time has been seen.
             if matches!((operation, expected), (Operation::Collect { .. }, "REVOKED" | "READ_ONLY"))
@@ -118,10 +123,10 @@ impl World {
                 assert_eq!(code(&self.ask(&gate, again)), self.model.apply(again, now));
             }
         }
-        let gate = &self.desk.gate;
-        let trust = Trust::new(&gate.checkpoint().unwrap().public_key).unwrap();
-        let replayed = audit::replay(gate, &trust, gate.settings()).unwrap();
-        assert!(replayed.ok, "{replayed:#?}");
+        assert_replays(&self.desk.gate);
+        // What other policies decided would rightly change.
+        let since = Some(Time::from_unix_seconds(swapped_at + 1));
+        assert_backtests_alike(&self.desk.gate, &policy(self.model.rules), since);
     }
 
     fn choose(&mut self, attempt: u32, now: i64) -> Operation {

@@ -9,6 +9,7 @@ use rand::{RngExt, SeedableRng};
 
 use super::faults::{Fault, Saboteur};
 use super::{seeds, steps};
+use crate::crossings::assert_backtests_alike;
 use crate::support::*;
 
 const OPERATIONS: u32 = 150;
@@ -41,11 +42,13 @@ fn tasks_vouch_and_mark_as_the_model_does_under_faults() {
         let mut settings = settings();
         settings.ledger.network_timeout_ms = 2000;
         let saboteur = Saboteur::new(&mut settings);
-        let desk = Desk::with(Gate::builder().settings(settings.clone()), &PolicySource::new(MAIL));
+        let desk =
+            Desk::with(Gate::builder().settings(settings.clone()), &PolicySource::new(&policy(0)));
         let (replica, random) = (desk.reopen(settings), SeedableRng::seed_from_u64(seed));
         let mut world = World { desk, replica, saboteur, tasks: Vec::new(), random, swaps: 0 };
         seen.extend(steps(OPERATIONS).map(|step| world.step(step)));
         assert_replays(&world.desk.gate);
+        assert_backtests_alike(&world.desk.gate, &PolicySource::new(&policy(world.swaps)), None);
     }
     let all = ["", "INVALID_TASK", "OK", "UNAVAILABLE", "mark secret", "unvouched to"];
     assert!(seen.iter().eq(all), "the runs reached only {seen:?}");
@@ -88,8 +91,7 @@ impl World {
             (15..17, Some((id, task))) => task.has_ended = gate.end_task(*id).is_ok(),
             (17..19, _) => {
                 self.swaps += 1;
-                self.desk
-                    .swap(&MAIL.replace("'/*/email'", &format!("'/*/email', '/{}'", self.swaps)));
+                self.desk.swap(&policy(self.swaps));
                 for (_, task) in &mut self.tasks {
                     (task.is_marked, task.returned) = (true, BTreeSet::new());
                 }
@@ -155,4 +157,9 @@ impl World {
 
 fn caller(user: u32) -> Caller {
     Caller::new(user.to_string(), "bot").permissions(["*:*"])
+}
+
+/// Each swap changes what a tool vouches for.
+fn policy(swaps: u32) -> String {
+    MAIL.replace("'/*/email'", &format!("'/*/email', '/{swaps}'"))
 }
