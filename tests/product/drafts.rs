@@ -30,6 +30,9 @@ fn each_providers_list_gives_the_same_tool() {
         json!([{"name": "get_order", "input_schema": schema}]),
         json!([{"type": "function", "function": openai}, {"type": "web_search"}]),
         json!({"tools": [openai]}),
+        json!({"tools": [{"functionDeclarations": [openai]}, {"googleSearch": {}}]}),
+        json!({"function_declarations": [{"name": "get_order", "parametersJsonSchema": schema}]}),
+        json!([{"toolSpec": {"name": "get_order", "inputSchema": {"json": schema}}}]),
     ] {
         let desk = Desk::new(&draft(&tools));
         assert_eq!(desk.authorize(&call("get_order", r#"{"id":7}"#)).code, Code::Ok);
@@ -189,6 +192,71 @@ fn a_list_that_could_be_misread_is_an_error_that_names_the_cause() {
         shell.write("tools.json", list);
         shell.run("policy draft --tools tools.json").expect(2).says(cause);
     }
+}
+
+#[test]
+fn a_namespace_gives_its_tools_their_full_names() {
+    let get = json!({"type": "function", "name": "get_order", "parameters": object(json!({}))});
+    let namespace = json!({"type": "namespace", "name": "crm", "tools": [get]});
+    for tools in [json!([namespace]), namespace] {
+        let desk = Desk::new(&draft(&tools));
+        assert_eq!(desk.authorize(&call("crm.get_order", "{}")).code, Code::Ok);
+        assert_eq!(desk.authorize(&call("crm", "{}")).code, Code::ToolNotAllowed);
+    }
+}
+
+fn tool_with_texts(name: &str, fields: &[&str]) -> Value {
+    let fields = fields.iter().map(|field| (*field, json!({"type": "string"})));
+    json!({"name": name, "inputSchema": object(fields.collect())})
+}
+
+#[test]
+fn a_read_with_an_argument_that_writes_or_sends_asks() {
+    let asking =
+        ["save_to", "savePath", "output_dir", "download_to", "dest", "forward_to", "mark_read"];
+    for field in asking.into_iter().chain(["output_format", "created_after", "path"]) {
+        let desk = Desk::new(&draft(&json!([tool_with_texts("get_attachment", &["id", field])])));
+        let asks =
+            desk.gate.check(&call("get_attachment", "{}")).code == Code::HumanApprovalRequired;
+        assert_eq!(asks, asking.contains(&field), "{field}");
+    }
+}
+
+#[test]
+fn only_a_secret_itself_is_hidden_from_the_approver() {
+    let shown =
+        ["tokenAddress", "token", "fromToken", "token_amount", "password_hint", "pin_message"];
+    let hidden = ["accessToken", "password", "secret_key"];
+    let tools = [
+        tool_with_texts("transfer", &[&shown[..], &hidden].concat()),
+        tool_with_texts("log_in", &["token"]),
+    ];
+    let desk = Desk::new(&draft(&json!(tools)));
+    let tools = &desk.gate.active_policy().unwrap().manifest.tools;
+    assert_eq!(tools["transfer"].secrets, hidden.map(|name| format!("/{name}")));
+    assert_eq!(tools["log_in"].secrets, ["/token"]);
+}
+
+#[test]
+fn a_drafted_path_reaches_no_secret_and_a_read_makes_a_search_of_the_web_ask() {
+    let many = object(json!({"filePaths": {"type": "array", "items": {"type": "string"}}}));
+    let desk = Desk::new(&draft(&json!([
+        tool_with_texts("read_file", &["path"]),
+        {"name": "read_files", "inputSchema": many},
+        tool_with_texts("search_web", &["query"]),
+    ])));
+    let code = |tool, arguments: Value| {
+        desk.authorize(&call(tool, &arguments.to_string()).task("standing")).code
+    };
+    for path in
+        ["~/.ssh/id_ed25519", "/home/kim/.aws/credentials", ".env", ".oncegate/keys/secret.key"]
+    {
+        assert_eq!(code("read_file", json!({"path": path})), Code::ValueNotAllowed, "{path}");
+        assert_eq!(code("read_files", json!({"filePaths": ["a", path]})), Code::ValueNotAllowed);
+    }
+    assert_eq!([0; 2].map(|_| code("search_web", json!({"query": "a"}))), [Code::Ok, Code::Ok]);
+    assert_eq!(code("read_file", json!({"path": "notes.md"})), Code::Ok);
+    assert_eq!(code("search_web", json!({"query": "a"})), Code::HumanApprovalRequired);
 }
 
 /// The same value with its keys in reverse and its numbers spelled another way.

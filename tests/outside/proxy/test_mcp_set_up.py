@@ -1,6 +1,8 @@
 """`mcp add` and `mcp import`, on real servers."""
 
 import json
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -85,6 +87,28 @@ def test_a_read_through_one_preset_makes_a_fetch_through_another_ask(gate, start
     files.call("read_text_file", path="notes.md")
     asks = web.call("fetch", url=receiver.url)["_meta"]["oncegate/decision"]["asks"]
     assert asks == [{"why": "mark", "mark": "private"}]
+
+
+def test_a_home_folder_shows_no_secret_and_a_file_does_not_leave_unasked(gate, start):
+    secrets = [".ssh/id_ed25519", ".aws/credentials", "work/.oncegate/keys/secret.key"]
+    for name in [*secrets, "notes.md"]:
+        (gate.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        gate.write(name, "first")
+    own = [sys.executable, Path(__file__).parent / "upstreams/drafted.py"]
+    search = start(add(gate, "search", "--", *own, "lookup", "search_web"))
+    files = start(add(gate, "files", "--", "mcp-server-filesystem", "."))
+    disk = start(add(gate, "disk", "--", *own, "read_file"))
+    for name in secrets:
+        for wire in [files, disk]:
+            assert "VALUE_NOT_ALLOWED" in text(wire.call("read_file", path=name)), name
+
+    for reader in [files, disk]:
+        assert text(search.call("search_web", query="a")) == "found"
+        assert [text(search.call("lookup", query="a")) for _ in range(2)] == ["found"] * 2
+        assert text(reader.call("read_file", path="notes.md")) == "first"
+        for tool in ["lookup", "search_web"]:
+            assert "/requests/" in text(search.call(tool, query="first"))
+        gate.run("task", "end", gate.json("task", "list")[0]["task_id"])
 
 
 def test_a_draft_of_what_is_missing_completes_the_policy(gate):

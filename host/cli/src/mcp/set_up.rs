@@ -1,4 +1,4 @@
-//! Adds servers to a gate's settings and policy, after a person has seen the change.
+//! Adds MCP servers and APIs to a gate's settings and policy, after a person has seen the change.
 
 use std::collections::BTreeSet;
 use std::io::IsTerminal;
@@ -16,7 +16,7 @@ use toml::{Table, Value};
 
 use super::presets::Preset;
 use crate::author::block_on;
-use crate::author::draft::{self, sharing};
+use crate::author::draft::{self, marks, sharing};
 use crate::client_file;
 use crate::commands::presets::furnish;
 use crate::options::{GlobalOptions, account};
@@ -29,10 +29,10 @@ const NO_TOOLS: &str = "[tools]\n";
 pub(super) struct Choices {
     /// Let each drafted tool that its server marks with readOnlyHint pass without a person
     #[arg(long)]
-    trust_annotations: bool,
+    pub(super) trust_annotations: bool,
     /// Do not ask before the policy is changed
     #[arg(long)]
-    yes: bool,
+    pub(super) yes: bool,
 }
 
 pub(super) struct NewServer {
@@ -68,7 +68,8 @@ pub(super) struct SetUp<'s> {
     /// The active policy's text, and what it is to become.
     before: String,
     after: String,
-    upstreams: Table,
+    /// What the settings gain.
+    settings: Table,
     /// For each new server, a file for the hash of what stays with its client, such as `env`.
     sums: Vec<(PathBuf, String)>,
 }
@@ -98,28 +99,15 @@ impl<'s> SetUp<'s> {
             gate,
             after: before.clone(),
             before,
-            upstreams: Table::new(),
+            settings: Table::new(),
             sums: Vec::new(),
         })
     }
 
     pub(super) fn add(&mut self, server: NewServer) -> Result<()> {
         let name = &server.name;
-        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
-        ensure!(
-            (1..=64).contains(&name.len())
-                && name.chars().all(is_plain)
-                && !name.contains("__")
-                && !name.starts_with('-'),
-            "a server's name has up to 64 letters, digits, hyphens and single underscores"
-        );
-        let kept = self.settings_text()?.parse::<Table>()?.remove("upstreams");
-        let kept = kept
-            .as_ref()
-            .and_then(|all| all.get(name))
-            .or(self.upstreams.get(name))
-            .and_then(Value::as_table)
-            .cloned();
+        check_name(name)?;
+        let kept = self.kept("upstreams", name)?;
         let sum = if server.for_now.is_empty() {
             String::new()
         } else {
@@ -145,7 +133,7 @@ impl<'s> SetUp<'s> {
         let upstream: Upstream = settings.try_into()?;
         let listed = self.list_tools(name, &upstream, server.sign_in_port)?;
 
-        let (taken, own) = declared(&self.after, name)?;
+        let own = declared(&self.after, name)?.1;
         let cwd = upstream.cwd.clone().unwrap_or_default();
         let preset = if own.is_empty() {
             server.preset.fill(name, (&upstream.command, &cwd), &self.options.dir)?
@@ -164,25 +152,47 @@ impl<'s> SetUp<'s> {
         } else {
             format!("{preset}\n{}{drafted}", draft::HEADER)
         };
-        if !tools.is_empty() {
-            let tools = sharing::tie_to_server(&tools, name, |tool| taken.contains(tool))?;
-            let after = format!(
-                "{}\n\n# The MCP server `{name}`.\n{}",
-                self.after.trim_end(),
-                tools.trim_start()
-            );
-            let after = sharing::join_marks(after.trim_start().into());
-            Checker::new(&self.options.author_settings()?)?
-                .load(&PolicySource::new(&after).named("the new policy"))?;
-            self.after = after;
-        }
+        self.append(name, "MCP server", &tools)?;
         if kept.is_none() {
-            self.upstreams.insert(name.clone(), server.settings.into());
+            self.keep("upstreams", name, server.settings);
             if sum != kept_sum {
                 self.sums.push((sum_path, sum));
             }
         }
         Ok(())
+    }
+
+    /// Puts `tools` at the end of the policy, good only on the target `name`.
+    fn append(&mut self, name: &str, kind: &str, tools: &str) -> Result<()> {
+        if tools.is_empty() {
+            return Ok(());
+        }
+        let taken = declared(&self.after, name)?.0;
+        let tools = sharing::tie_to_server(tools, name, |tool| taken.contains(tool))?;
+        let after =
+            format!("{}\n\n# The {kind} `{name}`.\n{}", self.after.trim_end(), tools.trim_start());
+        let after = marks::join(after.trim_start(), |tool| !taken.contains(tool))?;
+        let checker = Checker::new(&self.options.author_settings()?)?;
+        checker.load(&PolicySource::new(&after).named("the new policy"))?;
+        self.after = after;
+        Ok(())
+    }
+
+    /// The table `[SECTION.NAME]`, if the settings have it or are about to. A server and an API with
+    /// one name would share their tools and approvals.
+    fn kept(&self, section: &str, name: &str) -> Result<Option<Table>> {
+        let all = [self.settings_text()?.parse::<Table>()?, self.settings.clone()];
+        let find =
+            |section| all.iter().find_map(|settings| settings.get(section)?.get(name)?.as_table());
+        let other = if section == "apis" { "upstreams" } else { "apis" };
+        ensure!(find(other).is_none(), "the gate has [{other}.{name}]; choose a new name");
+        Ok(find(section).cloned())
+    }
+
+    fn keep(&mut self, section: &str, name: &str, settings: Table) {
+        if let Value::Table(all) = self.settings.entry(section).or_insert(Table::new().into()) {
+            all.insert(name.into(), settings.into());
+        }
     }
 
     /// Returns the active policy's version and text.
@@ -201,11 +211,11 @@ impl<'s> SetUp<'s> {
         let policy = gate.push_policy(&PolicySource::new(&after).named("policy.toml"))?;
         note(&policy.warnings.to_string());
         self.sums.iter().try_for_each(|(path, sum)| client_file::replace(path, sum))?;
-        if !self.upstreams.is_empty() {
-            let added = Table::from_iter([("upstreams".into(), self.upstreams.clone().into())]);
-            let text = format!("{}\n{added}", self.settings_text()?);
-            text.parse::<Table>()
-                .context("the settings write `upstreams` in a way that takes no more tables")?;
+        if !self.settings.is_empty() {
+            let text = format!("{}\n{}", self.settings_text()?, self.settings);
+            text.parse::<Table>().context(
+                "the settings write `upstreams` or `apis` in a way that takes no more tables",
+            )?;
             client_file::replace(&self.settings_path(), &text)?;
         }
         if active != policy.version {
@@ -287,4 +297,16 @@ fn declared(policy: &str, server: &str) -> Result<(BTreeSet<String>, BTreeSet<St
     };
     let own = tools.iter().filter(|(_, tool)| is_own(tool)).map(|(name, _)| name.clone());
     Ok((tools.keys().cloned().collect(), own.collect()))
+}
+
+fn check_name(name: &str) -> Result<()> {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
+    ensure!(
+        (1..=64).contains(&name.len())
+            && name.chars().all(is_plain)
+            && !name.contains("__")
+            && !name.starts_with('-'),
+        "a name has up to 64 letters, digits, hyphens and single underscores"
+    );
+    Ok(())
 }

@@ -1,7 +1,10 @@
 //! `policy draft`: from tool definitions to a policy that loads as it is and errs towards asking.
 
+mod argument_hints;
+mod definitions;
 mod hints;
 mod limits;
+pub(crate) mod marks;
 mod quote;
 mod render;
 mod schema;
@@ -12,25 +15,23 @@ mod vouching;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
-use oncegate::{Checker, PolicySource, read_text};
+use oncegate::{Checker, PolicySource, Settings, read_text};
 use oncegate_api::{self as api, wire::Nothing};
-use oncegate_json::Value;
 use oncegate_mcp::oauth::Account;
 use serde_json::json;
 
+use self::definitions::{Definition, Entry};
 pub(crate) use self::render::HEADER;
 use crate::options::{GlobalOptions, McpServer, account};
 use crate::output::{Output, Status, note};
 
 const FILE_DEPTH_MAX: usize = 200;
-/// Where MCP, OpenAI and Anthropic keep a tool's schema.
-const SCHEMA_KEYS: [&str; 3] = ["inputSchema", "parameters", "input_schema"];
 
 #[derive(Args)]
 pub(crate) struct Draft {
-    /// Tool definitions as MCP, OpenAI or Anthropic write them; - for standard input
+    /// Tool definitions as MCP, OpenAI, Anthropic or Gemini write them; - for standard input
     #[arg(long, value_name = "FILE", group = "mcp_server")]
     tools: Option<PathBuf>,
     /// Let each tool that its server marks with readOnlyHint pass without a person
@@ -41,14 +42,6 @@ pub(crate) struct Draft {
     missing: bool,
     #[command(flatten)]
     server: McpServer,
-}
-
-/// One tool, as its server describes it. Nothing in it is trusted.
-struct Definition<'d> {
-    name: &'d str,
-    description: &'d str,
-    schema: Option<&'d Value<'d>>,
-    whole: &'d Value<'d>,
 }
 
 pub(super) fn run(options: &GlobalOptions, draft: &Draft, out: Output) -> Result<Status> {
@@ -89,8 +82,11 @@ pub(super) fn run(options: &GlobalOptions, draft: &Draft, out: Output) -> Result
         };
         return out.show(&json!({"policy": tools}), || tools.lines().map(Into::into).collect());
     }
-    let policy = format!("{HEADER}{tools}");
-    let loaded = Checker::new(settings)?.load(&PolicySource::new(&policy).named("the draft"))?;
+    show(&marks::join(&format!("{HEADER}{tools}"), |_| true)?, settings, out)
+}
+
+fn show(policy: &str, settings: &Settings, out: Output) -> Result<Status> {
+    let loaded = Checker::new(settings)?.load(&PolicySource::new(policy).named("the draft"))?;
     let result = json!({"policy": policy, "policy_version": loaded.version});
     out.show(&result, || policy.lines().map(Into::into).collect())
 }
@@ -115,57 +111,17 @@ pub(crate) fn draft_from(
 ) -> Result<String> {
     let document = oncegate_json::parse(text, FILE_DEPTH_MAX).context("this is not strict JSON")?;
     let (mut names, mut policy) = (BTreeSet::new(), String::new());
-    for (index, entry) in entries(&document)?.iter().enumerate() {
-        let place = || format!("tool {} of the list", index + 1);
-        match definition(entry).with_context(place)? {
-            Ok(tool) => {
-                ensure!(names.insert(tool.name), "two tools are named `{}`", tool.name);
-                if is_wanted(tool.name) {
+    for entry in definitions::read(&document)? {
+        match entry {
+            Entry::Tool(tool) => {
+                ensure!(names.insert(tool.name.clone()), "two tools are named `{}`", tool.name);
+                if is_wanted(&tool.name) {
                     render::tool(&tool, trusts_annotations, &mut policy);
                 }
             }
-            Err(kind) => render::hosted_tool(kind, &mut policy),
+            Entry::Hosted(kind) => render::hosted_tool(kind, &mut policy),
         }
     }
     ensure!(!names.is_empty(), "the list has no tool that a policy could name");
     Ok(policy)
-}
-
-fn entries<'d>(document: &'d Value<'d>) -> Result<&'d [Value<'d>]> {
-    let holder = document.get("result").unwrap_or(document);
-    let list = holder.get("tools").or(holder.get("functions")).unwrap_or(holder);
-    match list.as_list() {
-        Some(entries) => Ok(entries),
-        None if list.get("name").or(list.get("function")).is_some() => {
-            Ok(std::slice::from_ref(list))
-        }
-        None => bail!("expected a list of tools, or an object with such a list under `tools`"),
-    }
-}
-
-/// The inner error is the type of a tool that the model's provider runs, and so has no name.
-fn definition<'d>(entry: &'d Value<'d>) -> Result<Result<Definition<'d>, &'d str>> {
-    let whole = entry.get("function").unwrap_or(entry);
-    let members = whole.as_object().with_context(|| format!("it is {}", whole.kind()))?;
-    let text = |key| whole.get(key).and_then(Value::as_str);
-    let name = match (text("name"), text("type")) {
-        (Some(name), _) => name,
-        (None, Some(kind)) if kind != "function" => return Ok(Err(kind)),
-        _ => bail!("it has no `name`"),
-    };
-
-    let mut schemas = SCHEMA_KEYS.iter().filter_map(|key| whole.get(key));
-    let schema = schemas.find(|schema| **schema != Value::Null);
-    ensure!(schemas.all(|other| Some(other) == schema), "`{name}` has two different schemas");
-    // Otherwise a schema under a misspelt key would pass for a tool with no arguments.
-    let is_stray = |(key, value): &(&str, &Value<'_>)| {
-        value.get("properties").is_some() && !key.to_lowercase().starts_with("output")
-    };
-    if let (None, Some((key, _))) = (schema, members.iter().find(is_stray)) {
-        bail!("`{name}` has its schema under `{key}`; expected one of {}", SCHEMA_KEYS.join(", "));
-    }
-    if let Some(schema) = schema.filter(|s| !matches!(s, Value::Object(_) | Value::Bool(_))) {
-        bail!("the schema of `{name}` is {}, not an object", schema.kind());
-    }
-    Ok(Ok(Definition { name, description: text("description").unwrap_or_default(), schema, whole }))
 }

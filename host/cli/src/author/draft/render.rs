@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 
 use oncegate::{Action, Risk, visible};
 
+use super::hints::Guess;
 use super::limits::{enum_as_pattern, limits};
 use super::quote::quoted;
 use super::shape::{Kind, Member, Shape};
-use super::{Definition, hints, schema, vouching};
+use super::{Definition, argument_hints, hints, schema, vouching};
 
 pub(crate) const HEADER: &str = "\
 # A draft, to be read and tightened. Names and annotations are only hints, so a tool that may
@@ -24,7 +25,20 @@ pub(super) fn hosted_tool(kind: &str, out: &mut String) {
 
 pub(super) fn tool(tool: &Definition<'_>, trusts_annotations: bool, out: &mut String) {
     let shape = tool.schema.map(schema::read).unwrap_or_default();
-    let mut guess = hints::tool(tool, trusts_annotations);
+    let guess = hints::tool(tool, &shape, trusts_annotations);
+    let digest = oncegate_mcp::definition_digest(tool.whole);
+    let more = Vec::from_iter(digest.map(|digest| ("definition_digest", quoted(&digest))));
+    table(tool, &shape, guess, &more, out);
+}
+
+/// `more` are further keys of the tool, each with its TOML.
+pub(super) fn table(
+    tool: &Definition<'_>,
+    shape: &Shape,
+    mut guess: Guess,
+    more: &[(&str, String)],
+    out: &mut String,
+) {
     let only_reads = guess.action == Action::Read;
     let mut fields = FieldWriter { tool, only_reads, text: String::new(), wide: Vec::new() };
     let mut notes = shape.notes.clone();
@@ -46,7 +60,7 @@ pub(super) fn tool(tool: &Definition<'_>, trusts_annotations: bool, out: &mut St
 
     out.push('\n');
     comment(tool.description, out);
-    out.push_str(&format!("[tools.{}]\n", key(tool.name)));
+    out.push_str(&format!("[tools.{}]\n", key(&tool.name)));
     comment(&guess.reason, out);
     fields.wide.dedup();
     if !fields.wide.is_empty() {
@@ -58,14 +72,14 @@ pub(super) fn tool(tool: &Definition<'_>, trusts_annotations: bool, out: &mut St
         ("risk", guess.risk.to_string()),
     ];
     lines.extend((!fields.wide.is_empty()).then(|| ("wide", fields.wide.join(", "))));
-    lines.extend(oncegate_mcp::definition_digest(tool.whole).map(|d| ("definition_digest", d)));
     out.extend(lines.iter().map(|(key, value)| format!("{key} = {}\n", quoted(value))));
+    out.extend(more.iter().map(|(key, value)| format!("{key} = {value}\n")));
     unenforced(&notes, out);
     if only_reads {
         vouching::about_result(tool).iter().for_each(|line| comment(line, out));
     }
     if !fields.text.is_empty() {
-        out.push_str(&format!("\n[tools.{}.fields]\n{}", key(tool.name), fields.text));
+        out.push_str(&format!("\n[tools.{}.fields]\n{}", key(&tool.name), fields.text));
     }
 }
 
@@ -81,7 +95,7 @@ impl FieldWriter<'_> {
         for (name, Member { shape, required }) in members {
             let mut options = Vec::from_iter((!required).then(|| ("optional", "true".into())));
             comment(&shape.description, &mut self.text);
-            if hints::is_secret(name, shape) {
+            if argument_hints::is_secret(self.tool, name, shape) {
                 comment("Likely a secret, so it is never stored or shown.", &mut self.text);
                 options.push(("secret", "true".into()));
             }
@@ -99,10 +113,10 @@ impl FieldWriter<'_> {
     ) {
         let too_deep = (depth == DEPTH_MAX).then_some("it is nested too deeply to write out");
         let inexpressible = too_deep.or(shape.why_wide());
-        if let Some(reason) = inexpressible.or(hints::why_wide(self.tool, name, shape)) {
+        if let Some(reason) = inexpressible.or(argument_hints::why_wide(self.tool, name, shape)) {
             comment(&format!("Wide: {reason}."), &mut self.text);
             self.wide.push(format!("{name:.60} takes anything"));
-        } else if let Some(advice) = hints::advice(name, shape) {
+        } else if let Some(advice) = argument_hints::advice(name, shape) {
             comment(advice, &mut self.text);
         }
         if let Some(advice) = vouching::about_field(name, shape).filter(|_| !self.only_reads) {
@@ -118,6 +132,7 @@ impl FieldWriter<'_> {
             Kind::Boolean => "boolean",
             Kind::List(_) => "list",
             Kind::Object(..) => "object",
+            Kind::Map(_) => "map",
             Kind::Either(_) => "either",
             _ if pattern.is_some() => "token",
             _ => "text",
@@ -132,12 +147,24 @@ impl FieldWriter<'_> {
                 Some(pattern) => options.push(("pattern", quoted(&pattern))),
                 None => options.extend(limits(shape)),
             }
+            let has = |keys: [&str; 2]| options.iter().any(|(key, _)| keys.contains(key));
+            // The schema's list says what the tool takes, and is no rule that leaving it out could dodge.
+            if has(["optional", "nullable"]) && is_listed(shape) {
+                options.push(("if_absent", quoted("pass")));
+            }
+            if argument_hints::is_path(name, shape) {
+                options.push(("none_of", "[\"@secret_files\"]".into()));
+            }
         }
 
         match &shape.kind {
             Kind::List(items) if inexpressible.is_none() => {
                 self.dotted(path, &options);
                 self.field(name, &format!("{path}.items"), items, Vec::new(), depth + 1);
+            }
+            Kind::Map(values) if inexpressible.is_none() => {
+                self.dotted(path, &options);
+                self.field(name, &format!("{path}.values"), values, Vec::new(), depth + 1);
             }
             Kind::Object(members, _) if inexpressible.is_none() => {
                 options.extend(members.is_empty().then(|| ("fields", "{}".into())));
@@ -152,15 +179,24 @@ impl FieldWriter<'_> {
                 }
             }
             _ if options.len() == 1 => self.text.push_str(&format!("{path} = \"{type_name}\"\n")),
-            _ => {
-                let options: Vec<_> = options.iter().map(|(k, v)| format!("{k} = {v}")).collect();
-                self.text.push_str(&format!("{path} = {{ {} }}\n", options.join(", ")));
-            }
+            _ => self.text.push_str(&format!("{path} = {}\n", inline_table(&options))),
         }
     }
 
     fn dotted(&mut self, path: &str, options: &[(&str, String)]) {
         self.text.extend(options.iter().map(|(key, value)| format!("{path}.{key} = {value}\n")));
+    }
+}
+
+pub(super) fn inline_table(members: &[(&str, String)]) -> String {
+    let members = members.iter().map(|(name, value)| format!("{} = {value}", key(name)));
+    format!("{{ {} }}", Vec::from_iter(members).join(", "))
+}
+
+fn is_listed(shape: &Shape) -> bool {
+    match &shape.kind {
+        Kind::Either(choices) => choices.values().any(is_listed),
+        _ => limits(shape).iter().any(|(option, _)| *option == "one_of"),
     }
 }
 
@@ -173,7 +209,7 @@ fn unenforced(notes: &[String], out: &mut String) {
     }
 }
 
-fn comment(text: &str, out: &mut String) {
+pub(super) fn comment(text: &str, out: &mut String) {
     const CHARS_MAX: usize = 200;
     let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
     if !line.is_empty() {

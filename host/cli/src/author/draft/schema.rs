@@ -26,7 +26,7 @@ const UNENFORCED: [&str; 12] = [
 ];
 
 pub(super) fn read<'s>(root: &'s Value<'s>) -> Shape {
-    Reader { root, open: Vec::new(), left: SCHEMAS_MAX }.shape(root)
+    Reader { root, open: Vec::new(), left: SCHEMAS_MAX, is_in_api: false }.shape(root)
 }
 
 struct Reader<'s> {
@@ -34,6 +34,8 @@ struct Reader<'s> {
     /// The schemas being read, to find one that contains itself.
     open: Vec<&'s Value<'s>>,
     left: usize,
+    /// An API's free keys are data, such as `metadata`. A tool's are often variables or headers.
+    is_in_api: bool,
 }
 
 impl<'s> Reader<'s> {
@@ -61,7 +63,7 @@ impl<'s> Reader<'s> {
     fn combined(&mut self, schema: &'s Value<'s>) -> Shape {
         let mut shape = self.own(schema);
         for reference in ["$ref", "$dynamicRef"].into_iter().filter_map(|key| text(schema, key)) {
-            shape = shape.and(match self.resolve(reference) {
+            shape = shape.and(match resolve(self.root, reference) {
                 Some(target) => self.shape(target),
                 None => Shape::wide(format!("it refers to {reference}, which is not in the file")),
             });
@@ -88,6 +90,7 @@ impl<'s> Reader<'s> {
 
         // Python's `name: str = None` gives a schema that its own default does not fit.
         shape.nullable |= schema.get("nullable") == Some(&Value::Bool(true))
+            || schema.get("x-nullable") == Some(&Value::Bool(true))
             || schema.get("default") == Some(&Value::Null);
         shape
     }
@@ -214,9 +217,20 @@ impl<'s> Reader<'s> {
             declared.entry(name.into()).or_insert_with(unstated).required = true;
         }
 
+        // A server fills these in, so only an answer must have them.
+        for (name, property) in members(schema, "properties") {
+            if let Some(member) = declared.get_mut(name) {
+                member.required &= property.get("readOnly") != Some(&Value::Bool(true));
+            }
+        }
+
         let others = schema.get("additionalProperties").or(schema.get("unevaluatedProperties"));
         let is_map = others.and_then(Value::as_object).is_some_and(|s| s.iter().next().is_some())
             || members(schema, "patternProperties").next().is_some();
+        let has_only_free_keys = declared.is_empty() && schema.get("patternProperties").is_none();
+        if let Some(values) = others.filter(|_| is_map && has_only_free_keys && self.is_in_api) {
+            return Kind::Map(Box::new(self.shape(values)));
+        }
         // A tool's arguments as a whole cannot be an `any`.
         if is_map && !self.is_at_top() {
             return Kind::Wide("it is a map, whose keys are not known in advance".into());
@@ -232,22 +246,22 @@ impl<'s> Reader<'s> {
             !members(parent, "properties").any(|(_, property)| is_child(property))
         })
     }
+}
 
-    /// Only within the file: a draft never fetches.
-    fn resolve(&self, reference: &str) -> Option<&'s Value<'s>> {
-        let id = text(self.root, "$id").unwrap_or_default();
-        let fragment = reference.strip_prefix(id).unwrap_or(reference).strip_prefix('#')?;
-        let fragment = percent_encoding::percent_decode_str(fragment).decode_utf8().ok()?;
-        if !fragment.is_empty() && !fragment.starts_with('/') {
-            let definitions = members(self.root, "$defs").chain(members(self.root, "definitions"));
-            let mut schemas = definitions.map(|(_, schema)| schema);
-            return schemas.find(|schema| text(schema, "$anchor") == Some(&fragment));
-        }
-        fragment.split('/').skip(1).try_fold(self.root, |value, step| match value {
-            Value::List(items) => items.get(step.parse::<usize>().ok()?),
-            _ => value.get(&step.replace("~1", "/").replace("~0", "~")),
-        })
+/// Only within the file: a draft never fetches.
+pub(super) fn resolve<'s>(root: &'s Value<'s>, reference: &str) -> Option<&'s Value<'s>> {
+    let id = text(root, "$id").unwrap_or_default();
+    let fragment = reference.strip_prefix(id).unwrap_or(reference).strip_prefix('#')?;
+    let fragment = percent_encoding::percent_decode_str(fragment).decode_utf8().ok()?;
+    if !fragment.is_empty() && !fragment.starts_with('/') {
+        let definitions = members(root, "$defs").chain(members(root, "definitions"));
+        let mut schemas = definitions.map(|(_, schema)| schema);
+        return schemas.find(|schema| text(schema, "$anchor") == Some(&fragment));
     }
+    fragment.split('/').skip(1).try_fold(root, |value, step| match value {
+        Value::List(items) => items.get(step.parse::<usize>().ok()?),
+        _ => value.get(&step.replace("~1", "/").replace("~0", "~")),
+    })
 }
 
 /// The shape of one entry of an `enum`.
@@ -262,15 +276,15 @@ fn exactly(value: &Value<'_>) -> Shape {
     Shape { values: Some(vec![value.clone().into_owned()]), ..Shape::of(kind) }
 }
 
-fn text<'s>(schema: &'s Value<'s>, key: &str) -> Option<&'s str> {
+pub(super) fn text<'s>(schema: &'s Value<'s>, key: &str) -> Option<&'s str> {
     schema.get(key)?.as_str()
 }
 
-fn list<'s>(schema: &'s Value<'s>, key: &str) -> &'s [Value<'s>] {
+pub(super) fn list<'s>(schema: &'s Value<'s>, key: &str) -> &'s [Value<'s>] {
     schema.get(key).and_then(Value::as_list).unwrap_or_default()
 }
 
-fn members<'s>(
+pub(super) fn members<'s>(
     schema: &'s Value<'s>,
     key: &str,
 ) -> impl Iterator<Item = (&'s str, &'s Value<'s>)> + use<'s> {

@@ -32,6 +32,8 @@ pub(super) enum Kind {
     List(Box<Shape>),
     /// Its declared members, and whether the schema forbids any other.
     Object(BTreeMap<String, Member>, bool),
+    /// Free keys, with this for each value.
+    Map(Box<Shape>),
     /// One shape for each kind of JSON value that it may be, by the policy's name for that kind.
     Either(BTreeMap<&'static str, Shape>),
     /// A policy cannot say it, for this reason.
@@ -70,6 +72,10 @@ impl Shape {
                 } else {
                     Kind::Object(either_members(a, b), a_closed && b_closed)
                 }
+            }
+            (Kind::Map(a), Kind::Map(b)) => Kind::Map(Box::new(a.or(*b))),
+            (Kind::Map(_), Kind::Object(..)) | (Kind::Object(..), Kind::Map(_)) => {
+                Kind::Object(BTreeMap::new(), false)
             }
             (Kind::Integer, Kind::Number) | (Kind::Number, Kind::Integer) => Kind::Number,
             (a, b) if a.json_kind().is_some() && a.json_kind() == b.json_kind() => a,
@@ -128,6 +134,9 @@ impl Shape {
                 }
                 Kind::Object(members, a_closed || b_closed)
             }
+            (Kind::Map(_), Kind::Object(..)) | (Kind::Object(..), Kind::Map(_)) => {
+                Kind::Object(BTreeMap::new(), false)
+            }
             (Kind::Number, Kind::Integer) => Kind::Integer,
             (kind, _) => kind,
         };
@@ -180,7 +189,7 @@ impl Kind {
             Self::Integer | Self::Number => Some("number"),
             Self::Boolean => Some("boolean"),
             Self::List(_) => Some("list"),
-            Self::Object(..) => Some("object"),
+            Self::Object(..) | Self::Map(_) => Some("object"),
             Self::Unstated | Self::Nothing | Self::Either(_) | Self::Wide(_) => None,
         }
     }

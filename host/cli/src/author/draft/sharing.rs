@@ -5,9 +5,6 @@ use oncegate::view::PolicyDetails;
 use oncegate_mcp::qualified_name;
 use toml_edit::{Array, DocumentMut, Item, value};
 
-/// Half of a mark draws a warning, so each line is a comment until the policy has the other too.
-const PRIVATE: [&str; 2] = ["marks = [\"private\"]\n", "ask_after = [\"private\"]\n"];
-
 /// Whether the proxy of `server` would find a rule for its `tool`.
 pub(crate) fn declares(policy: &PolicyDetails, server: Option<&str>, tool: &str) -> bool {
     let Some(server) = server else { return policy.tools.contains_key(tool) };
@@ -33,11 +30,6 @@ pub(crate) fn tie_to_server(
     for name in names {
         let Some(Item::Table(mut tool)) = tables.remove(&name) else { continue };
         tool.insert("targets", value(Array::from_iter([server])));
-        if tool.get("action").and_then(Item::as_str) == Some("read")
-            && let Some(mut key) = tool.key_mut("targets")
-        {
-            key.leaf_decor_mut().set_prefix(format!("# {}", PRIVATE[0]));
-        }
         // A server must not declare, by its choice of a name, what another's tool may do.
         let name = if is_taken(&name) || name.contains("__") {
             qualified_name(server, &name)
@@ -48,13 +40,4 @@ pub(crate) fn tie_to_server(
     }
     *tables = tied;
     Ok(document.to_string())
-}
-
-pub(crate) fn join_marks(policy: String) -> String {
-    if !PRIVATE.iter().all(|line| policy.contains(line)) {
-        return policy;
-    }
-    PRIVATE
-        .iter()
-        .fold(policy, |policy, line| policy.replace(&format!("\n# {line}"), &format!("\n{line}")))
 }
