@@ -132,9 +132,49 @@ pub struct Person {
     pub passkeys: Vec<HeldPasskey>,
     /// The hash of each browser's session, and when it runs out.
     pub sessions: Vec<(Digest, Time)>,
+    /// If their roles and groups come from an identity provider, their standing with it.
+    pub membership: Option<Membership>,
+}
+
+/// What an identity provider has last said of a person.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Membership {
+    /// A keyed hash of its own id for them.
+    pub account: Digest,
+    /// When to ask it again.
+    pub check_at: Time,
+    /// After this they can do nothing, until it confirms them again.
+    pub good_until: Time,
+    /// With which to ask, sealed under the gate's secret.
+    pub refresh_token: Option<Vec<u8>>,
+    /// It has taken away a role or a group, and their grants and approvals have yet to be ended.
+    pub has_lost_power: bool,
+}
+
+impl Membership {
+    /// No confirmation lasts longer, so one that claims to is from a wrong clock.
+    pub const LIFE_SECONDS_MAX: u32 = 2 * 3600;
+
+    /// Whether the provider's last confirmation still counts.
+    pub fn holds_at(&self, now: Time) -> bool {
+        now < self.good_until && self.good_until <= now.plus_seconds(Self::LIFE_SECONDS_MAX)
+    }
 }
 
 impl Person {
+    /// Fails for someone whom their identity provider does not vouch for at `now`.
+    pub fn check_standing(&self, now: Time) -> Result<(), String> {
+        match &self.membership {
+            Some(membership) if self.identity.roles.is_empty() || !membership.holds_at(now) => {
+                Err(format!(
+                    "the identity provider no longer vouches for {}, who must sign in with it again",
+                    self.identity.name
+                ))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Names that differ only in case or padding are one person.
     pub fn key(name: &str) -> Digest {
         Digest::of_parts(&[b"person", name.trim().to_lowercase().as_bytes()])

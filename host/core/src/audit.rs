@@ -9,6 +9,9 @@ use crate::{
     Time, Verdict, words,
 };
 
+/// A refusal costs its caller nothing, so each text about it is cut to this.
+const WHY_CHARS_MAX: usize = 500;
+
 words! {
     /// The operation that left a record.
     #[non_exhaustive]
@@ -110,6 +113,12 @@ pub struct Record {
     /// Its reason.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason_code: Option<Code>,
+    /// For a refusal, the policy's rule that caused it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule: Option<String>,
+    /// The entry of that rule that matched, or the budget that had no room.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub entry: Option<String>,
     /// The policy that decided, or that was pushed or activated.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub policy_version: Option<Digest>,
@@ -239,6 +248,12 @@ pub struct Personal {
     /// For a mismatch, where it had been approved to run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approved_target: Option<String>,
+    /// For a refusal, what its caller was told.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// For a refusal, the argument at fault.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub field: Option<String>,
     /// The arguments at fault, or those that differ.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub fields: Vec<String>,
@@ -316,6 +331,8 @@ impl Record {
             risk: None,
             decision: None,
             reason_code: None,
+            rule: None,
+            entry: None,
             policy_version: None,
             previous_version: None,
             charges: Vec::new(),
@@ -376,11 +393,19 @@ impl Record {
         }
     }
 
-    /// Notes the answer. The message is not kept: a module's may quote the raw call.
+    /// Notes the answer and, for a refusal, why.
     pub fn set_decision(&mut self, decision: &Decision) {
         self.decision = Some(decision.verdict);
         self.reason_code = Some(decision.code.clone());
         self.grant_id = decision.grant_id;
         self.personal.fields = decision.field.iter().chain(&decision.fields).cloned().collect();
+        // A rejection's words are its approver's, and are erased with that person's own record.
+        if decision.verdict == Verdict::Deny && decision.code != Code::Rejected {
+            let cut = |text: &String| format!("{text:.WHY_CHARS_MAX$}");
+            self.rule = decision.rule.as_ref().map(cut);
+            self.entry = decision.entry.as_ref().map(cut);
+            self.personal.field = decision.field.as_ref().map(cut);
+            self.personal.message = Some(cut(&decision.message));
+        }
     }
 }

@@ -24,7 +24,7 @@ mod schema;
 mod task;
 mod time;
 
-pub use access::{ApiKey, Assertion, HeldPasskey, Identity, Passkey, Person, Role};
+pub use access::{ApiKey, Assertion, HeldPasskey, Identity, Membership, Passkey, Person, Role};
 pub use approval::{Approval, Quorum};
 pub use arguments::JsonText;
 pub use assessment::{Agreed, Ask, Assessment, assess};

@@ -51,6 +51,8 @@ mod setup;
 mod asynchronous;
 
 pub use admin::{Challenge, Enrolment, Site};
+#[doc(hidden)]
+pub use admin::{Finding, Member, MemberCheck, MemberSession};
 pub use asynchronous::AsyncGate;
 #[doc(hidden)]
 pub use base::KEY_LAPSED;

@@ -106,7 +106,7 @@ impl Server {
             fingerprint: oncegate::Digest::of(gate.brief_status()?.issuer),
             url: format!("{scheme}://{address}"),
             tls,
-            identities: identity::Identities::new(settings)?,
+            identities: identity::Identities::new(settings, &site.origin)?,
             connections: connections::Connections::new(&settings.server),
             admission: admission::Admission::new(&settings.server),
             metrics: metrics::Metrics::new(),
@@ -114,6 +114,9 @@ impl Server {
             site,
             stopping: CancellationToken::new(),
         });
+
+        let meter = app.metrics.decisions.clone();
+        gate.observe(move |operation, tool, decision| meter.count(operation, tool, decision));
 
         Ok(Self {
             listener,
@@ -146,7 +149,9 @@ impl Server {
         }
         tasks.extend(webhooks.into_iter().map(webhooks::Sender::run));
         tasks.extend(watch.map(|watch| watch.run(app.clone())));
+        let checks = tokio::spawn(identity::keep_checking(app.clone()));
         listen::run(tokio::net::TcpListener::from_std(listener)?, &app, router, stop).await;
+        _ = checks.await;
         app.upstreams.close();
         let used = app.identities.uses.take_new();
         // Only `key list` shows these, so a ledger that is away is no failure.

@@ -1,10 +1,13 @@
-//! Prometheus metrics. No label's value comes from a caller or a policy, so their number is bounded.
+//! Prometheus metrics. No label's value comes from a caller, so their number is bounded.
 
+use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::{Method, StatusCode};
 use oncegate::view::Status;
 use oncegate::{Code, Decision, Time};
+use parking_lot::RwLock;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -16,12 +19,14 @@ pub(crate) const MEDIA_TYPE: &str = "application/openmetrics-text; version=1.0.0
 /// The routes that decide a call at once. The others' times are mostly a person's or an upstream's.
 const TIMED: [&str; 5] = ["/v1/check", "/v1/propose", "/v1/issue", "/v1/authorize", "/v1/redeem"];
 
+/// Any further tools are counted together, since a policy may declare thousands.
+const TOOLS_MAX: usize = 200;
+
 type Labels<const N: usize> = [(&'static str, String); N];
 
 pub(crate) struct Metrics {
     registry: Registry,
-    decisions: Family<Labels<2>, Counter>,
-    mismatches: Counter,
+    pub(crate) decisions: Arc<DecisionMeter>,
     responses: Family<Labels<3>, Counter>,
     durations: Family<Labels<2>, Histogram>,
     shed: Family<Labels<1>, Counter>,
@@ -34,6 +39,13 @@ pub(crate) struct Metrics {
     ledger_up: Gauge,
     frozen: Gauge,
     audit_records: Gauge,
+}
+
+pub(crate) struct DecisionMeter {
+    counts: Family<Labels<3>, Counter>,
+    mismatches: Counter,
+    /// Those that have a label of their own.
+    tools: RwLock<HashSet<String>>,
 }
 
 /// One route's own series, looked up once.
@@ -63,8 +75,14 @@ impl Metrics {
             policy: register!("policy_info", "The active policy's version"),
             waiting: register!("waiting_requests", "Requests that wait for a person"),
             oldest_wait: register!("oldest_wait_seconds", "How long the oldest has waited"),
-            decisions: register!("decisions", "Decisions, by operation and reason code"),
-            mismatches: register!("intent_mismatches", "Tokens that were shown with another call"),
+            decisions: Arc::new(DecisionMeter {
+                counts: register!("decisions", "Decisions, by operation, reason code and tool"),
+                mismatches: register!(
+                    "intent_mismatches",
+                    "Tokens that were shown with another call"
+                ),
+                tools: RwLock::default(),
+            }),
             responses: register!("http_responses", "Responses, by route and class of status"),
             durations: register!(
                 "http_duration_seconds",
@@ -92,20 +110,6 @@ impl Metrics {
             successes: self.responses.get_or_create_owned(&with_class(&labels, StatusCode::OK)),
             duration: TIMED.contains(&path).then(|| self.durations.get_or_create_owned(&labels)),
             labels,
-        }
-    }
-
-    pub(crate) fn decision(&self, operation: &str, decision: &Decision) {
-        let code = if matches!(decision.code, Code::Custom(_)) {
-            "CUSTOM"
-        } else {
-            decision.code.as_str()
-        };
-        self.decisions
-            .get_or_create(&[("operation", operation.into()), ("code", code.into())])
-            .inc();
-        if decision.code == Code::IntentMismatch {
-            self.mismatches.inc();
         }
     }
 
@@ -168,6 +172,37 @@ fn delivery_labels(webhook: &str, outcome: &str) -> Labels<2> {
 fn with_class(route: &Labels<2>, status: StatusCode) -> Labels<3> {
     let [method, path] = route.clone();
     [method, path, ("status", format!("{}xx", status.as_u16() / 100))]
+}
+
+impl DecisionMeter {
+    /// `tool` is one that the policy declares.
+    pub(crate) fn count(&self, operation: &str, tool: Option<&str>, decision: &Decision) {
+        let code = match &decision.code {
+            Code::Custom(_) => "CUSTOM",
+            code => code.as_str(),
+        };
+        let tool = tool.map_or("", |tool| if self.has_label(tool) { tool } else { "(other)" });
+        let labels =
+            [("operation", operation.into()), ("code", code.into()), ("tool", tool.into())];
+        self.counts.get_or_create(&labels).inc();
+        if decision.code == Code::IntentMismatch {
+            self.mismatches.inc();
+        }
+    }
+
+    fn has_label(&self, tool: &str) -> bool {
+        if self.tools.read().contains(tool) {
+            return true;
+        }
+        // The encoder escapes nothing.
+        let is_plain = !tool.contains(['"', '\\', '\n']);
+        let mut tools = self.tools.write();
+        let fits = is_plain && tools.len() < TOOLS_MAX;
+        if fits {
+            tools.insert(tool.into());
+        }
+        fits
+    }
 }
 
 impl RouteMeter {

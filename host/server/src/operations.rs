@@ -34,6 +34,7 @@ impl Visitor for Routes<'_> {
     fn waiting<O: Operation<Output = Decision>>(&mut self) {
         self.add(O::ROUTE.method, O::ROUTE.path, async |mut request: Incoming| {
             let decided = wait_out::<O>(&mut request).await;
+            let decided = decided.inspect(|decision| count::<O>(&request.app, decision));
             answer_decision::<O>(&request.app, decided)
         });
     }
@@ -143,10 +144,17 @@ fn answer_decision<O: Operation<Output = Decision>>(
     let decision = match decided {
         Ok(decision) => decision,
         Err(problem) if problem.status() == StatusCode::SERVICE_UNAVAILABLE => {
-            Decision::new(Code::Unavailable, problem.detail)
+            let refusal = Decision::new(Code::Unavailable, problem.detail);
+            count::<O>(app, &refusal);
+            refusal
         }
         Err(problem) => return Err(problem),
     };
-    app.metrics.decision(O::ROUTE.path.rsplit('/').next().unwrap_or_default(), &decision);
     json(O::status(&decision), &decision)
+}
+
+/// For an answer that is not the gate's decision about a call, since the gate reports those itself.
+fn count<O: Operation>(app: &App, decision: &Decision) {
+    let operation = O::ROUTE.path.rsplit('/').next().unwrap_or_default();
+    app.metrics.decisions.count(operation, None, decision);
 }

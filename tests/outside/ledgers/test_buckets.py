@@ -79,6 +79,8 @@ def test_an_archive_goes_into_a_locked_bucket_and_survives_a_503(gate, storage):
 
         # The lock keeps the name, so the erasure must not report success.
         assert "Object Lock" in gate.run("audit", "erase", "--user", "zebedee", status=2).stderr
+        call(gate, "alice")
+        archive(gate, f"s3://logs/gate?endpoint={front}")
         gate.run("audit", "verify")
 
 

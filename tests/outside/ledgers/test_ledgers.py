@@ -25,7 +25,7 @@ from support.gate import (
 )
 from support.load import callers, http_drill
 from support.programs import shipped_nginx
-from support.watching import change_back_while_stopped
+from support.watching import END, change_back_while_stopped
 
 KINDS = [Postgres, Redis]
 
@@ -44,7 +44,7 @@ def init(gate, url, policy):
 def test_the_ledger_suite_passes_unchanged(gate, kind):
     modules = "approvals attempts bounds budgets ceilings clocks edits erasure grants ledger"
     modules += " overruns people proofs races secrets sessions shipping simulation swaps targets"
-    modules += " tasks tokens archive backups operations replicas frozen crossings"
+    modules += " tasks tokens archive backups operations replicas frozen crossings members refusals"
     suite = ["cargo", "test", "--locked", "--workspace", "--test", "product", "--", "--skip=sqlite"]
     with kind() as database:
         env = gate.env | {
@@ -56,6 +56,8 @@ def test_the_ledger_suite_passes_unchanged(gate, kind):
 
 def test_replicas_start_together_and_each_change_holds_on_all(database, tmp_path, gate):
     gate.env |= {"ONCEGATE_LEDGER_URL": database.new_url(), "ONCEGATE_SIGNING_SECRET": "5" * 64}
+    assert "oncegate init" in gate.run("serve", "--listen", "127.0.0.1:0", status=2).stderr
+    gate.env["ONCEGATE_SERVER_WATCH_POLICY"] = str(gate.write("watched.toml", REFUNDS + END))
     replicas = [Gate(tmp_path / name) for name in "abc"]
     for replica in replicas:
         replica.env = gate.env

@@ -82,6 +82,8 @@ def test_metrics_give_the_waiting_requests_and_the_versions(gate):
     agent, server = gate.init().agent_key(), gate.serve()
     ids = [server.post("/v1/propose", agent, refund(amount))["intent_id"] for amount in (1, 2)]
     assert server.metric("oncegate_waiting_requests") == 2
+    labels = 'operation="propose",code="HUMAN_APPROVAL_REQUIRED",tool="create_refund"'
+    assert server.metric(f"oncegate_decisions_total{{{labels}}}") == 2
     eventually(lambda: server.metric("oncegate_oldest_wait_seconds") >= 1)
     for id in ids:
         gate.run("reject", id, "--as", "bob")
@@ -93,6 +95,26 @@ def test_metrics_give_the_waiting_requests_and_the_versions(gate):
     policy = gate.swap(ROOMY)["policy_version"]
     assert server.metric(f'oncegate_policy_info{{version="{policy}"}}') == 1
     assert server.metric("oncegate_policy_info") == 1
+
+
+def test_show_says_why_a_call_was_refused_here_and_through_a_server(gate):
+    app, server = gate.init().app_key(), gate.serve()
+    refusal = server.post("/v1/authorize", app, refund(10**6, **ALICE))
+    for options in [[], ["--server", server.url, "--key", app]]:
+        shown = gate.json(*options, "show", refusal["intent_id"])
+        assert shown["state"] == "refused"
+        assert all(shown[name] == refusal[name] for name in ["code", "rule", "field", "message"])
+    assert refusal["message"] in gate.run("show", refusal["intent_id"]).stdout
+    assert "no intent" in gate.run("show", "0" * 36, status=2).stderr
+
+
+def test_only_so_many_tools_get_a_label(gate):
+    tool = '[tools.t{}]\naction = "read"\nresource = "r"\nrisk = "low"\n'
+    app, server = gate.init("".join(map(tool.format, range(205)))).app_key(), gate.serve()
+    for number in range(205):
+        server.post("/v1/check", app, {"tool": f"t{number}", "arguments": {}} | ALICE)
+    labels = re.findall(r'tool="(.*)"} (\d+)', server.get("/metrics").text)
+    assert len(labels) == 201 and ("(other)", "5") in labels
 
 
 def test_prometheus_alerts_on_a_mismatch_a_dead_webhook_and_a_dead_replica(gate, receiver):

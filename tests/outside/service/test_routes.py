@@ -75,6 +75,7 @@ FOR_ALL = {
         ("GET", f"{PUBLIC} {ASSETS}", 200),
         ("GET", f"{PAGES} /connect/{{id}}", 401),
         ("GET", "/.well-known/oauth-protected-resource/mcp/{id} /connect/{id}/client.json", 404),
+        ("GET", "/sign-in /sign-in/callback", 404),
         ("POST", ACTIONS, 403),
     ]
     for path in paths.split()

@@ -1,6 +1,6 @@
 //! The commands about intents that already exist.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{Args, Subcommand, ValueEnum};
 use oncegate::view::{Forecast, Intent};
 use oncegate::{Error, GrantOffer, Outcome, Overrun, RESULT_BYTES_MAX};
@@ -8,13 +8,14 @@ use oncegate_api::{self as api, wire};
 use wire::{Nothing, Owner};
 
 use super::ids::Id;
+use super::logged::Logged;
 use crate::options::{GlobalOptions, text_or_file};
 
 use crate::output::{Output, Status, count, details, note, text};
 
 #[derive(Subcommand)]
 pub(crate) enum IntentCommand {
-    /// Show one intent
+    /// Show one intent, or why a call was refused
     Show {
         /// The intent's id, or the start of it
         id: Id,
@@ -72,8 +73,16 @@ pub(crate) fn run(options: &GlobalOptions, command: &IntentCommand, out: Output)
     let find = |id: &Id| id.intent(&gate).map(|id| id.to_string());
     match command {
         IntentCommand::Show { id } => {
-            let intent = gate.send::<api::GetIntent>(&find(id)?, Nothing {})?;
-            out.show(&intent, || describe(&intent))
+            let id = id.intent(&gate)?;
+            match gate.send::<api::GetIntent>(&id.to_string(), Nothing {}) {
+                Ok(intent) => out.show(&intent, || describe(&intent)),
+                Err(unknown @ (Error::UnknownIntent(_) | Error::NotFound(_))) => {
+                    let logged = Logged::find(&gate, id).with_context(|| unknown.to_string())?;
+                    let logged = logged.ok_or(unknown)?;
+                    out.show(&logged, || logged.describe(id))
+                }
+                Err(error) => Err(error.into()),
+            }
         }
         IntentCommand::Withdraw { id } => {
             let withdrawn = gate.send::<api::Withdraw>(&find(id)?, Nothing {})?;

@@ -12,6 +12,7 @@ mod ids;
 pub(crate) mod inbox;
 pub(crate) mod intents;
 pub(crate) mod local_pages;
+mod logged;
 pub(crate) mod pending;
 pub(crate) mod policies;
 pub(crate) mod presets;

@@ -6,6 +6,7 @@ mod budgets;
 mod grants;
 mod intents;
 mod logins;
+mod members;
 mod passkeys;
 mod people;
 mod policies;
@@ -18,5 +19,6 @@ mod tasks;
 mod upcoming;
 mod upgrade;
 
+pub use members::{Finding, Member, MemberCheck, MemberSession};
 pub use passkeys::{Challenge, Site};
 pub use people::Enrolment;

@@ -209,6 +209,7 @@ impl Signed {
     pub(super) fn spend(&self, txn: &mut Txn<'_>) -> ledger::Result<Person> {
         let refused = |reason: &str| ledger::Error::Forbidden(reason.into());
         let mut person = txn.person(&self.person_key)?.ok_or_else(|| refused(UNKNOWN_PASSKEY))?;
+        txn.require_standing(&person)?;
         let held = person.passkeys.iter_mut().find(|held| held.passkey == self.passkey);
         let held = held.ok_or_else(|| refused(UNKNOWN_PASSKEY))?;
         // A challenge from a clock that was far ahead must not lock its owner out until then.

@@ -14,6 +14,8 @@ use crate::model::view::{Invitation, PersonEntry};
 
 const SESSIONS_MAX: usize = 16;
 const PASSKEYS_MAX: usize = 16;
+const FROM_PROVIDER: &str = "this person's roles and groups come from the identity provider, and \
+    they add a passkey by signing in with it";
 const NO_INVITATION: &str = "this invitation has been used or has run out; ask for a new one";
 
 /// A new passkey, as the browser gave it. Bytes are in base64url.
@@ -53,6 +55,9 @@ impl Gate {
         let (before, after) = self.ledger().commit(move |txn| {
             let new_person = || Person { identity: newcomer.clone(), ..Person::default() };
             let mut person = txn.person(&key)?.unwrap_or_else(new_person);
+            if person.membership.is_some() {
+                return Err(ledger::Error::Conflict(FROM_PROVIDER.into()));
+            }
             let before = person.identity.clone();
             if !given.roles.is_empty() {
                 person.identity.roles.clone_from(&given.roles);
@@ -147,7 +152,7 @@ impl Gate {
         })?)
     }
 
-    fn start_session(
+    pub(super) fn start_session(
         &self,
         key: Digest,
         admit: impl Fn(&mut Txn<'_>) -> ledger::Result<Person> + Send + Sync + 'static,
@@ -176,12 +181,13 @@ impl Gate {
         let is_it = |(own, end): &(Digest, Time)| {
             *own == hash && now.is_within(end.plus_seconds(-i64::from(life_seconds)), *end)
         };
+        let person = person.filter(|person| person.check_standing(now).is_ok());
         Ok(person.filter(|person| held(person).iter().any(is_it)))
     }
 }
 
 /// It starts with its holder's key, so that it needs no index. Also returns its hash.
-fn new_secret(person_key: Digest) -> (String, Digest) {
+pub(super) fn new_secret(person_key: Digest) -> (String, Digest) {
     let secret = format!("{person_key}.{}", random_text());
     let hash = Digest::of(&secret);
     (secret, hash)

@@ -15,6 +15,9 @@ impl Gate {
     /// Says so if the gate knows too few people who could approve this request.
     #[doc(hidden)]
     pub fn short_quorum_of(&self, request: &Intent) -> Result<Option<ShortQuorum>> {
+        if self.has_unknown_approvers() {
+            return Ok(None);
+        }
         Ok(shortage(&request.tool, &request.quorum, &request.user, &self.known_approvers()?))
     }
 
@@ -23,7 +26,7 @@ impl Gate {
         let rules = policy.manifest.approval_rules.iter();
         let mut quorums =
             rules.filter_map(|(tool, rule)| Some((tool, rule.quorum.as_ref()?))).peekable();
-        if quorums.peek().is_none() {
+        if quorums.peek().is_none() || self.has_unknown_approvers() {
             return Ok(Vec::new());
         }
         let known = self.known_approvers()?;
@@ -31,6 +34,12 @@ impl Gate {
             .filter_map(|(tool, quorum)| shortage(tool, quorum, "", &known))
             .take(REPORTED_MAX)
             .collect())
+    }
+
+    /// Anyone at an identity provider may be an approver, without ever having come here.
+    fn has_unknown_approvers(&self) -> bool {
+        let identity = &self.settings().identity;
+        identity.client_id.is_some() || identity.jwks_url.is_some() && !identity.audience.is_empty()
     }
 
     fn known_approvers(&self) -> Result<Vec<Approver>> {

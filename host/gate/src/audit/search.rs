@@ -49,7 +49,7 @@ pub struct Search {
     pub task: Option<TaskId>,
     /// Answered by this person, or run on their approval.
     pub approver: Option<String>,
-    /// With this text in its arguments, context, target, title or note.
+    /// With this text in its arguments, attributes, context, target, title, note or refusal.
     pub text: Option<String>,
     /// With an argument that has exactly this value.
     pub value: Option<String>,
@@ -263,10 +263,18 @@ fn mentions(record: &Record, lower_case: &str) -> bool {
         &personal.target,
         &personal.title,
         &personal.note,
+        &personal.message,
+        &record.rule,
+        &record.entry,
         &personal.subject,
         &personal.call_id,
     ];
-    let texts = texts.into_iter().flatten().chain(personal.context.values()).map(String::as_str);
+    let texts = texts
+        .into_iter()
+        .flatten()
+        .chain(personal.context.values())
+        .chain(personal.attributes.values())
+        .map(String::as_str);
     json.chain(texts)
         .map(str::to_lowercase)
         .any(|text| text.contains(lower_case) || text.contains(escaped))

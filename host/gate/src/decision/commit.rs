@@ -22,6 +22,7 @@ impl Round<'_> {
                 let Refused { decision, repeats, shown } = *refused;
                 let mut record = evidence.to_record();
                 record.set_decision(&decision);
+                evidence.drop_quotations(&mut record);
                 keep_only_the_fault(&mut record, &decision);
                 let refusal = Refusal { record, judged_by: self.version, repeats, shown };
                 match self.apply(move |txn| txn.refuse(&refusal)).await? {

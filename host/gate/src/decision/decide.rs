@@ -81,6 +81,30 @@ impl Gate {
         pollster::block_on(self.try_decide(request, Wait::Here)).unwrap_or_else(Undecided::refusal)
     }
 
+    /// For metrics: `observer` hears of each decision about a call, with its operation and, if the
+    /// policy declares it, its tool. A gate keeps its first observer.
+    #[doc(hidden)]
+    pub fn observe(
+        &self,
+        observer: impl Fn(&str, Option<&str>, &Decision) + Send + Sync + 'static,
+    ) {
+        _ = self.shared.observer.set(Box::new(observer));
+    }
+
+    fn observed(&self, request: Request<'_>, tool: Option<&str>, decision: Decision) -> Decision {
+        let operation = match request {
+            DecisionRequest::Check(_) => "check",
+            DecisionRequest::Propose(_) => "propose",
+            DecisionRequest::Issue(_) => "issue",
+            DecisionRequest::Authorize(_) => "authorize",
+            DecisionRequest::Redeem(_) => "redeem",
+        };
+        if let Some(observer) = self.shared.observer.get() {
+            observer(operation, tool, &decision);
+        }
+        decision
+    }
+
     /// Evaluates a call under the active policy, until a commit confirms that it still is the
     /// active one.
     async fn try_decide(&self, request: Request<'_>, wait: Wait) -> Result<Decision, Undecided> {
@@ -98,7 +122,9 @@ impl Gate {
             };
             match round.decide(request).await {
                 Ok(decision) => return Ok(decision),
-                Err(EarlyExit::Refused(decision)) => return Ok(*decision),
+                Err(EarlyExit::Refused(decision)) => {
+                    return Ok(self.observed(request, None, *decision));
+                }
                 Err(EarlyExit::NeedsOwnThread) => return Err(Undecided::NeedsOwnThread),
                 Err(EarlyExit::Ledger(ledger::Error::Stale(active))) => {
                     version = active;
@@ -113,7 +139,8 @@ impl Gate {
                 }
                 Err(EarlyExit::Ledger(error)) => {
                     tracing::error!(event = "unavailable", %error);
-                    return Ok(Decision::new(Code::Unavailable, error.to_string()));
+                    let refusal = Decision::new(Code::Unavailable, error.to_string());
+                    return Ok(self.observed(request, None, refusal));
                 }
             }
         }
@@ -138,6 +165,7 @@ impl Round<'_> {
             Err(exit) => Finding::refusal(exit, Repeats::default(), None)?,
         };
         let decision = self.commit(finding, &evidence).await?;
+        let decision = self.gate.observed(request, evidence.record.tool.as_deref(), decision);
         Ok(evidence.complete(decision))
     }
 

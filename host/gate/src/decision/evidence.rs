@@ -3,6 +3,7 @@
 
 use oncegate_core::arguments::field_names;
 use oncegate_core::{Code, Decision, Digest, Event, Record, Risk, Tool, Verdict};
+use oncegate_json::Value;
 
 use super::arguments::{Arguments, Canonical};
 use super::early_exit::{EarlyExit, refuse};
@@ -121,6 +122,18 @@ impl<'c> Evidence<'c> {
         record
     }
 
+    /// A call that never reached canonical form may hide a secret under any name, so `record` keeps
+    /// no word of its refusal that quotes one of its values.
+    pub(super) fn drop_quotations(&self, record: &mut Record) {
+        if self.canonical.is_some() || self.keeps_raw {
+            return;
+        }
+        let Ok(arguments) = self.arguments() else { return };
+        for text in [&mut record.personal.message, &mut record.rule, &mut record.entry] {
+            text.take_if(|text| quotes(text, &arguments.value));
+        }
+    }
+
     /// Adds what is known of the call. Secrets go only to the executor that is to run the call.
     pub(super) fn complete(self, mut decision: Decision) -> Decision {
         // The ledger may have raised it.
@@ -146,4 +159,16 @@ pub(super) fn checked_name(what: &str, name: Option<&str>) -> Result<Option<Stri
         check_name(what, name).map_err(|message| refuse(Code::InvalidArguments, message))?;
     }
     Ok(name.map(Into::into))
+}
+
+/// Whether `text` holds the start of any string or number in `value`. Very short ones would match by chance.
+fn quotes(text: &str, value: &Value<'_>) -> bool {
+    match value {
+        Value::String(own) | Value::Number(own) => {
+            own.len() >= 4 && text.contains(&format!("{own:.16}"))
+        }
+        Value::List(items) => items.iter().any(|item| quotes(text, item)),
+        Value::Object(members) => members.iter().any(|(_, member)| quotes(text, member)),
+        Value::Null | Value::Bool(_) => false,
+    }
 }

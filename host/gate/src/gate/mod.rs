@@ -34,6 +34,9 @@ pub struct Gate {
     pub(crate) actor: Actor,
 }
 
+/// Is told the operation, the tool if the policy declares it, and the decision.
+pub(crate) type Observer = Box<dyn Fn(&str, Option<&str>, &oncegate_core::Decision) + Send + Sync>;
+
 pub(crate) struct Shared {
     pub(crate) settings: Settings,
     /// Its directory, as an absolute path.
@@ -45,6 +48,7 @@ pub(crate) struct Shared {
     pub(crate) likely_active: Mutex<Digest>,
     /// What modules have burnt, which fixtures report.
     pub(crate) fuel_used: AtomicU64,
+    pub(crate) observer: std::sync::OnceLock<Observer>,
     pub(crate) tokens: Tokens,
     pub(crate) secret: Secret,
     /// The name and the records of the archive's segment that was last read.

@@ -113,6 +113,7 @@ impl Parts {
             checker: self.checker,
             likely_active: active.into(),
             fuel_used: Default::default(),
+            observer: Default::default(),
             tokens: Tokens::new(&head.deployment, keys, signer.clone()),
             secret,
             last_segment: Default::default(),

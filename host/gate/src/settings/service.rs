@@ -61,6 +61,16 @@ section! {
         issuer: String = String::new(),
         /// The `aud` that a JWT must have.
         audience: String = String::new(),
+        /// The gate's id at that issuer. With it, people sign in to the pages by OpenID Connect.
+        client_id: Option<String> = None,
+        /// The secret that goes with that id.
+        client_secret: Option<Sensitive> = None,
+        /// The scopes that a sign-in asks for; by default the usual ones that the provider has.
+        sign_in_scopes: Vec<String> = Vec::new(),
+        /// More parameters for a sign-in. OpenID Connect gives a refresh token only after asking.
+        sign_in_parameters: BTreeMap<String, String> = [("prompt".into(), "consent".into())].into(),
+        /// How often the provider is asked about each person who has signed in.
+        recheck_seconds: u32 = 120,
         /// The claim that names the user.
         user_claim: String = "sub".into(),
         /// The claim that lists roles.

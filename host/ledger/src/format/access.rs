@@ -1,10 +1,12 @@
 //! API keys and people, to and from what is stored.
 
-use oncegate_core::{ApiKey, Digest, HeldPasskey, Identity, Passkey, Person, Role, Time};
+use oncegate_core::{
+    ApiKey, Digest, HeldPasskey, Identity, Membership, Passkey, Person, Role, Time,
+};
 use serde::{Deserialize, Serialize};
 
 use super::scalars::time;
-use super::{NothingAdded, Stored, v1};
+use super::{Stored, v1};
 use crate::values::Sealed;
 use crate::{Error, Result};
 
@@ -57,11 +59,30 @@ impl Stored for ApiKey {
     }
 }
 
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct AddedToPerson {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    membership: Option<StoredMembership>,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct StoredMembership {
+    account: Digest,
+    check_at: v1::Time,
+    good_until: v1::Time,
+    /// Empty if there is none.
+    #[serde(with = "hex")]
+    refresh_token: Vec<u8>,
+    has_lost_power: bool,
+}
+
 impl Stored for Person {
     type Fixed = v1::Person;
-    type Added = NothingAdded;
+    type Added = AddedToPerson;
 
-    fn split(&self) -> Result<(v1::Person, NothingAdded)> {
+    fn split(&self) -> Result<(v1::Person, AddedToPerson)> {
         let secret = |(hash, end): (Digest, Time)| (hash.0, end.unix_ms());
         let passkey = |held: &HeldPasskey| {
             let Passkey { id, public_key, algorithm, rp_id } = held.passkey.clone();
@@ -74,10 +95,17 @@ impl Stored for Person {
             passkeys: self.passkeys.iter().map(passkey).collect(),
             sessions: self.sessions.iter().copied().map(secret).collect(),
         };
-        Ok((fixed, NothingAdded {}))
+        let membership = self.membership.clone().map(|own| StoredMembership {
+            account: own.account,
+            check_at: own.check_at.unix_ms(),
+            good_until: own.good_until.unix_ms(),
+            refresh_token: own.refresh_token.unwrap_or_default(),
+            has_lost_power: own.has_lost_power,
+        });
+        Ok((fixed, AddedToPerson { membership }))
     }
 
-    fn join(fixed: v1::Person, _: NothingAdded) -> Result<Self> {
+    fn join(fixed: v1::Person, added: AddedToPerson) -> Result<Self> {
         let secret = |(hash, end)| (Digest(hash), time(end));
         let passkey = |stored: v1::Passkey| {
             let v1::Passkey { id, public_key, algorithm, rp_id, counter, last_challenge } = stored;
@@ -89,6 +117,13 @@ impl Stored for Person {
             invitation: fixed.invitation.map(secret),
             passkeys: fixed.passkeys.into_iter().map(passkey).collect(),
             sessions: fixed.sessions.into_iter().map(secret).collect(),
+            membership: added.membership.map(|stored| Membership {
+                account: stored.account,
+                check_at: time(stored.check_at),
+                good_until: time(stored.good_until),
+                refresh_token: Some(stored.refresh_token).filter(|token| !token.is_empty()),
+                has_lost_power: stored.has_lost_power,
+            }),
         })
     }
 }

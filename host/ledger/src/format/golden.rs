@@ -154,6 +154,7 @@ fn keys_and_people_keep_their_bytes_in_each_role() {
         invitation: Some((digest(1), at(0))),
         passkeys: vec![HeldPasskey { passkey, counter: 300, last_challenge: at(1) }],
         sessions: vec![(digest(2), at(2))],
+        membership: None,
     };
     holds("person", &person);
 }

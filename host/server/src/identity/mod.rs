@@ -1,6 +1,9 @@
 //! Who is calling: an API key, an identity provider's JWT, or a SPIFFE certificate.
 
+mod claims;
 mod jwt;
+mod keys;
+mod sign_in;
 mod signature;
 mod spiffe;
 mod uses;
@@ -14,6 +17,7 @@ use oncegate_api::{Context, Problem};
 use parking_lot::RwLock;
 use tokio::sync::OwnedSemaphorePermit;
 
+pub(crate) use sign_in::{CALLBACK_PATH, SignIn, keep_checking};
 pub(crate) use spiffe::Peer;
 
 use crate::App;
@@ -23,6 +27,7 @@ const KNOWN_KEYS_MAX: usize = 10_000;
 
 pub(crate) struct Identities {
     provider: Option<jwt::Provider>,
+    pub(crate) sign_in: Option<SignIn>,
     workloads: BTreeMap<String, Arc<Identity>>,
     /// Only to admit a request. The ledger is asked before anything is done.
     known_keys: Arc<RwLock<HashMap<Digest, Arc<Identity>>>>,
@@ -48,8 +53,9 @@ enum Proof {
 }
 
 impl Identities {
-    pub(crate) fn new(all: &oncegate::Settings) -> oncegate::Result<Self> {
+    pub(crate) fn new(all: &oncegate::Settings, origin: &str) -> oncegate::Result<Self> {
         let settings = &all.identity;
+        claims::check_settings(settings)?;
         check_server_audiences(all)?;
         let mut workloads = BTreeMap::new();
         for (id, workload) in &settings.workloads {
@@ -73,6 +79,7 @@ impl Identities {
         }
         Ok(Self {
             provider: jwt::Provider::new(settings, !all.upstreams.is_empty())?,
+            sign_in: SignIn::new(settings, origin)?,
             workloads,
             known_keys: Arc::default(),
             uses: Default::default(),
@@ -199,7 +206,13 @@ impl Credential {
             Proof::Key(key, _) => gate.authenticate(key)?.is_some(),
             Proof::Until(end, _) => gate.now() < *end,
         };
-        if holds { Ok(()) } else { Err(self.lapse()) }
+        if !holds {
+            return Err(self.lapse());
+        }
+        match self.identity.has(&[Role::Approver, Role::Operator, Role::Auditor]) {
+            true => gate.refuse_if_disowned(self.identity.person()),
+            false => Ok(()),
+        }
     }
 
     /// What its operations run in.

@@ -1,6 +1,6 @@
 //! What the pages' script posts. A browser names the posting page's origin, and it must be the gate's.
 
-use axum::http::{HeaderValue, Method, StatusCode, header};
+use axum::http::{Method, StatusCode, header};
 use oncegate::view::PersonEntry;
 use oncegate::{
     Actor, Approver, Assertion, Digest, Enrolment, Error, FreezeScope, Gate, IntentId, JsonText,
@@ -161,16 +161,7 @@ async fn act<T: DeserializeOwned + Send + 'static>(
         } else {
             app.gate.settings().lifetimes.session_seconds
         };
-        let secure = if app.site.origin.starts_with("https:") { "; Secure" } else { "" };
-        // `Lax`, so that a link from a chat tool opens signed in. No GET changes anything.
-        let cookie = format!(
-            "{}={}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}",
-            request.cookie_name(),
-            action.session
-        );
-        response
-            .headers_mut()
-            .extend(HeaderValue::try_from(cookie).map(|cookie| (header::SET_COOKIE, cookie)));
+        request.set_cookie(&mut response, "", &action.session, seconds);
     }
     Ok(response)
 }

@@ -19,7 +19,7 @@ pub(super) fn mount(routes: &mut Routes<'_>) {
             return Ok(redirect);
         }
         let Some(person) = request.person().await? else {
-            return render::page(StatusCode::UNAUTHORIZED, "sign-in.html", &json!({}));
+            return super::sign_in::page(&request);
         };
         let _place = request.app.admit(person.handle)?;
         connect(&request, &person.identity.name).await.or_else(|problem| {

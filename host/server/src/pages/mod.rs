@@ -11,6 +11,7 @@ mod gate;
 mod inbox;
 mod render;
 mod request;
+mod sign_in;
 mod story;
 mod table;
 mod words;
@@ -78,6 +79,7 @@ pub(crate) fn mount(routes: &mut Routes<'_>) {
     });
     actions::mount(routes);
     connect::mount(routes);
+    sign_in::mount(routes);
 }
 
 pub(crate) fn not_found() -> Answer {
@@ -114,7 +116,7 @@ async fn show(request: Incoming, roles: &'static [Role], view: View) -> Answer {
         return Ok(redirect);
     }
     let Some(person) = request.person().await? else {
-        return render::page(StatusCode::UNAUTHORIZED, "sign-in.html", &json!({}));
+        return sign_in::page(&request);
     };
     let (gate, id) = (request.app.gate.clone(), request.id.clone());
     let (query, is_live) = (
@@ -163,7 +165,25 @@ impl Incoming {
 
     /// Empty if there is none.
     fn session(&self) -> String {
-        let (name, headers) = (self.cookie_name(), self.head.headers.get_all(header::COOKIE));
+        self.cookie("")
+    }
+
+    /// Sets the cookie whose name ends with `suffix`. It is `Lax`, so that a link from a chat tool
+    /// opens signed in.
+    fn set_cookie(&self, response: &mut Response, suffix: &str, value: &str, seconds: u32) {
+        let name = self.cookie_name();
+        let secure = if self.app.site.origin.starts_with("https:") { "; Secure" } else { "" };
+        let cookie = format!(
+            "{name}{suffix}={value}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}"
+        );
+        if let Ok(cookie) = cookie.try_into() {
+            response.headers_mut().append(header::SET_COOKIE, cookie);
+        }
+    }
+
+    fn cookie(&self, suffix: &str) -> String {
+        let name = self.cookie_name() + suffix;
+        let headers = self.head.headers.get_all(header::COOKIE);
         let mut cookies = headers
             .iter()
             .filter_map(|value| value.to_str().ok())

@@ -10,7 +10,7 @@ use oncegate_api::{self as api, Connection};
 use crate::options::time;
 use crate::output::{Output, Status, count, text};
 
-const COLUMNS: [&str; 17] = [
+const COLUMNS: [&str; 21] = [
     "seq",
     "ts",
     "event",
@@ -28,6 +28,10 @@ const COLUMNS: [&str; 17] = [
     "target",
     "via",
     "credential",
+    "rule",
+    "entry",
+    "field",
+    "message",
 ];
 
 #[derive(Args)]
@@ -59,7 +63,7 @@ pub(crate) struct List {
     /// Answered by this person, or run on their approval
     #[arg(long, value_name = "NAME")]
     approver: Option<String>,
-    /// With this text in its arguments, context, target, title or note
+    /// With this text in its arguments, attributes, context, target, title, note or refusal
     #[arg(long)]
     text: Option<String>,
     /// Go on as the log grows; after a break, give the last `seq` as --after
@@ -139,6 +143,10 @@ fn cells(record: &Record) -> [String; COLUMNS.len()] {
         text(&personal.target),
         text(&personal.via),
         text(&personal.credential),
+        text(&record.rule),
+        text(&record.entry),
+        text(&personal.field),
+        text(&personal.message),
     ];
     cells.map(|cell| {
         let starts_formula = |text: &str| {
@@ -247,7 +255,7 @@ fn describe(record: &Record) -> String {
             .filter(|_| record.tool.is_none())
             .map(|version| format!("policy {version:.12}")),
         personal.erased.map(|_| "(erased)".into()),
-        personal.note.as_ref().map(|note| format!("({note})")),
+        personal.note.as_ref().or(personal.message.as_ref()).map(|note| format!("({note})")),
     ];
     let parts: Vec<_> = parts.into_iter().flatten().collect();
     format!("{:>5}  {:.0}  {:<9}  {}", record.seq, record.ts, record.event, parts.join(" "))

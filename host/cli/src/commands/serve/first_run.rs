@@ -22,7 +22,7 @@ pub(super) struct FirstRun {
 }
 
 impl FirstRun {
-    /// Makes keys unless callers have a way in, and an invitation unless somebody has been invited.
+    /// Makes keys unless callers have a way in, and an invitation unless people have one.
     pub(super) fn make(gate: &Gate, server: &Server) -> Result<Self> {
         let mut first = Self::default();
         if needs_keys(gate)? {
@@ -47,7 +47,7 @@ impl FirstRun {
                 format!("curl {url}/v1/status -H 'Authorization: Bearer {operator}'")
             });
         }
-        if gate.people()?.is_empty() {
+        if needs_invitation(gate)? {
             let owner = Identity::new(account(), [Role::Approver, Role::Operator, Role::Auditor]);
             let code = gate.invite(&owner)?.code;
             first.invitation = Some(format!("{}/enrol#{code}", server.origin()));
@@ -58,7 +58,7 @@ impl FirstRun {
     /// For output that is likely to be a log: the secrets go to a private file in `dir`, and the
     /// lines that are returned only say so.
     pub(super) fn make_in_file(gate: &Gate, server: &Server, dir: &Path) -> Result<Vec<String>> {
-        if !needs_keys(gate)? && !gate.people()?.is_empty() {
+        if !needs_keys(gate)? && !needs_invitation(gate)? {
             return Ok(Vec::new());
         }
         let file = dir.join(FILE);
@@ -98,4 +98,8 @@ pub(super) fn section(title: &str, body: impl IntoIterator<Item = String>) -> Ve
 fn needs_keys(gate: &Gate) -> Result<bool> {
     let identity = &gate.settings().identity;
     Ok(identity.jwks_url.is_none() && identity.workloads.is_empty() && gate.keys()?.is_empty())
+}
+
+fn needs_invitation(gate: &Gate) -> Result<bool> {
+    Ok(gate.settings().identity.client_id.is_none() && gate.people()?.is_empty())
 }

@@ -7,10 +7,10 @@ use std::collections::BTreeMap;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::Args;
 use first_run::{FirstRun, section};
-use oncegate::{Actor, Gate, PolicySource};
+use oncegate::{Actor, Error, Gate, PolicySource};
 use oncegate_server::{Scope, Server};
 use serde_json::json;
 
@@ -33,9 +33,21 @@ pub(crate) fn run(options: &GlobalOptions, serve: &Serve, out: Output) -> Result
         let module = settings.server.watch_module.as_ref().map(|module| options.dir.join(module));
         oncegate_server::read_watched(&options.dir.join(file), module.as_deref(), &settings.limits)
     });
-    let first_policy = watched.transpose()?.unwrap_or_else(PolicySource::example);
+    // A database that others share must not get the example policy from a replica that starts early.
+    let is_own_ledger = settings.ledger.url.reveal().starts_with("sqlite:");
+    let first_policy = watched.transpose()?.or_else(|| is_own_ledger.then(PolicySource::example));
     let address = serve.listen.clone().unwrap_or_else(|| settings.server.listen.clone());
-    let gate = Gate::builder().settings(settings).open_or_init(&options.dir, &first_policy)?;
+    let builder = Gate::builder().settings(settings);
+    let gate = match first_policy {
+        Some(policy) => builder.open_or_init(&options.dir, &policy)?,
+        None => match builder.open(&options.dir) {
+            Err(Error::NoGate(_)) => bail!(
+                "the database holds no gate yet; make one with `oncegate init --policy FILE`, or \
+                 set `server.watch_policy`"
+            ),
+            opened => opened?,
+        },
+    };
     let gate = gate.acting_as(Actor::operator(&account()));
     let server = Server::bind(&gate, &options.dir, &address, Scope::Everything)?;
     let runtime = address_space::runtime()?;

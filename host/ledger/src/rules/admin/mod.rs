@@ -2,6 +2,7 @@
 
 mod access;
 mod logins;
+mod members;
 mod policy;
 
 pub use policy::{Activation, Continuity};

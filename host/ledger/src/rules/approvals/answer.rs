@@ -42,6 +42,10 @@ impl Txn<'_> {
     ) -> Result<Ruling> {
         let mut intent = self.known_intent(id)?;
         record.set_intent(&intent);
+        let person = &match self.within_membership(person) {
+            Err(error @ Error::Forbidden(_)) => return self.decline(record, error),
+            person => person?,
+        };
         if let Err(error) = may_answer(&intent, person, answer) {
             return self.decline(record, error);
         }
@@ -67,7 +71,7 @@ impl Txn<'_> {
     /// The pending intent `id`, if `person` may approve it.
     pub fn request_for(&mut self, id: IntentId, person: &Approval) -> Result<Intent> {
         let intent = self.known_intent(id)?;
-        may_answer(&intent, person, &Answer::PLAIN_YES).map(|()| intent)
+        may_answer(&intent, &self.within_membership(person)?, &Answer::PLAIN_YES).map(|()| intent)
     }
 
     /// Says where an intent stands, and changes nothing.

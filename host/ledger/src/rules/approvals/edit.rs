@@ -31,6 +31,7 @@ impl Txn<'_> {
     pub fn edit(&mut self, edit: &Edit, person: &Approval, answer: &Record) -> Result<Ruling> {
         let (mut intent, terms) = (edit.intent.clone(), &edit.terms);
         self.require_active(intent.policy_version)?;
+        let person = &self.within_membership(person)?;
         let mut old = self.request_for(edit.replaces, person)?;
         let arguments = intent.arguments.clone().filter(|_| intent.args_hash != old.args_hash);
         let unchanged = || {

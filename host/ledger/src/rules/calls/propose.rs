@@ -155,7 +155,7 @@ impl Txn<'_> {
                 passkey: false,
                 credential: self.credential(),
             };
-            if assessment.quorum.admits(&by_user, user).is_ok() {
+            if assessment.quorum.admits(&by_user, user).is_ok() && self.may_confirm(user)? {
                 intent.approvals.push(by_user);
                 assessment = assess_intent(intent);
             }
