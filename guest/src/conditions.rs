@@ -44,6 +44,8 @@ pub struct Conditions {
     pub asks_after: Vec<String>,
     /// For a tool that offers a grant, the money that the call carries.
     pub sums: Vec<Sum>,
+    /// The call's values, for guards.
+    pub(crate) typed: Option<String>,
     needs: Vec<Need>,
     values: Vec<ValueAsk>,
     /// More values need a person than the contract can carry.
@@ -154,7 +156,9 @@ impl Conditions {
             rule: self.refusing_rule,
             entry: self.refusing_entry,
         })?;
-        let Self { values, needs, sets_marks, asks_after, sums, .. } = self;
+        let Self { values, needs, sets_marks, asks_after, sums, typed, .. } = self;
+        let typed =
+            typed.map(|value| crate::Extra { name: crate::TYPED.into(), value, required: false });
         Ok((
             terms,
             contract::Conditions {
@@ -163,7 +167,7 @@ impl Conditions {
                 sets_marks,
                 asks_after,
                 sums,
-                extras: Vec::new(),
+                extras: Vec::from_iter(typed),
             },
         ))
     }

@@ -8,8 +8,10 @@
 mod conditions;
 mod decimal;
 pub mod field;
+pub mod guard;
 mod module;
 pub mod money;
+mod route;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -24,11 +26,14 @@ pub use decimal::Decimal;
 #[doc(hidden)]
 pub use module::{Module, bindings};
 pub use oncegate_json::{Object, Value};
+pub use route::{BodyFormat, Route};
 
 use bindings::exports::oncegate::policy::guest as contract;
 
 /// The host's own limit on nesting is a setting below this one, which only protects the stack.
-const DEPTH_MAX: usize = 256;
+pub const DEPTH_MAX: usize = 256;
+/// The extra by which the gate says that guards will judge a call, and what they read of it.
+const TYPED: &str = "typed";
 
 /// One call, as a policy judges it.
 #[derive(Clone, Copy)]
@@ -40,6 +45,18 @@ pub struct Request<'r> {
     pub context: &'r Context,
     /// Its canonical arguments.
     pub arguments: &'r Object<'r>,
+}
+
+impl<'r> Request<'r> {
+    /// `call`, whose canonical `arguments` have been parsed.
+    pub fn new(call: &'r Call, context: &'r Context, arguments: &'r Object<'r>) -> Self {
+        Self { call, context, arguments }
+    }
+
+    /// Whether the gate will show the call to guards once the policy has given its terms.
+    pub fn is_guarded(&self) -> bool {
+        self.context.extras.iter().any(|extra| extra.name == TYPED)
+    }
 }
 
 /// What a policy tells the gate about a call that it does not refuse.
@@ -103,8 +120,37 @@ pub trait Policy {
     /// For `check --explain`: says where in `config` each of a call's `checks` stands, and adds more.
     fn explain(_config: &str, _call: &Call, _checks: &mut Vec<Check>) {}
 
+    /// Where the tool stands in the HTTP APIs that its [`TaskRule::targets`] name.
+    fn route(_rule: &Self::Rule) -> Option<&Route> {
+        None
+    }
+
+    /// The tool's fields. Without them, no layer's rule can read its arguments, amounts or destinations.
+    fn fields(_rule: &Self::Rule) -> Option<&field::Fields> {
+        None
+    }
+
+    /// Whether `config` has rules, for which the gate then calls the next two.
+    fn has_rules(_config: &str) -> bool {
+        false
+    }
+
+    /// [`Guard::load`](guard::Guard::load), for a policy that has rules too.
+    fn load_rules(
+        _config: &str,
+        _tools: &[guard::Tool],
+        _is_whole: bool,
+    ) -> Result<guard::Loaded, Vec<Diagnostic>> {
+        Ok(guard::Loaded { rules: Vec::new(), watches: Vec::new(), budgets: Vec::new() })
+    }
+
+    /// [`Guard::judge`](guard::Guard::judge), for such a policy.
+    fn judge(_program: &[u8], _call: &guard::Call) -> Vec<guard::Finding> {
+        Vec::new()
+    }
+
     /// Decides a call natively, for unit tests, by the same code that the gate runs. Permissions,
-    /// tasks, approvals and budgets are the host's work, which fixtures test.
+    /// tasks, approvals, budgets and guards are the host's work, which fixtures test.
     ///
     /// # Panics
     ///
@@ -125,8 +171,25 @@ macro_rules! export {
         const _: () = {
             type Exported = $crate::Module<$policy>;
     $crate::bindings::export_policy!(Exported with_types_in $crate::bindings);
+    $crate::guard::bindings::export_rules!(Exported with_types_in $crate::guard::bindings);
         };
     };
+}
+
+/// A tool's rule or a guard's program, as the bytes that the gate keeps for decisions.
+pub fn encode(value: &impl Serialize) -> Result<Vec<u8>, Diagnostic> {
+    postcard::to_allocvec(value)
+        .map_err(|error| Diagnostic::new(format!("cannot encode a rule: {error}")))
+}
+
+/// What [`encode`] was given.
+///
+/// # Panics
+///
+/// If that was of another type. The call then ends in `POLICY_FAULT`.
+#[expect(clippy::expect_used, reason = "a bug in the module, which must refuse the call")]
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> T {
+    postcard::from_bytes(bytes).expect("a rule is decoded as the type that was encoded")
 }
 
 impl Tool {
@@ -138,9 +201,7 @@ impl Tool {
         risk: Risk,
         rule: &impl Serialize,
     ) -> Result<Self, Diagnostic> {
-        let rule = postcard::to_allocvec(rule).map_err(|error| {
-            Diagnostic::new(format!("cannot encode the rule of `{name}`: {error}"))
-        })?;
+        let rule = encode(rule)?;
         let (name, resource) = (name.into(), resource.into());
         let secrets = Vec::new();
         Ok(Self {

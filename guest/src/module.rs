@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use crate::contract::{self, Guest};
 use crate::{
     ApprovalRule, Call, Check, Conditions, Context, DEPTH_MAX, Decided, Diagnostic, Extra, Fact,
-    Label, Object, Policy, Refusal, Request, TaskRule, Terms, Value, Verdict,
+    Label, Object, Policy, Refusal, Request, TYPED, TaskRule, Terms, Value, Verdict, guard,
 };
 
 #[allow(missing_docs, unsafe_code, clippy::all, reason = "generated")]
@@ -33,6 +33,9 @@ impl<P: Policy> Guest for Module<P> {
         let mut task_rules = Vec::new();
         let mut approval_rules = Vec::new();
         let mut extras = Vec::new();
+        if !P::has_rules(&config) {
+            extras.push(Extra { name: "no-rules".into(), value: String::new(), required: false });
+        }
         for tool in &manifest.tools {
             let whole = decode::<P>(&tool.rule);
             let ApprovalRule { quorum, grant, grant_is_lasting, waits } = P::approval_rule(&whole);
@@ -41,6 +44,11 @@ impl<P: Policy> Guest for Module<P> {
                 value: tool.name.clone(),
                 required,
             };
+            extras.extend(P::route(&whole).map(|route| route.to_extra(&tool.name)));
+            if let Some(fields) = P::fields(&whole) {
+                let value = format!("{}\n{}", tool.name, fields.described().to_text());
+                extras.push(Extra { name: "fields".into(), value, required: false });
+            }
             if grant_is_lasting {
                 extras.push(extra("lasting-grant", false));
             }
@@ -116,6 +124,22 @@ impl<P: Policy> Guest for Module<P> {
     }
 }
 
+impl<P: Policy> guard::Guard for Module<P> {
+    fn load(
+        config: String,
+        tools: Vec<guard::Tool>,
+        is_whole: bool,
+    ) -> Result<guard::Loaded, Vec<guard::Diagnostic>> {
+        keep_panic_message();
+        let loaded = P::load_rules(&config, &tools, is_whole);
+        loaded.map_err(|errors| errors.into_iter().map(Into::into).collect())
+    }
+
+    fn judge(program: Vec<u8>, call: guard::Call) -> Vec<guard::Finding> {
+        P::judge(&program, &call)
+    }
+}
+
 /// The canonical text, and what the policy makes of it.
 fn evaluate<P: Policy>(
     rule: &[u8],
@@ -131,6 +155,11 @@ fn evaluate<P: Policy>(
     let mut evaluated = P::evaluate(&rule, Request { call: &call, context, arguments }, conditions);
     if let Ok(terms) = &mut evaluated {
         conditions.ask_if_overflowed(terms);
+        if let Some(reads) = context.extras.iter().find(|extra| extra.name == TYPED)
+            && let Ok(Value::List(reads)) = oncegate_json::parse(&reads.value, 1)
+        {
+            conditions.typed = P::fields(&rule).map(|fields| fields.typed(arguments, &reads));
+        }
     }
     Ok((call.arguments, evaluated))
 }
@@ -151,14 +180,15 @@ pub(crate) fn decide<P: Policy>(
     let tool = tools.into_iter().find(|tool| tool.name == call.tool);
     let rule = tool.ok_or_else(|| Refusal::new("TOOL_NOT_ALLOWED", "undeclared tool"))?.rule;
     let mut conditions = Conditions::default();
-    let (arguments, terms) = evaluate::<P>(&rule, call.clone(), context, &mut conditions)?;
+    let mut context = context.clone();
+    context.extras.push(Extra { name: TYPED.into(), value: "[]".into(), required: false });
+    let (arguments, terms) = evaluate::<P>(&rule, call.clone(), &context, &mut conditions)?;
     Ok(Decided { arguments, terms: terms?, conditions })
 }
 
-#[expect(clippy::expect_used, reason = "a bug in the module, which must end in POLICY_FAULT")]
 fn decode<P: Policy>(rule: &[u8]) -> P::Rule {
     keep_panic_message();
-    postcard::from_bytes(rule).expect("`Tool::new` was given a `Policy::Rule`")
+    crate::decode(rule)
 }
 
 fn parse_arguments<'t, P: Policy>(rule: &P::Rule, text: &'t str) -> Result<Object<'t>, Refusal> {

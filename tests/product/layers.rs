@@ -8,8 +8,10 @@ use proc_macro2::{TokenStream, TokenTree};
 
 use crate::support::repository;
 
-const CRATES: [&str; 10] =
-    ["core", "sandbox", "ledger", "gate", "api", "executor", "mcp", "server", "cli", "python"];
+const CRATES: [&str; 11] = [
+    "core", "sandbox", "ledger", "gate", "api", "executor", "mcp", "egress", "server", "cli",
+    "python",
+];
 const GATE_LAYERS: [&str; 13] = [
     "base",
     "settings",

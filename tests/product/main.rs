@@ -42,6 +42,7 @@ mod properties;
 mod races;
 mod refusals;
 mod replicas;
+mod rules;
 mod secrets;
 mod sessions;
 mod shell;

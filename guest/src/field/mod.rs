@@ -19,6 +19,7 @@ mod place;
 pub mod shell;
 mod spelling;
 mod stated;
+mod typed;
 mod windows;
 
 use serde::{Deserialize, Serialize};

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use crate::{
-    Approval, Balances, Grant, GrantOffer, IntentId, Need, Overrun, Quorum, Reason, Risk,
-    Shortfall, TaskFacts, Terms, Why,
+    Approval, Balances, Decision, Grant, GrantOffer, IntentId, Need, Overrun, Quorum, Reason, Risk,
+    RuleEffect, RuleFinding, Shortfall, TaskFacts, Terms, Why,
 };
 
 const NO_TARGET: &str = "the call names no target, and the policy allows its tool only on some";
@@ -20,6 +20,8 @@ pub enum Ask<'t> {
     Unvouched(&'t Need),
     /// The task has this mark.
     Mark(&'t str),
+    /// A rule holds.
+    Rule(&'t RuleFinding),
     /// The tool can do what others are denied.
     Wide,
     /// The tool's declared risk is high or critical.
@@ -28,6 +30,30 @@ pub enum Ask<'t> {
     RaisedRisk(Risk),
     /// It does not fit a budget that asks instead of refusing.
     Overrun(Shortfall<'t>),
+}
+
+/// What refuses a call, whoever agrees.
+#[derive(Clone, Copy, Debug)]
+pub enum Obstacle<'t> {
+    /// A rule whose mark the task has.
+    Rule(&'t RuleFinding),
+    /// A budget with no room.
+    Budget(Shortfall<'t>),
+}
+
+impl Obstacle<'_> {
+    /// The answer to the call.
+    pub fn refusal(&self) -> Decision {
+        match self {
+            Self::Rule(finding) => finding.refusal(),
+            Self::Budget(shortfall) => {
+                let mut decision = Decision::new(shortfall.code(), shortfall.to_string());
+                decision.rule = Some("budgets".into());
+                decision.entry = Some(shortfall.budget().into());
+                decision
+            }
+        }
+    }
 }
 
 /// What people have agreed to that may bear on one call.
@@ -47,8 +73,8 @@ pub struct Agreed<'a> {
 /// What stands between a call and its allow.
 #[derive(Debug)]
 pub struct Assessment<'t> {
-    /// A budget that refuses the call, whoever agrees.
-    pub refused_by: Option<Shortfall<'t>>,
+    /// What refuses the call, whoever agrees.
+    pub refused_by: Option<Obstacle<'t>>,
     /// Every reason to ask, the most telling first.
     pub asks: Vec<Ask<'t>>,
     /// That of the terms, or `high` if the task gives a reason to ask.
@@ -84,6 +110,15 @@ pub fn assess<'t>(
     for mark in terms.asks_after.iter().filter(|mark| !facts.unset_marks.contains(mark)) {
         asks.push(Ask::Mark(mark));
     }
+    let is_in_force = |finding: &&RuleFinding| {
+        finding.after.as_ref().is_none_or(|mark| !facts.unset_marks.contains(mark))
+    };
+    let (refusing, asking): (Vec<_>, Vec<_>) = terms
+        .rules
+        .iter()
+        .filter(is_in_force)
+        .partition(|finding| matches!(finding.effect, RuleEffect::Refuse));
+    asks.extend(asking.into_iter().map(Ask::Rule));
     let risk = if asks.len() > own_reasons { terms.risk.max(Risk::High) } else { terms.risk };
 
     if terms.wide {
@@ -102,7 +137,7 @@ pub fn assess<'t>(
     let unseen_overrun = over.into_iter().find(|over| !was_shown(over));
 
     let passkeys = terms.passkeys_from.is_some_and(|least| risk >= least);
-    let quorum = Quorum { passkeys, ..terms.quorum.clone() };
+    let quorum = Quorum { passkeys, ..quorum_for(&asks, &terms.quorum) };
     let is_approved = quorum.missing(approvals, user) == 0;
 
     let mut grant_id = None;
@@ -116,8 +151,24 @@ pub fn assess<'t>(
             |grant: &&Grant| grant.reaches(scope) && quorum.missing(&grant.approvals, user) == 0;
         grant_id = grants.iter().find(covers).map(|grant| grant.id);
     }
-    let refused_by = balances.shortfalls(Overrun::Deny).first().copied();
+    let over_budget = || balances.shortfalls(Overrun::Deny).first().copied().map(Obstacle::Budget);
+    let refused_by = refusing.first().copied().map(Obstacle::Rule).or_else(over_budget);
     Assessment { refused_by, asks, risk, quorum, is_approved, unseen_overrun, grant_id }
+}
+
+/// Each rule that names a quorum brings it. The tool's `own` answers all other asks, and takes a person
+/// of its own only if it says more than "anyone".
+fn quorum_for(asks: &[Ask<'_>], own: &Quorum) -> Quorum {
+    let named = |ask: &Ask<'_>| match ask {
+        Ask::Rule(RuleFinding { effect: RuleEffect::Ask(quorum), .. }) => quorum.clone(),
+        _ => None,
+    };
+    let mut parts = Vec::from_iter(asks.iter().filter_map(named));
+    if parts.is_empty() || parts.len() < asks.len() && !own.is_anyone() {
+        parts.insert(0, own.clone());
+    }
+    let first = parts.remove(0);
+    Quorum { also: parts, ..first }
 }
 
 impl Ask<'_> {
@@ -126,7 +177,11 @@ impl Ask<'_> {
             Self::Risk(_) | Self::Wide => true,
             Self::Value(field, _) => offer.keeps(field),
             Self::Unvouched(need) => offer.keeps(&need.field),
-            Self::Module(_) | Self::RaisedRisk(_) | Self::Mark(_) | Self::Overrun(_) => false,
+            Self::Module(_)
+            | Self::RaisedRisk(_)
+            | Self::Mark(_)
+            | Self::Rule(_)
+            | Self::Overrun(_) => false,
         }
     }
 
@@ -142,6 +197,9 @@ impl Ask<'_> {
                 ..Reason::new(Why::Unvouched)
             },
             Self::Mark(mark) => Reason { mark: text(mark), ..Reason::new(Why::Mark) },
+            Self::Rule(RuleFinding { layer, rule, .. }) => {
+                Reason { rule: text(rule), layer: text(layer), ..Reason::new(Why::Rule) }
+            }
             Self::Wide => Reason::new(Why::Wide),
             Self::Risk(_) => Reason::new(Why::Risk),
             Self::Overrun(shortfall) => {
@@ -182,9 +240,11 @@ impl<'t> Assessment<'t> {
             .collect()
     }
 
-    /// Whether the task gives a reason to ask that is not among those that people were `shown`.
+    /// Whether the task or a rule gives a reason to ask that is not among those that people were `shown`.
     pub fn goes_beyond(&self, shown: &[Reason]) -> bool {
-        self.reasons().iter().any(|reason| reason.is_from_task() && !shown.contains(reason))
+        self.reasons().iter().any(|reason| {
+            (reason.is_from_task() || reason.why == Why::Rule) && !shown.contains(reason)
+        })
     }
 }
 
@@ -196,6 +256,7 @@ impl fmt::Display for Ask<'_> {
             Self::Unvouched(_) | Self::Mark(_) => {
                 f.write_str(&self.reason().in_words("the user").unwrap_or_default())
             }
+            Self::Rule(finding) => f.write_str(&finding.reason),
             Self::Wide => f.write_str("the tool is wide: it can do what others are denied"),
             Self::Risk(risk) | Self::RaisedRisk(risk) => write!(f, "the call's risk is {risk}"),
             Self::Overrun(shortfall) => shortfall.fmt(f),

@@ -32,6 +32,8 @@ words! {
         Authorize = "authorize",
         /// An outcome was reported.
         Settle = "settle",
+        /// A call was to be sent to its API again, under the same idempotency key.
+        Resend = "resend",
         /// An operator voided intents.
         Revoke = "revoke",
         /// The read-only switch went on.

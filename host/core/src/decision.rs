@@ -40,6 +40,9 @@ pub struct Decision {
     /// The entry of that rule that matched, or the budget that has no room.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub entry: Option<String>,
+    /// The layer of the policy that refused the call, or the first that asks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub layer: Option<String>,
     /// For a pending call, each reason for which it needs a person.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub asks: Vec<Reason>,
@@ -129,6 +132,7 @@ impl Decision {
             field: None,
             rule: None,
             entry: None,
+            layer: None,
             asks: Vec::new(),
             fields: Vec::new(),
             same_attempt: false,

@@ -18,16 +18,19 @@ mod id;
 mod intent;
 mod permission;
 mod policy;
+mod quorum;
 mod reason;
 mod request;
+mod route;
+mod rules;
 mod schema;
 mod task;
 mod time;
 
 pub use access::{ApiKey, Assertion, HeldPasskey, Identity, Membership, Passkey, Person, Role};
-pub use approval::{Approval, Quorum};
+pub use approval::Approval;
 pub use arguments::JsonText;
-pub use assessment::{Agreed, Ask, Assessment, assess};
+pub use assessment::{Agreed, Ask, Assessment, Obstacle, assess};
 pub use audit::{Event, Personal, Record};
 pub use balances::{Balances, Shortfall};
 pub use caller::{Caller, folded_name};
@@ -43,8 +46,11 @@ pub use policy::{
     Action, Budget, CALLS_UNIT, Charge, Debit, Diagnostic, Manifest, Overrun, Risk, Terms, Tool,
     Window,
 };
+pub use quorum::Quorum;
 pub use reason::{Reason, Why, reasons_in_words};
 pub use request::{Extras, Replacement, Request, SignedAnswer};
+pub use route::{BodyFormat, Route, RouteFault, RouteMatch, Routes};
+pub use rules::{FieldShape, Rule, RuleEffect, RuleFinding, Rulebook, Watch};
 pub use rust_decimal::Decimal;
 pub use task::{FactKey, Need, NeedRecord, Task, TaskFacts, TaskLink, TaskRule};
 pub use time::Time;

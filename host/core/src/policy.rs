@@ -8,7 +8,10 @@ use jiff::ToSpan;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{ApprovalRule, Decimal, GrantScope, Need, OwnerKey, Quorum, TaskRule, Time, words};
+use crate::{
+    ApprovalRule, Decimal, GrantScope, Need, OwnerKey, Quorum, Routes, RuleFinding, TaskRule, Time,
+    words,
+};
 
 /// The unit of a budget that counts calls.
 pub const CALLS_UNIT: &str = "calls";
@@ -67,6 +70,15 @@ pub struct Manifest {
     /// By tool, for those that have a quorum of their own or offer a grant.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub approval_rules: BTreeMap<String, ApprovalRule>,
+    /// Where its tools stand in HTTP APIs.
+    #[serde(skip)]
+    pub routes: Routes,
+    /// By tool, its [`FieldShape`](crate::FieldShape)s as JSON, which is read only if there are rules.
+    #[serde(skip)]
+    pub fields: BTreeMap<String, String>,
+    /// Whether its module has rules to load as a guard.
+    #[serde(skip)]
+    pub has_rules: bool,
     /// For the author.
     #[serde(skip)]
     pub warnings: Vec<Diagnostic>,
@@ -220,6 +232,8 @@ pub struct Terms {
     pub sets_marks: Vec<String>,
     /// The marks after which it needs a person.
     pub asks_after: Vec<String>,
+    /// The rules that ask, and those that refuse once its task has a mark.
+    pub rules: Vec<RuleFinding>,
     /// Who must agree when a person is needed.
     pub quorum: Quorum,
     /// From this risk on, they must sign with passkeys.
@@ -230,6 +244,18 @@ pub struct Terms {
     pub scope: Option<GrantScope>,
     /// One for each counter.
     pub charges: Vec<Charge>,
+}
+
+impl Terms {
+    /// The marks on which the call's answer depends.
+    pub fn marks_read(&self) -> impl Iterator<Item = &String> {
+        self.asks_after.iter().chain(self.rules.iter().filter_map(|finding| finding.after.as_ref()))
+    }
+
+    /// Whether there are any.
+    pub fn reads_marks(&self) -> bool {
+        self.marks_read().next().is_some()
+    }
 }
 
 /// A debit with what the ledger needs to hold it against its budget.

@@ -26,6 +26,8 @@ words! {
         Overrun = "overrun",
         /// The policy module has a reason of its own.
         Module = "module",
+        /// A rule holds for the call.
+        Rule = "rule",
     }
 }
 
@@ -47,12 +49,23 @@ pub struct Reason {
     /// For `overrun`, the budget's name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub budget: Option<String>,
+    /// For `rule`, its name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule: Option<String>,
+    /// For `rule`, the layer that has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub layer: Option<String>,
 }
 
 impl Reason {
     /// One with no details.
     pub fn new(why: Why) -> Self {
-        Self { why, field: None, kind: None, mark: None, budget: None }
+        Self { why, field: None, kind: None, mark: None, budget: None, rule: None, layer: None }
+    }
+
+    /// The field, mark, budget or rule that it is about.
+    pub fn subject(&self) -> Option<&String> {
+        self.field.as_ref().or(self.mark.as_ref()).or(self.budget.as_ref()).or(self.rule.as_ref())
     }
 
     /// Whether it follows from what the call's task knows.

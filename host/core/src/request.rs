@@ -28,6 +28,8 @@ pub struct Request {
     pub replacement: Option<Replacement>,
     /// A freeze has voided it.
     pub was_frozen: bool,
+    /// It has been sent again, so no one try can prove that it did not run.
+    pub was_resent: bool,
     /// A freeze has passed it by, since its tool only read then.
     pub outlived_freeze: bool,
     /// The amounts of its debits as they were approved, once an operator has corrected any.

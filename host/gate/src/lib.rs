@@ -74,12 +74,12 @@ pub use model::{
     Redemption, Revocation, SESSION_PREFIX, STANDING_TASK, TaskRef, view,
 };
 pub use oncegate_core::{
-    Action, ApiKey, Approval, ApprovalRule, Assertion, Budget, Caller, Code, Debit, Decimal,
-    Decision, Digest, Event, Freeze, FreezeScope, GrantOffer, GrantRequest, GrantTerms, Identity,
-    IntentId, JsonText, Manifest, NeedRecord, Outcome, Overrun, OwnerKey, Passkey, Personal,
-    Quorum, Reason, Record, Remaining, Replacement, Risk, Role, SignedAnswer, TaskId, TaskRule,
-    Time, Tool, Verdict, Why, Window,
+    Action, ApiKey, Approval, ApprovalRule, Assertion, BodyFormat, Budget, Caller, Code, Debit,
+    Decimal, Decision, Digest, Event, Freeze, FreezeScope, GrantOffer, GrantRequest, GrantTerms,
+    Identity, IntentId, JsonText, Manifest, NeedRecord, Outcome, Overrun, OwnerKey, Passkey,
+    Personal, Quorum, Reason, Record, Remaining, Replacement, Risk, Role, Route, RouteMatch,
+    Routes, SignedAnswer, TaskId, TaskRule, Time, Tool, Verdict, Why, Window,
 };
-pub use policy::{Checker, Policy, PolicySource};
+pub use policy::{Checker, MAIN_LAYER, Policy, PolicySource};
 pub use settings::Settings;
 pub use setup::{Backup, Builder, Publisher};

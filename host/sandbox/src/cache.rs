@@ -7,10 +7,10 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use oncegate_core::Digest;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use wasmtime::Engine;
 use wasmtime::component::Component;
-
-use crate::contract::guest::Loaded;
 
 /// Of each kind. The oldest go first.
 const FILES_MAX: usize = 256;
@@ -48,14 +48,14 @@ impl Cache {
     }
 
     /// A module is a pure function, so `key` need only cover all that it was given.
-    pub(crate) fn loaded(&self, key: Digest) -> Option<Loaded> {
+    pub(crate) fn loaded<Answer: DeserializeOwned>(&self, key: Digest) -> Option<Answer> {
         let bytes = fs::read(self.loaded_path(key)).ok()?;
         let (sum, answer) = bytes.split_first_chunk()?;
         (Digest::of_parts(&[&key.0, answer]).0 == *sum)
             .then(|| postcard::from_bytes(answer).ok())?
     }
 
-    pub(crate) fn keep_loaded(&self, key: Digest, loaded: &Loaded) {
+    pub(crate) fn keep_loaded(&self, key: Digest, loaded: &impl Serialize) {
         if let Ok(answer) = postcard::to_allocvec(loaded) {
             let sum = Digest::of_parts(&[&key.0, &answer]);
             _ = keep(&self.loaded_path(key), &[&sum.0[..], &answer].concat());

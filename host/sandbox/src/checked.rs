@@ -1,12 +1,14 @@
 //! Turns a guest's answers into the host's types, and faults any that break the contract.
 
+use std::collections::BTreeMap;
+
 use oncegate_core::{
     Action, Budget, Code, Decimal, Decision, Diagnostic, Manifest, Overrun, Quorum, Risk, Time,
     Tool, Window,
 };
 
 use crate::contract::guest;
-use crate::{Cost, Evaluation, Fault, Stop};
+use crate::{Cost, Evaluation, Fault, LoadError, Stop};
 
 const NAME_BYTES_MAX: usize = 256;
 const TEXT_BYTES_MAX: usize = 4096;
@@ -41,23 +43,37 @@ pub(crate) fn manifest(manifest: guest::Manifest, config: &str) -> Result<Manife
         require(tools.insert(name(tool.name)?, checked).is_none(), "two tools of one name")?;
     }
     for budget in manifest.budgets {
-        let limit =
-            |limit: guest::Amount| Ok((name(limit.unit)?, decimal(limit.steps, limit.scale)?));
-        let checked = Budget {
-            window: window(budget.window)?,
-            overrun: match budget.overrun {
-                guest::Overrun::Deny => Overrun::Deny,
-                guest::Overrun::Ask => Overrun::Ask,
-            },
-            limits: budget.limits.into_iter().map(limit).collect::<Result<_, Fault>>()?,
-        };
-        require(budgets.insert(name(budget.name)?, checked).is_none(), "two budgets of one name")?;
+        add_budget(budgets, budget)?;
     }
     declared.warnings = diagnostics(manifest.warnings, config);
     Ok(declared)
 }
 
-pub(crate) fn diagnostics(diagnostics: Vec<guest::Diagnostic>, config: &str) -> Vec<Diagnostic> {
+pub(crate) fn add_budget(
+    budgets: &mut BTreeMap<String, Budget>,
+    budget: guest::Budget,
+) -> Result<(), Fault> {
+    let limit = |limit: guest::Amount| Ok((name(limit.unit)?, decimal(limit.steps, limit.scale)?));
+    let checked = Budget {
+        window: window(budget.window)?,
+        overrun: match budget.overrun {
+            guest::Overrun::Deny => Overrun::Deny,
+            guest::Overrun::Ask => Overrun::Ask,
+        },
+        limits: budget.limits.into_iter().map(limit).collect::<Result<_, Fault>>()?,
+    };
+    require(budgets.insert(name(budget.name)?, checked).is_none(), "two budgets of one name")
+}
+
+pub(crate) fn refused_config(errors: Vec<guest::Diagnostic>, config: &str) -> LoadError {
+    if errors.is_empty() {
+        return Fault::Module("the module refused the configuration and gave no reason".into())
+            .into();
+    }
+    LoadError::Config(diagnostics(errors, config))
+}
+
+fn diagnostics(diagnostics: Vec<guest::Diagnostic>, config: &str) -> Vec<Diagnostic> {
     let checked = diagnostics.into_iter().map(|diagnostic| Diagnostic {
         message: format!("{:.1000}", diagnostic.message),
         help: diagnostic.help.map(|help| format!("{help:.1000}")),
@@ -82,8 +98,21 @@ pub(crate) fn refusal(refusal: guest::Refusal) -> Stop {
 }
 
 pub(crate) fn terms(terms: guest::Terms) -> Result<Evaluation, Fault> {
+    let costs = costs(terms.charges)?;
+    Ok(Evaluation {
+        risk: risk(terms.risk),
+        summary: cut(terms.summary),
+        ask: terms.ask.map(cut),
+        quorum: quorum(terms.quorum)?,
+        costs,
+        conditions: Default::default(),
+    })
+}
+
+/// Added up, one for each counter.
+pub(crate) fn costs(charges: Vec<guest::Charge>) -> Result<Vec<Cost>, Fault> {
     let mut costs: Vec<Cost> = Vec::new();
-    for guest::Charge { budget, owner, amount, limit } in terms.charges {
+    for guest::Charge { budget, owner, amount, limit } in charges {
         let cost = Cost {
             budget,
             owner,
@@ -103,14 +132,7 @@ pub(crate) fn terms(terms: guest::Terms) -> Result<Evaluation, Fault> {
         }
         require(costs.len() <= COUNTERS_MAX, "charges to more than 64 counters")?;
     }
-    Ok(Evaluation {
-        risk: risk(terms.risk),
-        summary: cut(terms.summary),
-        ask: terms.ask.map(cut),
-        quorum: quorum(terms.quorum)?,
-        costs,
-        conditions: Default::default(),
-    })
+    Ok(costs)
 }
 
 pub(crate) fn quorum(
@@ -119,7 +141,7 @@ pub(crate) fn quorum(
     require(count > 0, "a quorum of nobody")?;
     require(groups.len() <= GROUPS_MAX, "more than 256 groups")?;
     let groups = groups.into_iter().map(name).collect::<Result<_, _>>()?;
-    Ok(Quorum { count, groups, user_counts, passkeys: false })
+    Ok(Quorum::new(count, groups, user_counts))
 }
 
 fn risk(risk: guest::Risk) -> Risk {

@@ -26,6 +26,8 @@ pub struct Conditions {
     pub asks_after: Vec<String>,
     /// The money that a grant compares.
     pub sums: Vec<MoneySum>,
+    /// The call's values for guards, if they were asked for.
+    pub typed: Option<String>,
 }
 
 /// One rule that a call met.
@@ -60,6 +62,12 @@ pub(crate) fn loaded(loaded: guest::Loaded, config: &str) -> Result<Manifest, Fa
             .any(|extra| extra.name == LASTING_GRANT && extra.value == rule.tool);
         checked_approvals::add_rule(&mut manifest, rule, is_lasting)?;
     }
+    for extra in loaded.extras.iter().filter(|extra| extra.name == "fields") {
+        let described =
+            extra.value.rsplit_once('\n').filter(|(tool, _)| manifest.tools.contains_key(*tool));
+        require(described.is_some(), "the fields of a tool that it lacks")?;
+        manifest.fields.extend(described.map(|(tool, fields)| (tool.into(), fields.into())));
+    }
     Ok(manifest)
 }
 
@@ -86,6 +94,7 @@ pub(crate) fn outcome(
         values: values.into_iter().map(value).collect(),
         needs,
         sets_marks: names(sets_marks)?,
+        typed: added.into_iter().find(|extra| extra.name == "typed").map(|extra| extra.value),
         asks_after: names(asks_after)?,
         sums: sums.into_iter().map(checked_approvals::sum).collect::<Result<_, _>>()?,
     };

@@ -17,6 +17,8 @@ pub(crate) use bindings::exports::oncegate::policy::guest;
 
 /// The interface that a new module should export.
 pub const CONTRACT: &str = "oncegate:policy/guest@2.0.0";
+/// The interface that a guard exports.
+pub(crate) const GUARD_CONTRACT: &str = "oncegate:guard/guard@1.0.0";
 
 /// Where a component has the contract's functions.
 #[derive(Clone)]
@@ -53,8 +55,12 @@ type Explain<'a> =
     TypedFunc<(&'a str, Rule<'a>, &'a guest::Call, &'a guest::Context), (Vec<guest::Check>,)>;
 
 impl Exports {
-    pub(crate) fn find(engine: &Engine, component: &Component) -> Result<Self, Fault> {
-        let name = check_interface(engine, component)?;
+    pub(crate) fn find(
+        engine: &Engine,
+        component: &Component,
+        is_guard: bool,
+    ) -> Result<Option<Self>, Fault> {
+        let Some(name) = check_interface(engine, component, is_guard)? else { return Ok(None) };
         let interface = component.get_export_index(None, &name);
         let function = |function: &str| {
             let found = component.get_export_index(interface.as_ref(), function);
@@ -70,7 +76,7 @@ impl Exports {
             },
         };
         let (load, canonicalize) = (function("load")?, function("canonicalize")?);
-        Ok(Self { name, load, canonicalize, version })
+        Ok(Some(Self { name, load, canonicalize, version }))
     }
 
     /// Holds the types of the functions that loading does not call.
@@ -95,6 +101,36 @@ impl Exports {
             Ok(())
         };
         check().map_err(|error| misfit(&self.name, &format!("{error:#}")))
+    }
+}
+
+/// Where a component has the guard's functions.
+#[derive(Clone, Copy)]
+pub(crate) struct GuardExports {
+    pub(crate) load: ComponentExportIndex,
+    pub(crate) judge: ComponentExportIndex,
+}
+
+impl GuardExports {
+    pub(crate) fn find(engine: &Engine, component: &Component) -> Result<Option<Self>, Fault> {
+        let world = component.component_type();
+        let Some((interface, _)) =
+            world.exports(engine).find(|(name, _)| name.starts_with("oncegate:guard/"))
+        else {
+            return Ok(None);
+        };
+        let index = component
+            .get_export_index(None, interface)
+            .filter(|_| interface.starts_with("oncegate:guard/guard@1."));
+        let function =
+            |name| index.as_ref().and_then(|index| component.get_export_index(Some(index), name));
+        // Skipping it would drop its rules.
+        let (load, judge) = function("load").zip(function("judge")).ok_or_else(|| {
+            Fault::Module(format!(
+                "the component exports {interface:.100}, but this gate speaks {GUARD_CONTRACT}"
+            ))
+        })?;
+        Ok(Some(Self { load, judge }))
     }
 }
 
@@ -125,8 +161,12 @@ pub(crate) fn misfit(contract: &str, cause: &str) -> Fault {
     ))
 }
 
-/// Returns the contract that the component exports.
-fn check_interface(engine: &Engine, component: &Component) -> Result<String, Fault> {
+/// Returns the policy's contract that the component exports. Only a guard may have none.
+fn check_interface(
+    engine: &Engine,
+    component: &Component,
+    is_guard: bool,
+) -> Result<Option<String>, Fault> {
     let world = component.component_type();
     let imports: Vec<_> = world.imports(engine).take(4).map(|(name, _)| name).collect();
     if !imports.is_empty() {
@@ -140,7 +180,7 @@ fn check_interface(engine: &Engine, component: &Component) -> Result<String, Fau
     // One that exports both must not lose the conditions of the later.
     for version in [VERSION_2, VERSION_1] {
         if let Some(name) = exports().find(|name| name.starts_with(version)) {
-            return Ok(name.into());
+            return Ok(Some(name.into()));
         }
     }
     Err(Fault::Module(match exports().find(|name| name.starts_with("oncegate:policy/")) {
@@ -148,6 +188,7 @@ fn check_interface(engine: &Engine, component: &Component) -> Result<String, Fau
             "the component is for the contract version {name:.100}, but this gate speaks \
              {CONTRACT}; rebuild it against this version's WIT, or upgrade the gate"
         ),
+        None if is_guard => return Ok(None),
         None => format!(
             "the component is not a policy: it does not export {CONTRACT}; \
              build it for the world `policy` (in Rust, with `oncegate_guest::export!`)"

@@ -10,7 +10,7 @@ use wasmtime::component::{Component, InstancePre, Linker};
 use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
 
 use crate::cache::Cache;
-use crate::contract::{self, Exports};
+use crate::contract::{self, Exports, GUARD_CONTRACT, GuardExports};
 use crate::limiter::{CORE_INSTANCES_MAX, Limiter, TABLE_ELEMENTS_MAX, TABLES_MAX};
 use crate::room::Room;
 use crate::{Fault, Limits};
@@ -41,7 +41,9 @@ struct Shared {
 pub struct Module {
     pub(crate) sandbox: Sandbox,
     pub(crate) prepared: InstancePre<Limiter>,
-    pub(crate) exports: Exports,
+    /// `None` for a module that is only a guard.
+    pub(crate) exports: Option<Exports>,
+    pub(crate) guard: Option<GuardExports>,
     pub(crate) digest: Digest,
 }
 
@@ -84,10 +86,11 @@ impl Sandbox {
             None => self.compile_anew(bytes, digest, gives_way)?,
         };
         check_resources(&component, &self.0.limits)?;
-        let exports = Exports::find(engine, &component)?;
+        let guard = GuardExports::find(engine, &component)?;
+        let exports = Exports::find(engine, &component, guard.is_some())?;
         let prepared = (Linker::new(engine).instantiate_pre(&component))
-            .map_err(|error| contract::misfit(&exports.name, &format!("{error:#}")))?;
-        Ok(Module { sandbox: self.clone(), prepared, exports, digest })
+            .map_err(|error| contract::misfit(contract::CONTRACT, &format!("{error:#}")))?;
+        Ok(Module { sandbox: self.clone(), prepared, exports, guard, digest })
     }
 
     fn compile_anew(
@@ -194,6 +197,11 @@ fn on_own_threads<T: Send>(gives_way: bool, work: impl FnOnce() -> T + Send) -> 
 impl Module {
     /// The interface that it exports, with its version.
     pub fn contract(&self) -> &str {
-        &self.exports.name
+        self.exports.as_ref().map_or(GUARD_CONTRACT, |exports| &exports.name)
+    }
+
+    /// Whether `other` runs the same code.
+    pub fn is(&self, other: &Self) -> bool {
+        self.digest == other.digest
     }
 }

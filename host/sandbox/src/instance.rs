@@ -1,6 +1,8 @@
 //! One fresh instance of a module, and the limits on it.
 
 use oncegate_core::{Digest, Manifest};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use wasmtime::component::{self, ComponentExportIndex, ComponentNamedList, Lift, Lower};
 use wasmtime::{Store, Trap, WasmCoreDump};
 
@@ -9,7 +11,7 @@ use crate::limiter::{Limiter, OutOfMemory};
 use crate::room::Slot;
 use crate::{
     CONTRACT, Check, Circumstances, Evaluation, Fact, Fault, Label, LoadError, Module, Reading,
-    Stop, checked, checked_approvals, checked_tasks,
+    Stop, checked, checked_approvals, checked_routes, checked_tasks,
 };
 
 const BRIEF_FUEL: u64 = 4_000_000;
@@ -18,7 +20,9 @@ const BRIEF_FUEL: u64 = 4_000_000;
 pub struct Instance<'m> {
     store: Store<Limiter>,
     instance: component::Instance,
-    exports: &'m Exports,
+    module: &'m Module,
+    /// What guards will read of the call, as a JSON list.
+    reads: Option<&'m str>,
     fuel: u64,
     /// Last, so that it is released after the store has gone back to the pool.
     _slot: Slot<'m>,
@@ -27,27 +31,44 @@ pub struct Instance<'m> {
 impl Module {
     /// Has the module read its configuration.
     pub fn load(&self, config: &str) -> Result<Manifest, LoadError> {
+        let mut manifest = Manifest::default();
+        let mut has_rules = self.guard.is_some();
+        if self.exports.is_some() {
+            let key = Digest::of_parts(&[CONTRACT.as_bytes(), config.as_bytes()]);
+            let loaded = self.load_once(key, config.len(), |instance| instance.load(config))?;
+            let extras = loaded.extras.clone();
+            has_rules &= extras.iter().all(|extra| extra.name != "no-rules");
+            manifest = checked_tasks::loaded(loaded, config)?;
+            checked_routes::add(&mut manifest, &extras, config)?;
+        }
+        manifest.has_rules = has_rules;
+        Ok(manifest)
+    }
+
+    /// The answer of `load` to the input that has this `key` and size, from the cache if it is there.
+    pub(crate) fn load_once<Answer: Serialize + DeserializeOwned>(
+        &self,
+        key: Digest,
+        input_bytes: usize,
+        load: impl FnOnce(&mut Instance<'_>) -> Result<Answer, LoadError>,
+    ) -> Result<Answer, LoadError> {
         let limits = self.sandbox.limits();
-        let fuel = limits.fuel.saturating_mul(1 + (config.len() as u64 >> 20));
-        // A manifest's size follows the configuration's, not a call's.
-        let output_bytes = limits.output_bytes.max(config.len().saturating_mul(8));
-        let given = format!("{CONTRACT} {limits:?}");
-        let key = Digest::of_parts(&[&self.digest.0, given.as_bytes(), config.as_bytes()]);
+        let key = Digest::of_parts(&[&self.digest.0, format!("{limits:?}").as_bytes(), &key.0]);
         let cache = self.sandbox.cache();
-        let loaded = match cache.and_then(|cache| cache.loaded(key)) {
-            Some(loaded) => loaded,
-            None => {
-                let mut instance = Instance::new(self, fuel, output_bytes, false)?;
-                let loaded = instance.load(config)?;
-                let is_worth_keeping = instance.fuel_used() > BRIEF_FUEL;
-                drop(instance);
-                if let Some(cache) = cache.filter(|_| is_worth_keeping) {
-                    cache.keep_loaded(key, &loaded);
-                }
-                loaded
-            }
-        };
-        Ok(checked_tasks::loaded(loaded, config)?)
+        if let Some(answer) = cache.and_then(|cache| cache.loaded(key)) {
+            return Ok(answer);
+        }
+        let fuel = limits.fuel.saturating_mul(1 + (input_bytes as u64 >> 20));
+        // The answer's size follows the configuration's, not a call's.
+        let output_bytes = limits.output_bytes.max(input_bytes.saturating_mul(16));
+        let mut instance = Instance::new(self, fuel, output_bytes, false)?;
+        let answer = load(&mut instance)?;
+        let is_worth_keeping = instance.fuel_used() > BRIEF_FUEL;
+        drop(instance);
+        if let Some(cache) = cache.filter(|_| is_worth_keeping) {
+            cache.keep_loaded(key, &answer);
+        }
+        Ok(answer)
     }
 
     /// A fresh instance, for one decision.
@@ -83,13 +104,13 @@ impl<'m> Instance<'m> {
                 true => fault(&error, &store),
                 false => Fault::Host(format!("the sandbox cannot make an instance: {error:#}")),
             })?;
-        Ok(Self { store, instance, exports: &module.exports, fuel, _slot })
+        Ok(Self { store, instance, module, reads: None, fuel, _slot })
     }
 
     fn load(&mut self, config: &str) -> Result<guest::Loaded, LoadError> {
-        self.exports.check_types(&mut self.store, self.instance)?;
-        let load = self.exports.load;
-        let answer: Result<guest::Loaded, Vec<guest::Diagnostic>> = match self.exports.version {
+        self.exports()?.check_types(&mut self.store, self.instance)?;
+        let load = self.exports()?.load;
+        let answer: Result<guest::Loaded, Vec<guest::Diagnostic>> = match self.exports()?.version {
             Version::Two { .. } => self.call(load, (config,))?,
             Version::One { .. } => {
                 let answer: Result<guest::Manifest, _> = self.call(load, (config,))?;
@@ -101,19 +122,43 @@ impl<'m> Instance<'m> {
                 })
             }
         };
-        match answer {
-            Ok(loaded) => Ok(loaded),
-            Err(errors) if errors.is_empty() => Err(LoadError::Module(Fault::Module(
-                "the module refused the configuration and gave no reason".into(),
-            ))),
-            Err(errors) => Err(LoadError::Config(checked::diagnostics(errors, config))),
+        answer.map_err(|errors| checked::refused_config(errors, config))
+    }
+
+    /// The module that it is an instance of.
+    pub fn module(&self) -> &'m Module {
+        self.module
+    }
+
+    /// Has the module's terms come with the call's values, as far as `reads` lists them, for guards.
+    pub fn expect_guards(&mut self, reads: &'m str) {
+        self.reads = Some(reads);
+    }
+
+    fn exports(&self) -> Result<&'m Exports, Fault> {
+        self.module
+            .exports
+            .as_ref()
+            .ok_or_else(|| Fault::Module("the module is only a guard".into()))
+    }
+
+    fn context(&self, circumstances: Circumstances<'_>) -> guest::Context {
+        let typed = self.reads.map(|reads| guest::Extra {
+            name: "typed".into(),
+            value: reads.into(),
+            required: false,
+        });
+        guest::Context {
+            target: circumstances.target.map(Into::into),
+            task: circumstances.task.map(|id| id.to_string()),
+            extras: Vec::from_iter(typed),
         }
     }
 
     /// The module's spelling of `arguments`. The gate checks that it is canonical JSON.
     pub fn canonicalize(&mut self, rule: &[u8], arguments: &str) -> Result<String, Stop> {
         let answer: Result<String, guest::Refusal> =
-            self.call(self.exports.canonicalize, (rule, arguments))?;
+            self.call(self.exports()?.canonicalize, (rule, arguments))?;
         answer.map_err(checked::refusal)
     }
 
@@ -125,14 +170,14 @@ impl<'m> Instance<'m> {
         arguments: &str,
         circumstances: Circumstances<'_>,
     ) -> Result<Reading, Stop> {
-        let Version::Two { decide, .. } = self.exports.version else {
+        let Version::Two { decide, .. } = self.exports()?.version else {
             let arguments = self.canonicalize(rule, arguments)?;
             let terms = self.evaluate(rule, tool, &arguments, circumstances);
             return Ok(Reading { arguments, terms });
         };
         let call = circumstances.call(tool, arguments);
         let answer: Result<guest::Decision, guest::Refusal> =
-            self.call(decide, (rule, &call, &circumstances.context()))?;
+            self.call(decide, (rule, &call, &self.context(circumstances)))?;
         let decision = answer.map_err(checked::refusal)?;
         Ok(Reading {
             arguments: decision.arguments,
@@ -148,7 +193,7 @@ impl<'m> Instance<'m> {
         arguments: &str,
         circumstances: Circumstances<'_>,
     ) -> Result<Evaluation, Stop> {
-        let Version::One { evaluate } = self.exports.version else {
+        let Version::One { evaluate } = self.exports()?.version else {
             let again = self.read(rule, tool, arguments, circumstances)?;
             return if again.arguments == arguments {
                 again.terms
@@ -169,7 +214,7 @@ impl<'m> Instance<'m> {
         circumstances: Circumstances<'_>,
         result: &str,
     ) -> Result<Vec<Fact>, Fault> {
-        let Version::Two { vouch, .. } = self.exports.version else { return Ok(Vec::new()) };
+        let Version::Two { vouch, .. } = self.exports()?.version else { return Ok(Vec::new()) };
         self.call(vouch, (rule, &circumstances.call(tool, arguments), result))
     }
 
@@ -180,25 +225,25 @@ impl<'m> Instance<'m> {
         (tool, arguments): (&str, &str),
         circumstances: Circumstances<'_>,
     ) -> Result<Vec<Check>, Fault> {
-        let Version::Two { explain, .. } = self.exports.version else { return Ok(Vec::new()) };
-        let (call, context) = (circumstances.call(tool, arguments), circumstances.context());
+        let Version::Two { explain, .. } = self.exports()?.version else { return Ok(Vec::new()) };
+        let (call, context) = (circumstances.call(tool, arguments), self.context(circumstances));
         Ok(checked_tasks::checks(self.call(explain, (config, rule, &call, &context))?, config))
     }
 
     /// How to show canonical `arguments` to an approver.
     pub fn describe(&mut self, rule: &[u8], arguments: &str) -> Result<Vec<Label>, Fault> {
-        let Version::Two { describe, .. } = self.exports.version else { return Ok(Vec::new()) };
+        let Version::Two { describe, .. } = self.exports()?.version else { return Ok(Vec::new()) };
         checked_approvals::labels(self.call(describe, (rule, arguments))?)
     }
 
-    fn call<Parameters: ComponentNamedList + Lower, Answer: Lift + 'static>(
+    pub(crate) fn call<Parameters: ComponentNamedList + Lower, Answer: Lift + 'static>(
         &mut self,
         function: ComponentExportIndex,
         parameters: Parameters,
     ) -> Result<Answer, Fault> {
         let function =
             (self.instance.get_typed_func::<Parameters, (Answer,)>(&mut self.store, function))
-                .map_err(|error| misfit(&self.exports.name, &format!("{error:#}")))?;
+                .map_err(|error| misfit(self.module.contract(), &format!("{error:#}")))?;
         match function.call(&mut self.store, parameters) {
             Ok((answer,)) => Ok(answer),
             Err(error) => Err(fault(&error, &self.store)),
@@ -222,11 +267,6 @@ impl Circumstances<'_> {
             attributes: self.caller.attributes.clone().into_iter().collect(),
             now_seconds: self.now.unix_seconds(),
         }
-    }
-
-    fn context(&self) -> guest::Context {
-        let (target, task) = (self.target.map(Into::into), self.task.map(|id| id.to_string()));
-        guest::Context { target, task, extras: Vec::new() }
     }
 }
 

@@ -5,9 +5,11 @@
 mod cache;
 mod checked;
 mod checked_approvals;
+mod checked_routes;
 mod checked_tasks;
 mod contract;
 mod engine;
+mod guard;
 mod instance;
 mod limiter;
 mod room;
@@ -18,6 +20,7 @@ pub use checked_approvals::Label;
 pub use checked_tasks::{Check, Conditions};
 pub use contract::CONTRACT;
 pub use engine::{Module, Sandbox};
+pub use guard::{Found, Judged, Judgement, fields_of};
 pub use instance::Instance;
 
 /// What a guest may use.

@@ -92,20 +92,11 @@ async fn protected<F: Future<Output = Answer>>(
     }
 }
 
-/// Without a public URL, a client on this host may use the gate's name or its address.
-fn origins(app: &App) -> impl Iterator<Item = &String> {
-    [&app.site.origin]
-        .into_iter()
-        .chain(app.gate.settings().server.public_url.is_none().then_some(&app.url))
-}
-
 /// The origin that the client has used, if the request is for a server that takes OAuth tokens.
 fn protected_origin(request: &Incoming) -> Option<&String> {
-    let (app, host) =
-        (&request.app, format!("//{}", request.header(header::HOST).unwrap_or_default()));
-    let settings = app.gate.settings();
+    let settings = request.app.gate.settings();
     settings.identity.jwks_url.as_ref().and(settings.upstreams.get(&request.id))?;
-    origins(app).find(|origin| origin.ends_with(&host)).or(Some(&app.site.origin))
+    Some(request.own_origin())
 }
 
 fn resource(origin: &str, request: &Incoming) -> String {
@@ -113,7 +104,7 @@ fn resource(origin: &str, request: &Incoming) -> String {
 }
 
 async fn admit(request: &Incoming) -> Result<(Credential, Key), Problem> {
-    let urls = origins(&request.app).map(|origin| resource(origin, request));
+    let urls = request.app.origins().map(|origin| resource(origin, request));
     let audience = request.app.gate.settings().identity.server_audiences.get(&request.id);
     let resources = Vec::from_iter(urls.chain(audience.cloned()));
     let (credential, gate) =

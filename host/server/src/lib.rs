@@ -3,6 +3,7 @@
 //! This crate is a part of the `oncegate` command. Its interfaces are the routes, not these types.
 
 mod admission;
+mod apis;
 mod body;
 mod connections;
 mod hosted;
@@ -69,6 +70,7 @@ struct App {
     admission: admission::Admission,
     metrics: metrics::Metrics,
     upstreams: mcp::hosted::Hosted,
+    apis: oncegate_egress::Apis,
     stopping: CancellationToken,
 }
 
@@ -110,6 +112,7 @@ impl Server {
             connections: connections::Connections::new(&settings.server),
             admission: admission::Admission::new(&settings.server),
             metrics: metrics::Metrics::new(),
+            apis: oncegate_egress::Apis::new(gate)?,
             upstreams: mcp::hosted::Hosted::new(gate, &site.origin)?,
             site,
             stopping: CancellationToken::new(),
@@ -170,6 +173,7 @@ fn router(app: &Arc<App>, scope: Scope) -> axum::Router {
         api::each_operation(&mut routes);
         probes::mount(&mut routes);
         hosted::mount(&mut routes);
+        apis::mount(&mut routes);
     }
     routes.finish(pages::not_found)
 }
@@ -213,6 +217,13 @@ fn http_client() -> std::result::Result<&'static reqwest::Client, String> {
 }
 
 impl App {
+    /// Without a public URL, a client on this host may use the gate's name or its address.
+    fn origins(&self) -> impl Iterator<Item = &String> {
+        [&self.site.origin]
+            .into_iter()
+            .chain(self.gate.settings().server.public_url.is_none().then_some(&self.url))
+    }
+
     /// How long a client may keep the server waiting, and the server a client that needs room.
     fn patience(&self) -> Duration {
         Duration::from_secs(self.gate.settings().server.client_timeout_seconds.into())

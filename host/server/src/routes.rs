@@ -161,6 +161,12 @@ impl Incoming {
         self.head.headers.get(name)?.to_str().ok()
     }
 
+    /// The one of the gate's origins that the client has used.
+    pub(crate) fn own_origin(&self) -> &String {
+        let host = format!("//{}", self.header(header::HOST).unwrap_or_default());
+        self.app.origins().find(|origin| origin.ends_with(&host)).unwrap_or(&self.app.site.origin)
+    }
+
     pub(crate) fn query<T: DeserializeOwned>(&self) -> Result<T, Problem> {
         let query = axum::extract::Query::try_from_uri(&self.head.uri);
         query.map(|query| query.0).map_err(|error| malformed(&error.body_text()))

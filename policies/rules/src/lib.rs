@@ -4,16 +4,20 @@
 //! and export `Rules<YourType>`.
 
 mod config;
+mod guard;
 mod labels;
 mod rule;
 mod summary;
 mod vouching;
+mod when;
 
 use std::marker::PhantomData;
 
+use oncegate_guest::field::Fields;
+use oncegate_guest::guard::{self as contract, Finding};
 use oncegate_guest::{
     ApprovalRule, Call, Check, Conditions, Diagnostic, Fact, Label, Manifest, Object, Policy,
-    Quorum, Refusal, Request, Risk, TaskRule, Terms, Value,
+    Quorum, Refusal, Request, Risk, Route, TaskRule, Terms, Value,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -73,6 +77,12 @@ impl<E: Extension> Policy for Rules<E> {
         request: Request<'_>,
         conditions: &mut Conditions,
     ) -> Result<Terms, Refusal> {
+        if rule.has_rules && !request.is_guarded() {
+            return Err(Refusal::new(
+                "RULES_NOT_RUN",
+                "the tool has `[rules]`, which this gate or this module does not run",
+            ));
+        }
         let mut terms = rule.evaluate(request, conditions)?;
         extension.evaluate(request, &mut terms)?;
         // Beside a value's ask, the host would take this risk for that value's, which a grant can cover.
@@ -111,6 +121,30 @@ impl<E: Extension> Policy for Rules<E> {
 
     fn vouch((rule, _): &Self::Rule, _: &Call, result: &Value<'_>) -> Vec<Fact> {
         vouching::facts(&rule.task_rule.vouches, result)
+    }
+
+    fn route((rule, _): &Self::Rule) -> Option<&Route> {
+        rule.route.as_ref()
+    }
+
+    fn fields((rule, _): &Self::Rule) -> Option<&Fields> {
+        Some(&rule.fields)
+    }
+
+    fn has_rules(config: &str) -> bool {
+        config::has_rules(config)
+    }
+
+    fn load_rules(
+        config: &str,
+        tools: &[contract::Tool],
+        is_whole: bool,
+    ) -> Result<contract::Loaded, Vec<Diagnostic>> {
+        config::load_rules(config, config::Layers { tools, is_whole })
+    }
+
+    fn judge(program: &[u8], call: &contract::Call) -> Vec<Finding> {
+        oncegate_guest::decode::<guard::Program>(program).judge(call)
     }
 
     fn explain(config: &str, call: &Call, checks: &mut Vec<Check>) {

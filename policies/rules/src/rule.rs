@@ -3,7 +3,7 @@
 use oncegate_guest::field::{Fields, Payment, Stated};
 use oncegate_guest::money::{DECIMALS_MAX, Decimals, STEPS_LIMIT};
 use oncegate_guest::{
-    Amount, Charge, Conditions, GrantOffer, Overrun, Owner, Quorum, Refusal, Request, Risk,
+    Amount, Charge, Conditions, GrantOffer, Overrun, Owner, Quorum, Refusal, Request, Risk, Route,
     TaskRule, Terms, Verdict,
 };
 use serde::{Deserialize, Serialize};
@@ -38,6 +38,9 @@ pub struct Rule {
     pub(crate) needs_destination: Option<String>,
     /// It is from a stored configuration, in which a rule that touches it no longer loads.
     pub(crate) needs_mending: bool,
+    /// One of its own layer's `[rules]` is about it.
+    pub(crate) has_rules: bool,
+    pub(crate) route: Option<Route>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -65,7 +68,7 @@ pub(crate) enum Per {
 }
 
 /// One budget, as it stands for one call.
-struct Counter<'b> {
+pub(crate) struct Counter<'b> {
     name: &'b str,
     owner: Owner,
     limits: Vec<Amount>,
@@ -143,7 +146,7 @@ impl BudgetRule {
         self.stated_limit.is_some() || Amount::calls(1).limit_among(&self.limits).is_some() == calls
     }
 
-    fn counter(
+    pub(crate) fn counter(
         &self,
         request: Request<'_>,
         conditions: &mut Conditions,
@@ -181,7 +184,7 @@ impl BudgetRule {
 
 impl Counter<'_> {
     /// `None` if the budget has no limit in this unit, or the amount is too large for its steps.
-    fn charge(&self, amount: &Amount) -> Option<Charge> {
+    pub(crate) fn charge(&self, amount: &Amount) -> Option<Charge> {
         let limit = amount.limit_among(&self.limits)?;
         // A field may count in finer or coarser steps than the limit is written in.
         let scale = amount.scale.max(limit.scale);

@@ -4,6 +4,7 @@
 #[expect(dead_code, reason = "the hook's paths need only a part")]
 #[path = "../../../host/cli/src/files.rs"]
 mod files;
+mod form;
 mod hook;
 mod mcp;
 mod policy;
@@ -28,7 +29,12 @@ pub struct Target {
 }
 
 /// All of them.
-pub static TARGETS: [Target; 9] = [
+pub static TARGETS: [Target; 10] = [
+    Target {
+        name: "forms",
+        run: form::form,
+        seeds: &["a[0][b]=1&a[1][c][]=x+y&id=1&id=2&tags=a,b&map[0]=%C3%A9&json=%5B1%5D\n"],
+    },
     Target {
         name: "shell",
         run: policy::shell,

@@ -48,6 +48,8 @@ def test_it_offers_exactly_the_words_that_the_loader_lists(gate, schema):
     probes += [TOOL + 'fields.f = { type = "money", currency = "EUR", as = "zzz" }']
     probes += [TOOL + 'fields.f = { type = "integer", max = { zzz = 1 } }']
     probes += ['preset = "zzz"']
+    probes += ["rules.r.zzz = 1", 'rules.r.then = "zzz"', TOOL + "http.zzz = 1"]
+    probes += [TOOL + 'http = { method = "POST", path = "/", body = "zzz" }']
     assert words(schema) == types.union(*map(listed, probes))
 
 

@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::output::{Output, Status};
 
 /// A title, a policy and its fixtures.
-const EXAMPLES: [[&str; 3]; 3] = [
+const EXAMPLES: [[&str; 3]; 4] = [
     [
         "The refund desk: at most 50 CNY a refund and 100 a day, each approved by the user",
         include_str!("../../assets/refunds/policy.toml"),
@@ -23,6 +23,11 @@ const EXAMPLES: [[&str; 3]; 3] = [
         "The bank's assistant: the user's own payee passes, and an injected one asks",
         include_str!("../../assets/banking/policy.toml"),
         include_str!("../../assets/banking/injection.test.toml"),
+    ],
+    [
+        "The payment API: the gate holds its key, and each request of the SDK is a call",
+        include_str!("../../assets/payments/policy.toml"),
+        include_str!("../../assets/payments/policy.test.toml"),
     ],
 ];
 

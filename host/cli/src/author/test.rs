@@ -113,9 +113,10 @@ fn describe_step(file: &FileResult, step: &StepResult) -> Vec<String> {
 
 /// Several files may share a policy, and each may cover a part of it.
 fn untouched(files: &[FileResult]) -> Vec<String> {
-    let mut by_policy = BTreeMap::<_, [BTreeSet<&String>; 2]>::new();
+    let mut by_policy = BTreeMap::<_, [BTreeSet<&String>; 3]>::new();
     for file in files {
-        let own = [&file.untouched_tools, &file.untouched_budgets].map(BTreeSet::from_iter);
+        let own = [&file.untouched_tools, &file.untouched_budgets, &file.untouched_rules]
+            .map(BTreeSet::from_iter);
         let common = by_policy.entry(&file.policy).or_insert_with(|| own.clone());
         common
             .iter_mut()
@@ -124,8 +125,10 @@ fn untouched(files: &[FileResult]) -> Vec<String> {
     }
     let mut lines = Vec::new();
     for (policy, sets) in by_policy {
-        for (kind, names) in
-            ["tools", "budgets"].into_iter().zip(sets).filter(|(_, names)| !names.is_empty())
+        for (kind, names) in ["tools", "budgets", "rules"]
+            .into_iter()
+            .zip(sets)
+            .filter(|(_, names)| !names.is_empty())
         {
             let names: Vec<_> = names.into_iter().map(String::as_str).collect();
             lines.push(format!(

@@ -185,7 +185,7 @@ pub(super) fn describe(intent: &Intent) -> Vec<String> {
     });
     let approvers: Vec<_> =
         intent.approvers.iter().map(|approval| approval.name.as_str()).collect();
-    let approved = format!("{} ({} needed)", approvers.join(", "), intent.quorum.count);
+    let approved = format!("{} ({} needed)", approvers.join(", "), intent.quorum.people());
     let details = details([
         ("summary", Some(intent.summary.clone()).filter(|summary| !summary.is_empty())),
         ("caller", Some(format!("{} for {}", intent.agent, intent.user))),
@@ -214,7 +214,7 @@ pub(super) fn describe(intent: &Intent) -> Vec<String> {
         ("under grant", text(&intent.grant_id)),
         ("in place of", text(&intent.replaces)),
         ("rejected by", rejected),
-        ("groups", Some(intent.quorum.groups.join(" or ")).filter(|groups| !groups.is_empty())),
+        ("quorum", Some(intent.quorum.to_string()).filter(|_| !intent.quorum.is_anyone())),
         ("approved by", (!approvers.is_empty()).then_some(approved)),
         ("expires", intent.expires_at.map(|time| format!("{time:.0}"))),
     ]);

@@ -1,8 +1,8 @@
 //! Finds quorums that too few people could meet.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
-use oncegate_core::{Person, Quorum, Role};
+use oncegate_core::{Approval, Person, Quorum, Role};
 
 use crate::base::Result;
 use crate::gate::Gate;
@@ -67,17 +67,18 @@ fn shortage(
     user: &str,
     approvers: &[Approver],
 ) -> Option<ShortQuorum> {
-    let has_say = |approver: &&Approver| {
-        quorum.includes(&approver.approval(Default::default()), user).is_ok()
-    };
-    let known = BTreeSet::from_iter(
-        approvers.iter().filter(has_say).map(|approver| Person::key(&approver.name)),
-    )
-    .len();
-    (known < quorum.count.into()).then(|| ShortQuorum {
+    let by_person = BTreeMap::from_iter(approvers.iter().filter_map(|approver| {
+        let approval = Approval { passkey: true, ..approver.approval(Default::default()) };
+        quorum.includes(&approval, user).is_ok().then(|| (Person::key(&approver.name), approval))
+    }));
+    let lacking =
+        quorum.still_needed(&Vec::from_iter(by_person.into_values()), user).into_iter().next()?;
+    let is_it = |part: &&Quorum| part.groups == lacking.groups && part.count >= lacking.count;
+    let needed = [quorum].into_iter().chain(&quorum.also).find(is_it)?.count;
+    Some(ShortQuorum {
         tool: tool.into(),
-        groups: quorum.groups.clone(),
-        needed: quorum.count,
-        known,
+        needed,
+        known: (needed - lacking.count).into(),
+        groups: lacking.groups,
     })
 }

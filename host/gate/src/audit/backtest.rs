@@ -371,7 +371,7 @@ impl Backtest {
             asks && terms.scope.is_some() && self.history.consents.claims_unknown(record);
         let may_be_marked = !asks
             && was == Code::HumanApprovalRequired
-            && !terms.asks_after.is_empty()
+            && terms.reads_marks()
             && self.history.tasks.may_have_unknown_marks(record);
         match (unvouched, was) {
             (code, _) if code != vouched || may_be_granted || may_be_marked => Forecast::Unknown,

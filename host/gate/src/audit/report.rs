@@ -103,13 +103,7 @@ impl Count {
 
     fn ask(&mut self, id: IntentId, record: &Record) {
         let (personal, tool) = (&record.personal, record.tool.clone().unwrap_or_default());
-        let rule = |ask: &Reason| {
-            (
-                tool.clone(),
-                Some(ask.why),
-                ask.field.clone().or(ask.mark.clone()).or(ask.budget.clone()),
-            )
-        };
+        let rule = |ask: &Reason| (tool.clone(), Some(ask.why), ask.subject().cloned());
         let mut rules = Vec::from_iter(personal.asks.iter().map(rule));
         rules.sort();
         rules.dedup();
@@ -183,6 +177,7 @@ fn remedy(RuleAsks { why, about, rejected, repeats, .. }: &RuleAsks) -> String {
         Some(Why::Mark) => {
             format!("end tasks with their conversations, or take `{about}` out of its `ask_after`")
         }
+        Some(Why::Rule) => format!("narrow the `when` of the rule `{about}`"),
         Some(Why::Overrun) => format!("raise the limit of the budget `{about}`"),
         _ => "see what `oncegate check --explain` says of such a call".to_owned(),
     };

@@ -253,8 +253,8 @@ impl History {
         if !only_reads && self.freezes.are_on(record) {
             return Code::ReadOnly;
         }
-        if let Some(shortfall) = assessment.refused_by {
-            return shortfall.code();
+        if let Some(obstacle) = assessment.refused_by {
+            return obstacle.refusal().code;
         }
         match (record.event, assessment.waits_for()) {
             (Event::Redeem, Some(Ask::Overrun(shortfall))) => shortfall.code(),

@@ -88,8 +88,7 @@ impl Tasks {
             shared.and_then(|marks| marks.get(mark)).is_some_and(|seq| *seq > task.began_with)
         };
         terms
-            .asks_after
-            .iter()
+            .marks_read()
             .filter(|mark| !task.marks.contains(mark) && !is_shared(*mark))
             .cloned()
             .collect()

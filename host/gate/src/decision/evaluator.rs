@@ -9,7 +9,7 @@ use oncegate_core::{
 };
 use oncegate_json::Value;
 use oncegate_ledger::Wait;
-use oncegate_sandbox::{Circumstances, Cost, Evaluation, Fault, Instance, Owner, Stop};
+use oncegate_sandbox::{Circumstances, Cost, Evaluation, Fault, Instance, Module, Owner, Stop};
 
 use super::arguments::{Arguments, Canonical, parse};
 use super::early_exit::{EarlyExit, refuse};
@@ -32,10 +32,11 @@ pub(crate) struct Environment<'c> {
 /// a commit: each has a place in a small pool.
 pub(crate) struct Evaluator<'j> {
     environment: Environment<'j>,
-    policy: &'j Policy,
-    name: &'j str,
+    pub(super) policy: &'j Policy,
+    pub(super) name: &'j str,
     tool: &'j Tool,
-    pub(super) instance: Instance<'j>,
+    /// `None` only while it is being exchanged for another module's.
+    instance: Option<Instance<'j>>,
     /// The terms that came with the canonical text.
     said: Option<Result<Evaluation, Stop>>,
 }
@@ -63,11 +64,30 @@ impl<'j> Evaluator<'j> {
         name: &'j str,
         tool: &'j Tool,
     ) -> Result<Self, EarlyExit> {
-        let instance = match environment.wait {
-            Wait::Here => policy.module.instantiate(),
-            Wait::Elsewhere => policy.module.instantiate_briefly(),
+        let mut evaluator = Self { environment, policy, name, tool, instance: None, said: None };
+        let instance = evaluator.own_instance()?;
+        if let Some(reads) = policy.guards.reads(name) {
+            instance.expect_guards(reads);
+        }
+        Ok(evaluator)
+    }
+
+    /// That of the tool's own module.
+    pub(super) fn own_instance(&mut self) -> Result<&mut Instance<'j>, Fault> {
+        self.instance_of(&self.policy.module)
+    }
+
+    /// Layers that run the same module share the decision's instance of it.
+    pub(super) fn instance_of(&mut self, module: &'j Module) -> Result<&mut Instance<'j>, Fault> {
+        if let Some(other) = self.instance.take_if(|held| !held.module().is(module)) {
+            self.environment.fuel_used.fetch_add(other.fuel_used(), Ordering::Relaxed);
+        }
+        let instance = match (self.instance.take(), self.environment.wait) {
+            (Some(held), _) => held,
+            (None, Wait::Here) => module.instantiate()?,
+            (None, Wait::Elsewhere) => module.instantiate_briefly()?,
         };
-        Ok(Self { environment, policy, name, tool, instance: instance?, said: None })
+        Ok(self.instance.insert(instance))
     }
 
     /// `more_secrets` are masked too: those of another policy that has a say in this call.
@@ -76,7 +96,8 @@ impl<'j> Evaluator<'j> {
         arguments: &Arguments<'_>,
         more_secrets: &[String],
     ) -> Result<Canonical, EarlyExit> {
-        let spelt = self.instance.canonicalize(&self.tool.rule, &arguments.text);
+        let tool = self.tool;
+        let spelt = self.own_instance()?.canonicalize(&tool.rule, &arguments.text);
         self.to_canonical(spelt, arguments, more_secrets)
     }
 
@@ -87,10 +108,12 @@ impl<'j> Evaluator<'j> {
         arguments: &Arguments<'_>,
         circumstances: Circumstances<'_>,
     ) -> Result<Canonical, EarlyExit> {
+        let tool = self.tool;
+        let name = self.name;
         if self.admit(circumstances).is_err() {
             return self.canonicalize(arguments, &[]);
         }
-        let read = self.instance.read(&self.tool.rule, self.name, &arguments.text, circumstances);
+        let read = self.own_instance()?.read(&tool.rule, name, &arguments.text, circumstances);
         let spelt = read.map(|reading| {
             self.said = Some(reading.terms);
             reading.arguments
@@ -124,10 +147,11 @@ impl<'j> Evaluator<'j> {
         arguments: &Arguments<'_>,
         canonical: &Canonical,
     ) -> Result<(), EarlyExit> {
+        let tool = self.tool;
         if arguments.text == canonical.text.as_str() {
             return Ok(());
         }
-        match self.instance.canonicalize(&self.tool.rule, canonical.text.as_str()) {
+        match self.own_instance()?.canonicalize(&tool.rule, canonical.text.as_str()) {
             Ok(again) if again == canonical.text.as_str() => Ok(()),
             Err(stop @ Stop::Fault(_)) => Err(self.early_exit(stop, &canonical.masked)),
             _ => Err(Fault::unstable().into()),
@@ -140,13 +164,15 @@ impl<'j> Evaluator<'j> {
         canonical: &Canonical,
         circumstances: Circumstances<'_>,
     ) -> Result<Terms, EarlyExit> {
+        let tool = self.tool;
+        let name = self.name;
         self.admit(circumstances)?;
         let masked = &canonical.masked;
         let said = match self.said.take() {
             Some(said) => said,
-            None => self.instance.evaluate(
-                &self.tool.rule,
-                self.name,
+            None => self.own_instance()?.evaluate(
+                &tool.rule,
+                name,
                 canonical.text.as_str(),
                 circumstances,
             ),
@@ -164,6 +190,7 @@ impl<'j> Evaluator<'j> {
                 Fault::Module("the module set a mark that it did not declare".into()).into()
             );
         }
+        let found = self.judge(canonical, conditions.typed.as_deref(), circumstances)?;
         let reason = |words| unless_secret(words, "the policy asks for one", masked);
         let values = conditions
             .values
@@ -174,7 +201,8 @@ impl<'j> Evaluator<'j> {
             need.field = unless_secret(need.field, "", masked);
             vouching::need(self.environment.secret, circumstances.task, need, is_secret)
         });
-        let charges = costs.into_iter().map(|cost| self.charge(cost, circumstances));
+        let charges =
+            costs.into_iter().chain(found.costs).map(|cost| self.charge(cost, circumstances));
         Ok(Terms {
             risk: risk.max(self.tool.risk),
             declared_risk: self.tool.risk,
@@ -188,6 +216,7 @@ impl<'j> Evaluator<'j> {
             result_vouches: task_rule.is_some_and(|rule| !rule.vouches.is_empty()),
             sets_marks: conditions.sets_marks,
             asks_after: conditions.asks_after,
+            rules: found.rules,
             quorum,
             passkeys_from: self.environment.settings.approval.passkeys_from,
             approval_waits_seconds: self
@@ -224,7 +253,7 @@ impl<'j> Evaluator<'j> {
         Some(GrantScope { key: self.environment.secret.grant_key(scope), offer, sums })
     }
 
-    fn early_exit(&self, stop: Stop, masked: &Masked) -> EarlyExit {
+    pub(super) fn early_exit(&self, stop: Stop, masked: &Masked) -> EarlyExit {
         match stop {
             // A panic's text may hold a secret in any shape, such as cut short or escaped.
             Stop::Fault(Fault::Module(_)) if !self.tool.secrets.is_empty() => refuse(
@@ -293,7 +322,8 @@ impl<'j> Evaluator<'j> {
 
 impl Drop for Evaluator<'_> {
     fn drop(&mut self) {
-        self.environment.fuel_used.fetch_add(self.instance.fuel_used(), Ordering::Relaxed);
+        let burnt = self.instance.as_ref().map_or(0, Instance::fuel_used);
+        self.environment.fuel_used.fetch_add(burnt, Ordering::Relaxed);
     }
 }
 
@@ -343,6 +373,6 @@ fn one_for_each_counter(charges: Vec<Charge>) -> Vec<Charge> {
 }
 
 /// Drops the whole text: blanking a part of a known sentence would give the secret away.
-fn unless_secret(text: String, instead: &str, masked: &Masked) -> String {
+pub(super) fn unless_secret(text: String, instead: &str, masked: &Masked) -> String {
     if masked.is_quoted_in(&text) { instead.into() } else { text }
 }

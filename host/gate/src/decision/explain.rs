@@ -10,7 +10,7 @@ use crate::base::{Error, Result};
 use crate::gate::Gate;
 use crate::model::Call;
 use crate::model::view::{Explanation, RuleMet};
-use crate::policy::Policy;
+use crate::policy::{Guard, Policy};
 
 const PASSED: &str = "passed";
 const ASKS: &str = "asks";
@@ -54,7 +54,7 @@ impl Gate {
         let tool = evidence.note_tool(policy)?;
         let arguments = evidence.arguments()?;
         let mut evaluator = round.evaluator(policy, &call.tool, tool)?;
-        let checks = evaluator.instance.explain(
+        let checks = evaluator.own_instance()?.explain(
             (config, &tool.rule),
             (&call.tool, &arguments.text),
             circumstances,
@@ -69,7 +69,11 @@ impl Gate {
                 .zip(task_rule)
                 .is_none_or(|(target, rule)| rule.admits_target(target)),
         };
-        Ok(checks.into_iter().filter_map(|check| known.complete(check)).collect())
+        let mut met = Vec::from_iter(checks.into_iter().filter_map(|check| known.complete(check)));
+        for (guard, watch) in policy.guards.watching(&call.tool) {
+            met.extend(watch.rules.iter().filter_map(|rule| known.rule_of(guard, rule, config)));
+        }
+        Ok(met)
     }
 }
 
@@ -103,6 +107,21 @@ impl Known<'_> {
             }
         };
         Some(RuleMet { rule, field, name, outcome: outcome.into(), line })
+    }
+
+    /// `config` is that of the guard's layer.
+    fn rule_of(&self, guard: &Guard, name: &str, config: &str) -> Option<RuleMet> {
+        let is_it = |layer: &Option<String>, rule: &Option<String>| {
+            layer.as_ref() == Some(&guard.layer) && rule.as_deref() == Some(name)
+        };
+        let outcome = match self.decision.verdict {
+            Verdict::Deny if is_it(&self.decision.layer, &self.decision.rule) => REFUSES,
+            _ => self.asks(Why::Rule, |ask| is_it(&ask.layer, &ask.rule))?,
+        };
+        let before =
+            guard.book.rules.get(name)?.bytes.as_ref().and_then(|bytes| config.get(..bytes.start));
+        let line = before.map(|text| 1 + text.matches('\n').count());
+        Some(RuleMet { rule: name.into(), field: None, name: None, outcome: outcome.into(), line })
     }
 
     fn asks(&self, why: Why, is_it: impl Fn(&Reason) -> bool) -> Option<&'static str> {

@@ -17,6 +17,7 @@ mod evaluator;
 mod evidence;
 mod explain;
 mod forecast;
+mod guards;
 mod propose;
 mod redeem;
 mod refused;

@@ -37,6 +37,14 @@ impl Gate {
         Ok(self.commit_outcome(id, Report::Unsent)?)
     }
 
+    /// Says `OK` if a call that this executor has spent may be sent again, to an API that will not run it twice.
+    #[doc(hidden)]
+    pub fn resend(&self, id: IntentId) -> Result<oncegate_core::Decision> {
+        let record = self.record(Event::Resend);
+        let actor = self.actor.clone();
+        Ok(self.ledger().commit(move |txn| txn.resend(id, actor.name(), record.clone()))?)
+    }
+
     /// Settles as [`Outcome::Done`], with the tool's result as JSON text. That vouches, in the
     /// call's task, for what the policy says, and is not stored. One that cannot be read vouches for
     /// nothing, and the answer has a `warning`.

@@ -212,6 +212,9 @@ pub struct Intent {
     pub policy_version: Digest,
     /// Who must agree when a person is needed.
     pub quorum: Quorum,
+    /// While it waits, each quorum that is not met, with the number of people that it lacks.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub still_needed: Vec<Quorum>,
     /// Who has.
     pub approvers: Vec<Approval>,
     /// What it will be, or was, charged.
@@ -495,6 +498,12 @@ impl From<stored::Intent> for Intent {
             _ => None,
         };
         let scope = request.scope.as_ref().filter(|_| intent.state == State::Pending);
+        let still_needed = match intent.state {
+            oncegate_core::State::Pending => {
+                intent.quorum.still_needed(&intent.approvals, &intent.caller.user)
+            }
+            _ => Vec::new(),
+        };
         Self {
             intent_id: intent.id,
             grant_offer: scope.map(|scope| scope.offer.clone()),
@@ -530,6 +539,7 @@ impl From<stored::Intent> for Intent {
             args_hash: intent.args_hash,
             policy_version: intent.policy_version,
             quorum: intent.quorum,
+            still_needed,
             approvers: intent.approvals,
             charges: intent.debits,
         }

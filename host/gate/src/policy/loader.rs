@@ -9,7 +9,7 @@ use oncegate_ledger::{Continuity, StoredPolicy};
 use oncegate_sandbox::{Fault, LoadError, Module, Sandbox};
 use parking_lot::Mutex;
 
-use super::{ModuleKind, PolicySource, account_cache};
+use super::{Guard, Guards, MAIN_LAYER, ModuleKind, PolicySource, account_cache};
 use crate::base::files::too_large;
 use crate::base::private::create_private_dir;
 use crate::base::{Error, Report, Result, Severity};
@@ -39,6 +39,7 @@ pub struct Policy {
     /// The rules that an earlier release loaded and this one does not.
     pub(crate) broken_rules: Report,
     pub(crate) module: Module,
+    pub(crate) guards: Guards,
     pub(crate) module_kind: ModuleKind,
 }
 
@@ -209,10 +210,18 @@ impl Checker {
             }
             loaded => loaded,
         };
-        let manifest = loaded.map_err(|error| match error {
+        let refused = |error| match error {
             LoadError::Module(fault) => faulty(fault),
             LoadError::Config(errors) => Report::new(Severity::Error, name, config, &errors).into(),
-        })?;
+        };
+        let mut manifest = loaded.map_err(refused)?;
+        let mut guards = Vec::new();
+        if manifest.has_rules {
+            let is_whole = !manifest.tools.is_empty();
+            let book = module.load_rules(config, &manifest, is_whole).map_err(refused)?;
+            manifest.budgets.extend(book.budgets.clone());
+            guards.push(Guard { layer: MAIN_LAYER.into(), module: module.clone(), book });
+        }
         let version = super::version(module_digest, config_digest);
         let policy = Arc::new(Policy {
             version,
@@ -222,6 +231,7 @@ impl Checker {
             manifest,
             broken_rules,
             module,
+            guards: Guards::new(guards),
             module_kind,
         });
 

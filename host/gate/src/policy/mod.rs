@@ -2,12 +2,15 @@
 
 pub(crate) mod built_in;
 mod cache;
+mod guard;
 mod loader;
 pub(crate) mod pack;
 mod source;
 
 pub(crate) use built_in::ModuleKind;
 pub(crate) use cache::account_cache;
+pub use guard::MAIN_LAYER;
+pub(crate) use guard::{Guard, Guards};
 pub use loader::{Checker, Policy};
 use oncegate_core::Digest;
 pub use source::PolicySource;

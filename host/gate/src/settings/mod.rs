@@ -1,5 +1,6 @@
 //! `oncegate.toml` in the gate's directory, with overrides from the environment.
 
+mod api;
 mod service;
 
 use std::collections::BTreeMap;
@@ -9,6 +10,7 @@ use oncegate_core::Risk;
 use oncegate_core::arguments::DEPTH_MAX;
 use serde::Deserialize;
 
+pub use api::Api;
 pub use service::{
     Identity, Login, McpFeature, Server, Telemetry, Upstream, Webhook, WebhookEvent, WebhookFormat,
     Workload,
@@ -22,7 +24,7 @@ pub(crate) const FILE_NAME: &str = "oncegate.toml";
 pub(crate) const BACKUP_MARK: &str = "backup.txt";
 const SECTIONS: &str = "lifetimes limits ledger signing policy approval audit cache server identity telemetry auto_freeze";
 /// Each holds tables by name.
-const NAMED_SECTIONS: [&str; 2] = ["webhooks", "upstreams"];
+const NAMED_SECTIONS: [&str; 3] = ["webhooks", "upstreams", "apis"];
 const RISKS: [&str; 7] = [
     "synchronous_commit",
     "fsync",
@@ -110,6 +112,8 @@ section! {
         webhooks: BTreeMap<String, Webhook> = BTreeMap::new(),
         /// `[upstreams.NAME]`
         upstreams: BTreeMap<String, Upstream> = BTreeMap::new(),
+        /// `[apis.NAME]`
+        apis: BTreeMap<String, Api> = BTreeMap::new(),
     }
 }
 

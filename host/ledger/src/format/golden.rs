@@ -94,7 +94,7 @@ pub(crate) fn intent() -> Intent {
         policy_version: digest(3),
         summary: "Refund".into(),
         ask: Some("why".into()),
-        quorum: Quorum { count: 2, groups: vec!["hr".into()], user_counts: true, passkeys: false },
+        quorum: Quorum::new(2, vec!["hr".into()], true),
         approvals: vec![approval],
         request: Default::default(),
         debits: vec![debit],
@@ -279,6 +279,7 @@ fn grants_and_answers_keep_their_text() {
     );
     let answered = Request {
         was_frozen: false,
+        was_resent: false,
         outlived_freeze: false,
         uncorrected: Vec::new(),
         context: Default::default(),

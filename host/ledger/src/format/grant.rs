@@ -51,6 +51,8 @@ pub(crate) struct StoredRequest {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     was_frozen: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
+    was_resent: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     outlived_freeze: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     uncorrected: Vec<Decimal>,
@@ -134,6 +136,7 @@ impl StoredRequest {
             replaces,
             replacement,
             was_frozen,
+            was_resent,
             outlived_freeze,
             uncorrected,
         } = request;
@@ -148,6 +151,7 @@ impl StoredRequest {
             rejected_by,
             replaces,
             was_frozen,
+            was_resent,
             outlived_freeze,
             uncorrected,
             replacement: replacement.map(|edit| (edit.intent_id, edit.arguments.as_str().into())),
@@ -166,6 +170,7 @@ impl StoredRequest {
             replaces,
             replacement,
             was_frozen,
+            was_resent,
             outlived_freeze,
             uncorrected,
         } = self;
@@ -184,6 +189,7 @@ impl StoredRequest {
             rejected_by,
             replaces,
             was_frozen,
+            was_resent,
             outlived_freeze,
             uncorrected,
             replacement: replacement

@@ -2,7 +2,7 @@
 
 use oncegate_core::{
     Action, Approval, CallId, Caller, Debit, Digest, Intent, IntentId, JsonText, Outcome, OwnerKey,
-    Quorum, Reason, Risk, State, TaskId, TaskLink,
+    Quorum, Reason, Risk, State, TaskId, TaskLink, Why,
 };
 use serde::{Deserialize, Serialize};
 
@@ -53,6 +53,12 @@ pub(crate) struct AddedToIntent {
     /// Each is its kind, and then its field, kind of value, mark and budget.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     asks: Vec<(String, [Option<String>; 4])>,
+    /// For each ask of a rule, in their order, its layer and its name.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    rules: Vec<[String; 2]>,
+    /// Each is a count, groups, and whether the user counts.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    more_quorums: Vec<(u8, Vec<String>, bool)>,
     #[serde(skip_serializing_if = "StoredRequest::is_empty")]
     request: StoredRequest,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -65,7 +71,7 @@ impl Stored for Intent {
 
     fn split(&self) -> Result<(v1::Intent, AddedToIntent)> {
         let Caller { user, agent, permissions, attributes, .. } = self.caller.clone();
-        let Quorum { count, groups, user_counts, passkeys } = self.quorum.clone();
+        let Quorum { count, groups, user_counts, passkeys, also } = self.quorum.clone();
         let approval = |Approval { name, groups, at, passkey, .. }| v1::Approval {
             name,
             groups,
@@ -111,6 +117,15 @@ impl Stored for Intent {
             is_standing: self.task.as_ref().is_some_and(|task| task.is_standing),
             approval_vouches: self.approval_vouches,
             asks: self.asks.iter().cloned().map(ask).collect(),
+            rules: self
+                .asks
+                .iter()
+                .filter_map(|ask| Some([ask.layer.clone()?, ask.rule.clone()?]))
+                .collect(),
+            more_quorums: also
+                .into_iter()
+                .map(|more| (more.count, more.groups, more.user_counts))
+                .collect(),
             request: StoredRequest::split(self.request.clone()),
             credentials: split_credentials(&self.approvals),
         };
@@ -132,9 +147,17 @@ impl Stored for Intent {
         let debit = |v1::Debit { budget, owner, amount, unit }| {
             Ok(Debit { budget, owner: OwnerKey(owner), amount: decimal(&amount)?, unit })
         };
+        let more_quorums = added.more_quorums.into_iter();
+        let more_quorums = more_quorums
+            .map(|(count, groups, user_counts)| Quorum::new(count, groups, user_counts));
+        let mut rules = added.rules.into_iter();
         let ask = |(why, details): (String, [_; 4])| {
             let mut reason = Reason::new(why.parse().map_err(damaged)?);
             [reason.field, reason.kind, reason.mark, reason.budget] = details;
+            if reason.why == Why::Rule {
+                [reason.layer, reason.rule] =
+                    rules.next().ok_or_else(|| damaged("an ask lacks its rule"))?.map(Some);
+            }
             Ok(reason)
         };
         Ok(Self {
@@ -161,7 +184,7 @@ impl Stored for Intent {
             policy_version: Digest(fixed.policy_version),
             summary: fixed.summary,
             ask: fixed.ask,
-            quorum: Quorum { count, groups, user_counts, passkeys },
+            quorum: Quorum { count, groups, user_counts, passkeys, also: more_quorums.collect() },
             approvals: join_credentials(
                 fixed.approvals.into_iter().map(approval),
                 added.credentials,

@@ -1,8 +1,8 @@
 //! Holding a call's charges against their counters, and what operators change by hand.
 
 use oncegate_core::{
-    Balances, Charge, Debit, Decimal, Decision, Intent, IntentId, Outcome, Record, Shortfall,
-    State, Time,
+    Balances, Charge, Debit, Decimal, Decision, Intent, IntentId, Obstacle, Outcome, Record, State,
+    Time,
 };
 
 use crate::counter::Raise;
@@ -121,8 +121,6 @@ impl Txn<'_> {
     }
 }
 
-pub(super) fn over_budget(shortfall: Shortfall<'_>, balances: &Balances<'_>) -> Decision {
-    let mut decision = Decision::new(shortfall.code(), shortfall.to_string());
-    (decision.rule, decision.entry) = (Some("budgets".into()), Some(shortfall.budget().into()));
-    balances.attach(decision)
+pub(super) fn refusal_by(obstacle: Obstacle<'_>, balances: &Balances<'_>) -> Decision {
+    balances.attach(obstacle.refusal())
 }

@@ -156,13 +156,20 @@ fn waiting(intent: &Intent) -> Decision {
         1 => "one approval".into(),
         count => format!("{count} approvals"),
     };
-    let groups = intent.quorum.groups.join(" or ");
-    let from = if groups.is_empty() { "" } else { " from " };
+    let lacking = intent.quorum.still_needed(&intent.approvals, &intent.caller.user);
+    let from = match &lacking[..] {
+        [only] if !only.groups.is_empty() => format!(" from {}", only.groups.join(" or ")),
+        [] | [_] => String::new(),
+        _ => {
+            format!(" ({})", Vec::from_iter(lacking.iter().map(ToString::to_string)).join(" and "))
+        }
+    };
     let first = intent.ask.as_deref().unwrap_or_default();
     let reasons = reasons_in_words(first, &intent.asks, "the user").join("; ");
-    let message = format!("waiting for {who}{from}{groups}, because {reasons}{}", advice(intent));
+    let message = format!("waiting for {who}{from}, because {reasons}{}", advice(intent));
     let mut decision = Decision::new(Code::HumanApprovalRequired, message);
     decision.asks.clone_from(&intent.asks);
+    decision.layer = intent.asks.iter().find_map(|ask| ask.layer.clone());
     if decision.asks.is_empty() {
         // The first release kept only the words.
         decision.asks.push(Reason::new(Why::Module));

@@ -141,6 +141,17 @@ impl Account {
             || self.settings.headers.keys().any(|name| name.eq_ignore_ascii_case("authorization"))
     }
 
+    /// A token from the client credentials that has not run out.
+    pub async fn own_token(&self) -> Step<String> {
+        let stale = self.own_tokens.lock().await.take_if(|tokens| !tokens.is_fresh());
+        self.renew_own(stale.map(|tokens| tokens.access), Challenge::default()).await
+    }
+
+    /// The server has refused `token`, so the next one is new.
+    pub async fn forget_own_token(&self, token: &str) {
+        self.own_tokens.lock().await.take_if(|tokens| tokens.access == token);
+    }
+
     async fn renew_own(&self, refused: Option<String>, challenge: Challenge) -> Step<String> {
         let mut held = self.own_tokens.lock().await;
         if let Some(tokens) =

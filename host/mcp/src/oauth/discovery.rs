@@ -102,8 +102,16 @@ pub(super) async fn discover(
         Some(url) => vec![endpoint(url, server)?],
         None => vec![well_known(server, name, server.path()), well_known(server, name, "")],
     };
-    let resource: Resource =
-        first_of(client, places).await.ok_or("the server publishes no OAuth metadata")?;
+    let resource: Resource = match (first_of(client, places).await, &settings.issuer) {
+        (Some(published), _) => published,
+        // Few plain APIs publish any, and the settings have said whom to ask.
+        (None, Some(issuer)) if settings.login == settings::Login::ClientCredentials => Resource {
+            resource: server.as_str().trim_end_matches('/').into(),
+            authorization_servers: vec![issuer.clone()],
+            scopes_supported: Vec::new(),
+        },
+        (None, _) => return Err("the server publishes no OAuth metadata".into()),
+    };
     // Otherwise it could collect a token that is meant for another server.
     let path = |url: &Url| format!("{}/", url.path().trim_end_matches('/'));
     if !Url::parse(&resource.resource).is_ok_and(|named| {

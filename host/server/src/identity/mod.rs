@@ -78,7 +78,10 @@ impl Identities {
             workloads.insert(id.clone(), Arc::new(identity));
         }
         Ok(Self {
-            provider: jwt::Provider::new(settings, !all.upstreams.is_empty())?,
+            provider: jwt::Provider::new(
+                settings,
+                !all.upstreams.is_empty() || !all.apis.is_empty(),
+            )?,
             sign_in: SignIn::new(settings, origin)?,
             workloads,
             known_keys: Arc::default(),

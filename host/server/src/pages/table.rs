@@ -139,7 +139,7 @@ fn line(visit: &Visit, request: &Request, common: &Common<'_>) -> Value {
         "earlier": intent.earlier.last().map(|earlier| &earlier.state),
         "has_approved": has_approved(visit, intent),
         "approvals": intent.approvers.len(),
-        "needs": intent.quorum.count,
+        "needs": intent.quorum.people(),
         "may_tick": request.may_be_ticked(visit),
         "amounts": json!(amounts).to_string(),
     })

@@ -15,11 +15,14 @@ mod money;
 mod options;
 mod path_type;
 mod reader;
+mod route;
+mod rules;
 mod shell;
 mod stated;
 mod tasks;
 mod tool;
 mod types;
+mod watches;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -33,6 +36,7 @@ use document::Document;
 pub(crate) use explain::explain;
 pub use path_type::PathType;
 use reader::{Item, Read, Table};
+pub(crate) use watches::{Layers, load as load_rules};
 
 /// What tools refer to by name, and what reading them has shown.
 #[derive(Default)]
@@ -45,6 +49,7 @@ struct Definitions<'t> {
     /// An extension may do what the TOML does not show.
     has_custom: bool,
     names: tasks::Names<'t>,
+    rules: Vec<rules::Written<'t>>,
     warnings: Vec<Diagnostic>,
     flaws: Vec<Flaw>,
 }
@@ -56,6 +61,12 @@ struct Flaw {
 }
 
 impl<'t> Definitions<'t> {
+    fn add_rule(&mut self, rule: rules::Written<'t>) {
+        self.charged.extend(rule.budgets.iter().map(|budget| budget.name.clone()));
+        self.names.read_by_rules.extend(rule.after.clone());
+        self.rules.push(rule);
+    }
+
     fn with_types(types: &[Item<'t>]) -> Self {
         Self {
             types: types.iter().map(|item| (item.key, item.clone())).collect(),
@@ -81,13 +92,20 @@ pub(crate) fn load<E: Extension>(config: &str) -> Result<Manifest, Vec<Diagnosti
     Err(in_file_order(errors, &document))
 }
 
+pub(crate) fn has_rules(config: &str) -> bool {
+    Document::new(config).read(|root| Ok(root.get("rules").is_some())).unwrap_or(true)
+}
+
 /// Goes on past an error in one budget, type or tool, so that the author sees them all.
 fn read<E: Extension>(
     root: &Table<'_>,
     is_stored: bool,
     errors: &mut Vec<Diagnostic>,
 ) -> Read<Manifest> {
-    root.only(&["preset", "time_zone", "types", "tools", "budgets", "custom"], "a policy")?;
+    root.only(
+        &["preset", "time_zone", "types", "tools", "rules", "budgets", "custom"],
+        "a policy",
+    )?;
     let time_zone = root.optional("time_zone", budget::time_zone)?.unwrap_or("UTC");
     let extension = extension::<E>(root.get("custom"))?;
     let types = root.section("types")?;
@@ -104,6 +122,12 @@ fn read<E: Extension>(
     errors.extend(types.iter().filter_map(|item| field::read_type(item, &definitions).err()));
     let taken_names = types.iter().filter_map(types::taken_name);
     definitions.flaws.extend(taken_names.map(|error| Flaw { error, tools: Vec::new() }));
+    for item in root.section("rules")? {
+        match rules::read(&item, &definitions) {
+            Ok(rule) => definitions.add_rule(rule),
+            Err(error) => errors.push(error),
+        }
+    }
     let mut declared: Vec<_> = (root.section("tools")?.iter())
         .filter_map(|item| tool::read(item, &mut definitions).map_err(|e| errors.push(e)).ok())
         .collect();
@@ -120,7 +144,7 @@ fn read<E: Extension>(
     }
     let mut warnings = definitions.warnings;
     warnings.extend(definitions.names.warnings());
-    if declared.is_empty() {
+    if declared.is_empty() && definitions.rules.is_empty() {
         warnings.push(Diagnostic::new("the policy declares no tool, so it refuses every call"));
     }
     let flaws = definitions.flaws.into_iter().map(|flaw| flaw.error);

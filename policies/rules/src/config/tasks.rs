@@ -11,6 +11,8 @@ use super::reader::{Item, Read, Table, check_name};
 #[derive(Default)]
 pub(super) struct Names<'t> {
     pub(super) needed: Vec<Item<'t>>,
+    /// Each rule's `after`. Another layer may set that mark.
+    pub(super) read_by_rules: Vec<Item<'t>>,
     /// Each is a key of a tool's `vouches`, with that tool's resource.
     vouched: Vec<(Item<'t>, String)>,
     set: Vec<Item<'t>>,
@@ -57,7 +59,7 @@ impl<'t> Names<'t> {
     /// For what is vouched or marked to no purpose.
     pub(super) fn warnings(&self) -> Vec<Diagnostic> {
         let needed = texts(self.needed.iter());
-        let read = texts(self.read.iter().map(|(mark, _)| mark));
+        let read = texts(self.read.iter().map(|(mark, _)| mark).chain(&self.read_by_rules));
         let mut warnings = Vec::new();
         for (item, _) in self.vouched.iter().filter(|(item, _)| !needed.contains(item.key)) {
             let warning = item

@@ -9,11 +9,12 @@ use super::doubts::Setting;
 use super::field::FieldReader;
 use super::reader::{Item, Read, Table, check_name, suggest};
 use super::stated::is_stated;
-use super::{Definitions, Flaw, grant, shell};
+use super::{Definitions, Flaw, grant, route, shell};
 use crate::rule::{BudgetRule, Per, Rule};
 use crate::summary::Summary;
 
-const KEYS: [&str; 16] = [
+const KEYS: [&str; 17] = [
+    "http",
     "grant",
     "approval_waits",
     "vouches",
@@ -134,6 +135,7 @@ pub(super) fn read<'t>(item: &Item<'t>, definitions: &mut Definitions<'t>) -> Re
     let can_ask = can_ask
         || always_asks
         || definitions.has_custom
+        || definitions.rules.iter().any(|rule| rule.is_about(&name) && rule.asks_its_approvers())
         || budgets.iter().any(|budget| budget.overrun == Overrun::Ask);
     for idle in ["approval", "approval_waits", "grant"]
         .iter()
@@ -146,7 +148,7 @@ pub(super) fn read<'t>(item: &Item<'t>, definitions: &mut Definitions<'t>) -> Re
         ));
         let found = if idle.key == "approval" { &mut flaws } else { &mut warnings };
         found.push(
-            diagnostic.help("set `risk = \"high\"`, or give a field `ask_above` or `ask_unless`"),
+            diagnostic.help("set `risk = \"high\"`, give a field `ask_above` or `ask_unless`, or move this to a rule"),
         );
     }
     let mut needs_destination = None;
@@ -171,6 +173,8 @@ pub(super) fn read<'t>(item: &Item<'t>, definitions: &mut Definitions<'t>) -> Re
     let keeps_order = fields.iter().any(|(_, field)| field.any(|part| part.ordered));
     let approval_vouches = !has_money(&fields) && table.get("approval").is_none();
     let rule = Rule {
+        route: table.optional("http", |item| route::read(item, &fields))?,
+        has_rules: definitions.rules.iter().any(|rule| rule.is_about(&name)),
         grant: table.optional("grant", |item| grant::read(item, &fields, risk))?,
         written_order: written_order(&written),
         approval_waits: table.optional("approval_waits", grant::lifetime)?,
@@ -290,7 +294,7 @@ fn agent_picks_counter(
     )
 }
 
-fn quorum(item: &Item<'_>) -> Read<Quorum> {
+pub(super) fn quorum(item: &Item<'_>) -> Read<Quorum> {
     let table = item.table()?;
     table.only(&["count", "groups", "user_counts"], "`approval`")?;
     let count = table.optional("count", |item| {

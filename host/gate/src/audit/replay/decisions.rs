@@ -147,7 +147,7 @@ impl Replay<'_> {
         let assessment = self.history.assess(record, &terms, &facts, approvals, overruns);
         let mut answer = self.history.answer(record, &assessment, only_reads);
         let has_unknown_marks =
-            !terms.asks_after.is_empty() && self.history.tasks.may_have_unknown_marks(record);
+            terms.reads_marks() && self.history.tasks.may_have_unknown_marks(record);
         if answer == Code::Ok
             && self.shown.get(&id).is_some_and(|shown| assessment.goes_beyond(shown))
         {
@@ -155,7 +155,7 @@ impl Replay<'_> {
         }
         if record.decision != Some(Verdict::Deny) {
             self.history.consents.note_request(record, &terms, &assessment);
-            let depends_on_task = !terms.needs.is_empty() || !terms.asks_after.is_empty();
+            let depends_on_task = !terms.needs.is_empty() || terms.reads_marks();
             if depends_on_task && !has_unknown_marks {
                 self.shown.entry(id).or_insert_with(|| assessment.reasons());
             }

@@ -5,7 +5,7 @@ use oncegate_core::{
     assess,
 };
 
-use crate::rules::budget::over_budget;
+use crate::rules::budget::refusal_by;
 use crate::rules::calls::note_asks;
 use crate::rules::{Ruling, read_only};
 use crate::{Error, Result, Txn};
@@ -55,8 +55,8 @@ impl Txn<'_> {
         );
         let nobody = Agreed { user: &old.caller.user, approvals: &[], overruns: None, grants: &[] };
         let assessment = assess(terms, &facts, &balances, nobody);
-        if let Some(shortfall) = assessment.refused_by {
-            return Ok(Ruling { decision: over_budget(shortfall, &balances), intent });
+        if let Some(obstacle) = assessment.refused_by {
+            return Ok(Ruling { decision: refusal_by(obstacle, &balances), intent });
         }
 
         note_asks(&mut intent, terms, &assessment);

@@ -5,6 +5,7 @@ mod call_ids;
 mod propose;
 mod refuse;
 mod remnants;
+mod resend;
 mod settle;
 mod spend;
 

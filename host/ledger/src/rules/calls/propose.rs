@@ -9,7 +9,7 @@ use oncegate_core::{
 use super::attempts::Executor;
 use super::call_ids::Repeats;
 use super::spend::{Spender, allow, is_outdated};
-use crate::rules::budget::over_budget;
+use crate::rules::budget::refusal_by;
 use crate::rules::{Ruling, read_only, token_life};
 
 use crate::{Result, Txn};
@@ -164,8 +164,8 @@ impl Txn<'_> {
             self.void(intent, Code::PolicyChanged)?;
             return Ok(self.standing(intent));
         }
-        if let Some(shortfall) = assessment.refused_by {
-            return Ok(over_budget(shortfall, &balances));
+        if let Some(obstacle) = assessment.refused_by {
+            return Ok(refusal_by(obstacle, &balances));
         }
         if !intent.is_stored() {
             record.overruns = assessment.overruns();

@@ -57,6 +57,14 @@ impl Txn<'_> {
                 let message = format!("intent {id} is already settled as {state}, which is final");
                 return self.decline(record, Error::Conflict(message));
             }
+            State::Spent { .. }
+                if outcome == Outcome::Failed
+                    && intent.request.was_resent
+                    && executor.is_some() =>
+            {
+                let message = format!("intent {id} has been sent again, and that try may have run");
+                return self.decline(record, Error::Conflict(message));
+            }
             State::Spent { outcome: unsettled, at, .. } => {
                 *unsettled = Some(outcome);
                 if outcome == Outcome::Failed {

@@ -1,12 +1,12 @@
 //! `redeem`, and the one place where an intent is spent.
 
 use oncegate_core::{
-    Agreed, Ask, Assessment, Balances, Code, Debit, Decision, Digest, Intent, IntentId, Record,
-    State, Task, Terms, assess,
+    Agreed, Ask, Assessment, Balances, Code, Debit, Decision, Digest, Intent, IntentId, Obstacle,
+    Record, State, Task, Terms, assess,
 };
 
 use super::attempts::Executor;
-use crate::rules::budget::over_budget;
+use crate::rules::budget::refusal_by;
 use crate::rules::{Ruling, read_only};
 
 use crate::{Result, Txn};
@@ -102,8 +102,8 @@ impl Txn<'_> {
         record.risk = Some(assessment.risk);
         record.personal.needs = facts.to_records(&terms.needs);
         if !is_outdated(intent, terms, &assessment) {
-            if let Some(shortfall) = assessment.refused_by {
-                return Ok(over_budget(shortfall, &balances));
+            if let Some(obstacle) = assessment.refused_by {
+                return Ok(refusal_by(obstacle, &balances));
             }
             match assessment.waits_for() {
                 None => {
@@ -123,7 +123,7 @@ impl Txn<'_> {
                 }
                 // Other calls have used the room since the token was given, and may give it back.
                 Some(Ask::Overrun(shortfall)) if intent.policy_version == spend.judged_by => {
-                    let mut refusal = over_budget(shortfall, &balances);
+                    let mut refusal = refusal_by(Obstacle::Budget(shortfall), &balances);
                     refusal.message.push_str("; propose it again to ask a person");
                     return Ok(refusal);
                 }

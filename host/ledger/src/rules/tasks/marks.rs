@@ -14,11 +14,11 @@ impl Txn<'_> {
         let Some(task) = task else { return Ok(TaskFacts::default()) };
         let mut facts =
             TaskFacts { vouched_by: self.vouchers(task, &terms.needs)?, unset_marks: Vec::new() };
-        if !terms.asks_after.is_empty() && !self.has_every_mark(task) {
+        if terms.reads_marks() && !self.has_every_mark(task) {
             let set = self.marks_of(task)?;
             facts
                 .unset_marks
-                .extend(terms.asks_after.iter().filter(|mark| !set.contains(mark)).cloned());
+                .extend(terms.marks_read().filter(|mark| !set.contains(mark)).cloned());
         }
         Ok(facts)
     }

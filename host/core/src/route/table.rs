@@ -1,0 +1,163 @@
+//! All of a policy's routes. Of those that fit a request, the one with the first literal segment wins.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::template::{Case, Template};
+use super::{BodyFormat, Route};
+
+const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
+
+/// The routes of a policy, of which no two tie.
+#[derive(Debug, Default)]
+pub struct Routes {
+    by_tool: BTreeMap<String, Entry>,
+    /// The tool that has each API, method and shape of a path.
+    taken: BTreeMap<[String; 3], String>,
+}
+
+#[derive(Debug)]
+struct Entry {
+    route: Route,
+    apis: BTreeSet<String>,
+    template: Template,
+    not_for: Vec<Template>,
+}
+
+/// The tool that a request is for.
+#[derive(Debug)]
+pub struct RouteMatch<'r> {
+    /// Its name.
+    pub tool: &'r str,
+    /// Its route.
+    pub route: &'r Route,
+    /// The arguments in the path.
+    pub values: Vec<(String, String)>,
+}
+
+/// Why a route cannot be added.
+#[derive(Debug)]
+pub struct RouteFault {
+    /// What is wrong.
+    pub message: String,
+    /// What to try.
+    pub help: Option<&'static str>,
+}
+
+impl Routes {
+    /// Adds the route of `tool` in each of `apis`.
+    pub fn add(
+        &mut self,
+        tool: &str,
+        route: Route,
+        apis: BTreeSet<String>,
+    ) -> Result<(), RouteFault> {
+        let fault = |cause: String, help| RouteFault {
+            message: format!("the route of `{tool}` {cause}"),
+            help,
+        };
+        if apis.is_empty() {
+            let help = "add `targets = [\"NAME\"]`, with the name of its `[apis.NAME]`";
+            return Err(fault("belongs to no API".into(), Some(help)));
+        }
+        if !METHODS.contains(&route.method.as_str()) {
+            return Err(fault(
+                format!("has a method that is none of {}", METHODS.join(", ")),
+                None,
+            ));
+        }
+        if route.body != BodyFormat::None && matches!(route.method.as_str(), "GET" | "HEAD") {
+            let help = "list the fields in `query`";
+            return Err(fault(format!("is a {}, which has no body", route.method), Some(help)));
+        }
+        let parse = |path: &String, slashes: &[String]| {
+            Template::parse(path, slashes)
+                .map_err(|cause| fault(format!("has the path `{path:.200}`, which {cause}"), None))
+        };
+        let template = parse(&route.path, &route.slashes)?;
+        let not_for =
+            route.not_for.iter().map(|path| parse(path, &[])).collect::<Result<_, _>>()?;
+        for api in &apis {
+            let key = [api.clone(), route.method.clone(), template.shape()];
+            if let Some(other) = self.taken.insert(key, tool.into()) {
+                let help = "only one tool can have a method and a path in one API";
+                return Err(fault(format!("ties with that of `{other}`"), Some(help)));
+            }
+        }
+        self.by_tool.insert(tool.into(), Entry { route, apis, template, not_for });
+        Ok(())
+    }
+
+    /// The route of `tool`.
+    pub fn of(&self, tool: &str) -> Option<&Route> {
+        self.by_tool.get(tool).map(|entry| &entry.route)
+    }
+
+    /// Whether the path of `tool` carries the argument `name`.
+    pub fn is_in_path(&self, tool: &str, name: &str) -> bool {
+        self.by_tool.get(tool).is_some_and(|entry| entry.template.names().any(|own| own == name))
+    }
+
+    /// The tool for a request to `api`. `path` has its segments decoded.
+    pub fn find(&self, api: &str, method: &str, path: &[String]) -> Option<RouteMatch<'_>> {
+        let found = self.closest(api, method, path, Case::Exact);
+        if found.is_some() || method != "POST" {
+            return found;
+        }
+        self.closest(api, "GET", path, Case::Exact).filter(|found| found.route.also_post)
+    }
+
+    /// The path for a call of `tool`, as segments that are not yet encoded.
+    ///
+    /// INVARIANT: no value leads to another route, even on a server that ignores letter case or an
+    /// ending such as `.json`.
+    pub fn path_for(
+        &self,
+        api: &str,
+        tool: &str,
+        value_of: impl Fn(&str) -> Option<String>,
+    ) -> Result<Vec<String>, String> {
+        let entry = self.by_tool.get(tool).ok_or("the tool has no route")?;
+        let path = entry.template.fill(value_of)?;
+        let method = &entry.route.method;
+        let elsewhere =
+            || Err("a value in the path leads to another of the API's operations".into());
+        if self.closest(api, method, &path, Case::Any).is_none_or(|found| found.tool != tool) {
+            return elsewhere();
+        }
+        let bare = without_ending(&path);
+        let still_fits = bare != path && entry.template.fit(&bare, Case::Any).is_some();
+        if still_fits
+            && self.closest(api, method, &bare, Case::Any).is_none_or(|found| found.tool != tool)
+        {
+            return elsewhere();
+        }
+        Ok(path)
+    }
+
+    fn closest(
+        &self,
+        api: &str,
+        method: &str,
+        path: &[String],
+        case: Case,
+    ) -> Option<RouteMatch<'_>> {
+        let entries = self.by_tool.iter();
+        let entries =
+            entries.filter(|(_, entry)| entry.route.method == method && entry.apis.contains(api));
+        let fitting = entries
+            .filter_map(|(tool, entry)| Some((tool, entry, entry.template.fit(path, case)?)));
+        let (tool, entry, fit) =
+            fitting.max_by(|(.., one), (.., other)| one.closeness.cmp(&other.closeness))?;
+        let is_left_out = entry.not_for.iter().any(|other| other.fit(path, Case::Any).is_some());
+        (!is_left_out).then_some(RouteMatch { tool, route: &entry.route, values: fit.values })
+    }
+}
+
+/// Some frameworks read `/charges/search.json` as `/charges/search`.
+fn without_ending(path: &[String]) -> Vec<String> {
+    let mut bare = path.to_vec();
+    if let Some(last) = bare.last_mut() {
+        last.truncate(last.find(['.', ';']).filter(|start| *start > 0).unwrap_or(last.len()));
+    }
+    bare
+}

@@ -1,0 +1,205 @@
+//! A route's path: which paths fit it, how closely, and with what values.
+
+/// A path such as `/v1/charges/{charge}/refunds`.
+#[derive(Debug)]
+pub(super) struct Template {
+    segments: Vec<Segment>,
+}
+
+#[derive(Debug)]
+enum Segment {
+    Literal(String),
+    Parameter(Parameter),
+}
+
+#[derive(Debug)]
+struct Parameter {
+    name: String,
+    before: String,
+    after: String,
+    takes_slashes: bool,
+}
+
+/// How narrowly a template names one segment. The later beats the earlier.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Closeness {
+    Slashes,
+    Parameter { before: usize, after: usize },
+    Literal,
+}
+
+/// What a path that fits a template comes to.
+pub(super) struct Fit {
+    /// For each of the path's segments.
+    pub(super) closeness: Vec<Closeness>,
+    pub(super) values: Vec<(String, String)>,
+}
+
+/// Whether the text of a template must have the path's letter case.
+#[derive(Clone, Copy)]
+pub(super) enum Case {
+    Exact,
+    Any,
+}
+
+impl Template {
+    /// The error completes "the path ...".
+    pub(super) fn parse(path: &str, slashes: &[String]) -> Result<Self, String> {
+        let rest = path.strip_prefix('/').ok_or("does not start with `/`")?;
+        if path.contains("//") || rest.split('/').any(|text| matches!(text, "." | "..")) {
+            return Err("has an empty segment or a dot segment".into());
+        }
+        let segments = rest.split('/').map(|text| Segment::parse(text, slashes));
+        let template = Self { segments: segments.collect::<Result<_, _>>()? };
+        let mut names = Vec::from_iter(template.parameters().map(|parameter| &parameter.name));
+        names.sort();
+        if let Some([name, _]) = names.array_windows().find(|[one, next]| one == next) {
+            return Err(format!("names `{name}` twice"));
+        }
+        if slashes.len() > 1 || slashes.iter().any(|name| !names.contains(&name)) {
+            return Err("must hold the one parameter that `slashes` names".into());
+        }
+        Ok(template)
+    }
+
+    /// The same for two templates if, and only if, they tie for some path.
+    pub(super) fn shape(&self) -> String {
+        let shapes = self.segments.iter().map(|segment| match segment {
+            Segment::Literal(text) => format!("/{text}"),
+            Segment::Parameter(Parameter { takes_slashes: true, .. }) => "/{*}".into(),
+            Segment::Parameter(Parameter { before, after, .. }) => format!("/{before}{{}}{after}"),
+        });
+        shapes.collect::<String>().to_ascii_lowercase()
+    }
+
+    /// `path` has its segments decoded. Their values are not judged here.
+    pub(super) fn fit(&self, path: &[String], case: Case) -> Option<Fit> {
+        let surplus = path.len().checked_sub(self.segments.len())?;
+        let mut fit = Fit { closeness: Vec::new(), values: Vec::new() };
+        let mut rest = path;
+        for segment in &self.segments {
+            let count = match segment {
+                Segment::Parameter(Parameter { takes_slashes: true, .. }) => 1 + surplus,
+                _ => 1,
+            };
+            let (own, later) = rest.split_at_checked(count)?;
+            rest = later;
+            let closeness = match segment {
+                Segment::Literal(text) => {
+                    case.is_same(text, own.first()?).then_some(Closeness::Literal)?
+                }
+                Segment::Parameter(parameter) => {
+                    fit.values
+                        .push((parameter.name.clone(), parameter.value(&own.join("/"), case)?));
+                    parameter.closeness()
+                }
+            };
+            fit.closeness.extend(std::iter::repeat_n(closeness, count));
+        }
+        rest.is_empty().then_some(fit)
+    }
+
+    /// The path with these values, as segments that are not yet encoded.
+    pub(super) fn fill(
+        &self,
+        value_of: impl Fn(&str) -> Option<String>,
+    ) -> Result<Vec<String>, String> {
+        let mut path = Vec::new();
+        for segment in &self.segments {
+            match segment {
+                Segment::Literal(text) => path.push(text.clone()),
+                Segment::Parameter(parameter) => {
+                    let Parameter { name, before, after, .. } = parameter;
+                    let value =
+                        value_of(name).ok_or_else(|| format!("`{name}` has no single value"))?;
+                    parameter.check(&value).map_err(|cause| format!("`{name}` {cause}"))?;
+                    path.extend(format!("{before}{value}{after}").split('/').map(String::from));
+                }
+            }
+        }
+        Ok(path)
+    }
+
+    /// The arguments that it carries.
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+        self.parameters().map(|parameter| parameter.name.as_str())
+    }
+
+    fn parameters(&self) -> impl Iterator<Item = &Parameter> {
+        self.segments.iter().filter_map(|segment| match segment {
+            Segment::Parameter(parameter) => Some(parameter),
+            Segment::Literal(_) => None,
+        })
+    }
+}
+
+impl Segment {
+    fn parse(text: &str, slashes: &[String]) -> Result<Self, String> {
+        let Some((before, rest)) = text.split_once('{') else {
+            return Ok(Self::Literal(plain(text)?));
+        };
+        let (name, after) = rest.split_once('}').ok_or("has a `{` with no `}`")?;
+        if name.is_empty() || after.contains('{') {
+            return Err("must have at most one `{NAME}` in each segment".into());
+        }
+        let takes_slashes = slashes.iter().any(|listed| listed == name);
+        if takes_slashes && !(before.is_empty() && after.is_empty()) {
+            return Err(format!("must give `{name}`, which takes slashes, a whole segment"));
+        }
+        let before = plain(before)?;
+        let after = plain(after)?;
+        Ok(Self::Parameter(Parameter { name: name.into(), before, after, takes_slashes }))
+    }
+}
+
+fn plain(text: &str) -> Result<String, String> {
+    match text.chars().find(|c| "{}?#%\\".contains(*c) || c.is_control() || c.is_whitespace()) {
+        Some('?') => Err("has a query; list its fields in `query` instead".into()),
+        Some(odd) => Err(format!("may not hold {odd:?}")),
+        None => Ok(text.into()),
+    }
+}
+
+impl Parameter {
+    fn value(&self, text: &str, case: Case) -> Option<String> {
+        let (before, rest) = text.split_at_checked(self.before.len())?;
+        let (value, after) = rest.split_at_checked(rest.len().checked_sub(self.after.len())?)?;
+        let fits = case.is_same(before, &self.before) && case.is_same(after, &self.after);
+        fits.then(|| value.into())
+    }
+
+    fn closeness(&self) -> Closeness {
+        if self.takes_slashes {
+            return Closeness::Slashes;
+        }
+        Closeness::Parameter { before: self.before.len(), after: self.after.len() }
+    }
+
+    /// Some servers decode a path twice, read `\` as `/`, or drop what follows a `;`.
+    fn check(&self, value: &str) -> Result<(), &'static str> {
+        let lenient = value.to_ascii_lowercase().replace("%2e", ".");
+        if ["\\", "%5c", "%2f", "%25"].iter().any(|hidden| lenient.contains(hidden)) {
+            return Err("holds a backslash, or a slash or percent sign that is encoded twice");
+        }
+        if value.contains(char::is_control) {
+            return Err("holds a control character");
+        }
+        if value.contains('/') && !self.takes_slashes {
+            return Err("holds a slash, which the route's `slashes` does not allow");
+        }
+        let mut segments = lenient.split('/').map(|text| text.split(';').next().unwrap_or(text));
+        match segments.any(|text| matches!(text.trim(), "" | "." | "..")) {
+            true => Err("is empty, or has an empty segment or a dot segment"),
+            false => Ok(()),
+        }
+    }
+}
+
+impl Case {
+    fn is_same(self, one: &str, other: &str) -> bool {
+        match self {
+            Self::Exact => one == other,
+            Self::Any => one.eq_ignore_ascii_case(other),
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! What a layer's rules read of each tool, and what they have found about a call.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use serde::Deserialize;
+
+use crate::{Budget, Code, Decision, Quorum};
+
+/// One argument of a tool, or a part of one, as its module describes it.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub struct FieldShape {
+    /// A JSON Pointer, in which `*` is any item of a list or a map.
+    pub pointer: String,
+    /// A type's name, such as `money`.
+    pub kind: String,
+    /// For money that is always in one currency.
+    pub currency: Option<String>,
+    /// Whatever else decides how its values are read.
+    #[serde(default)]
+    pub detail: String,
+    /// Whether it can add to a call's `destinations`.
+    #[serde(default)]
+    pub is_destination: bool,
+}
+
+/// All that one layer's guard declares.
+#[derive(Debug, Default)]
+pub struct Rulebook {
+    /// By name.
+    pub rules: BTreeMap<String, Rule>,
+    /// By tool, for those that any rule is about.
+    pub watches: BTreeMap<String, Watch>,
+    /// Those that a module declares only as a guard.
+    pub budgets: BTreeMap<String, Budget>,
+}
+
+/// One declared rule.
+#[derive(Debug)]
+pub struct Rule {
+    /// It holds only once the task has this mark.
+    pub after: Option<String>,
+    /// Where it stands in the configuration.
+    pub bytes: Option<Range<usize>>,
+}
+
+/// A guard's hold on one tool.
+#[derive(Debug)]
+pub struct Watch {
+    /// The rules that are about it.
+    pub rules: Vec<String>,
+    /// `action`, `resource`, `amounts`, `destinations`, or a top-level field's pointer.
+    pub reads: Vec<String>,
+    /// The module's own encoding of those rules.
+    pub program: Vec<u8>,
+}
+
+/// A rule that holds for a call, or will once its task has a mark.
+#[derive(Clone, Debug)]
+pub struct RuleFinding {
+    /// Whose rule it is.
+    pub layer: String,
+    /// Its name there.
+    pub rule: String,
+    /// That mark.
+    pub after: Option<String>,
+    /// In the layer's words.
+    pub reason: String,
+    /// What follows.
+    pub effect: RuleEffect,
+}
+
+/// What follows from a rule, other than a charge.
+#[derive(Clone, Debug)]
+pub enum RuleEffect {
+    /// The call is refused.
+    Refuse,
+    /// It needs these people, or else those whom its tool names.
+    Ask(Option<Quorum>),
+}
+
+impl RuleFinding {
+    /// The answer, if it refuses the call.
+    pub fn refusal(&self) -> Decision {
+        let mut decision = Decision::new(Code::ValueNotAllowed, &self.reason);
+        decision.rule = Some(self.rule.clone());
+        decision.entry.clone_from(&self.after);
+        decision.layer = Some(self.layer.clone());
+        decision
+    }
+}
