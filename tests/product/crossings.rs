@@ -215,15 +215,18 @@ fn a_backtest_of_the_active_policy_changes_nothing_after_repeats_or_an_erasure()
 }
 
 #[test]
-fn freezing_hundreds_of_other_agents_ends_no_grant() {
+fn freezing_a_thousand_other_agents_ends_no_grant_and_status_counts_them() {
     let desk = Desk::new(PAY);
     desk.granted(&pay("kim", 5));
     let request = desk.pending(&pay("lee", 5));
-    for number in 0..260 {
+    for number in 0..1001 {
         desk.gate.freeze_scope(&FreezeScope::Agent(format!("other-{number}")), None).unwrap();
     }
     desk.gate.approve_with(request, &Approver::new("bob"), &granting(None, None)).unwrap();
     assert_eq!(["kim", "lee"].map(|to| desk.would(&pay(to, 4))), ["APPROVED_BY_GRANT"; 2]);
+    Shell::new()
+        .run(&format!("--dir {} status", desk.dir.path().display()))
+        .says("1001 freezes are on");
 }
 
 #[test]

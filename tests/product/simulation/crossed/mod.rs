@@ -1,5 +1,6 @@
 //! The same across features: lists of money, raises, corrections, unsent calls, rejections, edits,
-//! grants, call ids, freezes and erasure. Chance alone seldom lines up the steps of a fault that lies
+//! grants, call ids, freezes, erasure, and backup with restore.
+//! Chance alone seldom lines up the steps of a fault that lies
 //! between two of them, so planned episodes run among the random steps.
 
 mod model;
@@ -58,19 +59,18 @@ fn features_cross_as_the_model_does_under_faults() {
     for seed in seeds() {
         let mut world = World::new(seed);
         for step in steps(OPERATIONS) {
+            let generation = step / GENERATION;
             if step % GENERATION == 0 {
-                world.episode(seed + u64::from(step / GENERATION), format!("planned{step}"));
+                world.episode(seed + u64::from(generation), format!("planned{step}"));
             }
-            let operation = world.choose(step / GENERATION);
+            // Late, since a restored gate is on SQLite whatever the first was on.
+            if step + GENERATION * 3 / 4 == steps(OPERATIONS).end {
+                world.back_up_and_restore(generation);
+            }
+            let operation = world.choose(generation);
             world.run(operation);
         }
-        assert_replays(&world.desk.gate);
-        // A comment makes it another version, of which nothing is taken for granted.
-        for candidate in [POLICY.to_owned(), format!("{POLICY}# same")] {
-            let found =
-                assert_backtests_alike(&world.desk.gate, &PolicySource::new(&candidate), None);
-            assert!(world.erases || found.unknown == 0, "{found:#?}");
-        }
+        world.audit();
         seen.append(&mut world.seen);
     }
     assert!(seen.len() >= 9, "the runs reached only {seen:?}");
@@ -95,12 +95,68 @@ impl World {
         }
     }
 
+    fn audit(&self) {
+        assert_replays(&self.desk.gate);
+        // A comment makes it another version, of which nothing is taken for granted.
+        for candidate in [POLICY.to_owned(), format!("{POLICY}# same")] {
+            let found =
+                assert_backtests_alike(&self.desk.gate, &PolicySource::new(&candidate), None);
+            assert!(self.erases || found.unknown == 0, "{found:#?}");
+        }
+    }
+
+    /// The backup holds an approved call, a spent one and a grant, which the gate then goes on to use.
+    fn back_up_and_restore(&mut self, generation: u32) {
+        use Operation::{Approve, Authorize, Unsent};
+        self.thaw_all();
+        let [approved, spent, granted] =
+            [(10, Some(1)), (15, None), (5, None)].map(|(amount, call_id)| {
+                Authorize(Payment {
+                    user: "restored".into(),
+                    to_stranger: true,
+                    amounts: vec![amount],
+                    call_id,
+                })
+            });
+        let first = self.ids.len();
+        self.run(approved.clone());
+        self.run(spent.clone());
+        for intent in [first, first + 1] {
+            self.run(Approve { intent, by: "cy".into(), grants: true });
+        }
+        self.run(spent.clone());
+        let folder = tempfile::tempdir().unwrap();
+        self.desk.gate.back_up(folder.path()).unwrap();
+        let (model, ids) = (self.model.backed_up(), self.ids.clone());
+
+        let afterwards = [approved, granted, Unsent(first + 1), spent];
+        afterwards.iter().for_each(|operation| self.run(operation.clone()));
+        for _ in 0..10 {
+            let operation = self.choose(generation);
+            self.run(operation);
+        }
+        self.audit();
+
+        let builder =
+            || Gate::builder().settings(embedded_settings()).clock(self.desk.clock.clone());
+        [self.desk.gate, self.replica] = [(); 2].map(|()| builder().open(folder.path()).unwrap());
+        (self.desk.dir, self.saboteur) = (folder, Saboteur::Trigger);
+        (self.model, self.ids) = (model, ids);
+        self.run(afterwards[1].clone());
+        self.thaw_all();
+        afterwards.into_iter().for_each(|operation| self.run(operation));
+    }
+
+    fn thaw_all(&mut self) {
+        for scope in self.model.freezes.clone() {
+            self.run(Operation::Thaw(scope));
+        }
+    }
+
     /// Something comes between an approved call's spend and the word that it was never sent.
     fn episode(&mut self, number: u64, user: String) {
         use Operation::*;
-        for scope in self.model.freezes.clone() {
-            self.run(Thaw(scope));
-        }
+        self.thaw_all();
         let payment = Payment {
             user: user.clone(),
             to_stranger: false,
@@ -146,7 +202,7 @@ impl World {
             Scope::Agent,
             Scope::Tool,
             Scope::User(name("ben")),
-            Scope::User(name("ben")),
+            Scope::User(name("ANN")),
         ];
         let scope = scopes.choose(random).unwrap().clone();
 

@@ -171,6 +171,14 @@ impl Model {
         "DONE"
     }
 
+    /// The model of a backup that is made now.
+    pub(super) fn backed_up(&self) -> Self {
+        let mut backup = self.clone();
+        backup.freezes.retain(|scope| *scope != Scope::All);
+        backup.apply(&Operation::Freeze(Scope::All));
+        backup
+    }
+
     fn authorize(&mut self, payment: Payment) -> &'static str {
         if payment.sum() > CAP {
             return "OVER_PER_CALL";
