@@ -1,8 +1,10 @@
-//! What the ledger keeps besides intents, counters, keys and people. `format` says how.
+//! What the ledger keeps besides intents, counters, keys and people. `format` says how. Where a type
+//! derives `Serialize`, its fields' names are stored, and golden tests hold them still.
 
 use std::collections::BTreeMap;
 
 use oncegate_core::{Digest, FactKey, IntentId, TaskId, Time};
+use serde::{Deserialize, Serialize};
 
 /// What every decision must see: a change here holds for all processes once it is committed.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -87,7 +89,8 @@ pub(crate) struct Attempt {
 }
 
 /// All that one executor has spent under one attempt id, for one caller, tool and target.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub(crate) struct AttemptId {
     /// The policies that spelt those calls.
     pub(crate) policies: Vec<Digest>,
@@ -129,7 +132,8 @@ pub(crate) struct Allowance {
 }
 
 /// A policy that waits to become active until the servers have compiled its module.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Upcoming {
     /// Its version, while one waits.
     pub version: Option<Digest>,
@@ -138,7 +142,8 @@ pub struct Upcoming {
 }
 
 /// What one user and one agent have in common, for as long as they have a live task.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub(crate) struct Pair {
     pub(crate) live_tasks: u64,
     pub(crate) standing: Option<TaskId>,
@@ -182,7 +187,8 @@ pub(crate) struct Strikes {
 }
 
 /// Where the oldest records are.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Archive {
     /// A folder, or a bucket's URL.
     pub place: String,
@@ -195,6 +201,7 @@ pub struct Archive {
     /// Those of files that never will, or no longer are.
     pub(crate) garbage: Vec<String>,
     /// For a backup, the places that its segments were copied from, each with how many records.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub copied_from: Vec<(String, u64)>,
 }
 
@@ -212,5 +219,5 @@ pub struct Segment {
 }
 
 /// Each is 24 bits of a term's hash, and then the number of a block in its chapter.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Postings(pub(crate) Vec<u32>);

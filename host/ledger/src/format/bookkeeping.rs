@@ -4,26 +4,13 @@ use oncegate_core::{Digest, IntentId, Time};
 use serde::{Deserialize, Serialize};
 
 use super::scalars::time;
-use super::{Stored, v1};
+use super::{Stored, json_parts, v1};
 use crate::Result;
-use crate::values::{Allowance, Attempt, AttemptId, ClockHistory, Upcoming, Watched};
+use crate::values::{Allowance, Attempt, ClockHistory, Watched};
 
-macro_rules! added {
-    ($($item:item)*) => {$(
-        #[derive(Default, PartialEq, Serialize, Deserialize)]
-        #[serde(default, deny_unknown_fields)]
-        $item
-    )*};
-}
-
-added! {
+json_parts! {
     pub(crate) struct AddedToAttempt {
         id_key: Option<Digest>,
-    }
-
-    pub(crate) struct StoredAttemptId {
-        policies: Vec<Digest>,
-        latest_intent: Option<IntentId>,
     }
 
     pub(crate) struct StoredClockHistory {
@@ -35,11 +22,6 @@ added! {
     pub(crate) struct StoredAllowance {
         since: v1::Time,
         used_bytes: u64,
-    }
-
-    pub(crate) struct StoredUpcoming {
-        version: Option<Digest>,
-        compiling: Vec<u64>,
     }
 
     pub(crate) struct StoredWatched {
@@ -57,20 +39,6 @@ impl Stored for Attempt {
 
     fn join(fixed: v1::IntentId, added: AddedToAttempt) -> Result<Self> {
         Ok(Self { intent: IntentId(fixed), id_key: added.id_key })
-    }
-}
-
-impl Stored for AttemptId {
-    type Fixed = ();
-    type Added = StoredAttemptId;
-
-    fn split(&self) -> Result<((), StoredAttemptId)> {
-        let Self { policies, latest_intent } = self.clone();
-        Ok(((), StoredAttemptId { policies, latest_intent }))
-    }
-
-    fn join((): (), StoredAttemptId { policies, latest_intent }: StoredAttemptId) -> Result<Self> {
-        Ok(Self { policies, latest_intent })
     }
 }
 
@@ -113,18 +81,5 @@ impl Stored for Allowance {
 
     fn join((): (), StoredAllowance { since, used_bytes }: StoredAllowance) -> Result<Self> {
         Ok(Self { since: time(since), used_bytes })
-    }
-}
-
-impl Stored for Upcoming {
-    type Fixed = ();
-    type Added = StoredUpcoming;
-
-    fn split(&self) -> Result<((), StoredUpcoming)> {
-        Ok(((), StoredUpcoming { version: self.version, compiling: self.compiling.clone() }))
-    }
-
-    fn join((): (), StoredUpcoming { version, compiling }: StoredUpcoming) -> Result<Self> {
-        Ok(Self { version, compiling })
     }
 }

@@ -25,6 +25,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use space::is_content;
 pub(crate) use space::{Space, is_head, key};
 
+use crate::values::{Archive, AttemptId, Pair, Postings, Upcoming};
 use crate::{Error, Head, Result, damaged};
 
 /// The version of a store's layout and of its values.
@@ -49,6 +50,54 @@ pub(crate) trait Stored: Sized {
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct NothingAdded {}
+
+/// Declares structs that are the added parts of values.
+macro_rules! json_parts {
+    ($($item:item)*) => {$(
+        #[derive(Default, PartialEq, Serialize, Deserialize)]
+        #[serde(default, deny_unknown_fields)]
+        $item
+    )*};
+}
+use json_parts;
+
+/// For values that are their own added part.
+macro_rules! stored_as_json {
+    ($($value:ty),*) => {$(
+        impl Stored for $value {
+            type Fixed = ();
+            type Added = Self;
+
+            fn split(&self) -> Result<((), Self)> {
+                Ok(((), self.clone()))
+            }
+
+            fn join((): (), added: Self) -> Result<Self> {
+                Ok(added)
+            }
+        }
+    )*};
+}
+stored_as_json!(Archive, AttemptId, Pair, Upcoming);
+
+/// For values that are their own fixed part.
+macro_rules! stored_as_postcard {
+    ($($value:ty),*) => {$(
+        impl Stored for $value {
+            type Fixed = Self;
+            type Added = NothingAdded;
+
+            fn split(&self) -> Result<(Self, NothingAdded)> {
+                Ok((self.clone(), NothingAdded {}))
+            }
+
+            fn join(fixed: Self, _: NothingAdded) -> Result<Self> {
+                Ok(fixed)
+            }
+        }
+    )*};
+}
+stored_as_postcard!(Postings, String, u64);
 
 /// Fails unless this Oncegate can read the format with this number, which `store` claims.
 pub(crate) fn require_known(number: u64, store: &str) -> Result<()> {

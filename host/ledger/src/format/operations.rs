@@ -1,50 +1,34 @@
-//! Freezes, the archive and the log's index, to and from what is stored.
+//! Freezes and the archive's segments, to and from what is stored.
 
 use oncegate_core::{Digest, Freeze, Time};
 use serde::{Deserialize, Serialize};
 
 use super::scalars::time;
-use super::{NothingAdded, Stored, v1};
-use crate::values::{Archive, Postings, Segment, Strikes};
+use super::{Stored, json_parts, v1};
+use crate::values::{Segment, Strikes};
 use crate::{Result, damaged};
 
-#[derive(Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct StoredFreeze {
-    scope: String,
-    name: Option<String>,
-    reason: Option<String>,
-    by: Option<String>,
-    at: v1::Time,
-    record: u64,
-}
+json_parts! {
+    pub(crate) struct StoredFreeze {
+        scope: String,
+        name: Option<String>,
+        reason: Option<String>,
+        by: Option<String>,
+        at: v1::Time,
+        record: u64,
+    }
 
-#[derive(Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct StoredStrikes {
-    mismatches: Vec<v1::Time>,
-    refusals: Vec<v1::Time>,
-}
+    pub(crate) struct StoredStrikes {
+        mismatches: Vec<v1::Time>,
+        refusals: Vec<v1::Time>,
+    }
 
-#[derive(Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct StoredArchive {
-    place: String,
-    length: u64,
-    trimmed: u64,
-    reserved: Vec<String>,
-    garbage: Vec<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    copied_from: Vec<(String, u64)>,
-}
-
-#[derive(Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct StoredSegment {
-    name: String,
-    first: u64,
-    last: u64,
-    digest: Option<Digest>,
+    pub(crate) struct StoredSegment {
+        name: String,
+        first: u64,
+        last: u64,
+        digest: Option<Digest>,
+    }
 }
 
 impl Stored for Freeze {
@@ -81,23 +65,6 @@ impl Stored for Strikes {
     }
 }
 
-impl Stored for Archive {
-    type Fixed = ();
-    type Added = StoredArchive;
-
-    fn split(&self) -> Result<((), StoredArchive)> {
-        let Self { place, length, trimmed, reserved, garbage, copied_from } = self.clone();
-        Ok(((), StoredArchive { place, length, trimmed, reserved, garbage, copied_from }))
-    }
-
-    fn join(
-        (): (),
-        StoredArchive { place, length, trimmed, reserved, garbage, copied_from }: StoredArchive,
-    ) -> Result<Self> {
-        Ok(Self { place, length, trimmed, reserved, garbage, copied_from })
-    }
-}
-
 impl Stored for Segment {
     type Fixed = ();
     type Added = StoredSegment;
@@ -114,19 +81,5 @@ impl Stored for Segment {
             last,
             digest: digest.ok_or_else(|| damaged("a segment has no digest"))?,
         })
-    }
-}
-
-/// They follow from the log, so another layout can take another space and make them again.
-impl Stored for Postings {
-    type Fixed = Vec<u32>;
-    type Added = NothingAdded;
-
-    fn split(&self) -> Result<(Vec<u32>, NothingAdded)> {
-        Ok((self.0.clone(), NothingAdded {}))
-    }
-
-    fn join(fixed: Vec<u32>, _: NothingAdded) -> Result<Self> {
-        Ok(Self(fixed))
     }
 }

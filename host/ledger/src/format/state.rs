@@ -181,31 +181,3 @@ impl Stored for TreeEdge {
         Ok(Self { size: fixed.size, checkpoint: fixed.checkpoint, roots: digests(fixed.roots) })
     }
 }
-
-/// A public key or a checkpoint.
-impl Stored for String {
-    type Fixed = Self;
-    type Added = NothingAdded;
-
-    fn split(&self) -> Result<(Self, NothingAdded)> {
-        Ok((self.clone(), NothingAdded {}))
-    }
-
-    fn join(fixed: Self, _: NothingAdded) -> Result<Self> {
-        Ok(fixed)
-    }
-}
-
-/// The number of a record.
-impl Stored for u64 {
-    type Fixed = Self;
-    type Added = NothingAdded;
-
-    fn split(&self) -> Result<(Self, NothingAdded)> {
-        Ok((*self, NothingAdded {}))
-    }
-
-    fn join(fixed: Self, _: NothingAdded) -> Result<Self> {
-        Ok(fixed)
-    }
-}

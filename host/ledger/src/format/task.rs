@@ -6,19 +6,11 @@ use oncegate_core::{Caller, Digest, Task, TaskId};
 use serde::{Deserialize, Serialize};
 
 use super::scalars::time;
-use super::{Stored, v1};
-use crate::values::{Bucket, Pair, Session, Sweep, Voucher};
+use super::{Stored, json_parts, v1};
+use crate::values::{Bucket, Session, Sweep, Voucher};
 use crate::{Result, damaged};
 
-macro_rules! stored {
-    ($($item:item)*) => {$(
-        #[derive(Default, PartialEq, Serialize, Deserialize)]
-        #[serde(default, deny_unknown_fields)]
-        $item
-    )*};
-}
-
-stored! {
+json_parts! {
     pub(crate) struct StoredTask {
         id: Option<TaskId>,
         began_with: u64,
@@ -37,12 +29,6 @@ stored! {
         maker_key: Option<Digest>,
         #[serde(skip_serializing_if = "Option::is_none")]
         session: Option<Digest>,
-    }
-
-    pub(crate) struct StoredPair {
-        live_tasks: u64,
-        standing: Option<TaskId>,
-        marks: BTreeMap<String, u64>,
     }
 
     pub(crate) struct StoredBucket {
@@ -104,20 +90,6 @@ impl Stored for Task {
             maker_key: stored.maker_key,
             session: stored.session,
         })
-    }
-}
-
-impl Stored for Pair {
-    type Fixed = ();
-    type Added = StoredPair;
-
-    fn split(&self) -> Result<((), StoredPair)> {
-        let Self { live_tasks, standing, .. } = *self;
-        Ok(((), StoredPair { live_tasks, standing, marks: self.marks.clone() }))
-    }
-
-    fn join((): (), StoredPair { live_tasks, standing, marks }: StoredPair) -> Result<Self> {
-        Ok(Self { live_tasks, standing, marks })
     }
 }
 
