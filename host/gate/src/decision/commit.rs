@@ -69,7 +69,9 @@ impl Gate {
                     tracing::error!(event = "unavailable", %error);
                     decision =
                         Decision::new(Code::Unavailable, format!("the signer failed: {error}"));
-                    let (id, record, refusal) = (intent.id, record.clone(), decision.clone());
+                    let id = intent.id;
+                    let record = record.clone();
+                    let refusal = decision.clone();
                     // The answer is a refusal whether or not this is recorded too.
                     _ = self
                         .ledger()

@@ -12,7 +12,8 @@ use crate::policy::Policy;
 impl Gate {
     /// What an open intent would do to each of its budgets, after the calls that are already approved.
     pub fn forecast(&self, id: IntentId) -> Result<Vec<Forecast>> {
-        let (policy, now) = (self.active_policy()?, self.now());
+        let policy = self.active_policy()?;
+        let now = self.now();
         Ok(self.shared.ledger.read(|txn| match txn.intent(id)? {
             Some(intent) => forecasts(txn, &intent, (&policy, now), &mut Outlook::default()),
             None => Ok(Vec::new()),
@@ -24,7 +25,8 @@ impl Gate {
     pub fn add_forecasts(&self, intents: &mut [view::Intent]) -> Result<()> {
         // Requests must stay readable while the policy does not load.
         let Ok(policy) = self.active_policy() else { return Ok(()) };
-        let (now, mut outlook) = (self.now(), Outlook::default());
+        let now = self.now();
+        let mut outlook = Outlook::default();
         Ok(self.shared.ledger.read(|txn| {
             for shown in intents
                 .iter_mut()
@@ -58,7 +60,8 @@ impl Gate {
                 _ => {}
             }
         }
-        let (shown, waits) = (intent.shown_overruns(), intent.state == State::Pending);
+        let shown = intent.shown_overruns();
+        let waits = intent.state == State::Pending;
         let is_covered = |forecast: &Forecast| {
             forecast.overrun == Overrun::Ask && (waits || shown.contains(&forecast.budget))
         };

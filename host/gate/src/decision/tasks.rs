@@ -108,7 +108,8 @@ impl Gate {
     }
 
     fn facts_of_prompt(&self, id: TaskId, prompt: &str) -> (Facts, Option<String>) {
-        let (mut read, mut warning) = (prompt, None);
+        let mut read = prompt;
+        let mut warning = None;
         if prompt.len() > RESULT_BYTES_MAX {
             // Up to a space, since a word that is cut would vouch for a part of itself.
             let start =

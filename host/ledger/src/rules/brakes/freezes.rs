@@ -20,7 +20,8 @@ pub enum Thawed {
 impl Txn<'_> {
     /// Voids the open intents and the grants in `scope`, and refuses more, unless they only read.
     pub fn freeze(&mut self, scope: &FreezeScope, mut record: Record) -> Result<()> {
-        (record.seq, record.event) = (self.next_seq()?, Event::Freeze);
+        record.seq = self.next_seq()?;
+        record.event = Event::Freeze;
         name_scope(scope, &mut record);
         record.in_any_case = *scope != FreezeScope::All;
         record.lifts =
@@ -185,7 +186,8 @@ impl Txn<'_> {
             && record.decision == Some(Verdict::Deny)
             && !is_blameless
             && (limits.refusals > 0 || limits.mismatches > 0 && is_mismatch);
-        let (agent, now) = (record.personal.actor.clone().filter(|_| counts), record.ts);
+        let agent = record.personal.actor.clone().filter(|_| counts);
+        let now = record.ts;
         self.append_within_allowance(record)?;
         let Some(scope) = agent.map(FreezeScope::Agent) else { return Ok(()) };
         if self.has_freeze(&scope)? {
@@ -218,7 +220,8 @@ impl Txn<'_> {
 
 fn name_scope(scope: &FreezeScope, record: &mut Record) {
     let (kind, name) = scope.parts();
-    (record.scope, record.personal.subject) = (name.map(|_| kind.into()), name.map(Into::into));
+    record.scope = name.map(|_| kind.into());
+    record.personal.subject = name.map(Into::into);
     if let FreezeScope::User(user) = scope {
         record.personal.acting_on_behalf_of = Some(user.clone());
     }

@@ -25,7 +25,9 @@ impl Txn<'_> {
             return Ok(());
         }
         let horizon = self.horizon(self.now);
-        let (most, mut pruned, mut bytes) = (prunable_for(self.records_added()), 0, 0);
+        let most = prunable_for(self.records_added());
+        let mut pruned = 0;
+        let mut bytes = 0;
         for shelf in [Shelf::Open, Shelf::Closed] {
             let mut skipped = 0;
             self.scan(shelf.space(), &[], |txn, _, intent: Intent| {
@@ -53,7 +55,8 @@ impl Txn<'_> {
         after: Option<IntentId>,
         as_of: Time,
     ) -> Result<(Vec<IntentId>, Option<IntentId>)> {
-        let (page, horizon) = (self.intent_page(shelf, after)?, self.horizon(as_of));
+        let page = self.intent_page(shelf, after)?;
+        let horizon = self.horizon(as_of);
         let ended = page.intents.iter().filter(|intent| intent.deadline < horizon);
         Ok((ended.map(|intent| intent.id).collect(), page.next.filter(|id| id.time() < horizon)))
     }

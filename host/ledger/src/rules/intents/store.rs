@@ -47,7 +47,8 @@ impl Txn<'_> {
     pub fn intent_page(&mut self, shelf: Shelf, after: Option<IntentId>) -> Result<IntentPage> {
         const ROWS_MAX: usize = 256;
 
-        let (mut page, mut bytes) = (IntentPage { intents: Vec::new(), next: None }, 0);
+        let mut page = IntentPage { intents: Vec::new(), next: None };
+        let mut bytes = 0;
         self.scan(
             shelf.space(),
             after.as_ref().map_or(&[], |id| &id.0),
@@ -102,7 +103,8 @@ impl Txn<'_> {
         intent: &mut Intent,
         (state, deadline): (State, Time),
     ) -> Result<()> {
-        (intent.state, intent.deadline) = (state, deadline);
+        intent.state = state;
+        intent.deadline = deadline;
         if intent.is_stored() {
             intent.request.outlived_freeze = self.has_outlived_freeze(intent)?;
             intent.stored_with = Some(self.seq_past_brakes()?);

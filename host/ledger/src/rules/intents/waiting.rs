@@ -21,7 +21,8 @@ impl Txn<'_> {
     }
 
     pub(crate) fn has_room_to_wait(&mut self, caller: &Caller) -> Result<bool> {
-        let (key, most) = (Whose::Both(caller).key(), self.options.pending_per_agent);
+        let key = Whose::Both(caller).key();
+        let most = self.options.pending_per_agent;
         let mut lines = self.listed(Space::Waiting, &key)?;
         if lines.len() < most {
             return Ok(true);

@@ -63,11 +63,14 @@ impl Txn<'_> {
             self.drop_lapsed_facts(task)?;
         }
         let mut buckets = self.buckets(task, facts.keys.iter().map(bucket_of))?;
-        let (seq, at, is_result) = (self.next_seq()?, self.now, facts.is_result);
+        let seq = self.next_seq()?;
+        let at = self.now;
+        let is_result = facts.is_result;
         let (mut vouched, mut added) = (Vouched::default(), BTreeMap::<u8, Vec<FactKey>>::new());
         let alike =
             buckets.values().flat_map(|bucket| &bucket.0).filter(|v| v.is_result == is_result);
-        let (held, mut seen) = (BTreeSet::from_iter(alike.flat_map(|v| &v.keys)), BTreeSet::new());
+        let held = BTreeSet::from_iter(alike.flat_map(|v| &v.keys));
+        let mut seen = BTreeSet::new();
         for key in facts.keys.iter().filter(|key| seen.insert(*key)) {
             if !held.contains(key) && task.facts >= FACTS_MAX {
                 vouched.is_full = true;
@@ -126,7 +129,8 @@ impl Txn<'_> {
     }
 
     fn buckets(&mut self, task: &Task, numbers: impl Iterator<Item = u8>) -> Result<Buckets> {
-        let (wanted, mut buckets) = (BTreeSet::from_iter(numbers), Buckets::new());
+        let wanted = BTreeSet::from_iter(numbers);
+        let mut buckets = Buckets::new();
         if task.facts == 0 {
             return Ok(buckets);
         }

@@ -117,7 +117,8 @@ impl Txn<'_> {
         if self.now.unix_ms().abs_diff(task.used_at.unix_ms()) < slack_ms {
             return Ok(());
         }
-        (task.used_at, task.used_with) = (self.now, self.seq_past_brakes()?);
+        task.used_at = self.now;
+        task.used_with = self.seq_past_brakes()?;
         self.put(Space::Task, &task.id.0, task)
     }
 
@@ -131,7 +132,9 @@ impl Txn<'_> {
         }
         self.forget_facts(task);
         task.used_at = task.deadline().map_or(self.now, |deadline| deadline.min(self.now));
-        (task.end, task.key, task.maker_key) = (Some(code), None, None);
+        task.end = Some(code);
+        task.key = None;
+        task.maker_key = None;
         self.put(Space::Task, &task.id.0, task)
     }
 
