@@ -91,10 +91,12 @@ def test_the_same_button_gives_the_grant_that_was_chosen_which_its_request_shows
     press(page, "a")
     grant = page.get_by_role("region", name="Its grant", exact=True)
     expect(grant).to_contain_text("The agent bot may call pay for alice")
+    expect(grant).to_contain_text("to: \"kim@example.com\"")
+    expect(grant).to_contain_text("at most 20.00 USD")
     assert desk.authorize(pay(7)) == "OK"
     page.reload()
     expect(grant).to_contain_text("2 of 3 calls left")
-    expect(page.get_by_role("region", name="latest calls")).to_contain_text("700")
+    expect(page.get_by_role("region", name="latest calls")).to_contain_text("7.00 USD")
     page.get_by_role("button", name="End this grant").click()
     expect(grant).to_be_hidden()
     assert desk.authorize(pay(6)) == "HUMAN_APPROVAL_REQUIRED"

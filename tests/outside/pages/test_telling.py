@@ -19,6 +19,21 @@ fields.old_string = { type = "text", optional = true }
 fields.new_string = { type = "text", optional = true }
 fields.text = { type = "text", optional = true }
 """
+SHELL = """
+[tools.shell]
+action = "execute"
+resource = "shell"
+risk = "medium"
+fields.command = { type = "shell", ask_unless = ["ls"], reason = "it can change files" }
+"""
+FETCH = """
+[tools.fetch]
+action = "send"
+resource = "web"
+risk = "medium"
+grant = { same = ["url.host"], for = "30d", calls = 10000, lasting = true }
+fields.url = { type = "url", ask_unless_vouched = "url" }
+"""
 COLUMNS = [f"column_{number}" for number in range(11)]
 WIDE = PAY + "".join(f'fields.{name} = "token"\n' for name in COLUMNS)
 LONG = "".join(f"line {number}\n" for number in range(300))
@@ -93,3 +108,47 @@ def test_a_page_says_truly_what_became_of_its_request(desk):
     )
     expect(page.get_by_role("status")).to_contain_text("there is no such request")
     expect(page.locator("#stale")).to_be_hidden()
+
+
+def test_a_policy_gives_its_reason_in_words_and_the_command_that_asks_is_marked(desk):
+    desk.start(SHELL)
+    call = {"tool": "shell", "arguments": {"command": "ls && rm -r 'old logs' | ls"}}
+    page = desk.enrol("bob").open(desk.propose(call)["approval_url"])
+    expect(page.locator(".facts")).to_contain_text("it can change files")
+    expect(page.locator(".arguments .value")).to_have_text(call["arguments"]["command"])
+    expect(page.locator(".asking")).to_have_text(["rm -r 'old logs'"])
+
+
+def test_in_a_quorum_all_must_grant_and_the_first_can_take_an_approval_back(desk):
+    desk.start(PAY.replace("summary", "approval = { count = 2 }\nsummary"))
+    bob, request = desk.enrol("bob"), desk.propose(pay(1))
+    page = bob.open(request["approval_url"])
+    page.get_by_label("Allow calls like it too").check()
+    expect(page.locator("#grant")).to_contain_text("only if all 2 approvers give one")
+    page.get_by_role("button", name="Approve and grant").click()
+    page.get_by_role("button", name="Take my approval back").click()
+    expect(page.get_by_role("status")).to_contain_text("0 of 2 approvals")
+    desk.gate.run("approve", request["intent_id"], "--as", "carol", status=3)
+    assert desk.authorize(pay(1)) == "HUMAN_APPROVAL_REQUIRED"
+    desk.gate.run("approve", request["intent_id"], "--as", "dan")
+    assert bob.post("retract", {"id": request["intent_id"]})[0] == 409
+    assert desk.collect(request)["message"] == "approved by carol, dan"
+    assert desk.gate.json("audit", "replay")["ok"]
+
+
+def test_always_allowing_a_site_holds_in_the_next_conversation(desk):
+    desk.start(FETCH)
+
+    def fetch(url):
+        task = desk.server.post("/v1/tasks", desk.app, ALICE)["task_id"]
+        call = {"tool": "fetch", "arguments": {"url": url}, "task": task}
+        return desk.server.post("/v1/authorize", desk.app, call | ALICE)
+
+    page = desk.enrol("bob").open(fetch("https://docs.test/a")["approval_url"])
+    page.get_by_label("Always allow").check()
+    expect(page.locator("#grant")).to_contain_text("keep the host of url the same")
+    expect(page.locator("#grant")).not_to_contain_text("may be anything")
+    page.get_by_role("button", name="Approve and grant").click()
+    expect(page.get_by_role("region", name="Its grant")).to_contain_text("in every conversation")
+    codes = [fetch(url)["code"] for url in ["https://docs.test/b", "https://other.test/a"]]
+    assert codes == ["OK", "HUMAN_APPROVAL_REQUIRED"]

@@ -110,7 +110,7 @@ def test_each_call_is_one_story_of_who_agreed_what_ran_and_how_it_ended(desk):
 
     attacked = story("code=INTENT_MISMATCH")
     expect(attacked.locator(".ending")).to_have_text("ran")
-    expect(attacked.locator("> .arguments .value")).to_have_text(["1800", "ann@example.com"])
+    expect(attacked.locator("> .arguments .value")).to_have_text(["ann@example.com", "18.00 USD"])
     for code in ["INTENT_MISMATCH", "REPLAY"]:
         expect(attacked.locator("summary")).to_contain_text(f"1 attempt refused: {code}")
         expect(attacked.locator(".steps li", has_text=code)).not_to_contain_text("done")
@@ -119,7 +119,7 @@ def test_each_call_is_one_story_of_who_agreed_what_ran_and_how_it_ended(desk):
     expect(summary).to_contain_text("under a grant from bob")
     expect(story(f"intent={edited}")).to_contain_text("edited by dan")
     values = kim.page.locator(".story > .arguments .value")
-    expect(values).to_have_text(["30000", "cy@example.com", "300", "cy@example.com"])
+    expect(values).to_have_text(["cy@example.com", "300.00 USD", "cy@example.com", "3.00 USD"])
 
 
 def test_search_puts_an_exact_value_first_and_says_what_is_wrong(desk):

@@ -200,7 +200,7 @@ fn answer(action: &mut Action, signed: Signed) -> oncegate::Result<Value> {
 /// What an edit would run as, for the person to read before they sign it.
 fn preview(action: &mut Action, Edited { id, changes }: Edited) -> oncegate::Result<Value> {
     let (gate, identity) = (&action.gate, action.person(Role::Approver)?.identity);
-    let mut intent = gate.intent_among(&oncegate_api::visible_to(&identity), id)?;
+    let intent = gate.intent_among(&oncegate_api::visible_to(&identity), id)?;
     let parse = |text| oncegate_json::parse_in_order(text, gate.settings().limits.arguments_depth);
     let Some(Ok(oncegate_json::Value::Object(mut members))) =
         intent.arguments.as_ref().map(|text| parse(text.as_str()))
@@ -222,10 +222,9 @@ fn preview(action: &mut Action, Edited { id, changes }: Edited) -> oncegate::Res
         return Err(Error::Invalid(format!("the policy refuses this edit: {}", decision.message)));
     };
     let waits = (decision.verdict == Verdict::Pending).then_some(&decision.message);
-    intent.policy_version = version;
     let html = render::part(
         "edited.html",
-        &json!({"arguments": arguments::rows(gate, &intent, text), "waits": waits}),
+        &json!({"arguments": arguments::rows(gate, version, &intent.tool, text), "waits": waits}),
     )?;
     Ok(
         json!({"html": html, "arguments": text.as_str(), "args_hash": decision.args_hash, "is_as_typed": arguments::read_the_same(&typed, text)}),

@@ -2,15 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use oncegate::view::{Intent, Label};
-use oncegate::{Decimal, Gate, JsonText, Record};
+use oncegate::view::Label;
+use oncegate::{Decimal, Digest, Gate, JsonText, Record};
 use oncegate_json::Value as Json;
 use serde::Serialize;
 
+use super::chain;
 use super::diff::Diff;
 
 /// Past this, the arguments are shown as their one text.
 const ROWS_MAX: usize = 500;
+const BRIEF_ROWS: usize = 4;
 const MASK: &str = "[secret]";
 
 #[derive(Clone, Default, PartialEq, Serialize)]
@@ -80,13 +82,31 @@ pub(super) fn plain_rows(arguments: Option<&JsonText>, has_secrets: bool) -> Vec
     rows
 }
 
-/// Destinations first, and then in the policy's order.
-pub(super) fn rows(gate: &Gate, intent: &Intent, arguments: &JsonText) -> Vec<Row> {
-    let tool = &intent.tool;
+/// The same as a person reads them. An older policy's module is not compiled just for that.
+pub(super) fn labelled_rows(gate: &Gate, record: &Record) -> Vec<Row> {
+    let is_active = |version: &Digest| gate.active_policy().is_ok_and(|own| own.version == *version);
+    match (record.policy_version.filter(is_active), &record.tool, &record.personal.arguments) {
+        (Some(version), Some(tool), Some(arguments)) => rows(gate, version, tool, arguments),
+        _ => recorded_rows(record),
+    }
+}
+
+/// A heading for a call that has kept none.
+pub(super) fn in_brief(rows: &[Row]) -> String {
+    let values = rows.iter().map(|row| match &row.money {
+        Some(Money { amount, unit }) => format!("{}: {amount} {unit}", row.path),
+        None => format!("{}: {:.60}", row.path, row.text),
+    });
+    let more = if rows.len() > BRIEF_ROWS { ", …" } else { "" };
+    Vec::from_iter(values.take(BRIEF_ROWS)).join(", ") + more
+}
+
+/// Destinations first, and then in the order of the policy `version`.
+pub(super) fn rows(gate: &Gate, version: Digest, tool: &str, arguments: &JsonText) -> Vec<Row> {
     let mut rows = plain_rows(Some(arguments), true);
-    let labels = gate.labels(intent.policy_version, tool, arguments.as_str());
+    let labels = gate.labels(version, tool, arguments.as_str());
     if rows.iter().any(|row| row.is_secret)
-        && let Ok(policy) = gate.policy(intent.policy_version)
+        && let Ok(policy) = gate.policy(version)
     {
         let secrets = policy.manifest.tools.get(tool).map_or(&[][..], |tool| &tool.secrets);
         rows.iter_mut().for_each(|row| {
@@ -116,30 +136,10 @@ impl Row {
     }
 }
 
-/// Marks each command that one of `reasons` quotes, as in "`command` runs `rm x` (command 2 of 3)".
 pub(super) fn mark_asking_commands(rows: &mut [Row], reasons: &[String]) {
-    for row in rows.iter_mut().filter(|row| row.is_prose() && row.diff.is_none()) {
-        let opening = format!("`{}` runs `", row.path);
-        let quoted = reasons.iter().filter_map(|reason| {
-            Some(reason.strip_prefix(&opening)?.rsplit_once("` (command ")?.0)
-        });
-        let mut rest = row.text.as_str();
-        for command in quoted {
-            if let Some((before, after)) = split_at_command(rest, command) {
-                row.pieces.extend([before, command].map(String::from));
-                rest = after;
-            }
-        }
-        if !row.pieces.is_empty() {
-            row.pieces.push(rest.into());
-        }
+    for row in rows.iter_mut().filter(|row| row.is_prose()) {
+        row.pieces = chain::pieces(&row.path, &row.text, reasons);
     }
-}
-
-/// Only where the text is there once, so that a harmless copy of it is never marked in its place.
-fn split_at_command<'l>(line: &'l str, command: &str) -> Option<(&'l str, &'l str)> {
-    line.split_once(command)
-        .filter(|_| !command.is_empty() && line.find(command) == line.rfind(command))
 }
 
 fn is_at(pointer: &str, pattern: &str) -> bool {

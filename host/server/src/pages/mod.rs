@@ -5,6 +5,7 @@ mod actions;
 mod answers;
 mod arguments;
 mod audit;
+mod chain;
 mod connect;
 mod diff;
 mod gate;

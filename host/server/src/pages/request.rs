@@ -9,7 +9,7 @@ use oncegate_api::{intent_id, visible_to};
 use serde_json::{Value, json};
 
 use super::Visit;
-use super::arguments::{Row, mark_asking_commands, recorded_rows, rows};
+use super::arguments::{Row, labelled_rows, mark_asking_commands, rows};
 use super::diff::Diff;
 use super::render::is_hidden;
 
@@ -67,7 +67,7 @@ pub(super) fn request(visit: &Visit) -> Result<(&'static str, Value)> {
 /// A request's own arguments, if they are still kept.
 pub(super) fn asked_rows(visit: &Visit, intent: &Intent) -> Vec<Row> {
     let Some(text) = &intent.arguments else { return Vec::new() };
-    let mut rows = rows(&visit.gate, intent, text);
+    let mut rows = rows(&visit.gate, intent.policy_version, &intent.tool, text);
     mark_asking_commands(&mut rows, &reasons(visit, intent));
     rows
 }
@@ -83,7 +83,7 @@ fn granted_calls(visit: &Visit, grant: &Grant) -> Vec<Value> {
     search.before = Some(u64::MAX);
     let found = search.limit.and_then(|_| visit.gate.search_audit(&search).ok());
     let records = found.into_iter().flat_map(|found| found.items);
-    records.map(|record| json!({"at": record.ts, "arguments": recorded_rows(&record)})).collect()
+    records.map(|record| json!({"at": record.ts, "arguments": labelled_rows(&visit.gate, &record)})).collect()
 }
 
 pub(super) fn has_approved(visit: &Visit, intent: &Intent) -> bool {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use oncegate::{Approval, Code, Event, Gate, IntentId, Outcome, Record, Verdict};
 use serde_json::{Value, json};
 
-use super::arguments::{Row, plain_rows, recorded_rows};
+use super::arguments::{Row, in_brief, labelled_rows, plain_rows, recorded_rows};
 
 const STEPS_MAX: usize = 30;
 
@@ -51,13 +51,11 @@ impl Story<'_> {
         let with_arguments = self.run().filter(|run| run.personal.arguments.is_some());
         let with_arguments = with_arguments.or(opening);
         let arguments = with_arguments.map(recorded_rows).unwrap_or_default();
+        let labelled = with_arguments.map(|own| labelled_rows(gate, own)).unwrap_or_default();
         let intent = gate.intent(self.id).ok();
         // An intent that was spent at once keeps no summary, and one that was refused does not exist.
         let summary = intent.as_ref().map(|intent| intent.summary.clone());
-        let summary = summary.filter(|summary| !summary.is_empty()).or_else(|| {
-            let text = with_arguments?.personal.arguments.as_ref()?;
-            Some(format!("{:.100}", text.as_str()))
-        });
+        let summary = summary.filter(|summary| !summary.is_empty());
         let mut refusals = BTreeMap::<String, usize>::new();
         for code in self.records.iter().filter_map(refusal) {
             *refusals.entry(code.to_string()).or_default() += 1;
@@ -66,7 +64,7 @@ impl Story<'_> {
         json!({
             "call": without_arguments(call),
             "began_at": self.id.time(),
-            "summary": summary,
+            "summary": summary.unwrap_or_else(|| in_brief(&labelled)),
             "ending": self.ending(intent.as_ref().map(|intent| intent.state.as_str())),
             "has_run": self.run().is_some(),
             "is_returned": self.outcome() == Some(Outcome::Failed),
@@ -74,11 +72,11 @@ impl Story<'_> {
             "approvers": self.approvers(),
             "grant_id": self.grant_id(),
             "rejected_by": self.rejection().and_then(|record| record.personal.actor.as_ref()),
-            "replacement": self.replacement(),
+            "replacement": self.replacement(gate),
             "refusals": refusals,
             "steps_left_out": self.records.len() - steps.len(),
             "steps": Vec::from_iter(steps.into_iter().map(|record| step(record, Some(&arguments)))),
-            "arguments": arguments,
+            "arguments": labelled,
         })
     }
 
@@ -131,10 +129,10 @@ impl Story<'_> {
         Some(&record?.personal.approvers)
     }
 
-    fn replacement(&self) -> Option<Value> {
+    fn replacement(&self, gate: &Gate) -> Option<Value> {
         let id = self.records.iter().find_map(|record| record.replaced_by)?;
         let first = self.related.get(&id).and_then(|records| records.first());
-        Some(json!({"id": id, "arguments": first.map(recorded_rows)}))
+        Some(json!({"id": id, "arguments": first.map(|own| labelled_rows(gate, own))}))
     }
 
     /// The log says how a call ended. Only for one that it leaves open does the ledger's `state` count.
