@@ -30,6 +30,7 @@ mod frozen;
 mod fuzzed;
 mod grants;
 mod hostile;
+mod lasting_grants;
 mod layers;
 mod ledger;
 mod lists;

@@ -425,6 +425,9 @@ pub struct Pushed {
     pub active: bool,
     /// What may not be meant.
     pub warnings: Report,
+    /// The grants that its activation ends, or would end, since it changes their tools; up to 1000.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ends_grants: Vec<view::Grant>,
     /// What its activation changed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub swap: Option<view::Swap>,

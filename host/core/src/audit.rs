@@ -70,6 +70,8 @@ words! {
         TaskEnd = "task_end",
         /// A passkey signed an answer, which the records after it carry out.
         Sign = "sign",
+        /// A person took back their approval of a request that still waited.
+        Retract = "retract",
         /// A grant was taken back.
         GrantRevoke = "grant_revoke",
         /// One owner was given more of a budget, for a time.

@@ -1,9 +1,16 @@
 //! A grant: people's approval of one call, and of a few later calls like it.
 
+use std::collections::BTreeSet;
+
+use oncegate_json::Value;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Approval, Decimal, Digest, IntentId, Quorum, TaskId, Time};
+use crate::arguments::DEPTH_MAX;
+use crate::{Approval, Decimal, Digest, IntentId, JsonText, Quorum, TaskId, Time};
+
+/// What follows an argument's name in `same`, to keep only the hosts of its URLs.
+const HOST: &str = ".host";
 
 /// What one tool has to do with the people who approve it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -24,7 +31,7 @@ pub struct ApprovalRule {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct GrantOffer {
-    /// The arguments that must keep their values.
+    /// The arguments that must keep their values. `NAME.host` keeps only the host of each URL in one.
     pub same: Vec<String>,
     /// How long, and for how many calls.
     #[serde(flatten)]
@@ -58,7 +65,8 @@ pub struct GrantRequest {
 /// One call, as a grant sees it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct GrantScope {
-    /// A keyed hash of the user, agent, task, target, tool, its rule and the values in `offer.same`.
+    /// A keyed hash of the user, agent, target, tool, its rule, the values in `offer.same` and, unless
+    /// the offer is lasting, the task.
     pub key: Digest,
     /// What the policy allows.
     pub offer: GrantOffer,
@@ -96,6 +104,8 @@ pub struct Grant {
     pub task: Option<TaskId>,
     /// The approved call's heading.
     pub summary: String,
+    /// For people to read, the start of each value that it keeps, with secrets masked.
+    pub values: Vec<String>,
     /// Its givers.
     pub approvals: Vec<Approval>,
     /// The narrowest that any of them gave.
@@ -112,6 +122,15 @@ impl GrantTerms {
     /// For so long, and so many later calls.
     pub fn new(seconds: u32, calls: u32) -> Self {
         Self { seconds, calls }
+    }
+
+    /// How long it lasts, such as `8 hours`.
+    pub fn life_in_words(self) -> String {
+        let units = [(86_400, "day"), (3600, "hour"), (60, "minute")];
+        let fits = |(size, _): &(u32, &str)| self.seconds.is_multiple_of(*size);
+        let (size, unit) = units.into_iter().find(fits).unwrap_or((1, "second"));
+        let count = self.seconds / size;
+        format!("{count} {unit}{}", if count == 1 { "" } else { "s" })
     }
 
     /// What both allow.
@@ -152,9 +171,48 @@ impl GrantOffer {
 
     /// Whether `field`, such as `to[0]`, is in an argument that must keep its value.
     pub fn keeps(&self, field: &str) -> bool {
-        let mut rests = self.same.iter().filter_map(|name| field.strip_prefix(name.as_str()));
+        let hosts = self.same.iter().filter_map(|entry| entry.strip_suffix(HOST));
+        let names = self.same.iter().map(String::as_str).chain(hosts);
+        let mut rests = names.filter_map(|name| field.strip_prefix(name));
         rests.any(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
     }
+
+    /// For each entry of `same`, the text that later calls must share with the one that has `arguments`.
+    #[doc(hidden)]
+    pub fn kept_values(&self, arguments: &JsonText) -> Option<Vec<String>> {
+        let arguments = oncegate_json::parse_in_order(arguments.as_str(), DEPTH_MAX).ok()?;
+        let kept = self.same.iter().map(|entry| {
+            // No JSON text is empty, so an absent value is like no other.
+            let own = arguments.get(entry).map(Value::to_text).unwrap_or_default();
+            // An argument that is itself named `url.host` must not set `url` free.
+            match entry.strip_suffix(HOST).and_then(|name| arguments.get(name)) {
+                Some(urls) if own.is_empty() => hosts(urls),
+                Some(urls) => format!("{own} and {}", hosts(urls)),
+                None => own,
+            }
+        });
+        Some(kept.collect())
+    }
+
+    /// The task to which a grant is tied, if it is given with a call in `task`.
+    pub fn task_of_grant(&self, task: Option<TaskId>) -> Option<TaskId> {
+        task.filter(|_| !self.lasting)
+    }
+}
+
+/// Another port is another service, so it counts as another host. What has no host is kept whole,
+/// between characters that no host has.
+fn hosts(urls: &Value<'_>) -> String {
+    let host = |value: &Value<'_>| {
+        let url = url::Url::parse(value.as_str()?).ok()?;
+        let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
+        Some(format!("{}{port}", url.host_str()?))
+    };
+    let hosts: Option<BTreeSet<_>> = match urls {
+        Value::List(items) if !items.is_empty() => items.iter().map(host).collect(),
+        _ => host(urls).map(|only| [only].into()),
+    };
+    hosts.map_or_else(|| format!("<{}>", urls.to_text()), |hosts| Vec::from_iter(hosts).join(", "))
 }
 
 impl Grant {

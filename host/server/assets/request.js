@@ -1,6 +1,7 @@
 // The answer to one request. There is one way to approve, and it signs the form as it stands.
 
 import { ticks, typed } from "./kept.js";
+import { refresh } from "./live.js";
 import { answer, post } from "./passkeys.js";
 
 const byId = (id) => document.getElementById(id);
@@ -74,6 +75,7 @@ export const requestActions = {
   approve,
   preview: checkEdit,
   reject: () => answer({ to: "reject", id, args_hash: hash, reason: byId("reason").value }),
+  retract: () => post("retract", { id }).finally(() => refresh(true)),
   "undo-edit": () => {
     for (const box of boxes) box.value = box.defaultValue;
     forgetCheck();

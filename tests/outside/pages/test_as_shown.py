@@ -91,7 +91,7 @@ def test_the_same_button_gives_the_grant_that_was_chosen_which_its_request_shows
     press(page, "a")
     grant = page.get_by_role("region", name="Its grant", exact=True)
     expect(grant).to_contain_text("The agent bot may call pay for alice")
-    expect(grant).to_contain_text("to: \"kim@example.com\"")
+    expect(grant).to_contain_text('to: "kim@example.com"')
     expect(grant).to_contain_text("at most 20.00 USD")
     assert desk.authorize(pay(7)) == "OK"
     page.reload()

@@ -128,7 +128,7 @@ def test_in_a_quorum_all_must_grant_and_the_first_can_take_an_approval_back(desk
     page.get_by_role("button", name="Approve and grant").click()
     page.get_by_role("button", name="Take my approval back").click()
     expect(page.get_by_role("status")).to_contain_text("0 of 2 approvals")
-    desk.gate.run("approve", request["intent_id"], "--as", "carol", status=3)
+    desk.gate.run("approve", request["intent_id"], "--as", "carol")
     assert desk.authorize(pay(1)) == "HUMAN_APPROVAL_REQUIRED"
     desk.gate.run("approve", request["intent_id"], "--as", "dan")
     assert bob.post("retract", {"id": request["intent_id"]})[0] == 409
@@ -146,7 +146,7 @@ def test_always_allowing_a_site_holds_in_the_next_conversation(desk):
 
     page = desk.enrol("bob").open(fetch("https://docs.test/a")["approval_url"])
     page.get_by_label("Always allow").check()
-    expect(page.locator("#grant")).to_contain_text("keep the host of url the same")
+    expect(page.locator("#grant")).to_contain_text("keep url's host the same")
     expect(page.locator("#grant")).not_to_contain_text("may be anything")
     page.get_by_role("button", name="Approve and grant").click()
     expect(page.get_by_role("region", name="Its grant")).to_contain_text("in every conversation")

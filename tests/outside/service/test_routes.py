@@ -67,7 +67,7 @@ ASSETS = "/assets/page.css /assets/page.js /assets/live.js /assets/passkeys.js /
 ASSETS += " /assets/inbox.js /assets/kept.js /assets/request.js"
 PAGES = "/ /requests/{id} /answers /audit /gate /gate/{id}"
 ACTIONS = "/ui/challenge /ui/answer /ui/edit /ui/revoke-grant /ui/enrol"
-ACTIONS += " /ui/sign-in /ui/sign-out /ui/switch"
+ACTIONS += " /ui/sign-in /ui/sign-out /ui/switch /ui/retract"
 # No key of any role changes these answers: the pages take only a passkey's session.
 FOR_ALL = {
     f"{method} {path}": status

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use oncegate::{Approver, Consent, Gate, IntentId, PolicySource, Revocation};
+use oncegate::{Approver, Consent, Gate, IntentId, PolicySource, Revocation, TaskId};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
@@ -28,12 +28,23 @@ struct Model {
     requests: BTreeMap<Payment, Request>,
     /// Each has the approved payment, its calls left and its end.
     grants: Vec<(Payment, u32, i64)>,
+    is_lasting: bool,
+    /// The conversation that all calls are in, if they are in one.
+    task: Option<TaskId>,
 }
 
 impl Model {
     fn pass_time(&mut self, now: i64) {
         self.requests.retain(|_, request| !matches!(request, Request::Approved { until } | Request::Rejected { until } if *until <= now));
         self.grants.retain(|(_, left, until)| *left > 0 && now < *until);
+    }
+
+    fn next_conversation(&mut self, desk: &Desk) {
+        let Some(ended) = self.task.take() else { return };
+        desk.gate.end_task(ended).unwrap();
+        self.task = Some(desk.begin(""));
+        self.requests.clear();
+        self.grants.retain(|_| self.is_lasting);
     }
 
     fn authorize(&mut self, payment: Payment) -> &'static str {
@@ -67,20 +78,35 @@ fn grants_and_edits_answer_as_the_model_does_under_faults() {
         let mut settings = settings();
         settings.ledger.network_timeout_ms = 2000;
         let saboteur = Saboteur::new(&mut settings);
-        let desk = Desk::with(Gate::builder().settings(settings.clone()), &PolicySource::new(PAY));
+        // By turns, calls are in no task, in tasks that their grants end with, and in tasks that those outlive.
+        let is_lasting = seed % 3 == 2;
+        let policy = PAY.replace("calls = 5", &format!("calls = 5, lasting = {is_lasting}"));
+        let desk =
+            Desk::with(Gate::builder().settings(settings.clone()), &PolicySource::new(&policy));
         let gates = [desk.gate.clone(), desk.reopen(settings)];
-        let (mut random, mut model) = (Xoshiro256PlusPlus::seed_from_u64(seed), Model::default());
+        let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
+        let task = (seed % 3 > 0).then(|| desk.begin(""));
+        let mut model = Model { is_lasting, task, ..Model::default() };
         for step in steps(OPERATIONS) {
             // While the clock stands still, a replica's guesses can be right although the log has grown.
             desk.clock.advance(random.random_range(-400..160).max(0));
             let gate = &gates[random.random_range(0..2)];
             model.pass_time(gate.now().unix_seconds());
+            if random.random_bool(0.06) {
+                model.next_conversation(&desk);
+            }
+            if step == OPERATIONS / 2 {
+                desk.swap(&format!("{}{policy}", PAY.replace("tools.pay", "tools.other")));
+            }
             if random.random_bool(0.3) {
-                answer_or_brake(gate, &mut model, &mut random);
+                answer_or_brake(&desk, gate, &mut model, &mut random);
                 continue;
             }
             let payment = (random.random_range(0..3), random.random_range(1..6));
-            let call = pay(&format!("p{}", payment.0), payment.1);
+            let mut call = pay(&format!("p{}", payment.0), payment.1);
+            if let Some(task) = model.task {
+                call = call.task(task);
+            }
             if step % 12 == 0 {
                 assert!(
                     saboteur
@@ -100,12 +126,15 @@ fn grants_and_edits_answer_as_the_model_does_under_faults() {
             seen.insert(expected);
         }
         assert_replays(&desk.gate);
-        assert_eq!(assert_backtests_alike(&desk.gate, &PolicySource::new(PAY), None).unknown, 0);
+        assert_eq!(
+            assert_backtests_alike(&desk.gate, &PolicySource::new(&policy), None).unknown,
+            0
+        );
     }
     assert_eq!(Vec::from_iter(seen), ["OK", "REJECTED", "granted", "risk"]);
 }
 
-fn answer_or_brake(gate: &Gate, model: &mut Model, random: &mut Xoshiro256PlusPlus) {
+fn answer_or_brake(desk: &Desk, gate: &Gate, model: &mut Model, random: &mut Xoshiro256PlusPlus) {
     let (bob, waiting, until) =
         (Approver::new("bob"), model.waiting(), gate.now().unix_seconds() + 900);
     let Some(&(payment, id)) = waiting.get(random.random_range(0..waiting.len().max(1))) else {
@@ -140,4 +169,6 @@ fn answer_or_brake(gate: &Gate, model: &mut Model, random: &mut Xoshiro256PlusPl
     }
     model.grants.clear();
     model.requests.retain(|_, request| matches!(request, Request::Rejected { .. }));
+    // A revocation ends the task too.
+    model.next_conversation(desk);
 }

@@ -146,12 +146,19 @@ pub(crate) fn push(context: &Context, _: &str, upload: Upload) -> Result<Pushed>
         None => source,
     };
     let policy = context.gate.push_policy(&source)?;
+    let ends_grants = context.gate.grants_ended_by(policy.version)?;
     let activation = upload.activate.then_some(Activation { replaces: upload.replaces });
     let swap = activation
         .map(|terms| activate(context, &policy.version.to_string(), terms))
         .transpose()?;
     let active = context.gate.brief_status()?.policy_version == policy.version;
-    Ok(Pushed { policy_version: policy.version, active, warnings: policy.warnings.clone(), swap })
+    Ok(Pushed {
+        policy_version: policy.version,
+        active,
+        warnings: policy.warnings.clone(),
+        ends_grants,
+        swap,
+    })
 }
 
 pub(crate) fn activate(context: &Context, id: &str, terms: Activation) -> Result<view::Swap> {

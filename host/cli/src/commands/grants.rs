@@ -7,7 +7,9 @@ use oncegate_api::wire::{GrantQuery, Nothing};
 use oncegate_api::{self as api, Connection};
 
 use super::ids::Id;
-use crate::output::{Output, Status, count, details, text};
+use crate::output::{Output, Status, count, details, note, text};
+
+const NAMED_MAX: usize = 20;
 
 #[derive(Subcommand)]
 pub(crate) enum GrantCommand {
@@ -47,13 +49,41 @@ pub(crate) fn run(gate: &Connection, command: &GrantCommand, out: Output) -> Res
     }
 }
 
+/// For a push, which has ended `grants` or would.
+pub(super) fn warn_of_ending(grants: &[Grant], is_activated: bool) {
+    if grants.is_empty() {
+        return;
+    }
+    let verb = if is_activated { "this has ended" } else { "activating it would end" };
+    note(&format!("note: {verb} {}, since it changes the tool:", count(grants.len(), "grant")));
+    for grant in grants.iter().take(NAMED_MAX) {
+        let Grant { grant_id, tool, agent, user, .. } = grant;
+        let line = format!("  {grant_id}  {tool}, by {agent} for {user}  {}", kept(grant));
+        note(&oncegate::visible(&line));
+    }
+    if let Some(more @ 1..) = grants.len().checked_sub(NAMED_MAX) {
+        note(&format!("  and {more} more, which --json lists"));
+    }
+}
+
+fn kept(grant: &Grant) -> String {
+    let entries = grant.same.iter().enumerate().map(|(index, name)| {
+        match grant.values.get(index).filter(|value| !value.is_empty()) {
+            Some(value) => format!("{name}: {value}"),
+            None => name.clone(),
+        }
+    });
+    Vec::from_iter(entries).join("; ")
+}
+
 fn describe(grant: &Grant) -> Vec<String> {
     let givers = Vec::from_iter(grant.approvers.iter().map(|approval| approval.name.as_str()));
     let details = details([
         ("like", Some(grant.summary.clone())),
-        ("same", Some(grant.same.join(", ")).filter(|same| !same.is_empty())),
+        ("same", Some(kept(grant)).filter(|same| !same.is_empty())),
+        ("at most", Some(grant.at_most.join(", ")).filter(|money| !money.is_empty())),
         ("caller", Some(format!("{} for {}", grant.agent, grant.user))),
-        ("task", text(&grant.task_id)),
+        ("task", grant.lasting.then(|| "any".into()).or(text(&grant.task_id))),
         ("target", text(&grant.target)),
         ("given by", Some(givers.join(", "))),
         (

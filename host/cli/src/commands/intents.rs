@@ -153,7 +153,7 @@ fn forecast(Forecast { budget, unit, promised, before, after, overrun, .. }: &Fo
 }
 
 fn offer(intent: &Intent) -> Option<String> {
-    let GrantOffer { same, most, .. } = intent.grant_offer.as_ref()?;
+    let GrantOffer { same, most, lasting, .. } = intent.grant_offer.as_ref()?;
     let same = if same.is_empty() {
         "any arguments".into()
     } else {
@@ -165,9 +165,10 @@ fn offer(intent: &Intent) -> Option<String> {
         "no more money"
     };
     Some(format!(
-        "may cover {} within {} s, with {same}, and {money}",
+        "may cover {} within {}{}, with {same}, and {money}",
         count(most.calls as usize, "later call"),
-        most.seconds
+        most.life_in_words(),
+        if *lasting { ", in any task" } else { "" }
     ))
 }
 

@@ -102,7 +102,11 @@ fn take_answer(
 ) -> Result<bool> {
     let person = person.named();
     let offers = intent.grant_offer.is_some();
-    let grant = if offers { "[g]rant too, " } else { "" };
+    let grant = match &intent.grant_offer {
+        Some(offer) if offer.lasting => "[g]rant for later tasks too, ",
+        Some(_) => "[g]rant too, ",
+        None => "",
+    };
     terminal.write_line(&format!("[a]pprove, {grant}[r]eject, [s]kip or [q]uit?"))?;
     let (id, shown_at) = (intent.intent_id.to_string(), Instant::now());
     let over = intent

@@ -70,6 +70,7 @@ pub(crate) fn run(options: &GlobalOptions, command: &PolicyCommand, out: Output)
             if pushed.swap.is_some() {
                 super::state::warn_of_short_quorums(&gate);
             }
+            super::grants::warn_of_ending(&pushed.ends_grants, pushed.swap.is_some());
             let version = pushed.policy_version;
             out.show(&pushed, || match &pushed.swap {
                 Some(swap) => describe(swap),

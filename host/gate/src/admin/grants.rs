@@ -1,6 +1,6 @@
 //! Listing grants, and taking them back.
 
-use oncegate_core::{Event, IntentId};
+use oncegate_core::{Digest, Event, IntentId};
 
 use crate::base::Result;
 use crate::gate::Gate;
@@ -8,6 +8,7 @@ use crate::model::Approver;
 use crate::model::view::Grant;
 
 const PAGE_MAX: usize = 100;
+const LISTED_MAX: usize = 1000;
 
 impl Gate {
     /// The live grants among the next few past `after`, oldest first, and where to go on unless that
@@ -15,6 +16,21 @@ impl Gate {
     pub fn grants(&self, after: Option<IntentId>) -> Result<(Vec<Grant>, Option<IntentId>)> {
         let (grants, next) = self.shared.ledger.read(|txn| txn.grants(after, PAGE_MAX))?;
         Ok((grants.into_iter().map(Into::into).collect(), next))
+    }
+
+    /// The live grants, up to 1000, that would end if the stored policy `version` became the active one.
+    pub fn grants_ended_by(&self, version: Digest) -> Result<Vec<Grant>> {
+        let changed = self.continuity_with(&*self.policy(version)?).changed_tools;
+        let mut ended = Vec::new();
+        let mut after = None;
+        while !changed.is_empty() && ended.len() < LISTED_MAX {
+            let (grants, next) = self.grants(after)?;
+            ended.extend(grants.into_iter().filter(|grant| changed.contains(&grant.tool)));
+            let Some(next) = next else { break };
+            after = Some(next);
+        }
+        ended.truncate(LISTED_MAX);
+        Ok(ended)
     }
 
     /// The live grant with this id.

@@ -64,7 +64,9 @@ impl Gate {
             let (name, mut record) = (name.to_owned(), record.clone());
             record.personal.acting_on_behalf_of = None;
             self.step(move |txn| {
-                intents.iter().try_for_each(|intent| txn.retract(intent.id, &name, record.clone()))
+                intents
+                    .iter()
+                    .try_for_each(|intent| txn.retract(intent.id, &name, record.clone()).map(drop))
             })
         })
     }

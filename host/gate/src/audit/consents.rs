@@ -155,13 +155,14 @@ impl Consents {
             }
             whole = Some(Grant {
                 id,
+                task: offer.scope.offer.task_of_grant(record.task_id),
                 scope: offer.scope,
                 user: record.personal.acting_on_behalf_of.clone().unwrap_or_default(),
                 agent: offer.agent,
                 tool: record.tool.clone().unwrap_or_default(),
                 target: record.personal.target.clone(),
-                task: record.task_id,
                 summary: String::new(),
+                values: Vec::new(),
                 approvals: approvals.into(),
                 terms,
                 began_at: record.ts,

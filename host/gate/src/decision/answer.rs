@@ -68,6 +68,17 @@ impl Gate {
         each_answered(ids, |id| self.reject(id, approver, reason))
     }
 
+    /// Takes back one person's approval of a request that still waits for others.
+    pub fn retract(&self, id: IntentId, approver: &Approver) -> Result<()> {
+        let (person, record) = self.approval_by(approver, Event::Retract)?;
+        if self.ledger().commit(move |txn| txn.retract(id, &person.name, record.clone()))? {
+            return Ok(());
+        }
+        Err(Error::Conflict(
+            "this request no longer waits, or has no approval of yours to take back".into(),
+        ))
+    }
+
     /// Takes back an open intent, for whoever asked for it.
     pub fn withdraw(&self, id: IntentId) -> Result<()> {
         let mut record = self.own_record(Event::Revoke);

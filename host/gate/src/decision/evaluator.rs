@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use oncegate_core::arguments::{DEPTH_MAX, Masked};
+use oncegate_core::arguments::Masked;
 use oncegate_core::{
     Charge, Code, Debit, Digest, GrantScope, JsonText, MoneySum, TaskId, TaskRule, Terms, Tool,
 };
@@ -238,17 +238,11 @@ impl<'j> Evaluator<'j> {
         sums: Vec<MoneySum>,
     ) -> Option<GrantScope> {
         let offer = self.policy.manifest.approval_rules.get(self.name)?.grant.clone()?;
-        let arguments = oncegate_json::parse_in_order(canonical.text.as_str(), DEPTH_MAX).ok()?;
-        // No JSON text is empty, so an absent value is like no other.
-        let kept = Vec::from_iter(
-            offer
-                .same
-                .iter()
-                .map(|name| arguments.get(name).map(Value::to_text).unwrap_or_default()),
-        );
+        let kept = offer.kept_values(&canonical.text)?;
         let values = Digest::of_parts(&Vec::from_iter(kept.iter().map(String::as_bytes)));
         let under_rule = Digest::of_parts(&[&self.policy.rule_digest(self.name)?.0, &values.0]);
         let Circumstances { caller, target, task, .. } = circumstances;
+        let task = offer.task_of_grant(task);
         let scope = TaskId::scope(task, caller.call_key_on(target, self.name, &under_rule));
         Some(GrantScope { key: self.environment.secret.grant_key(scope), offer, sums })
     }

@@ -72,10 +72,19 @@ pub struct Grant {
     /// The task that it ends with.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task_id: Option<TaskId>,
+    /// It holds in every task of this user and agent.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lasting: bool,
     /// The approved call's heading.
     pub summary: String,
     /// The arguments that must keep that call's values.
     pub same: Vec<String>,
+    /// For each of those, the start of its value. One that was left out is empty.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub values: Vec<String>,
+    /// The most money that one call may carry, for each money field, such as `20.00 EUR`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub at_most: Vec<String>,
     /// Who gave it.
     pub approvers: Vec<Approval>,
     /// How many later calls it was given for.
@@ -171,7 +180,13 @@ impl std::fmt::Display for ShortQuorum {
 
 impl From<stored::Grant> for Grant {
     fn from(grant: stored::Grant) -> Self {
+        let at_most = grant.scope.sums.iter().map(|sum| match sum.amount {
+            Some(amount) => format!("{amount} {}", sum.unit),
+            None => format!("any amount of {}", sum.unit).trim_end_matches(" of ").into(),
+        });
         Self {
+            at_most: at_most.collect(),
+            lasting: grant.scope.offer.lasting,
             grant_id: grant.id,
             expires_at: grant.deadline(),
             calls: grant.terms.calls,
@@ -182,6 +197,7 @@ impl From<stored::Grant> for Grant {
             target: grant.target,
             task_id: grant.task,
             summary: grant.summary,
+            values: grant.values,
             same: grant.scope.offer.same,
             approvers: grant.approvals,
         }

@@ -310,6 +310,7 @@ fn grants_and_answers_keep_their_text() {
         target: None,
         task: None,
         summary: "Pay".into(),
+        values: Vec::new(),
         approvals: intent().approvals,
         terms,
         began_at: Time::from_unix_ms(5),

@@ -22,6 +22,8 @@ pub(crate) struct StoredScope {
     key: Digest,
     same: Vec<String>,
     most: StoredTerms,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    lasting: bool,
     /// Each is a field, a unit and an amount.
     sums: Vec<(String, String, Option<String>)>,
 }
@@ -69,6 +71,8 @@ pub(crate) struct StoredGrant {
     target: Option<String>,
     task: Option<TaskId>,
     summary: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    values: Vec<String>,
     /// Each is a name, groups, a time and whether it was signed with a passkey.
     approvals: Vec<(String, Vec<String>, v1::Time, bool)>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -102,6 +106,7 @@ impl StoredScope {
             key,
             same: offer.same,
             most: split_terms(offer.most),
+            lasting: offer.lasting,
             sums: sums.into_iter().map(sum).collect(),
         }
     }
@@ -110,7 +115,8 @@ impl StoredScope {
         let sum = |(field, unit, amount): (_, _, Option<String>)| {
             Ok(MoneySum { field, unit, amount: amount.as_deref().map(decimal).transpose()? })
         };
-        let offer = GrantOffer::new(self.same, join_terms(self.most));
+        let mut offer = GrantOffer::new(self.same, join_terms(self.most));
+        offer.lasting = self.lasting;
         Ok(GrantScope {
             key: self.key,
             offer,
@@ -212,6 +218,7 @@ impl Stored for Grant {
             target,
             task,
             summary,
+            values,
             approvals,
             terms,
             began_at,
@@ -229,6 +236,7 @@ impl Stored for Grant {
             target,
             task,
             summary,
+            values,
             credentials: split_credentials(&approvals),
             approvals: approvals.into_iter().map(approval).collect(),
             terms: split_terms(terms),
@@ -249,6 +257,7 @@ impl Stored for Grant {
             target,
             task,
             summary,
+            values,
             approvals,
             credentials,
             terms,
@@ -273,6 +282,7 @@ impl Stored for Grant {
             target,
             task,
             summary,
+            values,
             approvals: join_credentials(approvals.into_iter().map(approval), credentials),
             terms: join_terms(terms),
             began_at: time(began_at),

@@ -84,6 +84,12 @@ pub(super) fn mount(routes: &mut Routes<'_>) {
             gate.revoke_grant(id, giver.as_ref()).map(|_| json!({}))
         })
     });
+    routes.add(Method::POST, "/ui/retract", |request| {
+        act(request, |action, Chosen { id }| {
+            let identity = action.person(Role::Approver)?.identity;
+            action.gate.retract(id, &Approver::from(&identity)).map(|()| json!({}))
+        })
+    });
     routes.add(Method::POST, "/ui/enrol", |request| {
         act(request, |action, enrolment: Enrolment| {
             action.session = action.gate.enrol(&enrolment, &action.site)?;

@@ -17,6 +17,7 @@ pub(super) fn answers(visit: &Visit) -> Page {
     let found = gate.search_audit(&search)?;
     let is_answer = |record: &&Record| {
         matches!(record.event, Event::Approve | Event::Reject) && record.reason_code.is_some()
+            || record.event == Event::Retract
     };
     let answers = found.items.iter().filter(is_answer).map(|record| {
         let intent = record.intent_id.and_then(|id| gate.intent(id).ok());

@@ -84,7 +84,8 @@ pub(super) fn plain_rows(arguments: Option<&JsonText>, has_secrets: bool) -> Vec
 
 /// The same as a person reads them. An older policy's module is not compiled just for that.
 pub(super) fn labelled_rows(gate: &Gate, record: &Record) -> Vec<Row> {
-    let is_active = |version: &Digest| gate.active_policy().is_ok_and(|own| own.version == *version);
+    let is_active =
+        |version: &Digest| gate.active_policy().is_ok_and(|own| own.version == *version);
     match (record.policy_version.filter(is_active), &record.tool, &record.personal.arguments) {
         (Some(version), Some(tool), Some(arguments)) => rows(gate, version, tool, arguments),
         _ => recorded_rows(record),

@@ -13,7 +13,9 @@ pub(super) fn pieces(field: &str, line: &str, reasons: &[String]) -> Vec<String>
     let mut pieces = Vec::new();
     let mut reached = 0;
     for place in commands {
-        if let (Some(before), Some(command)) = (line.get(reached..place.start), line.get(place.clone())) {
+        if let (Some(before), Some(command)) =
+            (line.get(reached..place.start), line.get(place.clone()))
+        {
             pieces.extend([before, command].map(String::from));
             reached = place.end;
         }

@@ -39,6 +39,7 @@ pub(super) fn gate(visit: &Visit) -> Page {
     let page = json!({
         "may_switch": visit.person.identity.has(&[Role::Operator]),
         "freezes": visit.gate.freezes()?,
+        "freeze_count": visit.gate.brief_status()?.freeze_count,
         "periods": Vec::from_iter(periods),
         "form": visit.form(),
     });

@@ -4,7 +4,7 @@ use std::num::NonZeroU16;
 
 use oncegate::audit::Search;
 use oncegate::view::{Forecast, Grant, Intent, IntentFilter};
-use oncegate::{Approver, Code, Error, JsonText, Overrun, Result, Role};
+use oncegate::{Approver, Code, Error, GrantTerms, JsonText, Overrun, Result, Role};
 use oncegate_api::{intent_id, visible_to};
 use serde_json::{Value, json};
 
@@ -54,6 +54,7 @@ pub(super) fn request(visit: &Visit) -> Result<(&'static str, Value)> {
         "overwrites": overwrites.map(|text| json!({"diff": Diff::of_patch(&text), "text": text})),
         "granted_calls": grant.as_ref().filter(|_| !visit.is_live).map(|own| granted_calls(visit, own)),
         "grant": grant,
+        "may_retract": is_pending && identity.has(&[Role::Approver]) && has_approved(visit, &intent),
         "may_end_grant": may_end_grant,
         "offer": offer,
         "fields": fields,
@@ -83,7 +84,9 @@ fn granted_calls(visit: &Visit, grant: &Grant) -> Vec<Value> {
     search.before = Some(u64::MAX);
     let found = search.limit.and_then(|_| visit.gate.search_audit(&search).ok());
     let records = found.into_iter().flat_map(|found| found.items);
-    records.map(|record| json!({"at": record.ts, "arguments": labelled_rows(&visit.gate, &record)})).collect()
+    records
+        .map(|record| json!({"at": record.ts, "arguments": labelled_rows(&visit.gate, &record)}))
+        .collect()
 }
 
 pub(super) fn has_approved(visit: &Visit, intent: &Intent) -> bool {
@@ -143,7 +146,7 @@ fn grant_offer(visit: &Visit, intent: &Intent, rows: &[Row]) -> Option<Value> {
     );
     let mut free = Vec::new();
     for name in declared.chain(given) {
-        if !offer.same.contains(&name) && !free.contains(&name) {
+        if !offer.keeps(&name) && !free.contains(&name) {
             free.push(name);
         }
     }
@@ -151,12 +154,12 @@ fn grant_offer(visit: &Visit, intent: &Intent, rows: &[Row]) -> Option<Value> {
         .into_iter()
         .filter(|seconds| *seconds < offer.most.seconds)
         .chain([offer.most.seconds]);
-    let lives = Vec::from_iter(
-        lives.map(|seconds| json!({"seconds": seconds, "words": length(seconds.into())})),
-    );
+    let lives = Vec::from_iter(lives.map(
+        |seconds| json!({"seconds": seconds, "words": GrantTerms::new(seconds, 1).life_in_words()}),
+    ));
     let has_money = rows.iter().any(|row| row.money.is_some());
     Some(
-        json!({"same": offer.same, "free": free, "calls": offer.most.calls, "lives": lives, "has_money": has_money}),
+        json!({"same": offer.same, "lasting": offer.lasting, "free": free, "calls": offer.most.calls, "lives": lives, "has_money": has_money}),
     )
 }
 
@@ -204,11 +207,4 @@ pub(super) fn reasons(visit: &Visit, intent: &Intent) -> Vec<String> {
     let is_own =
         visit.person.identity.person().trim().to_lowercase() == intent.user.trim().to_lowercase();
     intent.reasons(if is_own { "you" } else { "the user" })
-}
-
-fn length(seconds: i64) -> String {
-    let units = [(86_400, "day"), (3600, "hour"), (60, "minute")];
-    let (size, unit) =
-        units.into_iter().find(|(size, _)| seconds % size == 0).unwrap_or((1, "second"));
-    format!("{} {unit}{}", seconds / size, if seconds == size { "" } else { "s" })
 }

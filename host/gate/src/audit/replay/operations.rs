@@ -30,6 +30,9 @@ impl Replay<'_> {
             }
             Event::PasskeyAdd => self.signatures.enrol(record),
             Event::Sign => return self.signatures.sign(record),
+            Event::Retract if let Some(name) = &record.personal.actor => {
+                self.drop_approval(record, name);
+            }
             Event::PersonRemove if let Some(removed) = &record.personal.identity => {
                 self.drop_approval(record, &removed.name);
             }

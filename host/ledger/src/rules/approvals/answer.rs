@@ -100,10 +100,16 @@ impl Txn<'_> {
         }
         self.save(&mut intent)?;
         let mut decision = self.standing(&intent);
-        if let Some(GrantTerms { seconds, calls, .. }) = given {
+        if let Some(terms) = given {
             decision.grant_id = Some(intent.id);
-            decision.message +=
-                &format!(", with a grant of {calls} more like it within {seconds} seconds");
+            decision.message += &format!(
+                ", with a grant of {} more like it within {}",
+                terms.calls,
+                terms.life_in_words()
+            );
+            if intent.request.scope.as_ref().is_some_and(|scope| scope.offer.lasting) {
+                decision.message += ", in any task";
+            }
         } else if is_enough && intent.request.extras.iter().any(|extras| extras.grant.is_some()) {
             decision.message += ", with no grant, since not each of them gave one";
         }
@@ -127,17 +133,17 @@ impl Txn<'_> {
         self.conclude(&record, self.standing(&intent), intent)
     }
 
-    /// Takes a person's approval out of a request that still waits.
-    pub fn retract(&mut self, id: IntentId, name: &str, mut record: Record) -> Result<()> {
+    /// Takes a person's approval out of a request that still waits, and says whether there was one.
+    pub fn retract(&mut self, id: IntentId, name: &str, mut record: Record) -> Result<bool> {
         let has_theirs = |intent: &Intent| {
             intent.state == State::Pending
                 && intent.approvals.iter().any(|approval| approval.is_by(name))
         };
-        let Some(mut intent) = self.intent(id)?.filter(has_theirs) else { return Ok(()) };
+        let Some(mut intent) = self.intent(id)?.filter(has_theirs) else { return Ok(false) };
         remove_approvals(&mut intent, |approval| approval.is_by(name));
         self.save(&mut intent)?;
         record.set_intent(&intent);
-        self.append(record)
+        self.append(record).map(|()| true)
     }
 
     fn grant_terms(&self, intent: &Intent, request: GrantRequest) -> Result<GrantTerms> {

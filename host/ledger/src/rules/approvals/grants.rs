@@ -11,6 +11,7 @@ use crate::{Error, Result, Txn};
 
 /// One call looks at this many grants. A further one for calls like it replaces the oldest.
 const PER_SCOPE_MAX: usize = 8;
+const SHOWN_CHARS_MAX: usize = 200;
 const SWEPT_FOR_EACH_NEW: usize = 16;
 
 /// The keys by any of which `grant` can be ended.
@@ -119,14 +120,20 @@ impl Txn<'_> {
             return Ok(None);
         };
         self.sweep_grants()?;
+        let kept = intent.arguments.as_ref().and_then(|text| scope.offer.kept_values(text));
+        let shortened = |value: String| match value.chars().nth(SHOWN_CHARS_MAX) {
+            Some(_) => format!("{value:.SHOWN_CHARS_MAX$}…"),
+            None => value,
+        };
         let grant = Grant {
             id: intent.id,
+            task: scope.offer.task_of_grant(intent.task_id()),
+            values: kept.into_iter().flatten().map(shortened).collect(),
             scope,
             user: intent.caller.user.clone(),
             agent: intent.caller.agent.clone(),
             tool: intent.tool.clone(),
             target: intent.target.clone(),
-            task: intent.task_id(),
             summary: intent.summary.clone(),
             approvals: intent.approvals.clone(),
             terms,
