@@ -118,9 +118,7 @@ pub(crate) fn run(options: &GlobalOptions, command: &IntentCommand, out: Output)
                 )?,
             };
             if revoked.revoked.is_empty() && (user.is_some() || agent.is_some()) {
-                note(
-                    "warning: nothing was open under that name, which must be exact, also in its letter case",
-                );
+                note("warning: nothing was open under that name; check its spelling");
             }
             out.show(&revoked, || {
                 vec![format!("revoked {}", count(revoked.revoked.len(), "intent"))]
