@@ -1,4 +1,4 @@
-//! Imports in `host/` run one way: between crates, between the gate's folders, and between the files
+//! Imports run one way: between crates, between the gate's folders, and between the files
 //! of any folder. A folder's own `mod.rs`, `lib.rs` or `main.rs` may be used by all in it.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,6 +12,8 @@ const CRATES: [&str; 11] = [
     "core", "sandbox", "ledger", "gate", "api", "executor", "mcp", "egress", "server", "cli",
     "python",
 ];
+/// What the built-in module is made of.
+const MODULE_CRATES: [&str; 3] = ["json", "guest", "policies/rules"];
 const GATE_LAYERS: [&str; 13] = [
     "base",
     "settings",
@@ -55,13 +57,27 @@ fn each_crate_uses_only_those_before_it_and_only_the_server_serves() {
 }
 
 #[test]
+fn the_built_in_module_uses_no_crate_of_the_host() {
+    for folder in MODULE_CRATES {
+        let manifest =
+            std::fs::read_to_string(repository().join(folder).join("Cargo.toml")).unwrap();
+        let ours = manifest.lines().filter(|line| line.starts_with("oncegate"));
+        let used = Vec::from_iter(ours.filter_map(|line| line.split(['.', ' ']).next()));
+        assert!(
+            used.iter().all(|name| ["oncegate-json", "oncegate-guest"].contains(name)),
+            "{folder}: {used:?}"
+        );
+    }
+}
+
+#[test]
 fn each_folder_of_the_gate_imports_only_from_those_before_it() {
     let place = |module: &ModulePath| {
         let place =
             GATE_LAYERS.iter().position(|layer| Some(*layer) == module.first().map(|n| &**n));
         place.unwrap_or_else(|| panic!("{module:?} is in no layer"))
     };
-    let imports = Crate::read("gate").imports();
+    let imports = Crate::read("host/gate").imports();
     assert!(imports.len() > 100);
     for (from, to) in imports.iter().filter(|(from, _)| !from.is_empty()) {
         assert!(place(to) <= place(from), "{} imports {}", from.join("/"), to.join("/"));
@@ -70,8 +86,9 @@ fn each_folder_of_the_gate_imports_only_from_those_before_it() {
 
 #[test]
 fn no_files_or_folders_import_each_other() {
-    for name in CRATES {
-        assert_eq!(Crate::read(name).circles(), Vec::<String>::new(), "in host/{name}");
+    let host = CRATES.map(|name| format!("host/{name}"));
+    for folder in host.iter().map(String::as_str).chain(MODULE_CRATES) {
+        assert_eq!(Crate::read(folder).circles(), Vec::<String>::new(), "in {folder}");
     }
 }
 
@@ -87,8 +104,8 @@ fn a_circle_is_found_through_a_folder_and_a_second_name() {
 }
 
 impl Crate {
-    fn read(name: &str) -> Self {
-        let (root, mut modules) = (repository().join(format!("host/{name}/src")), BTreeMap::new());
+    fn read(folder: &str) -> Self {
+        let (root, mut modules) = (repository().join(format!("{folder}/src")), BTreeMap::new());
         for file in walkdir::WalkDir::new(&root).into_iter().map(|file| file.unwrap().into_path()) {
             if file.extension().is_some_and(|extension| extension == "rs") {
                 let text = std::fs::read_to_string(&file).unwrap();

@@ -287,6 +287,15 @@ fn a_policy_gives_its_reason_in_its_own_words() {
     assert_contains(&message(r#"{"p":"/a/b.sh","n":[]}"#), "this file can run programs (`p`)");
     assert_contains(&message(r#"{"p":"/b","n":[]}"#), "`p` is outside /a");
     assert_contains(&message(r#"{"p":"/a/b","n":[1,9]}"#), "that is a lot (`n[1]`)");
+
+    let both = call("t", r#"{"p":"/a/b.sh","n":[9]}"#);
+    let expected = ["that is a lot (`n[0]`)", "this file can run programs (`p`)"];
+    let stored = desk.reopen(settings()).intent(desk.pending(&both)).unwrap();
+    assert_eq!(
+        Vec::from_iter(stored.asks.iter().filter_map(|ask| ask.message.as_deref())),
+        expected
+    );
+    assert_contains(&desk.gate.check(&both).message, &expected.join("; "));
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::reason::SPELT_OUT_MAX;
 use crate::{
     Approval, Balances, Decision, Grant, GrantOffer, IntentId, Need, Overrun, Quorum, Reason, Risk,
     RuleEffect, RuleFinding, Shortfall, TaskFacts, Terms, Why,
@@ -189,8 +190,11 @@ impl Ask<'_> {
     pub fn reason(&self) -> Reason {
         let text = |text: &str| Some(text.to_owned());
         match *self {
-            Self::Value(field, _) => Reason { field: text(field), ..Reason::new(Why::Value) },
-            Self::Module(_) | Self::RaisedRisk(_) => Reason::new(Why::Module),
+            Self::Value(field, words) => {
+                Reason { field: text(field), message: text(words), ..Reason::new(Why::Value) }
+            }
+            Self::Module(words) => Reason { message: text(words), ..Reason::new(Why::Module) },
+            Self::RaisedRisk(_) => Reason::new(Why::Module),
             Self::Unvouched(need) => Reason {
                 field: text(&need.field),
                 kind: text(&need.kind),
@@ -228,6 +232,12 @@ impl<'t> Assessment<'t> {
     pub fn reasons(&self) -> Vec<Reason> {
         let mut reasons = Vec::from_iter(self.asks.iter().map(Ask::reason));
         reasons.dedup();
+        // Their words are stored, and nobody is shown more.
+        for reason in
+            reasons.iter_mut().filter(|reason| reason.why == Why::Value).skip(SPELT_OUT_MAX)
+        {
+            reason.message = None;
+        }
         reasons
     }
 

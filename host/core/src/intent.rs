@@ -168,7 +168,8 @@ impl Intent {
             .iter()
             .chain(attributes)
             .chain([&self.summary])
-            .chain(&self.ask);
+            .chain(&self.ask)
+            .chain(self.asks.iter().flat_map(|reason| &reason.message));
         let arguments = self.arguments.as_ref().map_or(0, |text| text.as_str().len());
         let edited =
             self.request.replacement.as_ref().map_or(0, |edit| edit.arguments.as_str().len());

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::words;
 
-/// A message names this many unvouched values, and counts the rest.
-const SPELT_OUT_MAX: usize = 8;
+/// A message spells out this many reasons of one kind, and counts the rest.
+pub(crate) const SPELT_OUT_MAX: usize = 8;
 
 words! {
     /// A kind of reason to ask a person.
@@ -55,12 +55,24 @@ pub struct Reason {
     /// For `rule`, the layer that has it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub layer: Option<String>,
+    /// For `value` and `module`, the policy's words, which complete "a person is needed because ...".
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
 }
 
 impl Reason {
     /// One with no details.
     pub fn new(why: Why) -> Self {
-        Self { why, field: None, kind: None, mark: None, budget: None, rule: None, layer: None }
+        Self {
+            why,
+            field: None,
+            kind: None,
+            mark: None,
+            budget: None,
+            rule: None,
+            layer: None,
+            message: None,
+        }
     }
 
     /// The field, mark, budget or rule that it is about.
@@ -94,6 +106,11 @@ pub fn reasons_in_words(first: &str, reasons: &[Reason], user: &str) -> Vec<Stri
     let mut lines = Vec::new();
     if !reasons.first().is_some_and(Reason::is_from_task) {
         lines.push(first.into());
+    }
+    let own = of(Why::Value).take(SPELT_OUT_MAX).chain(of(Why::Module));
+    lines.extend(own.filter_map(|reason| reason.message.clone()).filter(|words| words != first));
+    if let Some(more @ 1..) = of(Why::Value).count().checked_sub(SPELT_OUT_MAX) {
+        lines.push(format!("{more} more values need one"));
     }
     lines.extend(of(Why::Unvouched).take(SPELT_OUT_MAX).filter_map(|reason| reason.in_words(user)));
     if let Some(more @ 1..) = of(Why::Unvouched).count().checked_sub(SPELT_OUT_MAX) {

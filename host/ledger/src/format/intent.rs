@@ -1,5 +1,7 @@
 //! Intents and their indexes, to and from what is stored.
 
+use std::collections::BTreeMap;
+
 use oncegate_core::{
     Action, Approval, CallId, Caller, Debit, Digest, Intent, IntentId, JsonText, Outcome, OwnerKey,
     Quorum, Reason, Risk, State, TaskId, TaskLink, Why,
@@ -59,6 +61,9 @@ pub(crate) struct AddedToIntent {
     /// Each is a count, groups, and whether the user counts.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     more_quorums: Vec<(u8, Vec<String>, bool)>,
+    /// By their places in `asks`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    ask_messages: BTreeMap<usize, String>,
     #[serde(skip_serializing_if = "StoredRequest::is_empty")]
     request: StoredRequest,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -126,6 +131,9 @@ impl Stored for Intent {
                 .into_iter()
                 .map(|more| (more.count, more.groups, more.user_counts))
                 .collect(),
+            ask_messages: (self.asks.iter().enumerate())
+                .filter_map(|(place, reason)| Some((place, reason.message.clone()?)))
+                .collect(),
             request: StoredRequest::split(self.request.clone()),
             credentials: split_credentials(&self.approvals),
         };
@@ -151,9 +159,10 @@ impl Stored for Intent {
         let more_quorums = more_quorums
             .map(|(count, groups, user_counts)| Quorum::new(count, groups, user_counts));
         let mut rules = added.rules.into_iter();
-        let ask = |(why, details): (String, [_; 4])| {
+        let ask = |(place, (why, details)): (usize, (String, [_; 4]))| {
             let mut reason = Reason::new(why.parse().map_err(damaged)?);
             [reason.field, reason.kind, reason.mark, reason.budget] = details;
+            reason.message = added.ask_messages.get(&place).cloned();
             if reason.why == Why::Rule {
                 [reason.layer, reason.rule] =
                     rules.next().ok_or_else(|| damaged("an ask lacks its rule"))?.map(Some);
@@ -171,7 +180,7 @@ impl Stored for Intent {
             target: added.target,
             call_id: added.call_id.map(|[id_key, key]| CallId { id_key, key }),
             task: added.task.map(|id| TaskLink { id, is_standing: added.is_standing, title: None }),
-            asks: added.asks.into_iter().map(ask).collect::<Result<_>>()?,
+            asks: added.asks.into_iter().enumerate().map(ask).collect::<Result<_>>()?,
             approval_vouches: added.approval_vouches,
             request: added.request.join()?,
             action: fixed.action.into(),
