@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median, quantiles
 
+from api import measure as measure_api
 from bystander import measure as measure_bystander
 from long_log import measure as measure_long_log
 from playwright.sync_api import sync_playwright
@@ -310,6 +311,25 @@ def hook():
     row("`oncegate hook`, a whole process", hooks, " ms", versions, "`--version`", target)
 
 
+def api():
+    GATES.append(Gate(tempfile.mkdtemp(dir=FOLDER)))
+    measure_api(GATES[-1], FOLDER, ROUNDS, SECONDS)
+
+
+def rules():
+    rule = """
+        [rules.r{0}]
+        tools = "create_refund"
+        when = 'args.amount > money("{0}00 CNY")'
+        then = "ask"
+    """
+    ten = "".join(rule.format(number) for number in range(1, 11))
+    gates = [Loaded(new_gate(ROOMY + more)) for more in ["", ten]]
+    rounds = [[1e6 / gate.authorize(SECONDS, USERS).per_second for gate in gates] for _ in range(ROUNDS)]
+    plain, ruled = zip(*rounds, strict=True)
+    row("HTTP `authorize` under ten rules", ruled, " µs", plain, "none", "under 1.15")
+
+
 def stop_gates():
     for gate in GATES:
         for server in gate.servers:
@@ -317,7 +337,7 @@ def stop_gates():
 
 
 PARTS = [http, start, swap, library, python, audit, freeze, mcp, ledgers, bystander, inbox, hook]
-PARTS += [long_log, replicas]
+PARTS += [long_log, api, rules, replicas]
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", help=", ".join(part.__name__ for part in PARTS))
 parser.add_argument("--peer", type=Path, default=HERE, help="a folder with another policy for OPA")

@@ -48,7 +48,7 @@ def test_every_link_leads_somewhere_and_every_page_is_linked():
 
 
 def test_every_setting_code_and_command_is_documented(gate):
-    source = read("host/gate/src/settings/mod.rs") + read("host/gate/src/settings/service.rs")
+    source = "".join(file.read_text() for file in ROOT.glob("host/gate/src/settings/*.rs"))
     settings = set(re.findall(r"^ +(\w+): .* = .*,$", source, re.MULTILINE))
     assert len(settings) > 60 and settings <= set(re.findall(r"\w+", read("docs/settings.md")))
     codes = set(re.findall(r'= "([A-Z_]+)",', read("host/core/src/code.rs")))
