@@ -17,7 +17,8 @@ from support.gate import Gate
 TEXT = r"""(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
 EXAMPLE = re.compile(
     rf"test:? {{\s*name: {TEXT}\s*(?:description:\s*(?:{TEXT}\s*)+)?expr:\s*((?:{TEXT}\s*)+),?\s*"
-    rf"(?:value:? {{\s*(bool|int64|double|string)_value: ({TEXT}|[-\w.+]+)\s*}}|(eval_error)\b|(?=}}))"
+    rf"(?:value:? {{\s*(bool|int64|double|string)_value: ({TEXT}|[-\w.+]+)\s*}}"
+    r"|(eval_error)\b|(?=}))"
 )
 TOOL = '[tools.t{0}]\naction = "read"\nresource = "r"\nrisk = "low"\n'
 RULE = '[rules.r{0}]\ntools = "t{0}"\nthen = "ask"\nwhen = {1}\n'

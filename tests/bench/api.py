@@ -17,7 +17,13 @@ risk = "low"
 http = { method = "POST", path = "/v1/refunds" }
 targets = ["payments"]
 fields.charge = "token"
-fields.amount = { type = "money", currency = "USD", as = "minor", max_per_call = "50 USD", budgets = ["refunds"] }
+
+[tools.create_refund.fields.amount]
+type = "money"
+currency = "USD"
+as = "minor"
+max_per_call = "50 USD"
+budgets = ["refunds"]
 
 [budgets.refunds]
 limit = "10000000000 USD"

@@ -325,7 +325,9 @@ def rules():
     """
     ten = "".join(rule.format(number) for number in range(1, 11))
     gates = [Loaded(new_gate(ROOMY + more)) for more in ["", ten]]
-    rounds = [[1e6 / gate.authorize(SECONDS, USERS).per_second for gate in gates] for _ in range(ROUNDS)]
+    rounds = [
+        [1e6 / gate.authorize(SECONDS, USERS).per_second for gate in gates] for _ in range(ROUNDS)
+    ]
     plain, ruled = zip(*rounds, strict=True)
     row("HTTP `authorize` under ten rules", ruled, " µs", plain, "none", "under 1.15")
 

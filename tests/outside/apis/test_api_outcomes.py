@@ -205,7 +205,10 @@ def test_a_large_answer_passes_as_it_comes_in_bounded_memory(gate, api):
         assert first_has_arrived.wait(60)
         yield from [b"x" * 2**20] * 100
 
-    api.answer, before = lambda seen: (200, {"Content-Type": "text/event-stream"}, pieces()), peak_mb()
+    api.answer, before = (
+        lambda seen: (200, {"Content-Type": "text/event-stream"}, pieces()),
+        peak_mb(),
+    )
     connection = front.server.connect()
     headers = FORM | {"Authorization": f"Bearer {front.key}"}
     connection.request("POST", "/api/payments/v1/refunds", "charge=ch_18&amount=1", headers)

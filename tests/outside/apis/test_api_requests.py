@@ -43,7 +43,11 @@ action = "write"
 resource = "notes"
 risk = "low"
 targets = ["payments"]
-http = { method = "PUT", path = "/v1/notes/{id}:save", query = ["tag", "kind"], repeated = ["tag"], commas = ["kind"] }
+http.method = "PUT"
+http.path = "/v1/notes/{id}:save"
+http.query = ["tag", "kind"]
+http.repeated = ["tag"]
+http.commas = ["kind"]
 fields.id = "token"
 fields.size = "number"
 fields.tag = { type = "list", items = "token", optional = true }
@@ -127,7 +131,11 @@ def test_a_request_that_cannot_be_read_gets_its_cause_is_logged_and_is_not_sent(
         ([*note, "{}", latin], 415, "UTF-8"),
         ([*note, "--x", {"Content-Type": "multipart/form-data; boundary=x"}], 415, "multipart"),
         ([*note, " " * 2**20 + "{}", JSON], 413, "limits.arguments_bytes"),
-        ([*note, '{"size": 1}', JSON | {"Shop-Account": "a"}], 403, 'pass_headers = ["shop-account"]'),
+        (
+            [*note, '{"size": 1}', JSON | {"Shop-Account": "a"}],
+            403,
+            'pass_headers = ["shop-account"]',
+        ),
         (["PUT", "/v1/notes/%20..:save", '{"size": 1}', JSON], 403, "dot segment"),
     ]
     for request, status, cause in cases:

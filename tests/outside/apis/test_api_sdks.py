@@ -23,7 +23,10 @@ resource = "issues"
 risk = "low"
 http = { method = "POST", path = "/repos/{owner}/{repo}/issues" }
 targets = ["github"]
-fields = { owner = "owner", repo = "token", title = "text", labels = { type = "list", items = "label" } }
+fields.owner = "owner"
+fields.repo = "token"
+fields.title = "text"
+fields.labels = { type = "list", items = "label" }
 
 [tools.list_issues]
 action = "read"
@@ -51,7 +54,11 @@ SLACK = """
 action = "send"
 resource = "chat"
 risk = "low"
-http = { method = "POST", path = "/chat.postMessage", body = "form", also = "json", as_json = ["blocks"] }
+http.method = "POST"
+http.path = "/chat.postMessage"
+http.body = "form"
+http.also = "json"
+http.as_json = ["blocks"]
 targets = ["slack"]
 fields.channel = { type = "token", none_of = ["press"], ask_unless = ["team"] }
 fields.text = "text"
