@@ -201,9 +201,12 @@ impl Ask<'_> {
                 ..Reason::new(Why::Unvouched)
             },
             Self::Mark(mark) => Reason { mark: text(mark), ..Reason::new(Why::Mark) },
-            Self::Rule(RuleFinding { layer, rule, .. }) => {
-                Reason { rule: text(rule), layer: text(layer), ..Reason::new(Why::Rule) }
-            }
+            Self::Rule(RuleFinding { layer, rule, reason, .. }) => Reason {
+                rule: text(rule),
+                layer: text(layer),
+                message: text(reason),
+                ..Reason::new(Why::Rule)
+            },
             Self::Wide => Reason::new(Why::Wide),
             Self::Risk(_) => Reason::new(Why::Risk),
             Self::Overrun(shortfall) => {

@@ -55,7 +55,7 @@ pub struct Reason {
     /// For `rule`, the layer that has it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub layer: Option<String>,
-    /// For `value` and `module`, the policy's words, which complete "a person is needed because ...".
+    /// For `value`, `module` and `rule`, the policy's words, which complete "a person is needed because ...".
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
 }
@@ -107,7 +107,7 @@ pub fn reasons_in_words(first: &str, reasons: &[Reason], user: &str) -> Vec<Stri
     if !reasons.first().is_some_and(Reason::is_from_task) {
         lines.push(first.into());
     }
-    let own = of(Why::Value).take(SPELT_OUT_MAX).chain(of(Why::Module));
+    let own = of(Why::Value).take(SPELT_OUT_MAX).chain(of(Why::Module)).chain(of(Why::Rule));
     lines.extend(own.filter_map(|reason| reason.message.clone()).filter(|words| words != first));
     if let Some(more @ 1..) = of(Why::Value).count().checked_sub(SPELT_OUT_MAX) {
         lines.push(format!("{more} more values need one"));
