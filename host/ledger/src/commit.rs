@@ -90,15 +90,25 @@ impl Leader {
         let mut batch = Batch { jobs, committed: Err(interrupted()) };
         if !batch.jobs.is_empty() {
             let mut earned = (0, Time::default());
+            let known_length = shared.known_length.load(Ordering::Relaxed);
+            let mut new_length = known_length;
             batch.committed = shared.backend.commit(&mut |snapshot| {
                 let mut txn = Txn::begin(snapshot, &shared.options, true)?;
                 txn.upgrade()?;
+                if shared.backend.is_remote() {
+                    txn.notice_lost_commits(known_length)?;
+                }
                 batch.jobs.iter().try_for_each(|job| job.run(&mut txn))?;
                 txn.prune()?;
                 earned = (prunable_for(txn.records_added()), txn.now);
                 txn.keep_clock_history()?;
-                txn.finish()
+                let changes = txn.finish()?;
+                new_length = changes.appended.last().map_or(known_length, |entry| entry.seq);
+                Ok(changes)
             });
+            if batch.committed.is_ok() {
+                shared.known_length.store(new_length, Ordering::Relaxed);
+            }
             shared.is_failing.store(batch.committed.is_err(), Ordering::Relaxed);
             if batch.committed.is_ok() && earned.0 > 0 {
                 let mut allowance = shared.pruning_allowance.lock();

@@ -16,7 +16,7 @@ mod values;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use oncegate_core::{Digest, IntentId, TaskId, Time};
@@ -165,6 +165,8 @@ struct Shared {
     queue: parking_lot::Mutex<commit::Queue>,
     /// Whether the latest commit failed.
     is_failing: AtomicBool,
+    /// The log was at least this long after this process's latest commit.
+    known_length: AtomicU64,
     pruning_allowance: parking_lot::Mutex<(usize, Time)>,
 }
 
@@ -256,6 +258,7 @@ impl Ledger {
                 options,
                 queue: Default::default(),
                 is_failing: false.into(),
+                known_length: 0.into(),
                 pruning_allowance: Default::default(),
             }),
             None,

@@ -4,8 +4,8 @@
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
-use oncegate_core::{Event, FreezeScope};
-use oncegate_ledger::{IfAbsent, Ledger, Whose};
+use oncegate_core::Event;
+use oncegate_ledger::{IfAbsent, Ledger};
 use serde::Serialize;
 use toml_edit::visit::Visit;
 use toml_edit::{DocumentMut, Formatted};
@@ -91,23 +91,13 @@ impl Gate {
 
     /// Voids all that the gate may use up after this moment, and freezes the copy.
     fn shut_down(&self, copy: &Ledger) -> Result<()> {
-        let mut revocation = self.own_record(Event::Revoke);
-        revocation.personal.note = Some("all that was open when this backup was made".into());
         let mut freeze = self.own_record(Event::Freeze);
         freeze.personal.note = Some(format!(
             "restored from a backup of {:.0}, which knows no later call, charge or revocation; \
              put those right, and then run `oncegate thaw`",
             freeze.ts
         ));
-        Ok(copy.commit(move |txn| {
-            for mut person in txn.people()? {
-                person.invitation = None;
-                person.sessions.clear();
-                txn.save_person(&person)?;
-            }
-            txn.mark(&[Whose::All.key()], revocation.clone())?;
-            txn.freeze(&FreezeScope::All, freeze.clone())
-        })?)
+        Ok(copy.commit(move |txn| txn.shut_down(&freeze))?)
     }
 }
 

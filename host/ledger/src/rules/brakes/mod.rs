@@ -2,6 +2,7 @@
 
 mod ends;
 mod freezes;
+mod losses;
 mod revoke;
 
 pub use freezes::Thawed;
