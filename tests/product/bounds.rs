@@ -59,10 +59,11 @@ fn one_users_waiting_requests_shut_out_no_other_user() {
 fn past_its_allowance_a_callers_large_refusals_leave_a_hash_and_a_size() {
     let desk = notes("");
     let refused = |user| {
-        let mut call = by(user, note(0, MIB / 2));
-        call.caller.permissions.clear();
-        assert_eq!(desk.authorize(&call).code, Code::PermissionDenied);
-        desk.audit().pop().unwrap().personal
+        desk.gate.freeze().unwrap();
+        assert_eq!(desk.authorize(&by(user, note(0, MIB / 2))).code, Code::ReadOnly);
+        let personal = desk.audit().pop().unwrap().personal;
+        desk.gate.thaw().unwrap();
+        personal
     };
     let sent = note(0, MIB / 2).arguments;
     let kept = (0..12).filter(|_| refused("alice").arguments.is_some()).count();
