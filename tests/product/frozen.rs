@@ -73,6 +73,7 @@ fn the_second_keeps_its_task_grant_brakes_and_archive() {
     let token = gate.issue(&raised).token.unwrap();
     assert_eq!(left(gate.redeem(&redemption(&token, &raised)).decision()), "119.00 CNY");
 
+    assert_replays(&gate);
     let receipt = format!("--dir gate audit receipt {}", noted("archived_intent"));
     shell.run(&receipt).expect(0).says("contacts");
     std::fs::remove_dir_all(shell.path("archive")).unwrap();

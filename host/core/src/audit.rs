@@ -138,6 +138,10 @@ pub struct Record {
     /// How many facts it vouched for, if any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub facts: Option<u32>,
+    /// For a policy that was moved to a newer built-in module: by tool, the digest under which grants
+    /// go on knowing its rule.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub inherited_rules: BTreeMap<String, Digest>,
     /// For an activation: it changed what tools mark or vouch for.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub changes_task_rules: bool,
@@ -322,6 +326,7 @@ impl Record {
             task_id: None,
             marks: Vec::new(),
             facts: None,
+            inherited_rules: BTreeMap::new(),
             changes_task_rules: false,
             grant_id: None,
             grant: None,

@@ -51,6 +51,8 @@ pub struct StoredPolicy {
     pub pushed_at: Time,
     /// The signed notes of the packs in which it came.
     pub signatures: Vec<String>,
+    /// If it was moved from an earlier built-in module, the digests by which grants know its rules.
+    pub inherited_rules: BTreeMap<String, Digest>,
 }
 
 /// The latest checkpoint, with what it takes to extend its tree.

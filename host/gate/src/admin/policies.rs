@@ -13,6 +13,10 @@ use crate::policy::{Policy, PolicySource};
 impl Gate {
     /// Loads and stores a policy that has been admitted, and returns it as it would run.
     pub(crate) fn store_policy(&self, source: &PolicySource) -> Result<Arc<Policy>> {
+        // Every process must know one version's rules by the same digests.
+        let earlier = self.shared.ledger.read(|txn| txn.policy(source.version()))?;
+        let inherited_rules = earlier.map(|stored| stored.inherited_rules).unwrap_or_default();
+        let source = &PolicySource { inherited_rules, ..source.clone() };
         let policy = self.shared.checker.load(source)?;
         self.store(&policy.to_stored(source, self.now()), source)?;
         self.policy(self.successor_of(policy.version)?)

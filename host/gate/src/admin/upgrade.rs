@@ -51,6 +51,10 @@ impl Gate {
             version: source.version(),
             module: *built_in::DIGEST,
             pushed_at: self.now(),
+            inherited_rules: self
+                .policy(version)
+                .map(|old| old.rules_with_grants())
+                .unwrap_or_default(),
             ..stored
         };
         self.store(&successor, &source).map(|()| successor.version)

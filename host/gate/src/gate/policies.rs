@@ -72,7 +72,12 @@ impl Gate {
             .read(|txn| Ok((txn.content(stored.module)?, txn.content(stored.config)?)))?;
         let config = String::from_utf8_lossy(&config).into();
         let source = PolicySource::new("").named(&stored.name).module(module);
-        Ok(PolicySource { config, is_stored: true, ..source })
+        Ok(PolicySource {
+            config,
+            is_stored: true,
+            inherited_rules: stored.inherited_rules.clone(),
+            ..source
+        })
     }
 }
 

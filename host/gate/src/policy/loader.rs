@@ -1,6 +1,6 @@
 //! Loading policies, and keeping the recent ones ready.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -41,6 +41,7 @@ pub struct Policy {
     pub(crate) module: Module,
     pub(crate) guards: Guards,
     pub(crate) module_kind: ModuleKind,
+    inherited_rules: BTreeMap<String, Digest>,
 }
 
 impl Policy {
@@ -50,7 +51,15 @@ impl Policy {
         let name = Path::new(&source.name).file_name().unwrap_or_default().to_string_lossy().into();
         let (version, module, config) = (self.version, self.module_digest, self.config_digest);
         let signatures = source.pack.iter().map(|pack| pack.note.clone()).collect();
-        StoredPolicy { version, module, config, name, pushed_at: now, signatures }
+        StoredPolicy {
+            version,
+            module,
+            config,
+            name,
+            pushed_at: now,
+            signatures,
+            inherited_rules: self.inherited_rules.clone(),
+        }
     }
 
     /// Its configuration, as its module was given it.
@@ -61,19 +70,28 @@ impl Policy {
 
     /// What holds on when `new` takes this one's place.
     pub(crate) fn continuity_with(&self, new: &Self) -> Continuity {
-        let granting = self.manifest.approval_rules.iter().filter(|(_, rule)| rule.grant.is_some());
-        let changed = granting
-            .map(|(tool, _)| tool)
-            .filter(|tool| self.rule_digest(tool) != new.rule_digest(tool));
+        let changed = self
+            .rules_with_grants()
+            .into_iter()
+            .filter(|(tool, rule)| new.rule_digest(tool) != Some(*rule));
         Continuity {
             from: Some(self.version),
             has_same_task_rules: self.has_task_rules_of(new),
-            changed_tools: changed.cloned().collect(),
+            changed_tools: changed.map(|(tool, _)| tool).collect(),
         }
     }
 
-    /// Of all that the policy says about one tool.
+    /// Each tool that offers a grant, with the digest of its rule.
+    pub(crate) fn rules_with_grants(&self) -> BTreeMap<String, Digest> {
+        let granting = self.manifest.approval_rules.iter().filter(|(_, rule)| rule.grant.is_some());
+        granting.filter_map(|(tool, _)| Some((tool.clone(), self.rule_digest(tool)?))).collect()
+    }
+
+    /// Of all that the policy says about one tool. A move to a newer built-in module does not change it.
     pub(crate) fn rule_digest(&self, name: &str) -> Option<Digest> {
+        if let Some(inherited) = self.inherited_rules.get(name) {
+            return Some(*inherited);
+        }
         let Manifest { tools, task_rules, approval_rules, .. } = &self.manifest;
         let tool = tools.get(name)?;
         let declared =
@@ -233,6 +251,7 @@ impl Checker {
             module,
             guards: Guards::new(guards),
             module_kind,
+            inherited_rules: source.inherited_rules.clone(),
         });
 
         let mut loaded = self.loaded.lock();

@@ -1,4 +1,5 @@
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -20,6 +21,8 @@ pub struct PolicySource {
     pub(crate) pack: Option<Arc<Pack>>,
     /// It comes from a ledger or a log, so a rule that no longer loads must not stop it.
     pub(crate) is_stored: bool,
+    /// What [`super::Policy::rules_with_grants`] gave before it was moved to this module.
+    pub(crate) inherited_rules: BTreeMap<String, Digest>,
 }
 
 impl PolicySource {
@@ -32,6 +35,7 @@ impl PolicySource {
             module_name: None,
             pack: None,
             is_stored: false,
+            inherited_rules: BTreeMap::new(),
             config: config.trim_start_matches('\u{feff}').replace("\r\n", "\n"),
         }
     }

@@ -185,6 +185,7 @@ fn all_other_values_keep_their_bytes() {
         name: "policy.toml".into(),
         pushed_at: at(0),
         signatures: vec!["note".into()],
+        inherited_rules: Default::default(),
     };
     holds("policy", &policy);
 }

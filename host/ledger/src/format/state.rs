@@ -1,5 +1,7 @@
 //! The head, counters, policies and places in the log, to and from what is stored.
 
+use std::collections::BTreeMap;
+
 use oncegate_core::{Decimal, Digest, OwnerKey};
 use serde::{Deserialize, Serialize};
 
@@ -30,6 +32,13 @@ pub(crate) struct AddedToCounter {
     /// Each is a start, an end and an amount.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     raises: Vec<(v1::Time, v1::Time, String)>,
+}
+
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct AddedToPolicy {
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    inherited_rules: BTreeMap<String, Digest>,
 }
 
 impl Stored for Head {
@@ -128,9 +137,9 @@ impl Stored for Counter {
 
 impl Stored for StoredPolicy {
     type Fixed = v1::Policy;
-    type Added = NothingAdded;
+    type Added = AddedToPolicy;
 
-    fn split(&self) -> Result<(v1::Policy, NothingAdded)> {
+    fn split(&self) -> Result<(v1::Policy, AddedToPolicy)> {
         let fixed = v1::Policy {
             version: self.version.0,
             module: self.module.0,
@@ -139,10 +148,10 @@ impl Stored for StoredPolicy {
             pushed_at: self.pushed_at.unix_ms(),
             signatures: self.signatures.clone(),
         };
-        Ok((fixed, NothingAdded {}))
+        Ok((fixed, AddedToPolicy { inherited_rules: self.inherited_rules.clone() }))
     }
 
-    fn join(fixed: v1::Policy, _: NothingAdded) -> Result<Self> {
+    fn join(fixed: v1::Policy, added: AddedToPolicy) -> Result<Self> {
         Ok(Self {
             version: Digest(fixed.version),
             module: Digest(fixed.module),
@@ -150,6 +159,7 @@ impl Stored for StoredPolicy {
             name: fixed.name,
             pushed_at: time(fixed.pushed_at),
             signatures: fixed.signatures,
+            inherited_rules: added.inherited_rules,
         })
     }
 }

@@ -20,7 +20,7 @@ use crate::base::Result;
 use crate::decision::Environment;
 use crate::keys::note;
 use crate::keys::secret::Secret;
-use crate::policy::{Checker, Policy};
+use crate::policy::{Checker, Policy, PolicySource};
 use crate::settings::Settings;
 
 const DIFFERENCES_MAX: usize = 100;
@@ -62,13 +62,22 @@ pub fn replay(source: &dyn Source, trust: &Trust, settings: &Settings) -> Result
         signatures: Signatures::new(note::key_name(&trust.public_key).unwrap_or_default()),
         ..Replay::default()
     };
+    let mut inherited = HashMap::new();
     let verified = verify::walk(source, trust, |page| {
         let mut records = Vec::new();
         for entry in page {
             let record = parse(entry)?;
+            if let Some(moved) =
+                record.policy_version.filter(|_| !record.inherited_rules.is_empty())
+            {
+                inherited.insert(moved, record.inherited_rules.clone());
+            }
+            let fetch = |version: Digest| -> Result<PolicySource> {
+                let inherited_rules = inherited.get(&version).cloned().unwrap_or_default();
+                Ok(PolicySource { inherited_rules, ..source.policy_source(version)? })
+            };
             let version = record.policy_version.filter(|_| is_decision(&record));
-            let policy = version
-                .map(|version| checker.find_or_load(version, || source.policy_source(version)));
+            let policy = version.map(|version| checker.find_or_load(version, || fetch(version)));
             records.push(replay.history.read(record, policy.transpose()?));
         }
         for (recorded, rerun) in records.iter().zip(rerun_all(environment, &records)?) {

@@ -63,19 +63,20 @@ impl Txn<'_> {
         config: &str,
         operator: &str,
     ) -> Result<()> {
+        let mut record = Record::new(Event::PolicyPush, policy.pushed_at).by(operator);
+        record.policy_version = Some(policy.version);
         if let Some(mut stored) = self.policy(policy.version)? {
             stored.signatures.retain(|earlier| !policy.signatures.contains(earlier));
             stored.signatures.extend(policy.signatures.iter().cloned());
             self.put(Space::Policy, &policy.version.0, &stored)?;
         } else {
+            record.inherited_rules.clone_from(&policy.inherited_rules);
             self.put(Space::Policy, &policy.version.0, policy)?;
             self.put_bytes(Space::Content, &policy.config.0, config.into());
             if let Some(module) = module {
                 self.put_bytes(Space::Content, &policy.module.0, module.into());
             }
         }
-        let mut record = Record::new(Event::PolicyPush, policy.pushed_at).by(operator);
-        record.policy_version = Some(policy.version);
         self.append(record)
     }
 

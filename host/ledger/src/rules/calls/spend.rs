@@ -53,6 +53,7 @@ impl Txn<'_> {
             (State::Spent { .. }, _) => {
                 self.answer_to_attempt(&intent, executor.attempt_key(call_key))
             }
+            (State::Void(Code::Revoked), _) if !intent.request.was_frozen => self.standing(&intent),
             _ if is_frozen => read_only(),
             (State::Issued { .. }, _)
                 if let Some(rejected) = self.rejected_on_target(&intent, call_key)? =>
