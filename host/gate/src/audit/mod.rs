@@ -3,42 +3,18 @@
 //! The log is a Merkle tree with RFC 6962 hashing, under signed checkpoints in the C2SP format.
 //! Whatever reads a [`Source`] works the same on a gate and on an [`Export`], and needs no secret.
 
-mod archive;
-mod backtest;
-#[cfg(feature = "s3")]
-mod bucket;
-mod checkpoint;
-mod consents;
-mod copies;
-mod erase;
-mod export;
-mod freezes;
-mod index;
-mod place;
-mod receipt;
-mod replay;
-mod report;
-mod rerun;
-mod search;
-mod segment;
-mod signatures;
-mod signed_root;
-mod tasks;
-mod tree;
-mod verify;
+mod proofs;
+mod reading;
+mod rerunning;
+mod storage;
 
-pub use archive::Archived;
-pub use backtest::{Backtest, Change, ChangeKind, Example, Prediction};
-pub use checkpoint::Checkpoint;
-pub use erase::{Erased, Erasure};
-pub use export::{Export, export};
 pub use oncegate_core::Entry;
-pub use receipt::{Proved, Receipt, receipt};
-pub use replay::{Replayed, replay};
-pub use report::{AskReport, RuleAsks, report};
-pub use rerun::Skipped;
-pub use search::{Found, Search};
-pub use verify::{Fault, Trust, Verified, verify};
+pub use proofs::{
+    Checkpoint, Export, Fault, Proved, Receipt, Trust, Verified, export, receipt, verify,
+};
+pub use reading::{AskReport, Found, RuleAsks, Search, report};
+pub use rerunning::{Backtest, Change, ChangeKind, Example, Prediction, Replayed, Skipped, replay};
+pub use storage::{Archived, Erased, Erasure};
 
 use oncegate_core::{Digest, Record};
 

@@ -2,7 +2,7 @@
 
 use oncegate_core::Digest;
 
-use super::Source;
+use crate::audit::Source;
 use crate::base::Result;
 use crate::keys::note;
 

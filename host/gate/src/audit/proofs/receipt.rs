@@ -7,8 +7,9 @@ use oncegate_core::{Digest, IntentId, Record};
 use serde::{Deserialize, Serialize};
 use tlog_tiles::{Hash, HashReader};
 
+use super::signed_root;
 use super::tree::Tree;
-use super::{Entry, Source, Trust, each_page, signed_root};
+use crate::audit::{Entry, Source, Trust, each_page};
 use crate::base::{Error, Result};
 
 /// All that the log says of one intent, with the records that vouched for its values or signed its

@@ -9,7 +9,8 @@ use oncegate_core::Digest;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, PAGE, Source, each_page, signed_root};
+use super::signed_root;
+use crate::audit::{Entry, PAGE, Source, each_page};
 use crate::base::files::{read_bytes, read_text};
 use crate::base::private::create_private_dir;
 use crate::base::{Error, Result};
@@ -59,7 +60,7 @@ pub fn export(source: &dyn Source, folder: &Path) -> Result<u64> {
     each_page(source, size, |page| {
         for entry in page {
             if entry.record.contains(r#""event":"policy_push""#) {
-                versions.extend(super::parse(&entry)?.policy_version);
+                versions.extend(crate::audit::parse(&entry)?.policy_version);
             }
             let written = serde_json::to_writer(&mut log, &entry).map_err(Into::into);
             written.and_then(|()| log.write_all(b"\n")).map_err(Error::file(&path))?;

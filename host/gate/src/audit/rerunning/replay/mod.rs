@@ -15,7 +15,7 @@ use serde::Serialize;
 
 use super::rerun::{History, Key, Recorded, Rerun, Skipped, is_decision, key, rerun_all};
 use super::signatures::Signatures;
-use super::{Fault, Source, Trust, Verified, parse, verify};
+use crate::audit::{Fault, Source, Trust, Verified, parse, proofs};
 use crate::base::Result;
 use crate::decision::Environment;
 use crate::keys::note;
@@ -63,7 +63,7 @@ pub fn replay(source: &dyn Source, trust: &Trust, settings: &Settings) -> Result
         ..Replay::default()
     };
     let mut inherited = HashMap::new();
-    let verified = verify::walk(source, trust, |page| {
+    let verified = proofs::walk(source, trust, |page| {
         let mut records = Vec::new();
         for entry in page {
             let record = parse(entry)?;

@@ -5,7 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::tree::Tree;
-use super::{Source, signed_root, verify};
+use super::{signed_root, verify};
+use crate::audit::Source;
 use crate::base::{Error, Result};
 use crate::gate::Gate;
 use crate::keys::note::NoteKey;

@@ -7,7 +7,8 @@ use oncegate_ledger::{self as ledger, Segment, Txn};
 use serde::Serialize;
 
 use super::place::Place;
-use super::{PAGE, parse, segment, verify};
+use super::segment;
+use crate::audit::{PAGE, parse, proofs};
 use crate::base::{Error, Result};
 use crate::gate::{Gate, sqlite_path};
 
@@ -170,7 +171,7 @@ impl Gate {
                 Error::Conflict("the log's end is gone; run `oncegate audit verify`".into())
             })?;
             for entry in page {
-                verify::check_entry(&entry, reached + 1).map_err(|fault| {
+                proofs::check_entry(&entry, reached + 1).map_err(|fault| {
                     Error::Conflict(format!("the log is not archived, because {}", fault.message))
                 })?;
                 if entry.seq > signed || parse(&entry)?.ts >= before {

@@ -3,7 +3,7 @@
 use oncegate_core::{Approval, Code, Event, Outcome, Record};
 
 use super::{Checked, Replay, require};
-use crate::audit::rerun::{is_decision, key};
+use crate::audit::rerunning::rerun::{is_decision, key};
 
 impl Replay<'_> {
     pub(super) fn check_operation(&mut self, record: &Record) -> Checked {

@@ -10,7 +10,7 @@ use oncegate_ledger::Wait;
 use serde::Serialize;
 
 use super::rerun::{History, Key, Recorded, Rerun, Skipped, is_decision, key, rerun_all, verdict};
-use super::{Source, parse};
+use crate::audit::{Source, parse};
 use crate::base::Result;
 use crate::decision::Environment;
 use crate::gate::Gate;

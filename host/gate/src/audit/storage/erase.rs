@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::archive::until_undisturbed;
-use super::{Entry, Source};
+use crate::audit::{Entry, Source};
 use crate::base::{Error, Result};
 use crate::gate::{Gate, STEP};
 use crate::keys::secret::{EVERYONE, VALUE};

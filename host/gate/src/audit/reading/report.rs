@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use oncegate_core::{Code, Event, IntentId, Reason, Record, Time, Verdict, Why};
 use serde::Serialize;
 
-use super::{Source, parse};
+use crate::audit::{Source, parse};
 use crate::base::Result;
 
 /// An ask this soon after a like one was approved is one that a grant might have covered.

@@ -3,7 +3,7 @@
 use oncegate_core::Record;
 use oncegate_ledger::{CHAPTER, Term};
 
-use super::{PAGE, parse};
+use crate::audit::{PAGE, parse};
 use crate::base::Result;
 use crate::gate::Gate;
 

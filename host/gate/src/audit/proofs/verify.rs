@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use oncegate_core::Digest;
 use serde::Serialize;
 
+use super::signed_root;
 use super::tree::Tree;
-use super::{Entry, Source, signed_root};
+use crate::audit::{Entry, Source};
 use crate::base::{Error, Result};
 use crate::keys::note;
 
@@ -66,7 +67,7 @@ pub fn verify(source: &dyn Source, trust: &Trust) -> Result<Verified> {
 }
 
 /// [`verify`], which also gives `take` each page in which it has found nothing wrong.
-pub(super) fn walk(
+pub(in crate::audit) fn walk(
     source: &dyn Source,
     trust: &Trust,
     mut take: impl FnMut(&[Entry]) -> Result<()>,
@@ -175,7 +176,7 @@ impl Walk {
 }
 
 /// What can be checked of one entry, which stands where record `seq` belongs.
-pub(super) fn check_entry(entry: &Entry, seq: u64) -> Result<(), Fault> {
+pub(in crate::audit) fn check_entry(entry: &Entry, seq: u64) -> Result<(), Fault> {
     let own = entry
         .record
         .strip_prefix(r#"{"seq":"#)

@@ -25,7 +25,7 @@ struct Line<'l> {
 
 impl Gate {
     /// Up to `limit` entries past `after`, from the archive or else from the ledger.
-    pub(super) fn log_entries(&self, after: u64, limit: usize) -> Result<Vec<Entry>> {
+    pub(in crate::audit) fn log_entries(&self, after: u64, limit: usize) -> Result<Vec<Entry>> {
         let recent = self.shared.ledger.read(|txn| {
             if txn.archive()?.is_some_and(|archive| after < archive.length) {
                 return Ok(None);

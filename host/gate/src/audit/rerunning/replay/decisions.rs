@@ -6,7 +6,7 @@ use oncegate_core::arguments::MASK;
 use oncegate_core::{Code, Event, Record, TaskFacts, TaskId, Terms, Tool, Verdict};
 
 use super::{Checked, Open, Replay, require};
-use crate::audit::rerun::{Rerun, caller, key, verdict};
+use crate::audit::rerunning::rerun::{Rerun, caller, key, verdict};
 use crate::policy::Policy;
 
 impl Replay<'_> {

@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
-use super::{Entry, PAGE};
+use crate::audit::{Entry, PAGE};
 use crate::base::Result;
 use crate::gate::Gate;
 
@@ -80,7 +80,7 @@ impl Gate {
     /// Up to `limit` audit records with a `seq` above `after`; fewer if they are large, and none
     /// only at the end of the log.
     pub fn audit(&self, after: u64, limit: usize) -> Result<Vec<Record>> {
-        self.log_entries(after, limit)?.iter().map(super::parse).collect()
+        self.log_entries(after, limit)?.iter().map(crate::audit::parse).collect()
     }
 
     /// One page of the records that fit `search`.
@@ -114,7 +114,7 @@ impl Gate {
                         low = entry.seq
                     }
                     if holds_all(&entry, &needles)
-                        && let record = super::parse(&entry)?
+                        && let record = crate::audit::parse(&entry)?
                         && search.fits(&record)
                     {
                         bytes += entry.record.len() + entry.personal.len();
