@@ -2,6 +2,7 @@
 
 import collections
 import random
+import subprocess
 import time
 
 import pytest
@@ -184,3 +185,32 @@ def test_a_commit_that_the_network_holds_back_never_lands(gate):
             )
             == "2"
         )
+
+
+@pytest.mark.parametrize("kind", [Postgres, Redis])
+def test_a_replica_that_finds_commits_lost_freezes_the_gate(gate, kind):
+    with kind() as database:
+        gate.env["ONCEGATE_LEDGER_URL"] = database.new_url()
+        gate.env["ONCEGATE_LEDGER_NETWORK_TIMEOUT_MS"] = "10000"
+        app, server = gate.init(UNATTENDED).app_key(), gate.serve()
+        token = server.post("/v1/issue", app, refund(1, **ALICE))["token"]
+
+        def redeem():
+            code = server.post("/v1/redeem", app, refund(1, token=token, agent="bot"))["code"]
+            return code if code != "UNAVAILABLE" else None
+
+        def restart_after(copy):
+            database.kill()
+            subprocess.run(copy, shell=True, check=True, cwd=database.folder)
+            database.start()
+
+        behind = gate.folder / "behind"
+        restart_after(f"cp -a . {behind}")
+        assert eventually(redeem) == "OK"
+        restart_after(f"rm -r * && cp -a {behind}/. .")
+        assert eventually(redeem) == "REVOKED"
+        assert "lost commits" in gate.json("status")["freezes"][0]["reason"]
+        gate.run("thaw")
+        assert server.post("/v1/authorize", app, refund(1, **ALICE))["code"] == "OK"
+        gate.run("audit", "replay")
+        server.stop()
