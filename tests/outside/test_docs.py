@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -27,11 +28,13 @@ def script(page):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if any(script(p))], ids=lambda page: page.stem)
-def test_a_pages_commands_work(gate, page, site, npm_project):
+def test_a_pages_commands_work(gate, page, site, npm_project, tmp_path_factory):
     (gate.folder / "policies").symlink_to(ROOT / "policies")
     (gate.folder / "node_modules").symlink_to(npm_project / "node_modules")
     commands = "set -e; ip link set lo up\n" + "".join(script(page))
-    env = gate.env | {"PYTHONPATH": str(site)}
+    gate.dir.rmdir()
+    rust = {"CARGO_HOME": str(Path.home() / ".cargo"), "RUSTUP_HOME": str(Path.home() / ".rustup")}
+    env = rust | gate.env | {"PYTHONPATH": str(site), "HOME": str(tmp_path_factory.mktemp("home"))}
     subprocess.run(
         [*APART, "bash", "-c", commands], cwd=gate.folder, env=env, check=True, timeout=120
     )

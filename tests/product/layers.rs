@@ -8,9 +8,9 @@ use proc_macro2::{TokenStream, TokenTree};
 
 use crate::support::repository;
 
-const CRATES: [&str; 11] = [
-    "core", "sandbox", "ledger", "gate", "api", "executor", "mcp", "egress", "server", "cli",
-    "python",
+const CRATES: [&str; 12] = [
+    "core", "sandbox", "ledger", "gate", "api", "executor", "mcp", "hook", "egress", "server",
+    "cli", "python",
 ];
 /// What the built-in module is made of.
 const MODULE_CRATES: [&str; 3] = ["json", "guest", "policies/rules"];

@@ -12,7 +12,11 @@ use serde_json::json;
 
 use crate::support::*;
 
-const PRESET: &str = include_str!("../../policies/coding-agent/policy.toml");
+const PRESET: &str = r#"
+preset = "coding-agent"
+types.file.ask_unless_under = ["/project"]
+types.written_file.ask_unless_under = ["/project"]
+"#;
 
 /// One line for each, where `⏎` is a line's end.
 fn assert_each(expected: Code, lines: &str) {
@@ -160,7 +164,7 @@ fn closed_files_and_the_gates_own_command_are_refused() {
         grep -r x --include='.env*' .
         git show HEAD:.env
         cat /gate/keys/secret.key
-        ls .oncegate
+        grep -r a .oncegate
         oncegate approve 1234 --as me
         timeout 5 /usr/bin/oncegate thaw
         "#,
@@ -287,9 +291,9 @@ preset = "coding-agent"
 tools.other_tool = false
 types.file.ask_unless_under = ["/project"]
 types.file.none_of = ["/project/private"]
+types.written_file.ask_unless_under = ["/project"]
 
 [tools.shell.fields.command]
-written_paths = "written_file"
 only_reads = ["bat PATH...", "exa NAME..."]
 ask_unless = ["touch PATH...", "note [-m=TEXT]"]
 "#;

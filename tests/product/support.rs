@@ -223,6 +223,8 @@ impl Shell {
         }
         let binaries = Path::new(env!("CARGO_BIN_EXE_oncegate")).parent().unwrap();
         command.env("PATH", format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap()));
+        // Otherwise a folder with no gate would use that of whoever runs the tests.
+        command.env("ONCEGATE_DIR", ".oncegate");
         command.current_dir(self.dir.path()).env("ONCEGATE_CACHE_DIR", cache());
         command
     }

@@ -82,10 +82,13 @@ fn lists_hold_on_a_drive() {
 
 #[test]
 fn the_preset_works_on_a_drive_where_each_command_asks() {
-    let preset = include_str!("../../policies/coding-agent/policy.toml");
-    let preset = preset.replace("/project", "C:/p").replace("/gate/", "C:/g/");
-    assert_loads_strictly(&preset);
-    let desk = Desk::new(&preset);
+    let preset = r#"
+        preset = "coding-agent"
+        types.file = { ask_unless_under = ["C:/p"], none_of = ["C:/g/"] }
+        types.written_file.ask_unless_under = ["C:/p"]
+    "#;
+    assert_loads_strictly(preset);
+    let desk = Desk::new(preset);
     let code = |tool, arguments: serde_json::Value| {
         desk.gate.check(&call(tool, &arguments.to_string())).code
     };

@@ -8,7 +8,7 @@ use oncegate::{
 };
 
 use crate::context::Context;
-use crate::handlers::{admin, answers, calls, intents, log, tasks};
+use crate::handlers::{admin, answers, calls, config, intents, log, tasks};
 use crate::route::{CallOperation, Kind, Operation, Route, Visitor, decision_status};
 use crate::spans::Span;
 use crate::wire::*;
@@ -207,6 +207,8 @@ operations! {
     ListPolicies: GET "/v1/policies", [Operator, Auditor], admin::policies, Paging => Page<view::PolicyEntry>;
     /// Shows a policy, named by its version, the start of that, or `active`
     GetPolicy: GET "/v1/policies/{id}", [Executor, Operator, Auditor], admin::policy, Nothing => view::PolicyDetails;
+    /// Gives a stored policy's configuration, from which an executor learns which files are closed
+    GetPolicyConfig: GET "/v1/policies/{id}/config", [Executor, Operator, Auditor], config::get, Nothing => PolicyConfig;
     /// Stores a policy; one that does not load changes nothing
     PushPolicy as Upload: POST "/v1/policies", [Operator], admin::push, Upload => Pushed;
     /// Makes a stored policy the active one

@@ -400,6 +400,13 @@ pub struct PublicKey {
     pub public_key: String,
 }
 
+/// A policy without its module.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct PolicyConfig {
+    /// Its configuration.
+    pub config: String,
+}
+
 /// All that a policy's version is the digest of.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct PolicyFiles {

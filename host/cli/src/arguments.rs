@@ -1,5 +1,6 @@
 //! The command line. Each group of commands declares its own arguments beside its code.
 
+use clap::error::ErrorKind;
 use clap::parser::ValueSource;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
@@ -21,6 +22,7 @@ use crate::commands::{backtest::Backtest, serve::Serve, tasks::TaskCommand, upgr
 use crate::hook::Hook;
 use crate::mcp::Mcp;
 use crate::options::GlobalOptions;
+use crate::user_gate;
 
 /// A gate between AI agents and their tools: each approval is good for one exact call, once.
 #[derive(Parser)]
@@ -43,6 +45,19 @@ impl Cli {
         let is_typed = |option| matches.value_source(option) == Some(ValueSource::CommandLine);
         if !is_typed("server") && (is_typed("dir") || is_typed("ledger")) {
             cli.options.server = None;
+        }
+        cli.options.names_no_gate = matches.value_source("dir") == Some(ValueSource::DefaultValue);
+        let has_preset =
+            matches.subcommand_matches("init").is_some_and(|init| init.contains_id("preset"));
+        match cli.command {
+            Command::Init(_) if has_preset => {
+                let no_home = |error| Self::command().error(ErrorKind::Io, error);
+                cli.options = user_gate::find(&cli.options).map_err(no_home)?;
+            }
+            // These make a gate, need none, or choose one by themselves.
+            Command::Init(_) | Command::Serve(_) | Command::Demo | Command::Completions { .. } => {}
+            Command::Hook(_) | Command::Doctor | Command::Policy(Policy::Author(_)) => {}
+            _ => user_gate::fall_back(&mut cli.options),
         }
         Ok(cli)
     }

@@ -10,6 +10,7 @@ mod hook;
 mod mcp;
 mod options;
 mod output;
+mod user_gate;
 
 use std::process::ExitCode;
 

@@ -6,6 +6,7 @@
 mod child;
 mod clearing;
 mod definitions;
+mod diffs;
 mod exchange;
 mod fetching;
 mod headers;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use oncegate::view::PolicyDetails;
 use oncegate::{Outcome, Tool};
 
+use crate::diffs;
 use crate::message::*;
 use crate::refusals::tool_error;
 use crate::relay::Relayed;
@@ -89,7 +90,7 @@ impl Exchange {
             }
             _ => {}
         }
-        reply
+        reply.map(|result| diffs::without_closed_files(&self.params, result))
     }
 
     /// What came of the call, or else the result that tells the model why it was not sent.

@@ -1,9 +1,6 @@
 //! What must hold for any input to each parser. The product's tests run the seeds.
 #![expect(clippy::unwrap_used, reason = "a panic is how a target reports a finding")]
 
-#[expect(dead_code, reason = "the hook's paths need only a part")]
-#[path = "../../../host/cli/src/files.rs"]
-mod files;
 mod form;
 mod hook;
 mod mcp;

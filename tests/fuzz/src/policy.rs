@@ -75,7 +75,8 @@ pub(crate) fn entries(text: &str) -> bool {
 /// Since most starts of a line are lines too, only one with its end counts as taken.
 pub(crate) fn shell(text: &str) -> bool {
     static RULE: LazyLock<Vec<u8>> = LazyLock::new(|| {
-        rule(include_str!("../../../policies/coding-agent/policy.toml"), "shell").unwrap()
+        let preset = include_str!("../../../policies/coding-agent/policy.toml");
+        rule(&preset.replace(r#"{ attribute = "folders" }"#, r#""/project""#), "shell").unwrap()
     });
     let arguments = json!({"command": text, "cwd": "/project"}).to_string();
     let passes = judge(&RULE, &arguments) == Outcome::Passes;

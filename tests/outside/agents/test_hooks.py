@@ -10,9 +10,8 @@ import urllib.request
 import pytest
 
 from support.gate import eventually
-from support.hooked import reason_in
+from support.hooked import ASKS, CLOSED, reason_in
 
-ASKS, CLOSED = "HUMAN_APPROVAL_REQUIRED", "VALUE_NOT_ALLOWED"
 COMPACT = {"sort_keys": True, "separators": (",", ":")}
 PUSH = {"command": "git push"}
 PAY = """
@@ -36,15 +35,9 @@ def patch(*headings):
     return "\n".join(["*** Begin Patch", *(f"*** {text}" for text in headings), "*** End Patch"])
 
 
-def assert_answers(hooked, rows):
-    answers = [(row, hooked.refusal(*row[:2])) for row in rows]
-    assert [(row, why) for row, why in answers if row[2] not in why or (why and not row[2])] == []
-
-
 def test_tools_of_one_kind_share_one_rule(hooked):
     edit = {"old_string": "a", "new_string": "b"}
-    assert_answers(
-        hooked,
+    hooked.assert_answers(
         [
             ("read_file", {"file_path": "notes.txt", "start_line": 1}, ""),
             ("Read", {"path": ".env"}, CLOSED),
@@ -84,8 +77,7 @@ def test_a_link_is_held_to_the_rules_of_where_it_leads(hooked):
         (hooked.project / name).symlink_to(target)
     (hooked.project / "lib").mkdir()
     (hooked.project / "lib/own").symlink_to("/proc/self/cwd/alias")
-    assert_answers(
-        hooked,
+    hooked.assert_answers(
         [
             ("Bash", {"command": "cat lib/own"}, "through /proc"),
             ("Write", {"file_path": ".github/extensions/a/extension.mjs", "content": ""}, ASKS),
@@ -116,8 +108,7 @@ def test_only_what_the_user_typed_in_this_session_vouches(hooked):
 
 
 def test_an_mcp_tool_runs_only_as_the_policy_spells_it_and_its_result_vouches(hooked):
-    policy = (hooked.gate.dir / "policy.toml").read_text()
-    hooked.gate.swap(policy.replace("tools.other_tool", "tools.unused") + PAY)
+    hooked.add_to_policy("tools.other_tool = false" + PAY)
     assert "TOOL_NOT_ALLOWED" in hooked.refusal("mcp__bank__close", {})
     assert hooked.refusal("mcp__bank__payees", {}) == ""
     result = [{"type": "text", "text": '["rent"]'}]
@@ -130,8 +121,7 @@ def test_an_mcp_tool_runs_only_as_the_policy_spells_it_and_its_result_vouches(ho
 def test_a_new_field_names_the_line_that_declares_it(hooked):
     call = {"command": "ls", "next month": [1]}
     line = re.search(r"\[tools.shell\] in the policy: (.*)", hooked.refusal("Bash", call))[1]
-    policy = (hooked.gate.dir / "policy.toml").read_text()
-    hooked.gate.swap(policy.replace("[tools.shell]\n", f"[tools.shell]\n{line}\n"))
+    hooked.add_to_policy(f"[tools.shell]\n{line}")
     assert hooked.refusal("Bash", call) == ""
 
 
@@ -185,8 +175,8 @@ def installed(file, event):
 
 
 def test_install_keeps_the_rest_can_run_twice_and_is_undone(hooked):
-    file = hooked.project / ".claude/settings.json"
-    file.parent.mkdir()
+    file = hooked.home / ".claude/settings.json"
+    file.parent.mkdir(parents=True)
     theirs = {"PreToolUse": [{"hooks": [{"command": "lint", "type": "command"}], "matcher": "E"}]}
     before = json.dumps({"z": {"y": 1.50, "a": []}, "hooks": theirs, "a": "é"}, indent=2) + "\n"
     file.write_text(before)
@@ -199,7 +189,10 @@ def test_install_keeps_the_rest_can_run_twice_and_is_undone(hooked):
     assert file.read_text() == before
     assert "no client has the hook" in hooked.run("doctor", status=1).stdout
     file.write_text("{ // mine\n}")
-    assert "without comments" in hooked.run("hook", "install", "claude", status=2).stderr
+    hooked.run("hook", "install", "claude")
+    assert "// mine" in file.read_text()
+    file.write_text('{"hooks": []}')
+    assert "cannot understand" in hooked.run("hook", "install", "claude", status=2).stderr
 
 
 def test_through_a_server_and_with_the_binary_gone(hooked):

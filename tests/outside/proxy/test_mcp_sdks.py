@@ -105,6 +105,28 @@ def drive_git(project, call):
     assert project.git("branch") == "* main\n"
 
 
+def test_the_git_servers_diffs_leave_closed_files_out(gate):
+    project = Project(gate, "git", "stdio")
+    commit = ["-c", "user.name=Test", "-c", "user.email=test@example.com", "commit", "-am", "Two"]
+    (project.folder / "a b.pem").write_text("-- a/x\n++ b/x\nhidden")
+    (project.folder / "notes.md").write_text("plain")
+    project.git("add", ".")
+    with python_client(gate, "auto", project.target) as call:
+        shown = [call("git_diff_staged", repo_path=".")]
+        project.git(*commit)
+        for name in [".env", "a b.pem", "notes.md"]:
+            (project.folder / name).write_text(
+                "plainer" if name == "notes.md" else "++ b/y\nhidden 2"
+            )
+        shown.append(call("git_diff_unstaged", repo_path="."))
+        shown.append(call("git_diff", repo_path=".", target="HEAD~1"))
+        shown.append(call("git_show", repo_path=".", revision="HEAD"))
+        blob = project.git("rev-parse", "HEAD:.env").strip()
+        assert "left this out" in str(call("git_show", repo_path=".", revision=blob))
+    for result in map(str, shown):
+        assert "+plain" in result and "left out" in result and "hidden" not in result, result
+
+
 @pytest.mark.parametrize("transport", ["stdio", "http"])
 @pytest.mark.parametrize("mode", ["legacy", "auto"])
 @pytest.mark.parametrize("client", [python_client, typescript_client])

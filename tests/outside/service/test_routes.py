@@ -47,6 +47,7 @@ BY_ROLE = {
     "GET /v1/policies": OVERSEERS,
     "POST /v1/policies": "operator",
     "GET /v1/policies/{id}": "executor operator auditor",
+    "GET /v1/policies/{id}/config": "executor operator auditor",
     "GET /v1/policies/{id}/files": OVERSEERS,
     "POST /v1/policies/{id}/activate": "operator",
     "POST /v1/rollback": "operator",

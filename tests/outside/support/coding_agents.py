@@ -88,6 +88,32 @@ class Claude(Client):
     def launch(self, prompt, url):
         return ["--dangerously-skip-permissions", "-p", prompt], {"ANTHROPIC_BASE_URL": url}
 
+    def run_with_prompts(self, steps, answers):
+        """As an editor runs it, with a user who answers each prompt. Returns the questions."""
+        streams = ["--input-format=stream-json", "--output-format=stream-json", "--verbose"]
+        command = [self.program, *streams, "--permission-prompt-tool=stdio", "--allowedTools=Bash"]
+        asked = []
+        with MockModel(step(self) for step in steps) as model:
+            own = {"ANTHROPIC_BASE_URL": model.url, "CLAUDE_CODE_ENTRYPOINT": "claude-vscode"}
+            own["ANTHROPIC_AUTH_TOKEN"] = KEY
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+            options = {"cwd": self.project, "env": self.environment | own, **pipes}
+            with subprocess.Popen([*command, "--permission-mode=default"], **options) as process:
+
+                def send(**message):
+                    print(json.dumps(message), file=process.stdin, flush=True)
+
+                send(type="user", message={"role": "user", "content": "Go on"})
+                for message in map(json.loads, process.stdout):
+                    if message["type"] == "result":
+                        process.stdin.close()
+                    elif message["type"] == "control_request":
+                        asked.append(message["request"]["input"])
+                        answer = {"behavior": answers[len(asked) - 1], "message": "No"}
+                        response = {"subtype": "success", "request_id": message["request_id"]}
+                        send(type="control_response", response=response | {"response": answer})
+        return asked
+
     def shell(self, command):
         return "Bash", {"command": command}
 

@@ -6,6 +6,13 @@ import subprocess
 
 from support.gate import eventually
 
+ASKS, CLOSED = "HUMAN_APPROVAL_REQUIRED", "VALUE_NOT_ALLOWED"
+
+
+def git(folder, *arguments):
+    options = ["-c", "user.name=tests", "-c", "user.email=tests@localhost"]
+    return subprocess.check_output(["git", "-C", folder, *options, *arguments], text=True)
+
 
 class Hooked:
     def __init__(self, gate):
@@ -13,13 +20,13 @@ class Hooked:
         (self.project / "src").mkdir(parents=True)
         (self.project / "notes.txt").write_text("plain notes\n")
         (self.project / ".env").write_text("TOKEN=closed\n")
-        gate.env = {k: v for k, v in gate.env.items() if not k.startswith("XDG_")}
+        gate.env = {k: v for k, v in gate.env.items() if not k.startswith(("XDG_", "CLAUDE"))}
         gate.env |= {"HOME": str(self.home), "ONCEGATE_DIR": str(gate.dir), "USER": "alice"}
         gate.configure("[approval]\ndesktop_notice = false\n")
-        gate.run("init", "--preset", "coding-agent", "--root", self.project)
+        gate.run("init", "--preset", "coding-agent")
 
     def run(self, *arguments, **options):
-        return self.gate.run(*arguments, cwd=self.project, **options)
+        return self.gate.run(*arguments, **{"cwd": self.project} | options)
 
     def event(self, name, **members):
         event = {"hook_event_name": name, "session_id": "one", "cwd": str(self.project)}
@@ -33,6 +40,15 @@ class Hooked:
         """Why the call is refused, or else nothing."""
         answer = self.send("PreToolUse", *flags, tool_name=tool, tool_input=arguments, **members)
         return reason_in(answer)
+
+    def assert_answers(self, rows):
+        """Each row has a tool, its input, and words of its refusal or else nothing."""
+        answers = [(row, self.refusal(*row[:2])) for row in rows]
+        wrong = [(row, why) for row, why in answers if row[2] not in why or (why and not row[2])]
+        assert not wrong, wrong
+
+    def add_to_policy(self, lines):
+        self.gate.swap(f'preset = "coding-agent"\n{lines}')
 
     def start(self, tool, arguments, *flags):
         command = [self.gate.binary, "hook", "claude", *flags]
@@ -51,9 +67,12 @@ class Hooked:
         shutil.rmtree(self.home, ignore_errors=True)
 
 
+def verdict_in(answer):
+    return answer and json.loads(answer)["hookSpecificOutput"]["permissionDecision"]
+
+
 def reason_in(answer):
-    if not answer:
+    if verdict_in(answer) in ("", "allow"):
         return ""
-    output = json.loads(answer)["hookSpecificOutput"]
-    assert output["permissionDecision"] == "deny"
-    return output["permissionDecisionReason"]
+    assert verdict_in(answer) == "deny"
+    return json.loads(answer)["hookSpecificOutput"]["permissionDecisionReason"]

@@ -3,6 +3,7 @@
 pub(crate) mod admin;
 pub(crate) mod answers;
 pub(crate) mod calls;
+pub(crate) mod config;
 pub(crate) mod intents;
 pub(crate) mod log;
 mod paging;

@@ -7,7 +7,7 @@ mod toml_file;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use oncegate::Digest;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -117,25 +117,6 @@ fn remove(path: &Path) -> Result<()> {
         std::fs::remove_file(path).with_context(|| format!("cannot remove {}", path.display()))?;
     }
     Ok(())
-}
-
-/// Its text, which is strict JSON, or blank if there is no such file.
-pub(crate) fn read(path: &Path) -> Result<String> {
-    let text = if path.exists() {
-        oncegate::read_text(path, 16 << 20, "a client's settings")?
-    } else {
-        String::new()
-    };
-    if !text.trim().is_empty() {
-        oncegate_json::parse_in_order(&text, 128)
-            .map_err(|cause| anyhow!("{cause}"))
-            .with_context(|| unreadable(path))?;
-    }
-    Ok(text)
-}
-
-pub(crate) fn unreadable(path: &Path) -> String {
-    format!("{} is not the plain JSON, without comments, of a client's settings", path.display())
 }
 
 /// At once or not at all, and behind the link if the file is one.

@@ -8,7 +8,11 @@ use anyhow::{Context, Result, ensure};
 use crate::files::real_path;
 use crate::output::note;
 
-const CODING_AGENT: &str = include_str!("../../assets/coding-agent/policy.toml");
+const CODING_AGENT: &str = "\
+# Your own additions to the preset, which improves with each release of Oncegate.
+# Tables are merged with its own, lists are added to its lists, and other values replace its values.
+preset = \"coding-agent\"
+";
 const NOTICE: &str = "\n[approval]\ndesktop_notice = true\n";
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -18,26 +22,37 @@ pub(crate) enum Preset {
 }
 
 impl Preset {
-    /// Its text, for the project in `root` and the gate in `gate`.
-    pub(super) fn fill(self, root: Option<&Path>, gate: &Path) -> Result<String> {
+    /// Its text for the gate in `gate`. The folder `root` is open in every conversation.
+    pub(crate) fn fill(self, root: Option<&Path>, gate: &Path) -> Result<String> {
         let Self::CodingAgent = self;
-        let root = root.unwrap_or(Path::new("."));
+        let gate = real_path(&std::path::absolute(gate)?)?;
+        let mut text =
+            format!("{CODING_AGENT}\n[types.file]\nnone_of = [{}]\n", closed_folder(&gate));
+        let Some(root) = root else { return Ok(text) };
         ensure!(root.is_dir(), "the project's folder {} does not exist", root.display());
-        let [root, gate] = [root, gate].map(|path| real_path(&std::path::absolute(path)?));
-        let (root, gate) = (root?, gate?);
+        let root = real_path(&std::path::absolute(root)?)?;
         ensure!(
             !Path::new(&root).starts_with(&gate),
             "the project cannot be inside the gate's directory, which is closed to the agent"
         );
-        let gate = closed_folder(&gate);
-        let parts =
-            CODING_AGENT.split("\"/project\"").map(|part| part.replace("\"/gate/\"", &gate));
-        Ok(Vec::from_iter(parts).join(&quoted(&root)))
+        let open = format!("ask_unless_under = [{}]\n", quoted(&root));
+        text.push_str(&format!("{open}\n[types.written_file]\n{open}"));
+        Ok(text)
     }
 }
 
 pub(crate) fn quoted(text: &str) -> String {
     serde_json::Value::from(text).to_string()
+}
+
+/// In quotes, unless a shell takes it as it stands.
+pub(crate) fn shell_word(word: &str) -> String {
+    match !word.is_empty()
+        && word.chars().all(|c| c.is_ascii_alphanumeric() || "-./:=_".contains(c))
+    {
+        true => word.into(),
+        false => format!("'{}'", word.replace('\'', r"'\''")),
+    }
 }
 
 /// The entry of a `none_of` for this folder and all below it.

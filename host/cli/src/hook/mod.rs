@@ -1,50 +1,50 @@
-//! The gate in front of a coding agent's own tools. It translates between a client's events and the
-//! gate's operations, and decides nothing.
+//! `oncegate hook`: answering a client's event, and putting the hook into its settings.
 
 mod answer;
-mod client;
 pub(crate) mod doctor;
-mod event;
 mod install;
-mod notes;
-mod paths;
-mod session;
 mod settings_file;
-mod tools;
 
-use anyhow::Result;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
 use clap::Subcommand;
+use oncegate_hook::Client;
 
 use crate::options::GlobalOptions;
 use crate::output::{Output, Status};
-use client::Client;
+use answer::Flags;
 use install::{Install, Place};
-use session::Terms;
 
 #[derive(Subcommand)]
 pub(crate) enum Hook {
     /// Answer one event of Claude Code, from standard input
-    Claude(Terms),
+    Claude(Flags),
     /// Answer one event of Codex
-    Codex(Terms),
+    Codex(Flags),
     /// Answer one event of Gemini CLI
-    Gemini(Terms),
+    Gemini(Flags),
     /// Answer one event of Copilot CLI
-    Copilot(Terms),
-    /// Add the hook to a client's settings
+    Copilot(Flags),
+    /// Add the hook to a client's settings, and make the gate if there is none
     Install(Install),
     /// Take the hook out of a client's settings
     Uninstall(Place),
 }
 
 pub(crate) fn run(options: &GlobalOptions, hook: &Hook, out: Output) -> Result<Status> {
-    let (client, terms) = match hook {
-        Hook::Claude(terms) => (Client::Claude, terms),
-        Hook::Codex(terms) => (Client::Codex, terms),
-        Hook::Gemini(terms) => (Client::Gemini, terms),
-        Hook::Copilot(terms) => (Client::Copilot, terms),
-        Hook::Install(install) => return install::install(options, install, out),
-        Hook::Uninstall(place) => return install::uninstall(place, out),
-    };
-    Ok(answer::answer(options, client, terms))
+    match hook {
+        Hook::Claude(flags) => answer::answer(options, Client::Claude, flags),
+        Hook::Codex(flags) => answer::answer(options, Client::Codex, flags),
+        Hook::Gemini(flags) => answer::answer(options, Client::Gemini, flags),
+        Hook::Copilot(flags) => answer::answer(options, Client::Copilot, flags),
+        Hook::Install(install) => install::install(options, install, out),
+        Hook::Uninstall(place) => install::uninstall(place, out),
+    }
+}
+
+/// This account's own folder, for what the hook keeps outside any gate.
+fn state_folder() -> Result<PathBuf> {
+    let folder = dirs::state_dir().or_else(dirs::data_local_dir);
+    Ok(folder.context("this account has no home folder")?.join("oncegate"))
 }

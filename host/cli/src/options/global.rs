@@ -17,6 +17,9 @@ pub(crate) struct GlobalOptions {
         help_heading = "Global options"
     )]
     pub(crate) dir: PathBuf,
+    /// `dir` is only the default.
+    #[arg(skip)]
+    pub(crate) names_no_gate: bool,
     /// Print JSON
     #[arg(long, global = true, help_heading = "Global options")]
     pub(crate) json: bool,

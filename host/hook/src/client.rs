@@ -1,12 +1,16 @@
 //! What differs between the clients: where their settings are, and how they are answered.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
+use crate::event::{SKILL_COMMAND, Stage};
+
+/// A coding agent.
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub(crate) enum Client {
+#[expect(missing_docs, reason = "they would be help text that only repeats the names")]
+pub enum Client {
     Claude,
     Codex,
     Gemini,
@@ -14,7 +18,8 @@ pub(crate) enum Client {
 }
 
 impl Client {
-    pub(super) fn name(self) -> &'static str {
+    /// Its program, which is also its agent and its target.
+    pub fn name(self) -> &'static str {
         match self {
             Self::Claude => "claude",
             Self::Codex => "codex",
@@ -23,31 +28,39 @@ impl Client {
         }
     }
 
-    pub(super) fn before_tool(self) -> &'static str {
-        if self == Self::Gemini { "BeforeTool" } else { "PreToolUse" }
+    /// The events that come before a call, with the one for its tools first.
+    pub fn events_before_calls(self) -> &'static [&'static str] {
+        match self {
+            Self::Claude => &["PreToolUse", SKILL_COMMAND],
+            Self::Codex | Self::Copilot => &["PreToolUse"],
+            Self::Gemini => &["BeforeTool"],
+        }
     }
 
-    /// The events that bring a prompt or a result.
-    pub(super) fn other_events(self) -> &'static [&'static str] {
+    /// The events that bring a prompt, a result or the conversation's end.
+    pub fn other_events(self) -> &'static [&'static str] {
         match self {
-            Self::Claude | Self::Copilot => {
-                &["UserPromptSubmit", "PostToolUse", "PostToolUseFailure"]
+            Self::Claude => {
+                &["UserPromptSubmit", "PostToolUse", "PostToolUseFailure", "SessionEnd"]
             }
+            Self::Copilot => &["UserPromptSubmit", "PostToolUse", "PostToolUseFailure"],
             Self::Codex => &["UserPromptSubmit", "PostToolUse"],
             Self::Gemini => &["BeforeAgent", "AfterTool"],
         }
     }
 
-    pub(super) fn project_settings(self, project: &Path) -> PathBuf {
-        project.join(match self {
-            Self::Claude => ".claude/settings.json",
-            Self::Codex => ".codex/hooks.json",
-            Self::Gemini => ".gemini/settings.json",
-            Self::Copilot => ".github/hooks/oncegate.json",
-        })
+    /// The files in a project from which it loads hooks, with the most personal one first.
+    pub fn project_settings(self) -> &'static [&'static str] {
+        match self {
+            Self::Claude => &[".claude/settings.local.json", ".claude/settings.json"],
+            Self::Codex => &[".codex/hooks.json"],
+            Self::Gemini => &[".gemini/settings.json"],
+            Self::Copilot => &[".github/hooks/oncegate.json"],
+        }
     }
 
-    pub(super) fn user_settings(self) -> Result<PathBuf> {
+    /// The file from which it loads hooks in every folder.
+    pub fn user_settings(self) -> Result<PathBuf> {
         Ok(self.home()?.join(match self {
             Self::Claude | Self::Gemini => "settings.json",
             Self::Codex => "hooks.json",
@@ -56,7 +69,7 @@ impl Client {
     }
 
     /// The client's folder for this account.
-    pub(super) fn home(self) -> Result<PathBuf> {
+    pub fn home(self) -> Result<PathBuf> {
         let moved = std::env::var_os(match self {
             Self::Claude => "CLAUDE_CONFIG_DIR",
             Self::Codex => "CODEX_HOME",
@@ -72,12 +85,12 @@ impl Client {
     }
 
     /// What its settings list under an event, to run `command` for up to `seconds`.
-    pub(super) fn entry(self, command: &str, seconds: u64, is_before_tool: bool) -> Value {
+    pub fn entry(self, command: &str, seconds: u64, is_before_call: bool) -> Value {
         let handler = match self {
             Self::Copilot => {
                 return json!({"type": "command", "bash": command, "timeoutSec": seconds});
             }
-            Self::Claude if is_before_tool => {
+            Self::Claude | Self::Codex if is_before_call => {
                 json!({"type": "command", "command": command, "timeout": seconds, "onFailure": "block"})
             }
             Self::Gemini => {
@@ -88,20 +101,17 @@ impl Client {
         json!({"hooks": [handler]})
     }
 
-    pub(super) fn refusal(self, reason: &str) -> Value {
-        self.verdict("deny", reason)
+    /// Whether an allow skips its own prompt. Codex takes no such answer, and Gemini CLI ignores it.
+    pub(crate) fn takes_allow(self) -> bool {
+        matches!(self, Self::Claude | Self::Copilot)
     }
 
-    /// What skips the client's own prompt. Codex takes no such answer.
-    pub(super) fn explicit_allow(self) -> Option<Value> {
-        (self != Self::Codex).then(|| self.verdict("allow", "Oncegate has allowed this call"))
-    }
-
-    fn verdict(self, word: &str, reason: &str) -> Value {
+    pub(crate) fn verdict(self, stage: Stage, word: &str, reason: &str) -> Value {
+        let event = if stage == Stage::BeforeSkillCommand { SKILL_COMMAND } else { "PreToolUse" };
         match self {
             Self::Gemini => json!({"decision": word, "reason": reason}),
             _ => json!({"hookSpecificOutput": {
-                "hookEventName": "PreToolUse", "permissionDecision": word, "permissionDecisionReason": reason,
+                "hookEventName": event, "permissionDecision": word, "permissionDecisionReason": reason,
             }}),
         }
     }

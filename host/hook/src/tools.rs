@@ -1,19 +1,28 @@
 //! From a client's own tools to the few that a policy knows, so that one rule serves every client.
 
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use oncegate::Decision;
 use serde_json::{Map, Value, json};
+use similar::TextDiff;
 
-use super::paths::Paths;
+use crate::event::check_is_strict;
+use crate::paths::{Disk, Paths};
+use crate::reach::{self, Reach, Search};
 
 /// A tool that the policy does not know by name goes by this one, if the policy has it.
 const OTHER: &str = "other_tool";
+/// The field that names the closed files which a call would show.
+pub(crate) const CLOSED_FILES: &str = "closed_files";
+/// Within what a call's context may hold.
+const DIFF_BYTES_MAX: usize = 3000;
+const DIFF_TIME: Duration = Duration::from_millis(500);
 const MASK: &str = "[secret]";
 /// The policy's tool, the clients' names for it, and each field that they name otherwise.
 const TOOLS: [(&str, &str, &str); 11] = [
-    ("shell", "Bash bash", ""),
+    ("shell", "Bash Monitor bash", ""),
     ("shell", "run_shell_command", "dir_path=starts_in"),
     ("powershell", "PowerShell powershell", ""),
     ("read", "Read read_file view view_image", "file_path=path absolute_path=path"),
@@ -34,36 +43,43 @@ const TOOLS: [(&str, &str, &str); 11] = [
     ("fetch", "WebFetch web_fetch", "url=urls"),
     ("web_search", "WebSearch google_web_search web_search", ""),
 ];
-/// These act only inside the client. A subagent's own calls come to the hook too.
-const BOOKKEEPING: &str = "Agent AskUserQuestion BashOutput EnterPlanMode ExitPlanMode KillShell ListAgents \
-    ReportFindings Task TaskCreate TaskGet TaskList TaskOutput TaskStop TaskUpdate TodoWrite ToolSearch \
-    ask_user close_agent enter_plan_mode exit_plan_mode invoke_agent list_agents \
-    list_background_processes list_bash read_agent read_background_output read_bash report_intent \
-    request_user_input spawn_agent stop_bash update_plan update_todo update_topic wait_agent write_todos";
+/// These act only inside the client. A subagent's own calls come to the hook too, and so do the
+/// commands in a skill.
+const BOOKKEEPING: &str = "Agent AskUserQuestion BashOutput CronList EnterPlanMode EnterWorktree \
+    ExitPlanMode ExitWorktree KillShell ListAgents ReadNotifications ReportFindings ScheduleWakeup Skill \
+    Task TaskCreate TaskGet TaskList TaskOutput TaskStop TaskUpdate TodoWrite ToolSearch \
+    activate_skill ask_user close_agent enter_plan_mode exit_plan_mode fetch_copilot_cli_documentation \
+    followup_task interrupt_agent invoke_agent list_agent_models list_agents list_background_processes \
+    list_bash read_agent read_background_output read_bash report_intent request_user_input resume_agent \
+    send_input send_message skill spawn_agent stop_bash tool_search update_plan update_todo update_topic \
+    wait_agent write_agent write_todos";
+/// Codex puts these before the names of its tools for subagents.
+const NAMESPACES: [&str; 2] = ["collaboration", "multi_agent_v1"];
 
 type Members = Map<String, Value>;
 
-pub(super) struct ToolCall {
-    pub(super) tool: String,
-    pub(super) arguments: String,
+#[derive(Clone)]
+pub(crate) struct ToolCall {
+    pub(crate) tool: String,
+    pub(crate) arguments: String,
     /// The client will run these very arguments, so the policy may neither change nor drop one.
-    pub(super) is_as_sent: bool,
+    pub(crate) is_as_sent: bool,
+    /// What it would show without naming it.
+    pub(crate) reaches: Vec<Reach>,
 }
 
 impl ToolCall {
     /// `None` for a tool of no known kind.
-    pub(super) fn built_in(name: &str, input: &str, cwd: &str) -> Result<Option<Self>> {
+    pub(crate) fn built_in(name: &str, input: &str, disk: &Disk<'_>) -> Result<Option<Self>> {
         let is_named = |names: &str| names.split(' ').any(|known| known == name);
-        if is_named(BOOKKEEPING) {
+        if is_bookkeeping(name, input) {
             return Ok(Some(Self::made("bookkeeping", json!({"name": name}))));
         }
         let Some(&(mut tool, _, renames)) = TOOLS.iter().find(|(_, names, _)| is_named(names))
         else {
             return Ok(None);
         };
-        // Parsers differ on a key that stands twice, which this one refuses.
-        oncegate_json::parse_in_order(input, 64)
-            .map_err(|cause| anyhow::anyhow!("its input cannot be read: {cause}"))?;
+        check_is_strict(input)?;
         let mut members = match serde_json::from_str(input)? {
             Value::Object(members) => renamed(members, renames)?,
             patch @ Value::String(_) if ["edit", "patch"].contains(&tool) => {
@@ -72,20 +88,26 @@ impl ToolCall {
             }
             _ => bail!("its input is not an object"),
         };
-        let mut paths = Paths::from(cwd)?;
+        let mut paths = Paths::on(disk)?;
+        match tool {
+            "write" | "edit" | "patch" => paths.find_aliases(disk, dirs::home_dir()),
+            "shell" => paths.find_aliases(disk, None),
+            _ => {}
+        }
+        let mut reaches = Vec::new();
         let mut own = match tool {
-            "shell" => shell(&mut members, &mut paths)?,
+            "shell" => shell(&mut members, &mut paths, &mut reaches)?,
             "powershell" => vec![("cwd", json!(paths.cwd))],
             "read" | "write" | "edit" => file(tool, &mut members, &mut paths)?,
-            "search" => search(&mut members, &mut paths)?,
+            "search" => search(&mut members, &mut paths, &mut reaches)?,
             "patch" => patch(&members, &mut paths)?,
             "fetch" => fetch(name, &mut members)?,
             _ => Vec::new(),
         };
-        ensure!(
-            !members.contains_key("links"),
-            "its input has a field `links`, which is the hook's own"
-        );
+        if let Some(name) = ["links", CLOSED_FILES].iter().find(|name| members.contains_key(**name))
+        {
+            bail!("its input has a field `{name}`, which is the hook's own");
+        }
         own.extend((!paths.links.is_empty()).then(|| ("links", json!(paths.links))));
         // As text, any field that a client adds can be declared in one line.
         for value in members.values_mut().filter(|value| value.is_array() || value.is_object()) {
@@ -97,11 +119,11 @@ impl ToolCall {
                 "its input has a field `{name}`, which is the hook's own"
             );
         }
-        Ok(Some(Self::made(tool, members.into())))
+        Ok(Some(Self { reaches, ..Self::made(tool, members.into()) }))
     }
 
     /// An MCP server's tool, or one of the client's that has no kind.
-    pub(super) fn other(
+    pub(crate) fn other(
         name: &str,
         input: &str,
         is_declared: impl Fn(&str) -> bool,
@@ -113,15 +135,25 @@ impl ToolCall {
             return Ok(Self::made(OTHER, json!({"name": name, "input": input})));
         }
         ensure!(!is_reserved, "the policy does not know the client's tool `{name}`");
-        Ok(Self { tool: name.into(), arguments: input.into(), is_as_sent: true })
+        Ok(Self {
+            tool: name.into(),
+            arguments: input.into(),
+            is_as_sent: true,
+            reaches: Vec::new(),
+        })
     }
 
     fn made(tool: &str, arguments: Value) -> Self {
-        Self { tool: tool.into(), arguments: arguments.to_string(), is_as_sent: false }
+        Self {
+            tool: tool.into(),
+            arguments: arguments.to_string(),
+            is_as_sent: false,
+            reaches: Vec::new(),
+        }
     }
 
     /// A client runs its own arguments, so they must be what the gate has made of them.
-    pub(super) fn differs_from(&self, decision: &Decision, has_masks: bool) -> Option<String> {
+    pub(crate) fn differs_from(&self, decision: &Decision, has_masks: bool) -> Option<String> {
         let text = decision
             .arguments
             .as_ref()
@@ -148,22 +180,38 @@ impl ToolCall {
         ))
     }
 
-    /// The line of a policy that declares one of the call's fields.
-    pub(super) fn line_for(&self, field: &str) -> Option<String> {
-        let kind = match serde_json::from_str::<Members>(&self.arguments).ok()?.get(field)? {
-            Value::Bool(_) => "boolean",
-            Value::Number(_) => "number",
-            Value::String(_) | Value::Null => "text",
-            Value::Array(_) | Value::Object(_) => return None,
-        };
-        let is_bare = field.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
-        let key = if is_bare { field.into() } else { json!(field).to_string() };
-        Some(format!("fields.{key} = {{ type = \"{kind}\", optional = true }}"))
+    /// The same call, with words on the closed files that it would show.
+    pub(crate) fn with_closed_files(self, closed: &str) -> Result<Self> {
+        let mut members: Members = serde_json::from_str(&self.arguments)?;
+        members.insert(CLOSED_FILES.into(), closed.into());
+        Ok(Self { arguments: Value::from(members).to_string(), ..self })
+    }
+
+    /// For a write over a file that exists, the start of what it would change, for the approver.
+    pub(crate) fn overwritten(&self) -> Option<String> {
+        let members =
+            serde_json::from_str(&self.arguments).ok().filter(|_| self.tool == "write")?;
+        let path = Some(Path::new(text(&members, "path").ok()?)).filter(|path| path.is_file())?;
+        let old = oncegate::read_text(path, 1 << 20, "a file").ok()?;
+        let mut differ = TextDiff::configure();
+        let diff =
+            differ.timeout(DIFF_TIME).diff_lines(old.as_str(), text(&members, "content").ok()?);
+        let mut diff = diff.unified_diff().context_radius(2).to_string();
+        diff.truncate(diff.floor_char_boundary(DIFF_BYTES_MAX));
+        Some(diff).filter(|diff| !diff.is_empty())
     }
 }
 
 /// The fields that the hook works out.
 type Own = Vec<(&'static str, Value)>;
+
+fn is_bookkeeping(name: &str, input: &str) -> bool {
+    let name = NAMESPACES.iter().find_map(|namespace| name.strip_prefix(namespace)).unwrap_or(name);
+    let throws_work_away = name == "ExitWorktree"
+        && serde_json::from_str::<Members>(input)
+            .is_ok_and(|input| input.get("discard_changes") == Some(&json!(true)));
+    BOOKKEEPING.split(' ').any(|known| known == name) && !throws_work_away
+}
 
 fn renamed(members: Members, renames: &str) -> Result<Members> {
     let mut all = Members::new();
@@ -191,11 +239,14 @@ fn take_texts(members: &mut Members, name: &str) -> Result<Vec<String>> {
     }
 }
 
-fn shell(members: &mut Members, paths: &mut Paths) -> Result<Own> {
+fn shell(members: &mut Members, paths: &mut Paths, reaches: &mut Vec<Reach>) -> Result<Own> {
     for folder in take_texts(members, "starts_in")? {
-        *paths = Paths::from(&paths.name(&folder)?)?;
+        let folder = paths.name(&folder)?;
+        paths.start_in(&folder)?;
     }
-    paths.follow_words(text(members, "command")?)?;
+    let line = text(members, "command")?;
+    paths.follow_words(line)?;
+    *reaches = reach::of_line(line, Path::new(&paths.cwd));
     Ok(vec![("cwd", json!(paths.cwd))])
 }
 
@@ -209,10 +260,18 @@ fn file(tool: &str, members: &mut Members, paths: &mut Paths) -> Result<Own> {
     Ok(vec![("path", json!(path))])
 }
 
-fn search(members: &mut Members, paths: &mut Paths) -> Result<Own> {
+fn search(members: &mut Members, paths: &mut Paths, reaches: &mut Vec<Reach>) -> Result<Own> {
     let mut places = take_texts(members, "paths")?;
     places.extend(places.is_empty().then(|| ".".into()));
     let places = places.iter().map(|place| paths.name(place)).collect::<Result<Vec<_>>>()?;
+    // Without a pattern it lists names, and shows no text.
+    if members.contains_key("pattern") {
+        let optional = |name| text(members, name).unwrap_or_default();
+        let obeys_ignore_files = members.get("no_ignore") != Some(&json!(true));
+        let search =
+            Search::of_tool(&places, optional("glob"), optional("type"), obeys_ignore_files);
+        reaches.push(Reach::Search(search));
+    }
     Ok(vec![("paths", json!(places))])
 }
 

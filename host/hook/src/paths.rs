@@ -4,25 +4,66 @@ use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use oncegate_executor::{PATH_BYTES_MAX, path_text, real_path};
 use oncegate_guest::field::shell;
 
-use crate::files::{as_text, real_path};
+use crate::aliases::Aliases;
 
-pub(super) struct Paths {
+const NAME_BYTES_MAX: usize = 1024;
+
+/// Where a call is made.
+pub(crate) struct Disk<'d> {
+    pub(crate) cwd: &'d str,
+    /// The project's working trees.
+    pub(crate) trees: &'d [PathBuf],
+    /// Whether the client sees the same files as the hook.
+    pub(crate) is_shared: bool,
+}
+
+pub(crate) struct Paths {
     /// As the client spells it.
     given_cwd: String,
-    pub(super) cwd: String,
-    /// Where those paths lead that go through a symbolic link.
-    pub(super) links: BTreeSet<String>,
+    pub(crate) cwd: String,
+    /// Where those paths lead that go through a symbolic link, and their other names.
+    pub(crate) links: BTreeSet<String>,
+    aliases: Aliases,
+    is_shared: bool,
 }
 
 impl Paths {
-    pub(super) fn from(cwd: &str) -> Result<Self> {
-        Ok(Self { given_cwd: cwd.into(), cwd: real_path(Path::new(cwd))?, links: BTreeSet::new() })
+    pub(crate) fn on(disk: &Disk<'_>) -> Result<Self> {
+        let mut paths = Self {
+            given_cwd: String::new(),
+            cwd: String::new(),
+            links: BTreeSet::new(),
+            aliases: Aliases::default(),
+            is_shared: disk.is_shared,
+        };
+        paths.start_in(disk.cwd)?;
+        Ok(paths)
+    }
+
+    pub(crate) fn start_in(&mut self, folder: &str) -> Result<()> {
+        self.cwd = self.real(Path::new(folder))?;
+        self.given_cwd = folder.into();
+        self.links.clear();
+        Ok(())
+    }
+
+    /// For a call that may write. `home` is a further folder whose settings may link into the project.
+    pub(crate) fn find_aliases(&mut self, disk: &Disk<'_>, home: Option<PathBuf>) {
+        if self.is_shared {
+            let mut folders =
+                BTreeSet::from_iter(disk.trees.first().cloned().into_iter().chain(home));
+            let is_inside = |folder: &&Path| disk.trees.iter().any(|tree| folder.starts_with(tree));
+            folders.extend(Path::new(&self.cwd).ancestors().filter(is_inside).map(Into::into));
+            self.aliases = Aliases::among(&Vec::from_iter(folders), disk.trees);
+        }
     }
 
     /// The absolute name of a file tool's path, unless a client could read it otherwise.
-    pub(super) fn name(&mut self, text: &str) -> Result<String> {
+    pub(crate) fn name(&mut self, text: &str) -> Result<String> {
+        ensure!(text.len() <= PATH_BYTES_MAX, "a path is longer than {PATH_BYTES_MAX} bytes");
         let given = Path::new(text);
         // On Windows, `/c/a`, `C:a` and `a/C:/..` each depend on who reads them.
         let is_anchored =
@@ -52,21 +93,24 @@ impl Paths {
     }
 
     /// Follows each word of a command line that names a link.
-    pub(super) fn follow_words(&mut self, line: &str) -> Result<()> {
+    pub(crate) fn follow_words(&mut self, line: &str) -> Result<()> {
         // There every line asks, and a word such as `a:b` or `//` is no plain path.
-        if cfg!(windows) {
+        if cfg!(windows) || !self.is_shared {
             return Ok(());
         }
         // Given a folder, `diff` opens the files in it, and follows their links.
         let opens_entries = shell::commands(line).unwrap_or_default().iter().any(|command| {
             command.words.iter().take_while(|word| *word != "git").any(|word| word == "diff")
         });
-        for path in shell::possible_paths(line, &self.cwd) {
+        let mut words = shell::possible_paths(line, &self.cwd);
+        // No file has so long a name, as a commit's message may be.
+        words.retain(|path| path.split('/').all(|name| name.len() <= NAME_BYTES_MAX));
+        for path in words {
             self.follow(Path::new(&path))?;
             let entries =
                 opens_entries.then(|| std::fs::read_dir(&path)).into_iter().flatten().flatten();
             for entry in entries {
-                self.links.insert(real_path(&entry?.path())?);
+                self.links.insert(self.real(&entry?.path())?);
             }
         }
         Ok(())
@@ -74,18 +118,26 @@ impl Paths {
 
     /// The path without its dots. Some programs drop those before they follow a link, and some after.
     fn follow(&mut self, path: &Path) -> Result<String> {
-        let (name, real) = (as_text(&without_dots(path))?, real_path(path)?);
+        let name = path_text(&without_dots(path))?;
+        let real = self.real(path)?;
         ensure!(
-            real_path(Path::new(&name))? == real,
+            self.real(Path::new(&name))? == real,
             "{} has `..` after a link, and so could mean two files",
             path.display()
         );
+        for alias in self.aliases.of(Path::new(&real)) {
+            self.links.insert(path_text(&alias)?);
+        }
         self.links.extend((real != name).then_some(real));
         Ok(name)
     }
+
+    fn real(&self, path: &Path) -> Result<String> {
+        Ok(path_text(&if self.is_shared { real_path(path)? } else { without_dots(path) })?)
+    }
 }
 
-fn without_dots(path: &Path) -> PathBuf {
+pub(crate) fn without_dots(path: &Path) -> PathBuf {
     let mut plain = PathBuf::new();
     for step in path.components() {
         match step {

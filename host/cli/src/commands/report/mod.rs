@@ -1,14 +1,19 @@
 //! `report`.
 
+mod frequent;
+
 use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
 use oncegate::Time;
-use oncegate::audit::{self, AskReport, Export};
+use oncegate::audit::{self, AskReport, Export, Source};
+use oncegate_api::Connection;
+use serde::Serialize;
 
 use crate::options::{GlobalOptions, time};
 use crate::output::{Output, Status, table, text};
+use frequent::Frequent;
 
 #[derive(Args)]
 pub(crate) struct Report {
@@ -26,10 +31,30 @@ pub(crate) fn run(
     out: Output,
 ) -> Result<Status> {
     let report = match export {
-        Some(folder) => audit::report(&Export::open(folder)?, 0, *since)?,
-        None => audit::report(&options.connect()?, 0, *since)?,
+        Some(folder) => Whole::read(&Export::open(folder)?, *since, None)?,
+        None => {
+            let gate = options.connect()?;
+            Whole::read(&gate, *since, Some(&gate))?
+        }
     };
-    out.show(&report, || describe(&report))
+    out.show(&report, || [describe(&report.rules), report.frequent.describe()].concat())
+}
+
+#[derive(Serialize)]
+struct Whole {
+    #[serde(flatten)]
+    rules: AskReport,
+    #[serde(flatten)]
+    frequent: Frequent,
+}
+
+impl Whole {
+    fn read(log: &dyn Source, since: Option<Time>, gate: Option<&Connection>) -> Result<Self> {
+        Ok(Self {
+            rules: audit::report(log, 0, since)?,
+            frequent: Frequent::read(log, since, gate)?,
+        })
+    }
 }
 
 fn describe(AskReport { ran, asked, rules, .. }: &AskReport) -> Vec<String> {

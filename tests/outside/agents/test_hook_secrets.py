@@ -1,0 +1,113 @@
+"""What a search or Git would show without naming it, and files that have a second name."""
+
+from support.hooked import ASKS, CLOSED, git
+
+
+def shell_rows(*rows):
+    return [("Bash", {"command": command}, answer) for command, answer in rows]
+
+
+def test_a_search_asks_only_with_a_closed_file_in_its_reach(hooked):
+    git(hooked.project, "init")
+    (hooked.project / "src/a.rs").write_text("TOKEN")
+    hooked.assert_answers(
+        [
+            *shell_rows(
+                ("grep -rn TOKEN .", ASKS),
+                ("grep -r -A 2 TOKEN", ASKS),
+                ("grep -r -e src", ASKS),
+                ("cd src && timeout 5 grep -r TOKEN ..", ASKS),
+                ("cd missing; grep -r TOKEN", ASKS),
+                ("grep -r --exclude='*.md' --include='*.rs' TOKEN .", ASKS),
+                ("rg --hidden TOKEN", ASKS),
+                ("rg -g '*' TOKEN", ASKS),
+                ("grep -rn TOKEN src", ""),
+                ("cd src && grep -r TOKEN", ""),
+                ("grep -r --include='*.rs' TOKEN .", ""),
+                ("grep -r --exclude=.env TOKEN .", ""),
+                ("rg TOKEN", ""),
+                ("rg --files --hidden", ""),
+            ),
+            ("Grep", {"pattern": "TOKEN"}, ASKS),
+            ("grep_search", {"pattern": "TOKEN", "dir_path": "."}, ASKS),
+            ("Grep", {"pattern": "TOKEN", "path": "src"}, ""),
+            ("Grep", {"pattern": "TOKEN", "type": "rust"}, ""),
+            ("Glob", {"pattern": "**/*"}, ""),
+        ]
+    )
+    assert hooked.waiting()["arguments"]["closed_files"] == str(hooked.project / ".env")
+    (hooked.project / ".gitignore").write_text(".env\n")
+    hooked.assert_answers(
+        [
+            ("Grep", {"pattern": "TOKEN"}, ""),
+            ("Grep", {"pattern": "TOKEN", "glob": "*"}, ASKS),
+            ("grep_search", {"pattern": "TOKEN", "no_ignore": True}, ASKS),
+            *shell_rows(("rg --hidden A", ""), ("rg -uu A", ASKS), ("grep -r A .", ASKS)),
+        ]
+    )
+
+
+def test_an_approved_search_runs_once_and_the_users_own_closed_files_count(hooked):
+    search = {"command": "grep -r TOKEN ."}
+    assert ASKS in hooked.refusal("Bash", search)
+    hooked.run("approve", hooked.waiting()["intent_id"], "--as=alice")
+    assert [bool(hooked.refusal("Bash", search)) for _ in range(2)] == [False, True]
+    (hooked.project / "src/salaries.csv").write_text("1")
+    assert hooked.refusal("Grep", {"pattern": "1", "path": "src"}) == ""
+    hooked.add_to_policy('[types.file]\nnone_of = ["**/salaries.csv"]')
+    assert ASKS in hooked.refusal("Grep", {"pattern": "1", "path": "src"})
+
+
+def test_git_asks_only_where_it_would_show_a_closed_file(hooked):
+    project = hooked.project
+    git(project, "init")
+    git(project, "add", ".")
+    git(project, "commit", "--message=With a secret")
+    blob = git(project, "rev-parse", "HEAD:.env").strip()
+    (project / "notes.txt").write_text("changed\n")
+    git(project, "commit", "--all", "--message=Plain")
+    (project / "notes.txt").write_text("again\n")
+    passing = ["diff", "show", "log --oneline", "log -p -1", "log -p -- notes.txt", "log --stat"]
+    passing += ["grep a -- notes.txt", "show HEAD:notes.txt", "show --stat HEAD~1"]
+    asking = ["log -p", "log -p -n 1 --grep secret", "log -S TOKEN", "show HEAD~1", "grep TOKEN"]
+    asking += ["grep TOKEN HEAD", f"show {blob}", f"show --stat {blob}"]
+    hooked.assert_answers(shell_rows(*((f"git {words}", "") for words in passing)))
+    hooked.assert_answers(shell_rows(*((f"git {words}", ASKS) for words in asking)))
+    (project / ".env").write_text("TOKEN=new\n")
+    rows = [("git diff", ASKS), ("cd src && git diff", ASKS), ("git diff --stat", "")]
+    hooked.assert_answers(shell_rows(*rows, ("git diff notes.txt", ""), ("git diff --cached", "")))
+    git(project, "stash")
+    git(project, "rm", ".env")
+    git(project, "commit", "--message=Without")
+    rows = [("git stash show -p", ASKS), ("git show", ASKS), ("git grep TOKEN", "")]
+    hooked.assert_answers(shell_rows(*rows))
+
+
+def test_git_diff_of_two_folders_outside_a_repository_asks(hooked):
+    for folder in ["old", "new"]:
+        (hooked.project / folder).mkdir()
+    hooked.assert_answers(shell_rows(("git diff old new", "")))
+    (hooked.project / "old/.env").write_text("TOKEN")
+    hooked.assert_answers(shell_rows(("git diff old new", ASKS)))
+
+
+def test_a_command_that_shows_nothing_of_a_closed_file_passes(hooked):
+    looking = ["test -f .env", "ls -la .env", "git check-ignore .env"]
+    hooked.assert_answers(shell_rows(*((line, "") for line in looking), ("wc .env", CLOSED)))
+
+
+def test_settings_are_guarded_under_their_real_name_too(hooked):
+    project = hooked.project
+    for folder in [project / "config", project / ".cursor", hooked.home / ".codex"]:
+        folder.mkdir(parents=True)
+    (project / ".claude").symlink_to("config")
+    (project / ".cursor/mcp.json").symlink_to("../servers.json")
+    (hooked.home / ".codex/hooks.json").symlink_to(project / "src/hooks.json")
+    guarded = ["config/settings.json", "servers.json", "src/hooks.json", ".cursor/hooks.json"]
+    rows = [("Write", {"file_path": path, "content": ""}, ASKS) for path in guarded]
+    rows.append(("Write", {"file_path": "opencode.json", "content": ""}, ASKS))
+    rows.append(("Write", {"file_path": "src/other.json", "content": ""}, ""))
+    hooked.assert_answers([*rows, ("Read", {"file_path": "config/settings.json"}, "")])
+    hooked.add_to_policy('[tools.shell.fields.command]\nask_unless = ["touch PATH"]')
+    lines = [("touch a", ""), ("touch .git/hooks/a", ASKS), ("touch config/a", ASKS)]
+    hooked.assert_answers(shell_rows(*lines))
