@@ -1,6 +1,6 @@
 //! Serves the table of operations.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use axum::http::{Method, StatusCode};
 use oncegate::{Code, Decision, Error, Role, Verdict};
@@ -13,8 +13,6 @@ use crate::body::{self, Limit};
 use crate::identity::Credential;
 use crate::memory::Reserved;
 use crate::routes::{Answer, Incoming, Routes, json};
-
-const POLL: Duration = Duration::from_millis(100);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -107,16 +105,13 @@ async fn wait_out<O: Operation<Output = Decision>>(
 ) -> Result<Decision, Problem> {
     let (credential, input, _) = read::<O>(request).await?;
     let seconds = request.query::<Wait>()?.wait.min(WAIT_SECONDS_MAX);
-    let end = Instant::now() + Duration::from_secs(seconds.into());
-    loop {
-        let decision =
-            run::<O, _>(request, &credential, input.clone(), |decision| decision).await?;
-        let may_wait = Instant::now() + POLL < end && !request.app.stopping.is_cancelled();
-        if decision.verdict != Verdict::Pending || !may_wait {
-            return Ok(decision);
-        }
-        tokio::time::sleep(POLL).await;
-    }
+    let request = &*request;
+    let look = || run::<O, _>(request, &credential, input.clone(), |decision| decision);
+    let is_waiting = |seen: &Result<Decision, Problem>| {
+        let is_pending = seen.as_ref().is_ok_and(|decision| decision.verdict == Verdict::Pending);
+        is_pending && !request.app.stopping.is_cancelled()
+    };
+    oncegate_executor::wait_while(Duration::from_secs(seconds.into()), look, is_waiting).await
 }
 
 /// Runs an operation on a thread of its own, if the ledger says that its credential still holds.
