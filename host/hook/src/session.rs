@@ -154,13 +154,18 @@ impl<'s> Session<'s> {
         if has_asked && self.tool_call().await?.arguments != as_named.arguments {
             fault = Some("a symbolic link has changed while it waited".into());
         }
+        // A budget may have come back since the check, whose refusal kept the hook from looking.
+        if foreseen.verdict == Verdict::Deny && !call.reaches.is_empty() {
+            fault = Some("the gate's answer changed while it was judged; make it again".into());
+        }
         if let Some(cause) = fault {
             permit.give_up().await;
             return self.refuse(&call.tool, anyhow!(cause)).await;
         }
         // Without its note a call stays unsettled, and so charged.
         _ = self.notes.write(key, &Note::Spent(permit.begin().intent_id()));
-        let person_agreed = foreseen.code != Code::ApprovedByPolicy;
+        let person_agreed =
+            has_asked || matches!(foreseen.code, Code::ApprovedByHuman | Code::ApprovedByGrant);
         Ok(if person_agreed || self.terms.skip_prompts { Answer::Allow } else { Answer::Pass })
     }
 
