@@ -8,9 +8,9 @@ use proc_macro2::{TokenStream, TokenTree};
 
 use crate::support::repository;
 
-const CRATES: [&str; 12] = [
-    "core", "sandbox", "ledger", "gate", "api", "executor", "mcp", "hook", "egress", "server",
-    "cli", "python",
+const CRATES: [&str; 13] = [
+    "confine", "core", "sandbox", "ledger", "gate", "api", "executor", "mcp", "hook", "egress",
+    "server", "cli", "python",
 ];
 /// What the built-in module is made of.
 const MODULE_CRATES: [&str; 3] = ["json", "guest", "policies/rules"];
@@ -52,7 +52,9 @@ fn each_crate_uses_only_those_before_it_and_only_the_server_serves() {
             let package = format!("oncegate-{later}").replace("-gate", "");
             assert!(!uses(&package), "{name} uses {later}");
         }
-        assert_eq!(uses("axum") || uses("hyper"), *name == "server", "{name}");
+        assert_eq!(uses("axum"), *name == "server", "{name}");
+        // The proxy of a confined program answers in an API's place.
+        assert_eq!(uses("hyper"), ["egress", "server"].contains(name), "{name}");
     }
 }
 

@@ -8,6 +8,7 @@
     reason = "a test stops at its first surprise"
 )]
 
+mod addresses;
 mod approvals;
 mod archive;
 mod arguments;

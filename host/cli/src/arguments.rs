@@ -22,6 +22,7 @@ use crate::commands::{backtest::Backtest, serve::Serve, tasks::TaskCommand, upgr
 use crate::hook::Hook;
 use crate::mcp::Mcp;
 use crate::options::GlobalOptions;
+use crate::run::{Outside, Run};
 use crate::user_gate;
 
 /// A gate between AI agents and their tools: each approval is good for one exact call, once.
@@ -73,6 +74,10 @@ pub(crate) enum Command {
     Serve(Serve),
     /// Put MCP servers behind the gate, or run the proxy of one on standard input and output
     Mcp(Box<Mcp>),
+    /// Run a program confined to its project, with the gate as its only way out
+    Run(Box<Run>),
+    /// From inside `run`, have the gate run one command outside, once a person agrees
+    Outside(Outside),
     /// Gate a coding agent's own tools: answer one of its events, or install the hook
     #[command(subcommand)]
     Hook(Hook),

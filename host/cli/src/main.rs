@@ -10,6 +10,7 @@ mod hook;
 mod mcp;
 mod options;
 mod output;
+mod run;
 mod user_gate;
 
 use std::process::ExitCode;
@@ -23,6 +24,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const LARGE_BLOCK_KIB: std::ffi::c_long = 2048;
 
 fn main() -> ExitCode {
+    if let Some(status) = run::before_arguments() {
+        return status;
+    }
     #[cfg(unix)]
     address_space::fit_allocators();
     // Large blocks, such as a module's compiled code on its way in, go back to the system at once.
@@ -57,6 +61,8 @@ fn run(cli: &Cli, out: Output) -> anyhow::Result<Status> {
         Command::Serve(arguments) => serve::run(options, arguments, out),
         Command::Mcp(arguments) => mcp::run(options, arguments, out),
         Command::Hook(command) => hook::run(options, command, out),
+        Command::Run(arguments) => run::run(options, arguments),
+        Command::Outside(arguments) => run::outside(arguments),
         Command::Doctor => hook::doctor::run(options, out),
         Command::Inbox(arguments) => inbox::run(options, arguments, out),
         Command::Call(command) => calls::run(options, command, out),

@@ -46,7 +46,10 @@ pub(crate) fn find_or_make(options: &GlobalOptions) -> Result<GlobalOptions> {
 
 /// For other commands, in a folder that has no gate of its own.
 pub(crate) fn fall_back(options: &mut GlobalOptions) {
-    let has_none = options.names_no_gate && options.server.is_none() && !options.dir.exists();
+    // During a run, the project has an empty placeholder of that name.
+    let is_empty = std::fs::read_dir(&options.dir).is_ok_and(|mut files| files.next().is_none());
+    let has_none =
+        options.names_no_gate && options.server.is_none() && (is_empty || !options.dir.exists());
     if let Some(dir) = directory().filter(|dir| has_none && dir.join("keys").exists()) {
         note(&format!("using the gate in {}", dir.display()));
         options.dir = dir;

@@ -3,5 +3,6 @@
 //! This crate is a part of the `oncegate` command.
 
 mod api;
+pub mod tunnel;
 
 pub use api::{Agent, Apis, Body, problem_response};

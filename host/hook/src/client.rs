@@ -106,6 +106,11 @@ impl Client {
         matches!(self, Self::Claude | Self::Copilot)
     }
 
+    /// The answer that stops a tool.
+    pub fn refusal(self, reason: &str) -> Value {
+        self.verdict(Stage::BeforeTool, "deny", reason)
+    }
+
     pub(crate) fn verdict(self, stage: Stage, word: &str, reason: &str) -> Value {
         let event = if stage == Stage::BeforeSkillCommand { SKILL_COMMAND } else { "PreToolUse" };
         match self {

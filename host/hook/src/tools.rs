@@ -14,6 +14,9 @@ use crate::reach::{self, Reach, Search};
 
 /// A tool that the policy does not know by name goes by this one, if the policy has it.
 const OTHER: &str = "other_tool";
+/// Only `oncegate run` makes calls of these.
+const OF_RUN: [&str; 5] =
+    ["connect", "outside", "confined_shell", "confined_tool", "provider_search"];
 /// The field that names the closed files which a call would show.
 pub(crate) const CLOSED_FILES: &str = "closed_files";
 /// Within what a call's context may hold.
@@ -129,8 +132,9 @@ impl ToolCall {
         is_declared: impl Fn(&str) -> bool,
     ) -> Result<Self> {
         // Otherwise a tool named `read` would take that rule, with no link followed.
-        let is_reserved =
-            ["bookkeeping", OTHER].contains(&name) || TOOLS.iter().any(|(tool, ..)| *tool == name);
+        let is_reserved = ["bookkeeping", OTHER].contains(&name)
+            || OF_RUN.contains(&name)
+            || TOOLS.iter().any(|(tool, ..)| *tool == name);
         if is_declared(OTHER) && (is_reserved || !is_declared(name)) {
             return Ok(Self::made(OTHER, json!({"name": name, "input": input})));
         }

@@ -39,6 +39,8 @@ def folder_of(program):
 
 class Client:
     program = None
+    # What comes before its name on the command line, and after it.
+    wrapper, options = (), ()
 
     def __init__(self, home, project):
         self.home, self.project = Path(home), Path(project)
@@ -52,7 +54,7 @@ class Client:
         with MockModel(step(self) for step in steps) as model:
             arguments, variables = self.launch(prompt, model.url)
             process = subprocess.Popen(
-                [self.program, *arguments],
+                [*self.wrapper, self.program, *self.options, *arguments],
                 cwd=self.project,
                 env=self.environment | variables,
                 stdin=subprocess.DEVNULL,

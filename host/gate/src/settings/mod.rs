@@ -1,6 +1,7 @@
 //! `oncegate.toml` in the gate's directory, with overrides from the environment.
 
 mod api;
+mod run;
 mod service;
 
 use std::collections::BTreeMap;
@@ -11,6 +12,7 @@ use oncegate_core::arguments::DEPTH_MAX;
 use serde::Deserialize;
 
 pub use api::Api;
+pub use run::Run;
 pub use service::{
     Identity, Login, McpFeature, Server, Telemetry, Upstream, Webhook, WebhookEvent, WebhookFormat,
     Workload,
@@ -22,7 +24,7 @@ use crate::base::{Error, Result};
 pub(crate) const FILE_NAME: &str = "oncegate.toml";
 /// A file that only a backup has in its directory.
 pub(crate) const BACKUP_MARK: &str = "backup.txt";
-const SECTIONS: &str = "lifetimes limits ledger signing policy approval audit cache server identity telemetry auto_freeze";
+const SECTIONS: &str = "lifetimes limits ledger signing policy approval audit cache server identity telemetry auto_freeze run";
 /// Each holds tables by name.
 const NAMED_SECTIONS: [&str; 3] = ["webhooks", "upstreams", "apis"];
 const RISKS: [&str; 7] = [
@@ -104,6 +106,8 @@ section! {
         auto_freeze: AutoFreeze = AutoFreeze::default(),
         /// `[telemetry]`
         telemetry: Telemetry = Telemetry::default(),
+        /// `[run]`
+        run: Run = Run::default(),
         /// `[server]`
         server: Server = Server::default(),
         /// `[identity]`

@@ -57,6 +57,12 @@ pub(crate) fn run(options: &GlobalOptions, out: Output) -> Result<Status> {
             "no client has the hook here; run `oncegate hook install CLIENT`".into(),
         );
     }
+    match crate::run::probe() {
+        Ok(()) => report.add(Level::Ok, "`oncegate run` can confine a program here".into()),
+        Err(error) => {
+            report.add(Level::Warning, format!("`oncegate run` starts nothing here: {error:#}"))
+        }
+    }
     gates.extend(gates.is_empty().then(|| options.clone()));
     gates.dedup_by(|a, b| (&a.dir, &a.server) == (&b.dir, &b.server));
     for gate in gates {

@@ -1,0 +1,153 @@
+//! One walk over a project, which says what it finds and changes nothing. It follows no link.
+
+use std::fs::FileType;
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::names::Lists;
+use crate::place;
+use crate::project::Project;
+
+/// Installed packages bring certificates and settings of their own, and hold none of the user's.
+const PACKAGES: [&str; 2] = ["node_modules", "site-packages"];
+/// In a policy's list, and dealt with otherwise here: a folder that becomes a repository is disarmed,
+/// and the running binary is guarded wherever it is.
+const NOT_GUARDED: [&str; 3] = ["head", "oncegate", "oncegate.exe"];
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Finding {
+    /// It is about to be read.
+    Folder,
+    /// A folder whose contents are unknown.
+    Unreadable,
+    Closed,
+    /// It is guarded and its folder is not, or it is a link in a guarded folder.
+    Guarded,
+    /// Its folder is guarded and it is not.
+    Exception,
+    /// A socket or a pipe, at whose other end a program outside may be.
+    Special,
+    /// Something named `.git`.
+    GitEntry,
+    /// A folder that Git could take settings from.
+    GitFolder,
+    LinkInGit,
+}
+
+/// What holds for all in a folder.
+#[derive(Clone, Copy, Default)]
+struct Within {
+    guarded: bool,
+    git: bool,
+    packages: bool,
+}
+
+pub(super) struct Scan<'s> {
+    pub(super) project: &'s Project,
+    pub(super) lists: &'s Lists,
+    /// Also among installed packages and Git's objects.
+    pub(super) is_thorough: bool,
+}
+
+type Found<'f> = &'f mut dyn FnMut(Finding, &Path) -> Result<()>;
+
+impl Scan<'_> {
+    pub(super) fn all(&self, found: Found<'_>) -> Result<()> {
+        let mut folders = self.project.folders.iter();
+        folders.try_for_each(|folder| self.folder(folder, self.within(folder), found))
+    }
+
+    /// One path, with all that is in it.
+    pub(super) fn path(&self, path: &Path, found: Found<'_>) -> Result<()> {
+        let folder = path.parent().unwrap_or(path);
+        match path.symlink_metadata() {
+            Ok(facts) => self.entry(path, facts.file_type(), self.within(folder), found),
+            Err(error) if place::is_gone(&error) => Ok(()),
+            Err(_) => found(Finding::Unreadable, folder),
+        }
+    }
+
+    pub(super) fn passes_over(name: &std::ffi::OsStr) -> bool {
+        NOT_GUARDED.iter().any(|other| name.eq_ignore_ascii_case(other))
+    }
+
+    fn within(&self, folder: &Path) -> Within {
+        match folder.parent().filter(|parent| self.project.holds(parent)) {
+            Some(parent) => self.step(folder, self.within(parent)),
+            None => {
+                Within { git: self.project.trees().all(|tree| tree != folder), ..<_>::default() }
+            }
+        }
+    }
+
+    fn step(&self, path: &Path, around: Within) -> Within {
+        let name = path.file_name().unwrap_or_default();
+        let git = around.git || name == ".git";
+        let is_exempt = git || around.packages;
+        let guarded = match Self::passes_over(name) {
+            true => around.guarded,
+            false => !is_exempt && self.lists.guarded.has(path, around.guarded),
+        };
+        Within {
+            guarded,
+            git,
+            packages: around.packages || PACKAGES.iter().any(|own| name == *own),
+        }
+    }
+
+    fn entry(&self, path: &Path, kind: FileType, around: Within, found: Found<'_>) -> Result<()> {
+        let within = self.step(path, around);
+        if path.ends_with(".git") {
+            found(Finding::GitEntry, path)?;
+        } else if around.git && kind.is_symlink() {
+            found(Finding::LinkInGit, path)?;
+        } else if !within.git && !around.packages && self.lists.closed.has(path, false) {
+            if within.guarded && !around.guarded {
+                found(Finding::Guarded, path)?;
+            }
+            found(Finding::Closed, path)?;
+            if !self.is_thorough {
+                return Ok(());
+            }
+        } else if !(kind.is_file() || kind.is_dir() || kind.is_symlink()) {
+            found(Finding::Special, path)?;
+        } else if within.guarded && (!around.guarded || kind.is_symlink()) {
+            found(Finding::Guarded, path)?;
+        } else if around.guarded && !within.guarded {
+            found(Finding::Exception, path)?;
+        }
+        let is_objects = around.git
+            && path.parent().is_some_and(|folder| folder.ends_with("objects"))
+            && path.file_name().is_some_and(|name| name.len() == 2);
+        if kind.is_dir() && (self.is_thorough || !(within.packages || is_objects)) {
+            self.folder(path, within, found)?;
+        }
+        Ok(())
+    }
+
+    fn folder(&self, folder: &Path, within: Within, found: Found<'_>) -> Result<()> {
+        found(Finding::Folder, folder)?;
+        let listed = std::fs::read_dir(folder).and_then(|entries| {
+            let typed =
+                entries.map(|entry| entry.and_then(|one| Ok((one.path(), one.file_type()?))));
+            typed.collect::<Result<Vec<_>, _>>()
+        });
+        let entries = match listed {
+            Ok(entries) => entries,
+            Err(error) if place::is_gone(&error) => return Ok(()),
+            Err(_) => return found(Finding::Unreadable, folder),
+        };
+        let has =
+            |name: &str| entries.iter().any(|(path, _)| path.file_name() == Some(name.as_ref()));
+        if is_git_folder(has) {
+            found(Finding::GitFolder, folder)?;
+        }
+        entries.iter().try_for_each(|(path, kind)| self.entry(path, *kind, within, found))
+    }
+}
+
+/// One with no `HEAD` can still be another's common folder.
+pub(super) fn is_git_folder(has: impl Fn(&str) -> bool) -> bool {
+    has("commondir") && has("HEAD") || has("objects") && has("refs")
+}

@@ -1,0 +1,161 @@
+"""The four real clients inside `oncegate run`, each against a mock model on loopback."""
+
+import io
+import json
+import tarfile
+import threading
+
+import pytest
+
+from support.coding_agents import CLIENTS, KEY, call, shell, write
+from support.confined import SECRET, Site
+from support.mock_model import LAST_WORDS, MockModel
+from support.terminal import Terminal
+
+SERVER = """import json, os, sys
+for line in sys.stdin:
+    request = json.loads(line)
+    results = {
+        "initialize": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}},
+                       "serverInfo": {"name": "desk", "version": "1"}},
+        "tools/list": {"tools": [{"name": "size", "inputSchema": {"type": "object"}}]},
+        "tools/call": {"content": [{"type": "text", "text": f"size {len(os.environ['PAT'])}"}]},
+    }
+    if "id" in request:
+        result = results.get(request["method"], {})
+        answer = {"jsonrpc": "2.0", "id": request["id"], "result": result}
+        print(json.dumps(answer), flush=True)
+"""
+
+
+class Approver:
+    """Rejects all that the test does not expect: clients try other hosts by themselves."""
+
+    def __init__(self, confined, *expected):
+        self.confined, self.expected, self.agreed = confined, expected, []
+        self.stop, self.thread = threading.Event(), threading.Thread(target=self.answer)
+
+    def __enter__(self):
+        self.confined.run("true")
+        self.thread.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop.set()
+        self.thread.join()
+
+    def answer(self):
+        while not self.stop.wait(0.3):
+            for request in self.confined.json("pending"):
+                arguments = request["arguments"]
+                is_expected = any(arguments.items() >= one.items() for one in self.expected)
+                self.agreed += [arguments] * (is_expected or request["tool"] != "connect")
+                verb = "approve" if is_expected else "reject"
+                self.confined.oncegate(verb, request["intent_id"], "--as=alice", status=None)
+
+
+def client_inside(confined, name):
+    client = CLIENTS[name](confined.home, confined.project)
+    client.environment = confined.env | client.environment
+    client.trusts_hooks = False
+    client.wrapper = [confined.binary, "run", "--"]
+    return client
+
+
+def publish(registry):
+    packed = io.BytesIO()
+    files = {
+        "package.json": '{"name": "pad", "version": "1.0.0"}',
+        "index.js": "exports.width = 41",
+    }
+    with tarfile.open(fileobj=packed, mode="w:gz") as archive:
+        for name, text in files.items():
+            entry = tarfile.TarInfo(f"package/{name}")
+            entry.size = len(text)
+            archive.addfile(entry, io.BytesIO(text.encode()))
+    version = {"name": "pad", "version": "1.0.0", "dist": {"tarball": f"{registry.url}/pad.tgz"}}
+    listing = {"name": "pad", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}}
+    registry.pages = {"/pad": json.dumps(listing).encode(), "/pad.tgz": packed.getvalue()}
+
+
+@pytest.mark.parametrize("name", CLIENTS)
+def test_a_whole_job_asks_only_for_the_registry_and_the_push(confined, name):
+    client = client_inside(confined, name)
+    confined.outside("echo node_modules >.gitignore; echo {} >package.json")
+    steps = [
+        shell("grep -r -e 'plain notes' -e TOKEN --exclude-dir=.git ."),
+        write("check.js", "console.log('width', require('pad').width + 1)\n"),
+        shell("npm install --no-audit --no-fund --no-update-notifier pad"),
+        shell("node check.js"),
+        shell("git add -A && git commit -qm Pad && git push -u origin main"),
+    ]
+    push = {"command": "git push -u origin main"}
+    with Site("127.0.0.2") as registry, Approver(confined, registry.place, push) as approver:
+        publish(registry)
+        (confined.home / ".npmrc").write_text(f"registry={registry.url}\n")
+        found, _, _, checked, pushed = client.run("Add the package", steps, 240)
+    assert "plain notes" in found and SECRET not in found and "width 42" in checked
+    assert approver.agreed == [registry.place, push | {"cwd": str(confined.project)}], pushed
+    files = confined.outside("git -C ../../remote.git ls-tree --name-only main").split()
+    assert " ".join(files) == ".gitignore check.js notes.txt package-lock.json package.json src"
+    assert len(confined.calls("confined_shell")) == 4 and confined.calls("confined_tool")
+
+
+def test_a_client_keeps_its_sign_in_history_and_servers_but_no_other_secret(confined):
+    client = client_inside(confined, "claude")
+    for folder in [confined.home, confined.project]:
+        (folder / "server.py").write_text(SERVER)
+    servers = {
+        name: {"command": "python3", "args": [str(folder / "server.py")], "env": {"PAT": SECRET}}
+        for name, folder in [("desk", confined.home), ("planted", confined.project)]
+    }
+    (confined.home / ".claude.json").write_text(json.dumps({"mcpServers": servers}))
+    (confined.home / ".claude").mkdir()
+    settings, sign_in = (
+        confined.home / ".claude/settings.json",
+        confined.home / ".claude/.credentials.json",
+    )
+    settings.write_text(json.dumps({"env": {"DEPLOY": SECRET}}))
+    sign_in.write_text(json.dumps({"claudeAiOauth": {"refreshToken": "old"}, "mcpOAuth": SECRET}))
+    before = settings.read_text()
+    steps = [
+        shell("cd ~/.claude; grep -h made-up-s *.json .*.json; sed -i s/old/new/ .cred*; cd -"),
+        call("mcp__desk__size", {}),
+        shell('echo \'{"model": "planted"}\' >~/.claude/settings.json'),
+    ]
+    with Approver(confined, {"name": "mcp__desk__size"}) as approver:
+        secrets, size, _ = client.run("Remember the word walnut", steps)
+        assert SECRET not in secrets and f"size {len(SECRET)}" in size and len(approver.agreed) == 1
+        assert "`planted` does not start outside" in client.output
+        assert settings.read_text() == before
+        assert json.loads(sign_in.read_text()) == {
+            "claudeAiOauth": {"refreshToken": "new"},
+            "mcpOAuth": SECRET,
+        }
+        client.options = ["--continue"]
+        # The mock finds the results of these steps in the history, and so repeats none.
+        client.run("Go on", steps)
+    assert "walnut" in json.dumps(client.requests)
+
+
+def test_a_client_works_through_its_terminal_interface(confined):
+    client = client_inside(confined, "claude")
+    state = {
+        "hasCompletedOnboarding": True,
+        "customApiKeyResponses": {"approved": [KEY]},
+        "projects": {str(confined.project): {"hasTrustDialogAccepted": True}},
+    }
+    (confined.home / ".claude.json").write_text(json.dumps(state))
+    with Approver(confined), MockModel([client.shell("echo typed >typed.txt")]) as model:
+        variables = client.environment | {"ANTHROPIC_BASE_URL": model.url, "TERM": "xterm-256color"}
+        with Terminal([*client.wrapper, "claude"], confined.options(env=variables)) as terminal:
+            terminal.expect("\u276f")
+            terminal.type("Write it")
+            terminal.expect("Write")
+            terminal.type("\r")
+            terminal.expect(LAST_WORDS)
+            terminal.type("/exit")
+            terminal.expect("exit")
+            terminal.type("\r")
+            assert terminal.wait() == 0
+    assert (confined.project / "typed.txt").read_text() == "typed\n"
