@@ -21,6 +21,7 @@ use crate::commands::state::{Init, LedgerCommand, StateCommand};
 use crate::commands::{backtest::Backtest, serve::Serve, tasks::TaskCommand, upgrade::Upgrade};
 use crate::hook::Hook;
 use crate::mcp::Mcp;
+use crate::mcp::api::ApiCommand;
 use crate::options::GlobalOptions;
 use crate::run::{Outside, Run};
 use crate::user_gate;
@@ -78,6 +79,9 @@ pub(crate) enum Command {
     Run(Box<Run>),
     /// From inside `run`, have the gate run one command outside, once a person agrees
     Outside(Outside),
+    /// Put an HTTP API behind the gate, which then holds its credential
+    #[command(subcommand)]
+    Api(ApiCommand),
     /// Gate a coding agent's own tools: answer one of its events, or install the hook
     #[command(subcommand)]
     Hook(Hook),

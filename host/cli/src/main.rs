@@ -60,6 +60,7 @@ fn run(cli: &Cli, out: Output) -> anyhow::Result<Status> {
         Command::Init(init) => state::init(options, init, out),
         Command::Serve(arguments) => serve::run(options, arguments, out),
         Command::Mcp(arguments) => mcp::run(options, arguments, out),
+        Command::Api(command) => mcp::api::run(options, command, out),
         Command::Hook(command) => hook::run(options, command, out),
         Command::Run(arguments) => run::run(options, arguments),
         Command::Outside(arguments) => run::outside(arguments),

@@ -1,6 +1,7 @@
 //! `mcp`: the proxy, and the commands that put a server behind it.
 
 mod add;
+pub(crate) mod api;
 mod dialect;
 mod entries;
 mod foreign;

@@ -162,6 +162,34 @@ impl<'s> SetUp<'s> {
         Ok(())
     }
 
+    /// `tools` are those that the policy lacks.
+    pub(super) fn add_api(&mut self, name: &str, settings: Table, tools: &str) -> Result<()> {
+        check_name(name)?;
+        match self.kept("apis", name)? {
+            // The credential goes by the name, so it must not come to mean another API.
+            Some(kept) => ensure!(
+                kept.get("url") == settings.get("url"),
+                "the gate has another API named `{name}`; choose a new name, or edit [apis.{name}] in {}",
+                self.settings_path().display()
+            ),
+            None => self.keep("apis", name, settings),
+        }
+        if declared(tools, name)?.0.is_empty() {
+            return Ok(());
+        }
+        self.append(name, "API", &format!("{}{tools}", draft::HEADER))
+    }
+
+    /// The method and path of each route that the policy has in this API.
+    pub(super) fn routes_of(&self, api: &str) -> Result<Vec<(String, String)>> {
+        let policy: Table = self.after.parse()?;
+        let route = |tool: &String| {
+            let http = policy.get("tools")?.get(tool)?.get("http")?;
+            Some((http.get("method")?.as_str()?.into(), http.get("path")?.as_str()?.into()))
+        };
+        Ok(declared(&self.after, api)?.1.iter().filter_map(route).collect())
+    }
+
     /// Puts `tools` at the end of the policy, good only on the target `name`.
     fn append(&mut self, name: &str, kind: &str, tools: &str) -> Result<()> {
         if tools.is_empty() {

@@ -3,8 +3,8 @@
 use heck::ToSnakeCase;
 
 use super::Definition;
-use super::hints::mentions;
 use super::shape::{Kind, Shape};
+use super::words::mentions;
 
 const RUNS_ANYTHING: &str = "command cmd script sql shell bash javascript python graphql argv";
 const NAMES_A_TOOL: &str = "tool tool_name function function_name tool_calls";

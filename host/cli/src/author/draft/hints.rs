@@ -5,6 +5,7 @@ use oncegate::{Action, Risk};
 use oncegate_json::Value;
 
 use super::shape::Shape;
+use super::words::mentions;
 use super::{Definition, argument_hints};
 
 pub(super) const READS: &str =
@@ -129,10 +130,4 @@ fn secret_word(name: &str, description: &str) -> Option<&'static str> {
     let opening = description.split(['.', '\n']).next().unwrap_or_default().to_snake_case();
     let named = mentions(name, HOLDS_SECRETS).filter(|word| !is_other_token(word));
     named.or_else(|| mentions(&opening, DESCRIBES_SECRETS))
-}
-
-/// The first of `words` that stands whole in `snake_case`.
-pub(super) fn mentions(snake_case: &str, words: &'static str) -> Option<&'static str> {
-    let padded = format!("_{snake_case}_");
-    words.split_whitespace().find(|word| padded.contains(&format!("_{word}_")))
 }

@@ -5,7 +5,7 @@ use heck::ToSnakeCase;
 use toml::{Table, Value};
 use toml_edit::{Array, DocumentMut, Item};
 
-use super::hints::mentions;
+use super::words::mentions;
 
 const OF_THE_WEB: &str = "web internet online google bing brave duckduckgo";
 

@@ -5,12 +5,14 @@ mod definitions;
 mod hints;
 mod limits;
 pub(crate) mod marks;
+pub(crate) mod openapi;
 mod quote;
 mod render;
 mod schema;
 mod shape;
 pub(crate) mod sharing;
 mod vouching;
+mod words;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -28,12 +30,22 @@ use crate::options::{GlobalOptions, McpServer, account};
 use crate::output::{Output, Status, note};
 
 const FILE_DEPTH_MAX: usize = 200;
+const OTHER_SOURCES: [&str; 4] = ["tools", "upstream", "url", "command"];
 
 #[derive(Args)]
 pub(crate) struct Draft {
     /// Tool definitions as MCP, OpenAI, Anthropic or Gemini write them; - for standard input
     #[arg(long, value_name = "FILE", group = "mcp_server")]
     tools: Option<PathBuf>,
+    /// An HTTP API's OpenAPI or Swagger document, in JSON or YAML
+    #[arg(long, value_name = "FILE", group = "mcp_server", conflicts_with_all = ["missing", "trust_annotations"])]
+    openapi: Option<PathBuf>,
+    /// Only the operations with such an id or path
+    #[arg(long, value_name = "GLOB", conflicts_with_all = OTHER_SOURCES)]
+    only: Vec<glob::Pattern>,
+    /// The API's name in the settings; by default the document's title
+    #[arg(long, value_name = "NAME", conflicts_with_all = OTHER_SOURCES)]
+    api: Option<String>,
     /// Let each tool that its server marks with readOnlyHint pass without a person
     #[arg(long)]
     trust_annotations: bool,
@@ -46,6 +58,11 @@ pub(crate) struct Draft {
 
 pub(super) fn run(options: &GlobalOptions, draft: &Draft, out: Output) -> Result<Status> {
     let settings = &options.author_settings()?;
+    if let Some(file) = &draft.openapi {
+        let wanted =
+            openapi::Wanted { api: draft.api.as_deref(), only: &draft.only, declared: &[] };
+        return show(&format!("{HEADER}{}", openapi::draft(file, &wanted)?.tools), settings, out);
+    }
     let name = draft.server.upstream.as_deref();
     let active = match draft.missing {
         true => Some(options.connect()?.send::<api::GetPolicy>("active", Nothing {})?),

@@ -29,6 +29,11 @@ pub(super) fn read<'s>(root: &'s Value<'s>) -> Shape {
     Reader { root, open: Vec::new(), left: SCHEMAS_MAX, is_in_api: false }.shape(root)
 }
 
+/// One schema of an OpenAPI document.
+pub(super) fn read_in_api<'s>(document: &'s Value<'s>, schema: &'s Value<'s>) -> Shape {
+    Reader { root: document, open: Vec::new(), left: SCHEMAS_MAX, is_in_api: true }.shape(schema)
+}
+
 struct Reader<'s> {
     root: &'s Value<'s>,
     /// The schemas being read, to find one that contains itself.

@@ -5,7 +5,8 @@ use heck::ToSnakeCase;
 
 use super::quote::quoted;
 use super::shape::{Kind, Shape};
-use super::{Definition, hints, schema};
+use super::words::mentions;
+use super::{Definition, schema};
 
 /// Each kind, with the words that suggest it in a name.
 const KINDS: [(&str, &str); 5] = [
@@ -28,7 +29,7 @@ pub(super) fn about_field(name: &str, shape: &Shape) -> Option<String> {
             "It looks like a destination. With ask_unless_vouched = \"{kind}\" and a medium risk, \
              only one that the user did not name would ask."
         )),
-        None => hints::mentions(&name.to_snake_case(), PROSE).map(|_| {
+        None => mentions(&name.to_snake_case(), PROSE).map(|_| {
             "It looks like prose. With links = \"url\", each link in it must be vouched.".into()
         }),
     }
@@ -41,7 +42,7 @@ pub(super) fn about_result(tool: &Definition<'_>) -> Vec<String> {
         Some(output) => collect(&schema::read(output), ("", ""), 0, &mut places),
         None => {
             let holders = "contact contacts member members user users channel channels payee payees transactions";
-            let lists = hints::mentions(&tool.name.to_snake_case(), holders);
+            let lists = mentions(&tool.name.to_snake_case(), holders);
             let advice = "If no outsider can write to them, its results could vouch: vouches = { KIND = [\"/*/FIELD\"] }";
             return Vec::from_iter(lists.map(|_| advice.into()));
         }
@@ -77,5 +78,5 @@ fn collect(
 
 fn kind_of(name: &str, shape: &Shape) -> Option<&'static str> {
     let words = format!("{}_{}", name.to_snake_case(), shape.format.to_snake_case());
-    KINDS.iter().find(|(_, hints)| hints::mentions(&words, hints).is_some()).map(|(kind, _)| *kind)
+    KINDS.iter().find(|(_, hints)| mentions(&words, hints).is_some()).map(|(kind, _)| *kind)
 }
