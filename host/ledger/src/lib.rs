@@ -24,12 +24,12 @@ use oncegate_core::{Digest, IntentId, TaskId, Time};
 pub use counter::Counter;
 pub use rules::{
     Activation, Answer, AttemptCheck, CHAPTER, CallIdCheck, Continuity, Edit, Executor, FACTS_MAX,
-    Facts, IntentPage, Outlook, Proposal, Refusal, Repeat, Repeats, Report, Ruling, Shelf, Shown,
-    Spend, Step, Term, Thawed, Vouched, Whose, grant_keys,
+    Facts, IntentPage, IntentSet, Outlook, Proposal, Refusal, Repeat, Repeats, Report, Ruling,
+    Shown, Spend, Step, Term, Thawed, Vouched, Whose, grant_keys,
 };
 pub use tally::{CounterId, Tally};
 pub use txn::Txn;
-pub use values::{Archive, Head, Mark, Segment, StoredPolicy, TreeEdge, Upcoming};
+pub use values::{Archive, BulkRevocation, Head, Segment, StoredPolicy, TreeEdge, Upcoming};
 
 /// What the rules may be told from outside.
 #[derive(Clone)]

@@ -25,7 +25,7 @@ pub struct Head {
     pub retired_keys: Vec<String>,
     pub(crate) pruned_at: Time,
     /// Revocations whose intents have not all been closed yet.
-    pub marks: Vec<Mark>,
+    pub revocations: Vec<BulkRevocation>,
     /// Tasks from before this audit record count every mark as set, and lose what results vouched.
     pub(crate) task_rules_seq: u64,
     /// How many agents, users and tools are frozen. While none is, no call looks for one.
@@ -117,7 +117,7 @@ pub(crate) struct Watched(pub(crate) Option<Digest>);
 
 /// One entry that voids many intents at once. Each spend checks it, until they have all been closed.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Mark {
+pub struct BulkRevocation {
     /// It voids what was open before this audit record.
     pub(crate) seq: u64,
     /// When it was made.

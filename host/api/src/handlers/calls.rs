@@ -1,9 +1,7 @@
 //! From a request to the call that the gate is to decide.
 
 use oncegate::view::Explanation;
-use oncegate::{
-    Call, Caller, Decision, Error, Redemption, Result, Role, SESSION_PREFIX, STANDING_TASK, Verdict,
-};
+use oncegate::{Call, Caller, Decision, Error, Redemption, Result, Role, TaskRef, Verdict};
 
 use crate::context::Context;
 use crate::wire::{CallRequest, OwnRefusal, RedeemRequest};
@@ -56,7 +54,7 @@ pub(crate) fn call(context: &Context, request: CallRequest) -> Result<Call> {
             // A task says who calls in it.
             let from_task = task
                 .as_ref()
-                .filter(|task| *task != STANDING_TASK && !task.starts_with(SESSION_PREFIX))
+                .filter(|task| matches!(TaskRef::parse(task), TaskRef::Id(_)))
                 .map(|_| String::new());
             let (user, agent) =
                 user.or(from_task.clone()).zip(agent.or(from_task)).ok_or_else(missing)?;

@@ -91,14 +91,14 @@ impl Gate {
     /// issued is void, unless it has run.
     pub fn revoke_keys(&self, name_or_id: &str) -> Result<RevokedKeys> {
         let is_chosen = |key: &ApiKey| key.id == name_or_id || key.identity.name == name_or_id;
-        let (mut keys, mut marks) = (Vec::new(), Vec::new());
+        let (mut keys, mut revocations) = (Vec::new(), Vec::new());
         for hashes in self.shared.ledger.read(|txn| txn.find_api_keys(is_chosen))?.chunks(4 * STEP)
         {
             let (hashes, record) = (hashes.to_vec(), self.own_record(Event::KeyRevoke));
-            let (revoked, mark) =
+            let (revoked, bulk) =
                 self.ledger().commit(move |txn| txn.revoke_api_keys(&hashes, &record))?;
             keys.extend(revoked);
-            marks.extend(mark);
+            revocations.extend(bulk);
         }
         if keys.is_empty() {
             // The name is not quoted: it may be a key that was pasted by mistake.
@@ -106,7 +106,7 @@ impl Gate {
         }
         Ok(RevokedKeys {
             keys,
-            intents: self.close_marked(marks, &self.own_record(Event::Revoke))?,
+            intents: self.close_revoked(revocations, &self.own_record(Event::Revoke))?,
         })
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use oncegate_core::{Event, Freeze, FreezeScope, Intent, IntentId, Record, folded_name};
-use oncegate_ledger::{Mark, Shelf, Thawed, Whose};
+use oncegate_ledger::{BulkRevocation, IntentSet, Thawed, Whose};
 
 use crate::base::{Error, Result};
 use crate::gate::Gate;
@@ -35,31 +35,35 @@ impl Gate {
             }
         };
         let (key, first) = (whose.key(), record.clone());
-        let mark = self.ledger().commit(move |txn| txn.mark(&[key], first.clone()))?;
-        self.close_marked(vec![mark], &record)
+        let bulk = self.ledger().commit(move |txn| txn.revoke_in_bulk(&[key], first.clone()))?;
+        self.close_revoked(vec![bulk], &record)
     }
 
     /// For a server: finishes the revocations of a process that was killed half way.
     #[doc(hidden)]
     pub fn finish_revocations(&self) -> Result<()> {
-        let mut marks = self.shared.ledger.read(|txn| Ok(txn.head().marks.clone()))?;
-        marks.retain(|mark| !self.now().is_within(mark.at, mark.at.plus_seconds(3600)));
-        self.close_marked(marks, &self.own_record(Event::Revoke)).map(drop)
+        let mut revocations = self.shared.ledger.read(|txn| Ok(txn.head().revocations.clone()))?;
+        revocations.retain(|bulk| !self.now().is_within(bulk.at, bulk.at.plus_seconds(3600)));
+        self.close_revoked(revocations, &self.own_record(Event::Revoke)).map(drop)
     }
 
-    /// Closes the intents that `marks` have voided, each with a copy of `record`.
-    pub(super) fn close_marked(&self, marks: Vec<Mark>, record: &Record) -> Result<Vec<IntentId>> {
-        let (marks, mut closed) = (Arc::new(marks), Vec::new());
-        if marks.is_empty() {
+    /// Closes the intents that `revocations` have voided, each with a copy of `record`.
+    pub(super) fn close_revoked(
+        &self,
+        revocations: Vec<BulkRevocation>,
+        record: &Record,
+    ) -> Result<Vec<IntentId>> {
+        let (revocations, mut closed) = (Arc::new(revocations), Vec::new());
+        if revocations.is_empty() {
             return Ok(closed);
         }
-        let is_marked = |intent: &Intent| marks.iter().any(|mark| mark.covers(intent));
-        self.each_step_of(Shelf::Open, is_marked, |intents| {
-            let (marks, record) = (marks.clone(), record.clone());
+        let is_revoked = |intent: &Intent| revocations.iter().any(|bulk| bulk.covers(intent));
+        self.each_step_of(IntentSet::Open, is_revoked, |intents| {
+            let (revocations, record) = (revocations.clone(), record.clone());
             closed.extend(self.step(move |txn| {
                 let mut ids = Vec::new();
                 for intent in &intents {
-                    if txn.close_marked(intent.id, &marks, record.clone())? {
+                    if txn.close_revoked(intent.id, &revocations, record.clone())? {
                         ids.push(intent.id);
                     }
                 }
@@ -68,7 +72,7 @@ impl Gate {
             Ok(())
         })?;
         self.ledger().commit(move |txn| {
-            txn.remove_marks(&marks);
+            txn.finish_bulk_revocations(&revocations);
             Ok(())
         })?;
         Ok(closed)
@@ -106,14 +110,14 @@ impl Gate {
     pub fn thaw_scope(&self, scope: &FreezeScope, reason: Option<&str>) -> Result<()> {
         let record = self.switch_record(Event::Thaw, scope, reason)?;
         let own = scope.clone();
-        let Thawed::Lifted(marks) =
+        let Thawed::Lifted(revocations) =
             self.ledger().commit(move |txn| txn.thaw(&own, record.clone()))?
         else {
             return Err(Error::NotFound(self.say_what_is_frozen(scope)?));
         };
         let mut closing = self.own_record(Event::Revoke);
         closing.personal.note = Some("a freeze had voided it".into());
-        self.close_marked(marks, &closing).map(drop)
+        self.close_revoked(revocations, &closing).map(drop)
     }
 
     fn say_what_is_frozen(&self, not_frozen: &FreezeScope) -> Result<String> {

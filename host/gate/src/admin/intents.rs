@@ -1,7 +1,7 @@
 //! Listing intents, in pages whose size and work are bounded.
 
 use oncegate_core::{self as stored, IntentId, State};
-use oncegate_ledger::{self as ledger, Shelf, Txn};
+use oncegate_ledger::{self as ledger, IntentSet, Txn};
 
 use crate::base::Result;
 use crate::gate::Gate;
@@ -52,17 +52,16 @@ impl Gate {
             Some(state) if state == State::Pending.as_str() => {
                 self.shared.ledger.read(|txn| page.fill_with_waiting(txn))?
             }
-            Some("approved" | "issued") => self.fill_from(&mut page, &[Shelf::Open])?,
-            _ => self.fill_from(&mut page, &[Shelf::Open, Shelf::Closed])?,
+            Some("approved" | "issued") => self.fill_from(&mut page, &[IntentSet::Open])?,
+            _ => self.fill_from(&mut page, &[IntentSet::Open, IntentSet::Closed])?,
         };
         Ok((page.items, page.last.filter(|_| goes_on)))
     }
 
     /// Whether more follows.
-    fn fill_from(&self, page: &mut Page<'_>, shelves: &[Shelf]) -> Result<bool> {
+    fn fill_from(&self, page: &mut Page<'_>, sets: &[IntentSet]) -> Result<bool> {
         loop {
-            let (intents, is_end) =
-                self.shared.ledger.read(|txn| merged(txn, shelves, page.last))?;
+            let (intents, is_end) = self.shared.ledger.read(|txn| merged(txn, sets, page.last))?;
             for intent in intents {
                 if !page.offer(intent) {
                     return Ok(true);
@@ -75,15 +74,15 @@ impl Gate {
     }
 }
 
-/// The next intents of all `shelves` as they now stand, in order, and whether they are the last.
+/// The next intents of all `sets` as they now stand, in order, and whether they are the last.
 fn merged(
     txn: &mut Txn<'_>,
-    shelves: &[Shelf],
+    sets: &[IntentSet],
     after: Option<IntentId>,
 ) -> ledger::Result<(Vec<stored::Intent>, bool)> {
     let (mut intents, mut ends) = (Vec::new(), Vec::new());
-    for shelf in shelves {
-        let page = txn.intent_page(*shelf, after)?;
+    for set in sets {
+        let page = txn.intent_page(*set, after)?;
         intents.extend(page.intents);
         ends.extend(page.next);
     }

@@ -1,7 +1,7 @@
 //! A server forgets ended intents between decisions. Commits that did it on the way would have to take
 //! turns with other replicas.
 
-use oncegate_ledger::Shelf;
+use oncegate_ledger::IntentSet;
 
 use crate::base::Result;
 use crate::gate::{Gate, STEP};
@@ -13,14 +13,14 @@ impl Gate {
     pub fn prune(&self) -> Result<()> {
         let ledger = &self.shared.ledger;
         let (mut left, as_of) = ledger.take_pruning_allowance();
-        for shelf in [Shelf::Open, Shelf::Closed] {
+        for set in [IntentSet::Open, IntentSet::Closed] {
             let mut after = None;
             while left > 0 {
-                let (mut ids, next) = ledger.read(|txn| txn.long_ended(shelf, after, as_of))?;
+                let (mut ids, next) = ledger.read(|txn| txn.long_ended(set, after, as_of))?;
                 ids.truncate(left);
                 left -= ids.len();
                 for ids in ids.chunks(4 * STEP).map(<[_]>::to_vec) {
-                    self.step(move |txn| txn.prune_these(shelf, &ids))?;
+                    self.step(move |txn| txn.prune_these(set, &ids))?;
                 }
                 after = next;
                 if after.is_none() {

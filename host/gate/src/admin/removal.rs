@@ -1,7 +1,7 @@
 //! Removing a person, with all that they could still cause.
 
 use oncegate_core::{ApiKey, Event, Identity, Intent, Person, Record, Role, State};
-use oncegate_ledger::{Shelf, Whose};
+use oncegate_ledger::{IntentSet, Whose};
 
 use crate::base::{Error, Result};
 use crate::gate::Gate;
@@ -47,20 +47,20 @@ impl Gate {
         keys: &[ApiKey],
         record: &Record,
     ) -> Result<()> {
-        // Before the mark, so that no request gains its last approval beside theirs after that.
+        // Before the revocation, so that no request gains its last approval beside theirs after that.
         self.retract_approvals(&person.name, record)?;
         let mut whose = vec![Whose::Approver(&person.name).key()];
         whose.extend(keys.iter().flat_map(Whose::keys_of_api_key));
-        let mut marking = self.own_record(Event::Revoke);
-        marking.set_identity(person);
-        marking.personal.note = Some("all grants and unspent approvals of this person".into());
-        let mark = self.ledger().commit(move |txn| txn.mark(&whose, marking.clone()))?;
-        self.close_marked(vec![mark], &self.own_record(Event::Revoke)).map(drop)
+        let mut revoking = self.own_record(Event::Revoke);
+        revoking.set_identity(person);
+        revoking.personal.note = Some("all grants and unspent approvals of this person".into());
+        let bulk = self.ledger().commit(move |txn| txn.revoke_in_bulk(&whose, revoking.clone()))?;
+        self.close_revoked(vec![bulk], &self.own_record(Event::Revoke)).map(drop)
     }
 
     fn retract_approvals(&self, name: &str, record: &Record) -> Result<()> {
         let waits = |intent: &Intent| intent.state == State::Pending && has_approved(name, intent);
-        self.each_step_of(Shelf::Open, waits, |intents| {
+        self.each_step_of(IntentSet::Open, waits, |intents| {
             let (name, mut record) = (name.to_owned(), record.clone());
             record.personal.acting_on_behalf_of = None;
             self.step(move |txn| {
@@ -75,7 +75,7 @@ impl Gate {
     fn has_say_in_what_is_open(&self, name: &str) -> Result<bool> {
         let (mut found, mut after) = (false, None);
         self.each_step_of(
-            Shelf::Open,
+            IntentSet::Open,
             |intent| has_approved(name, intent),
             |_| {
                 found = true;

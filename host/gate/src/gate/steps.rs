@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use oncegate_core::Intent;
-use oncegate_ledger::{self as ledger, Shelf, Txn};
+use oncegate_ledger::{self as ledger, IntentSet, Txn};
 
 use super::Gate;
 use crate::base::Result;
@@ -24,16 +24,16 @@ impl Gate {
         Ok(result)
     }
 
-    /// Gives `take` the stored intents on `shelf` that `wanted` accepts, a step's worth at a time.
+    /// Gives `take` the stored intents in `set` that `wanted` accepts, a step's worth at a time.
     pub(crate) fn each_step_of(
         &self,
-        shelf: Shelf,
+        set: IntentSet,
         wanted: impl Fn(&Intent) -> bool,
         mut take: impl FnMut(Vec<Intent>) -> Result<()>,
     ) -> Result<()> {
         let mut after = None;
         loop {
-            let mut page = self.shared.ledger.read(|txn| txn.intent_page(shelf, after))?;
+            let mut page = self.shared.ledger.read(|txn| txn.intent_page(set, after))?;
             page.intents.retain(&wanted);
             page.intents.chunks(STEP).try_for_each(|step| take(step.to_vec()))?;
             after = page.next;

@@ -11,8 +11,8 @@ use oncegate_core::{
 use super::*;
 use crate::counter::{Counter, Sum, Sums};
 use crate::values::{
-    Allowance, Attempt, AttemptId, ClockHistory, Cursor, Listed, Mark, StoredPolicy, TreeEdge,
-    Upcoming, Watched,
+    Allowance, Attempt, AttemptId, BulkRevocation, ClockHistory, Cursor, Listed, StoredPolicy,
+    TreeEdge, Upcoming, Watched,
 };
 
 #[track_caller]
@@ -49,7 +49,7 @@ fn head() -> Head {
         previous: vec![digest(3)],
         retired_keys: vec!["old".into()],
         pruned_at: at(0),
-        marks: Vec::new(),
+        revocations: Vec::new(),
         task_rules_seq: 0,
         scoped_freezes: 0,
         upgraded_seq: 0,
@@ -202,8 +202,8 @@ fn bookkeeping_keeps_its_text() {
     is(&clocks, r#"{"latest":1,"peaks":[[2,9]],"charged_until":3}"#);
     is(&Allowance { since: latest, used_bytes: 2 }, r#"{"since":1,"used_bytes":2}"#);
     is(&Upcoming { version: None, compiling: vec![7] }, r#"{"version":null,"compiling":[7]}"#);
-    let marks = vec![Mark { seq: 9, at: latest, whose: vec![hash] }];
-    is(&Head { marks, ..head() }, &format!(r#"{{"marks":[[9,1,["{hash}"]]]}}"#));
+    let revocations = vec![BulkRevocation { seq: 9, at: latest, whose: vec![hash] }];
+    is(&Head { revocations, ..head() }, &format!(r#"{{"marks":[[9,1,["{hash}"]]]}}"#));
 }
 
 #[test]

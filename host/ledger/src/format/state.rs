@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::scalars::{decimal, digest_bytes, digests, time};
 use super::{NothingAdded, Stored, v1};
 use crate::counter::{Counter, Raise, Raises, Sum, Sums};
-use crate::values::{Cursor, Head, Mark, StoredPolicy, TreeEdge};
+use crate::values::{BulkRevocation, Cursor, Head, StoredPolicy, TreeEdge};
 use crate::{Result, damaged};
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
@@ -56,7 +56,8 @@ impl Stored for Head {
             retired_keys: self.retired_keys.clone(),
             pruned_at: self.pruned_at.unix_ms(),
         };
-        let marks = self.marks.iter().map(|mark| (mark.seq, mark.at.unix_ms(), mark.whose.clone()));
+        let marks =
+            self.revocations.iter().map(|mark| (mark.seq, mark.at.unix_ms(), mark.whose.clone()));
         let unless_zero = |number: u64| Some(number).filter(|number| *number > 0);
         let added = AddedToHead {
             marks: marks.collect(),
@@ -69,8 +70,11 @@ impl Stored for Head {
     }
 
     fn join(fixed: v1::Head, added: AddedToHead) -> Result<Self> {
-        let marks =
-            added.marks.into_iter().map(|(seq, at, whose)| Mark { seq, at: time(at), whose });
+        let marks = added.marks.into_iter().map(|(seq, at, whose)| BulkRevocation {
+            seq,
+            at: time(at),
+            whose,
+        });
         Ok(Self {
             deployment: fixed.deployment,
             secret_check: fixed.secret_check.map(Digest),
@@ -84,7 +88,7 @@ impl Stored for Head {
             scoped_freezes: added.scoped_freezes.unwrap_or_default(),
             upgraded_seq: added.upgraded_seq.unwrap_or_default(),
             ended_seq: added.ended_seq.unwrap_or_default(),
-            marks: marks.collect(),
+            revocations: marks.collect(),
         })
     }
 }

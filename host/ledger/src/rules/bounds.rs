@@ -6,7 +6,7 @@ use std::time::Duration;
 use oncegate_core::{Code, Entry, Event, Intent, IntentId, JsonText, Record, State, Time};
 use parking_lot::Mutex;
 
-use super::{Shelf, Whose};
+use super::{IntentSet, Whose};
 use crate::store::sqlite::Sqlite;
 use crate::store::{Backend, Changes, Pair, READ_BYTES, Snapshot};
 use crate::{IfAbsent, Ledger, Options, Result, Rewrite};
@@ -153,7 +153,7 @@ fn a_revocation_and_a_freeze_each_void_all_tokens_in_one_small_commit() {
                     );
                 }
                 let record = Record::new(Event::Revoke, txn.now);
-                txn.mark(&[Whose::Agent("bot").key()], record).map(drop)
+                txn.revoke_in_bulk(&[Whose::Agent("bot").key()], record).map(drop)
             })
         });
         assert!(work.rows_read <= 4 && work.rows_written <= 3, "{work:?}");
@@ -173,7 +173,7 @@ fn each_commit_prunes_a_few_until_none_is_left() {
             .work_of(|ledger| ledger.commit(|txn| txn.append(Record::new(Event::Thaw, txn.now))));
         assert!(work.rows_read <= 40 && work.rows_written <= 12, "{work:?}");
     }
-    let left = store.ledger.read(|txn| txn.intent_page(Shelf::Open, None)).unwrap();
+    let left = store.ledger.read(|txn| txn.intent_page(IntentSet::Open, None)).unwrap();
     assert_eq!(left.intents.len(), 0);
 }
 
@@ -189,7 +189,7 @@ fn an_empty_inbox_reads_no_expired_token() {
 fn a_page_of_large_intents_reads_little_more_than_it_may_hold() {
     let store = Store::with_tokens(20, READ_BYTES / 2);
     let (page, work) =
-        store.work_of(|ledger| ledger.read(|txn| txn.intent_page(Shelf::Open, None)));
+        store.work_of(|ledger| ledger.read(|txn| txn.intent_page(IntentSet::Open, None)));
     assert_eq!((page.intents.len(), page.next), (2, Some(id(1))));
     assert!(work.bytes_read < READ_BYTES * 3 / 2, "{work:?}");
 }

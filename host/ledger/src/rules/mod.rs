@@ -24,7 +24,7 @@ pub use calls::{
     Step,
 };
 pub(crate) use intents::prunable_for;
-pub use intents::{IntentPage, Shelf};
+pub use intents::{IntentPage, IntentSet};
 pub use log::{CHAPTER, Term};
 pub use tasks::{FACTS_MAX, Facts, Vouched};
 

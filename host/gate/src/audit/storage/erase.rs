@@ -1,7 +1,7 @@
 //! Erasing personal data, which leaves the proof and the budgets as they are.
 
 use oncegate_core::{Debit, Decimal, Event, Freeze, Identity, Intent, Record, State, Task, Time};
-use oncegate_ledger::{self as ledger, Counter, Rewrite, Segment, Shelf, Txn};
+use oncegate_ledger::{self as ledger, Counter, IntentSet, Rewrite, Segment, Txn};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -139,8 +139,8 @@ impl Gate {
     /// Their records cannot lead the way, since another person's erasure may have taken those.
     fn erase_in_intents(&self, name: &Name) -> Result<()> {
         let is_theirs = |intent: &Intent| name.is_caller_of(intent) || name.has_helped(intent);
-        for shelf in [Shelf::Open, Shelf::Closed] {
-            self.each_step_of(shelf, is_theirs, |intents| {
+        for set in [IntentSet::Open, IntentSet::Closed] {
+            self.each_step_of(set, is_theirs, |intents| {
                 let name = name.clone();
                 self.step(move |txn| {
                     intents.iter().try_for_each(|intent| name.erase_from(intent, txn))

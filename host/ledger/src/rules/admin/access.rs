@@ -5,7 +5,7 @@ use oncegate_core::{ApiKey, Digest, Event, Person, Record, Time};
 use crate::format::Space;
 use crate::rules::Whose;
 use crate::values::Cursor;
-use crate::{Error, Mark, Result, Txn, damaged};
+use crate::{BulkRevocation, Error, Result, Txn, damaged};
 
 impl Txn<'_> {
     /// The API key with this hash, unless it has expired.
@@ -80,12 +80,12 @@ impl Txn<'_> {
         Ok(hashes)
     }
 
-    /// Removes keys, and marks what they have asked for, approved or issued.
+    /// Removes keys, and voids what they have asked for, approved or issued.
     pub fn revoke_api_keys(
         &mut self,
         hashes: &[Digest],
         record: &Record,
-    ) -> Result<(Vec<ApiKey>, Option<Mark>)> {
+    ) -> Result<(Vec<ApiKey>, Option<BulkRevocation>)> {
         let keys = self.remove_api_keys(hashes, record)?;
         let whose = Vec::from_iter(keys.iter().flat_map(Whose::keys_of_api_key));
         if whose.is_empty() {
@@ -93,7 +93,7 @@ impl Txn<'_> {
         }
         let mut record = record.clone();
         record.event = Event::Revoke;
-        Ok((keys, Some(self.mark(&whose, record)?)))
+        Ok((keys, Some(self.revoke_in_bulk(&whose, record)?)))
     }
 
     /// Removes keys, and leaves what they have done to the caller.

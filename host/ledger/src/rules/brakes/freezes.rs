@@ -5,14 +5,14 @@ use oncegate_core::{Code, Digest, Event, Freeze, FreezeScope, Intent, Record, Ve
 use crate::format::Space;
 use crate::rules::Whose;
 use crate::values::Strikes;
-use crate::{Mark, Result, Txn};
+use crate::{BulkRevocation, Result, Txn};
 
 const LISTED_MAX: usize = 1000;
 
 /// What a thaw did.
 pub enum Thawed {
-    /// The scope is no longer frozen, and these marks are to be closed.
-    Lifted(Vec<Mark>),
+    /// The scope is no longer frozen, and these revocations are to be closed.
+    Lifted(Vec<BulkRevocation>),
     /// It had no freeze of its own to lift.
     Nothing,
 }
@@ -43,7 +43,7 @@ impl Txn<'_> {
         self.append(record)
     }
 
-    /// Lifts the freeze of this very scope. A mark keeps void what a freeze with a scope has voided,
+    /// Lifts the freeze of this very scope. A revocation keeps void what a freeze with a scope has voided,
     /// and the caller closes those as it would for a revocation.
     pub fn thaw(&mut self, scope: &FreezeScope, mut record: Record) -> Result<Thawed> {
         name_scope(scope, &mut record);
@@ -54,18 +54,18 @@ impl Txn<'_> {
             self.head.frozen = false;
             return self.lift(scope.key(), record).map(|()| Thawed::Lifted(Vec::new()));
         }
-        let mut marks = Vec::new();
+        let mut revocations = Vec::new();
         for key in [scope.key(), scope.key_as_written()] {
             if self.get_bytes(Space::Freeze, &key.0)?.is_some() {
                 self.head.scoped_freezes = self.head.scoped_freezes.saturating_sub(1);
-                let mark = Mark { seq: self.next_seq()?, at: self.now, whose: vec![key] };
-                self.head.marks.push(mark.clone());
-                marks.push(mark);
+                let bulk = BulkRevocation { seq: self.next_seq()?, at: self.now, whose: vec![key] };
+                self.head.revocations.push(bulk.clone());
+                revocations.push(bulk);
                 record.in_any_case = key == scope.key();
                 self.lift(key, record.clone())?;
             }
         }
-        Ok(if marks.is_empty() { Thawed::Nothing } else { Thawed::Lifted(marks) })
+        Ok(if revocations.is_empty() { Thawed::Nothing } else { Thawed::Lifted(revocations) })
     }
 
     fn lift(&mut self, key: Digest, mut record: Record) -> Result<()> {

@@ -16,7 +16,7 @@ impl Txn<'_> {
         }
         let mut revocation = freeze.clone();
         revocation.event = Event::Revoke;
-        self.mark(&[Whose::All.key()], revocation)?;
+        self.revoke_in_bulk(&[Whose::All.key()], revocation)?;
         self.freeze(&FreezeScope::All, freeze.clone())
     }
 

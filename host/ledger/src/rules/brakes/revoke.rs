@@ -6,7 +6,7 @@ use oncegate_core::{
 };
 
 use crate::format::Space;
-use crate::{Error, Mark, Result, Txn};
+use crate::{BulkRevocation, Error, Result, Txn};
 
 /// Whose intents to void.
 pub enum Whose<'w> {
@@ -91,8 +91,8 @@ impl Whose<'_> {
     }
 }
 
-impl Mark {
-    /// Whether `intent`, as it is stored, was open under this mark.
+impl BulkRevocation {
+    /// Whether `intent`, as it is stored, was open under this revocation.
     pub fn covers(&self, intent: &Intent) -> bool {
         let was_open = intent.state.is_open()
             && intent.stored_with.is_some_and(|seq| seq < self.seq)
@@ -150,41 +150,45 @@ impl Txn<'_> {
     }
 
     /// Voids every open intent and grant of those with these [`Whose::key`]s. The caller then closes them with
-    /// [`Txn::close_marked`], and ends with [`Txn::remove_marks`].
-    pub fn mark(&mut self, whose: &[Digest], mut record: Record) -> Result<Mark> {
+    /// [`Txn::close_revoked`], and ends with [`Txn::finish_bulk_revocations`].
+    pub fn revoke_in_bulk(
+        &mut self,
+        whose: &[Digest],
+        mut record: Record,
+    ) -> Result<BulkRevocation> {
         // As for a freeze, so that no intent which is stored later has this number.
-        let mark = Mark { seq: self.next_seq()?, at: self.now, whose: whose.into() };
-        self.head.marks.push(mark.clone());
+        let bulk = BulkRevocation { seq: self.next_seq()?, at: self.now, whose: whose.into() };
+        self.head.revocations.push(bulk.clone());
         self.end_grants(whose, &mut record)?;
         self.append(record)?;
-        Ok(mark)
+        Ok(bulk)
     }
 
-    /// Closes an intent that one of `marks` has voided, with a record of its own, and says whether
+    /// Closes an intent that one of `revocations` has voided, with a record of its own, and says whether
     /// it did.
-    pub fn close_marked(
+    pub fn close_revoked(
         &mut self,
         id: IntentId,
-        marks: &[Mark],
+        revocations: &[BulkRevocation],
         mut record: Record,
     ) -> Result<bool> {
         let Some(mut intent) = self.get::<Intent>(Space::Open, &id.0)? else { return Ok(false) };
-        if !marks.iter().any(|mark| self.is_voided_by(mark, &intent)) {
+        if !revocations.iter().any(|bulk| self.is_voided_by(bulk, &intent)) {
             return Ok(false);
         }
         record.set_intent(&intent);
-        intent.request.was_frozen = marks.iter().any(|mark| mark.is_of_freeze(&intent));
+        intent.request.was_frozen = revocations.iter().any(|bulk| bulk.is_of_freeze(&intent));
         self.void(&mut intent, Code::Revoked)?;
         self.append(record).map(|()| true)
     }
 
     /// INVARIANT: only once every intent that they cover has been closed.
-    pub fn remove_marks(&mut self, marks: &[Mark]) {
-        self.head.marks.retain(|mark| !marks.contains(mark));
+    pub fn finish_bulk_revocations(&mut self, revocations: &[BulkRevocation]) {
+        self.head.revocations.retain(|bulk| !revocations.contains(bulk));
     }
 
     /// Unless a freeze was first.
-    pub(crate) fn is_voided_by(&self, mark: &Mark, intent: &Intent) -> bool {
-        mark.covers(intent) && !(self.predates_freeze(intent) && self.head.frozen_seq < mark.seq)
+    pub(crate) fn is_voided_by(&self, bulk: &BulkRevocation, intent: &Intent) -> bool {
+        bulk.covers(intent) && !(self.predates_freeze(intent) && self.head.frozen_seq < bulk.seq)
     }
 }

@@ -5,4 +5,4 @@ mod store;
 mod waiting;
 
 pub(crate) use prune::prunable_for;
-pub use store::{IntentPage, Shelf};
+pub use store::{IntentPage, IntentSet};

@@ -3,7 +3,7 @@
 
 use oncegate_core::{Intent, IntentId, State, Time};
 
-use crate::rules::Shelf;
+use crate::rules::IntentSet;
 use crate::store::READ_BYTES;
 use crate::{Result, Txn};
 
@@ -28,12 +28,12 @@ impl Txn<'_> {
         let most = prunable_for(self.records_added());
         let mut pruned = 0;
         let mut bytes = 0;
-        for shelf in [Shelf::Open, Shelf::Closed] {
+        for set in [IntentSet::Open, IntentSet::Closed] {
             let mut skipped = 0;
-            self.scan(shelf.space(), &[], |txn, _, intent: Intent| {
+            self.scan(set.space(), &[], |txn, _, intent: Intent| {
                 bytes += intent.bytes();
                 if intent.deadline < horizon {
-                    txn.forget(shelf, &intent)?;
+                    txn.forget(set, &intent)?;
                     pruned += 1;
                 } else {
                     skipped += 1;
@@ -51,23 +51,23 @@ impl Txn<'_> {
     /// The intents on a page that could be forgotten at `as_of`, and where to look for more.
     pub fn long_ended(
         &mut self,
-        shelf: Shelf,
+        set: IntentSet,
         after: Option<IntentId>,
         as_of: Time,
     ) -> Result<(Vec<IntentId>, Option<IntentId>)> {
-        let page = self.intent_page(shelf, after)?;
+        let page = self.intent_page(set, after)?;
         let horizon = self.horizon(as_of);
         let ended = page.intents.iter().filter(|intent| intent.deadline < horizon);
         Ok((ended.map(|intent| intent.id).collect(), page.next.filter(|id| id.time() < horizon)))
     }
 
     /// Forgets those that still can be. While a server keeps doing this, other commits do not prune.
-    pub fn prune_these(&mut self, shelf: Shelf, ids: &[IntentId]) -> Result<()> {
+    pub fn prune_these(&mut self, set: IntentSet, ids: &[IntentId]) -> Result<()> {
         for id in ids {
-            if let Some(intent) = self.get::<Intent>(shelf.space(), &id.0)?
+            if let Some(intent) = self.get::<Intent>(set.space(), &id.0)?
                 && intent.deadline < self.horizon(self.now)
             {
-                self.forget(shelf, &intent)?;
+                self.forget(set, &intent)?;
             }
         }
         if self.was_pruned_within(EVERY_SECONDS / 2) { Ok(()) } else { self.note_pruned() }
@@ -87,8 +87,8 @@ impl Txn<'_> {
         self.sweep_tasks(SWEPT_EACH_TIME)
     }
 
-    fn forget(&mut self, shelf: Shelf, intent: &Intent) -> Result<()> {
-        self.delete(shelf.space(), &intent.id.0);
+    fn forget(&mut self, set: IntentSet, intent: &Intent) -> Result<()> {
+        self.delete(set.space(), &intent.id.0);
         if let State::Spent { attempt: Some(key), .. } = &intent.state {
             self.forget_attempt(key, intent.id)?;
         }

@@ -12,20 +12,20 @@ const ISSUED_PER_CALL_MAX: usize = 16;
 
 /// Where an intent is kept. It only ever moves from the first to the second.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Shelf {
+pub enum IntentSet {
     /// With those that could still run when they were last written.
     Open,
     /// With the rest.
     Closed,
 }
 
-impl Shelf {
+impl IntentSet {
     pub(crate) fn space(self) -> Space {
         if self == Self::Open { Space::Open } else { Space::Closed }
     }
 }
 
-/// A part of a shelf.
+/// A part of a set.
 pub struct IntentPage {
     /// Oldest first.
     pub intents: Vec<Intent>,
@@ -42,25 +42,21 @@ impl Txn<'_> {
         }
     }
 
-    /// The intents that follow `after` on one shelf, as they are stored: a few, however large they
+    /// The intents that follow `after` in one set, as they are stored: a few, however large they
     /// are and however many there are.
-    pub fn intent_page(&mut self, shelf: Shelf, after: Option<IntentId>) -> Result<IntentPage> {
+    pub fn intent_page(&mut self, set: IntentSet, after: Option<IntentId>) -> Result<IntentPage> {
         const ROWS_MAX: usize = 256;
 
         let mut page = IntentPage { intents: Vec::new(), next: None };
         let mut bytes = 0;
-        self.scan(
-            shelf.space(),
-            after.as_ref().map_or(&[], |id| &id.0),
-            |_, _, intent: Intent| {
-                bytes += intent.bytes();
-                if page.intents.len() + 1 == ROWS_MAX || bytes >= READ_BYTES {
-                    page.next = Some(intent.id);
-                }
-                page.intents.push(intent);
-                Ok(page.next.is_none())
-            },
-        )?;
+        self.scan(set.space(), after.as_ref().map_or(&[], |id| &id.0), |_, _, intent: Intent| {
+            bytes += intent.bytes();
+            if page.intents.len() + 1 == ROWS_MAX || bytes >= READ_BYTES {
+                page.next = Some(intent.id);
+            }
+            page.intents.push(intent);
+            Ok(page.next.is_none())
+        })?;
         Ok(page)
     }
 
@@ -150,10 +146,10 @@ impl Txn<'_> {
         if !intent.state.is_open() {
             return Ok(intent);
         }
-        if self.head.marks.iter().any(|mark| self.is_voided_by(mark, &intent)) {
-            // Whoever made the mark closes it, and tells their operator its id.
+        if self.head.revocations.iter().any(|bulk| self.is_voided_by(bulk, &intent)) {
+            // Whoever made the revocation closes it, and tells their operator its id.
             intent.request.was_frozen =
-                self.head.marks.iter().any(|mark| mark.is_of_freeze(&intent));
+                self.head.revocations.iter().any(|bulk| bulk.is_of_freeze(&intent));
             intent.state = State::Void(Code::Revoked);
         } else if self.is_frozen_out(&intent)? {
             intent.request.was_frozen = true;
