@@ -83,7 +83,7 @@ impl Connections {
         let ip = address.ip().to_canonical();
         let why = if is_own(ip) && (self.terms.own_ports)().contains(&address.port()) {
             "is the gate's own port"
-        } else if self.terms.is_api(&Place::at(address)) {
+        } else if self.is_apis_address(address).await {
             "is an API that the gate stands in for, under another name"
         } else {
             return Ok(());
@@ -92,6 +92,23 @@ impl Connections {
         Err(Failure::Refused(explain(
             &self.terms.executor.refuse(&self.call(place, false), refusal).await,
         )))
+    }
+
+    /// A public address may serve many other hosts, so only a private one is compared with names.
+    async fn is_apis_address(&self, address: SocketAddr) -> bool {
+        let ip = address.ip().to_canonical();
+        let mut places = Vec::new();
+        for (_, url) in self.terms.apis.urls() {
+            places.extend(Place::of_url(url.as_str()));
+        }
+        places.retain(|place| place.port == address.port() && is_private(ip));
+        for place in places {
+            let found = tokio::net::lookup_host((place.host, place.port)).await;
+            if found.is_ok_and(|mut all| all.any(|one| one.ip().to_canonical() == ip)) {
+                return true;
+            }
+        }
+        self.terms.is_api(&Place::at(address))
     }
 
     async fn ask(
