@@ -35,7 +35,7 @@ def test_every_shipped_policy_fits(schema):
 def test_it_offers_exactly_the_words_that_the_loader_lists(gate, schema):
     def listed(policy):
         problems = gate.json("policy", "check", gate.write("p.toml", policy), status=1)["problems"]
-        return set(re.findall(r"`(\w+)`", problems[0]["help"]))
+        return set(re.findall(r"`([\w-]+)`", problems[-1]["help"]))
 
     types = listed(TOOL + 'fields.f = "zzz"')
     probes = [f'{TOOL}fields.f = {{ type = "{name}", zzz = 1 }}' for name in types]
