@@ -89,7 +89,7 @@ impl<'s> SetUp<'s> {
             let source = gate.policy_source(gate.status()?.policy_version)?;
             ensure!(
                 source.custom_module().is_none(),
-                "the active policy does not run this release's built-in module; if it runs an older one, run `oncegate policy upgrade` first"
+                "the active policy does not run this release's built-in module; add the server to it by hand, with `oncegate policy draft --missing`"
             );
             before = source.config().into();
         }
