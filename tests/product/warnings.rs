@@ -1,7 +1,9 @@
 //! A rule that can let through what it seems to stop does not load. One that is only stricter than it
 //! looks loads with a warning.
 
-use oncegate::{Checker, Code};
+use oncegate::Checker;
+use oncegate_guest::{Call, Context, Policy};
+use oncegate_rules::{NoExtension, Rules};
 
 use crate::config::problems;
 use crate::support::*;
@@ -247,12 +249,17 @@ fn a_flaw_is_an_error_and_in_a_stored_policy_makes_its_tools_ask() {
         let (loads, errors) = problems(&checker, &policy);
         assert!(!loads && errors.contains(fault), "{policy}: {errors}");
 
+        // Only the gate may add this ending, so the module is asked directly.
         let stored = format!("{policy}\0stored");
-        assert_eq!(problems(&checker, &stored), (true, errors));
-        let desk = Desk::new(&stored);
-        assert_eq!(desk.would(&call("u", "{}")), "APPROVED_BY_POLICY");
-        assert_eq!(desk.gate.check(&call("t", r#"{"x":"no"}"#)).code, Code::ValueNotAllowed);
-        assert_contains(&desk.would(&call("t", r#"{"x":"yes"}"#)), "module");
+        let to_mend = Rules::<NoExtension>::load(&stored).unwrap().warnings;
+        assert_eq!(Rules::<NoExtension>::load(&policy).err(), Some(to_mend));
+        let decide = |tool: &str, arguments: &str| {
+            Rules::<NoExtension>::decide(&stored, &Call::new(tool, arguments), &Context::default())
+        };
+        assert_eq!(decide("u", "{}").unwrap().terms.ask, None);
+        assert_eq!(decide("t", r#"{"x":"no"}"#).unwrap_err().code, "VALUE_NOT_ALLOWED");
+        let reason = decide("t", r#"{"x":"yes"}"#).unwrap().terms.ask.unwrap();
+        assert_contains(&reason, "no longer loads");
     }
 }
 
