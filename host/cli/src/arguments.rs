@@ -59,6 +59,7 @@ impl Cli {
             // These make a gate, need none, or choose one by themselves.
             Command::Init(_) | Command::Serve(_) | Command::Demo | Command::Completions { .. } => {}
             Command::Hook(_) | Command::Doctor | Command::Policy(Policy::Author(_)) => {}
+            Command::Run(_) | Command::Outside(_) => {}
             _ => user_gate::fall_back(&mut cli.options),
         }
         Ok(cli)
