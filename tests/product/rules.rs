@@ -12,7 +12,7 @@ action = 'send'
 resource = 'things'
 risk = 'low'
 fields.price = { type = 'money', currency = 'EUR', as = 'minor', optional = true }
-fields.fees = { type = 'list', optional = true, items = { type = 'object', fields = { currency = 'currency', sum = 'money' } } }
+fields.fees = { type = 'list', optional = true, items = { type = 'object', fields = { currency = 'currency', sum = { type = 'money', currency_field = 'currency' } } } }
 fields.n = { type = 'integer', optional = true }
 fields.x = { type = 'number', optional = true }
 fields.day = { type = 'date', optional = true }

@@ -4,8 +4,8 @@ use std::fmt;
 
 use crate::reason::SPELT_OUT_MAX;
 use crate::{
-    Approval, Balances, Decision, Grant, GrantOffer, IntentId, Need, Overrun, Quorum, Reason, Risk,
-    RuleEffect, RuleFinding, Shortfall, TaskFacts, Terms, Why,
+    Approval, Balances, Code, Decision, Grant, GrantOffer, IntentId, Need, Overrun, Quorum, Reason,
+    Risk, RuleEffect, RuleFinding, Shortfall, TaskFacts, Terms, Why,
 };
 
 const NO_TARGET: &str = "the call names no target, and the policy allows its tool only on some";
@@ -46,7 +46,13 @@ impl Obstacle<'_> {
     /// The answer to the call.
     pub fn refusal(&self) -> Decision {
         match self {
-            Self::Rule(finding) => finding.refusal(),
+            Self::Rule(finding) => {
+                let mut decision = Decision::new(Code::ValueNotAllowed, &finding.reason);
+                decision.rule = Some(finding.rule.clone());
+                decision.entry.clone_from(&finding.after);
+                decision.layer = Some(finding.layer.clone());
+                decision
+            }
             Self::Budget(shortfall) => {
                 let mut decision = Decision::new(shortfall.code(), shortfall.to_string());
                 decision.rule = Some("budgets".into());

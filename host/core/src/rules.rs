@@ -1,11 +1,11 @@
-//! What a layer's rules read of each tool, and what they have found about a call.
+//! What a layer's rules are, and what they read of each tool.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use serde::Deserialize;
 
-use crate::{Budget, Code, Decision, Quorum};
+use crate::Budget;
 
 /// One argument of a tool, or a part of one, as its module describes it.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
@@ -53,39 +53,4 @@ pub struct Watch {
     pub reads: Vec<String>,
     /// The module's own encoding of those rules.
     pub program: Vec<u8>,
-}
-
-/// A rule that holds for a call, or will once its task has a mark.
-#[derive(Clone, Debug)]
-pub struct RuleFinding {
-    /// Whose rule it is.
-    pub layer: String,
-    /// Its name there.
-    pub rule: String,
-    /// That mark.
-    pub after: Option<String>,
-    /// In the layer's words.
-    pub reason: String,
-    /// What follows.
-    pub effect: RuleEffect,
-}
-
-/// What follows from a rule, other than a charge.
-#[derive(Clone, Debug)]
-pub enum RuleEffect {
-    /// The call is refused.
-    Refuse,
-    /// It needs these people, or else those whom its tool names.
-    Ask(Option<Quorum>),
-}
-
-impl RuleFinding {
-    /// The answer, if it refuses the call.
-    pub fn refusal(&self) -> Decision {
-        let mut decision = Decision::new(Code::ValueNotAllowed, &self.reason);
-        decision.rule = Some(self.rule.clone());
-        decision.entry.clone_from(&self.after);
-        decision.layer = Some(self.layer.clone());
-        decision
-    }
 }

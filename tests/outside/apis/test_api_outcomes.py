@@ -24,7 +24,8 @@ def refund(front, amount=1800, attempt="one", charge="ch_18", key=None):
 
 
 def state(front):
-    return [intent["state"] for intent in front.gate.json("intents")]
+    intents = front.server.get("/v1/intents", front.key)["items"]
+    return [intent["state"] for intent in intents]
 
 
 @pytest.fixture(params=[None, Postgres, Redis], ids=["sqlite", "postgres", "redis"])
@@ -33,7 +34,7 @@ def ledger(request):
         yield ""
         return
     with request.param() as database:
-        yield f'[ledger]\nurl = "{database.url}"'
+        yield f'[ledger]\nurl = "{database.new_url()}"'
 
 
 def test_a_retry_after_a_killed_gate_is_sent_under_the_same_key_until_a_brake(gate, api, ledger):
@@ -46,7 +47,9 @@ def test_a_retry_after_a_killed_gate_is_sent_under_the_same_key_until_a_brake(ga
     assert refund(front).json == {"id": "re_1"}
     assert len({(seen.headers["idempotency-key"], seen.body) for seen in api.seen}) == 1
     assert (len(api.seen), front.spent()) == (2, 18)
-    assert [record["code"] for record in gate.audit() if record["event"] == "resend"] == ["OK"]
+    assert [record["reason_code"] for record in gate.audit() if record["event"] == "resend"] == [
+        "OK"
+    ]
 
     gate.run("freeze")
     gate.run("thaw")
@@ -129,7 +132,7 @@ def test_a_request_waits_for_a_person_unless_its_key_is_revoked_meanwhile(gate, 
 
 def test_only_a_2xx_in_the_keys_own_task_vouches(gate, api):
     front = Fronted(gate, api.url)
-    begin = ["task", "begin", "--user", "alice", "--agent", "bot", "--permission", "*:*", "--key"]
+    begin = ["task", "begin", "--user", "alice", "--agent", "bot", "--permission", "*:*"]
     key = gate.json(*begin, "--prompt", "Refund cus_mug42")["key"]
     for status, charge in [(200, "ch_18"), (404, "ch_77")]:
         api.answer = lambda seen, s=status, c=charge: (s, {}, {"data": [{"id": c}]})
@@ -169,7 +172,7 @@ def test_the_credential_follows_no_redirect_and_never_comes_back(gate, api):
     echo = f"a {CREDENTIAL} b {quote(CREDENTIAL)} sk_li".encode()
     for size in [1, 7, len(echo)]:
         pieces = [echo[start : start + size] for start in range(0, len(echo), size)]
-        api.answer = lambda seen, pieces=pieces: (200, {"Set-Cookie": "a=b"}, pieces)
+        api.answer = lambda seen, pieces=pieces: (200, {"Set-Cookie": "a=b"}, iter(pieces))
         answer, stars = refund(front, attempt=str(size)), "*" * len(CREDENTIAL)
         assert answer.text == f"a {stars} b {stars} sk_li"
         assert answer.headers["Set-Cookie"] is None

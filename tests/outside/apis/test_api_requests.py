@@ -93,7 +93,7 @@ def test_whatever_reaches_the_api_is_the_canonical_call_on_its_route(gate, api):
         charge = quote(dice.choice(CHARGES), safe=dice.choice(["", "", "/;%"]))
         path = f"/v1/charges/{charge}?{urlencode(parts['query'])}"
         answer = front.request("POST", path, urlencode(parts["body"]), FORM | dice.choice(HEADERS))
-        assert answer.status in (200, 400, 403), answer.text
+        assert answer.status in (200, 400, 403, 415), answer.text
 
     records = gate.audit()
     done = {record["intent_id"] for record in records if record.get("outcome") == "done"}

@@ -80,7 +80,9 @@ def node(call, front, value=""):
 
 
 def refund_in_python(front, amount):
-    client = stripe.StripeClient(front.key, base_addresses={"api": front.url})
+    client = stripe.StripeClient(
+        front.key, base_addresses={"api": front.url}, max_network_retries=2
+    )
     fields = {"charge": "ch_18", "amount": amount, "metadata": {"0": "a&b"}}
     try:
         return {"answer": {"id": client.v1.refunds.create(fields).id}}

@@ -12,8 +12,8 @@ use oncegate_executor::{Executor, Permit, blocking};
 use super::answer::Answer;
 use super::credential::Proof;
 use super::links::Links;
-use super::refusal::Refusal;
-use super::upstream::{Failure, Outgoing, Upstream};
+use super::refusal::{Failure, Refusal};
+use super::upstream::{Outgoing, Upstream};
 use super::{Agent, Body, incoming, outgoing};
 
 /// How often one idempotency key is decided afresh after its call was not sent.

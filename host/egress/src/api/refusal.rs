@@ -8,7 +8,6 @@ use oncegate_executor::{explain, undecided};
 use serde::Serialize;
 
 use super::Body;
-use super::upstream::Failure;
 
 /// Why the API's own answer is not coming.
 pub(super) enum Refusal {
@@ -16,6 +15,14 @@ pub(super) enum Refusal {
     Decided { status: StatusCode, decision: Box<Decision> },
     /// It was allowed, and the API has not answered.
     Failed { id: IntentId, failure: Failure },
+}
+
+/// Why there is no answer.
+pub(super) enum Failure {
+    /// The request surely did not reach the API.
+    Unsent(String),
+    /// It may have.
+    Unknown { cause: String, is_late: bool },
 }
 
 #[derive(Serialize)]

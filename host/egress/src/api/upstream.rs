@@ -9,6 +9,7 @@ use url::Url;
 
 use super::credential::Credential;
 use super::headers::HeaderRules;
+use super::refusal::Failure;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -28,14 +29,6 @@ pub(super) struct Outgoing {
     pub(super) path: String,
     pub(super) headers: HeaderMap,
     pub(super) body: Option<String>,
-}
-
-/// Why there is no answer.
-pub(super) enum Failure {
-    /// The request surely did not reach the API.
-    Unsent(String),
-    /// It may have.
-    Unknown { cause: String, is_late: bool },
 }
 
 impl Upstream {

@@ -2,7 +2,7 @@
 //!
 //! INVARIANT: they only add to those terms, so no layer can loosen another.
 
-use oncegate_core::{RuleEffect, RuleFinding};
+use oncegate_core::{Obstacle, RuleEffect, RuleFinding};
 use oncegate_sandbox::{Circumstances, Cost, Fault, Found, Judged};
 
 use super::arguments::Canonical;
@@ -51,7 +51,7 @@ impl Evaluator<'_> {
                     effect,
                 };
                 if matches!(finding.effect, RuleEffect::Refuse) && finding.after.is_none() {
-                    return Err(EarlyExit::Refused(Box::new(finding.refusal())));
+                    return Err(EarlyExit::Refused(Box::new(Obstacle::Rule(&finding).refusal())));
                 }
                 findings.rules.push(finding);
             }

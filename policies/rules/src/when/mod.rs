@@ -6,6 +6,7 @@
 mod arithmetic;
 mod check;
 mod evaluate;
+mod from_json;
 mod functions;
 mod signatures;
 mod syntax;
