@@ -160,11 +160,20 @@ def test_swagger_with_forms_or_json_and_json_inside_a_form(gate, stand_in):
     assert stand_in.seen[-1].form == [("blocks", '[{"type":"divider"}]')]
 
 
+def test_a_method_such_as_slacks_takes_a_post_and_a_truth_as_a_digit(gate, stand_in):
+    truth = {"name": "all", "in": "query", "schema": {"type": "boolean"}}
+    paths = {"/users.list": {"get": {"parameters": [truth]}}}
+    chat = Added(gate, stand_in, json.dumps({"openapi": "3.0.0", "paths": paths}))
+    assert chat.send("POST", "/users.list", "all=1", FORM).status == 200
+    assert (stand_in.seen[-1].method, stand_in.seen[-1].target) == ("GET", "/users.list?all=1")
+
+
 def test_a_get_whose_words_say_that_it_changes_something_asks(gate):
     asking = {
         "/auth.revoke": {"operationId": "auth_revoke"},
         "/users/{id}/delete": {"operationId": "GetUsersIdDelete"},
         "/logout": {},
+        "/workflows.stepCompleted": {},
         "/a": {"operationId": "getAndClearInbox"},
         "/b": {"summary": "Cancels the order"},
         "/c": {"operationId": "actions/list-secrets"},

@@ -12,7 +12,8 @@ use crate::author::draft::words::mentions;
 const ALSO_CHANGES: &str = "logout logoff signout login subscribe unsubscribe register unregister \
     activate deactivate enable disable confirm accept reject decline join leave kick open close \
     install uninstall trigger exchange redeem capture void submit sync toggle flush reboot shutdown \
-    block unblock ban follow unfollow vote withdraw restore suspend resume pause retry resend";
+    block unblock ban follow unfollow vote withdraw restore suspend resume pause retry resend \
+    request complete completed";
 
 pub(super) fn operation(
     operation: &Operation<'_>,

@@ -76,6 +76,9 @@ impl Request {
         {
             builder.path(name, those_in("path").find(|one| text(one, "name") == Some(name)));
         }
+        if names_a_method(operation.path) {
+            builder.take_any_spelling();
+        }
         Ok(builder.finish())
     }
 }
@@ -270,6 +273,19 @@ impl<'d> Builder<'_, 'd> {
         shape
     }
 
+    /// Slack's SDKs send each call as a POST, as a form or as JSON, and may write `true` as `1`.
+    fn take_any_spelling(&mut self) {
+        self.route.also_post = self.route.method == "GET";
+        if self.route.body == BodyFormat::Form {
+            self.route.also = BodyFormat::Json;
+        }
+        for field in self.fields.values_mut() {
+            if matches!(field.shape.kind, Kind::Boolean) {
+                field.shape = std::mem::take(&mut field.shape).or(Shape::of(Kind::Text));
+            }
+        }
+    }
+
     fn finish(mut self) -> Request {
         // A parameter that lost its name to another may have left its mark in these.
         let is_flat = |name: &String| {
@@ -282,6 +298,12 @@ impl<'d> Builder<'_, 'd> {
         let arguments = Shape { notes: self.notes, ..Shape::of(Kind::Object(self.fields, true)) };
         Request { route: self.route, arguments, idempotency_header: self.idempotency_header }
     }
+}
+
+/// A path such as `/chat.postMessage`.
+fn names_a_method(path: &str) -> bool {
+    let name = path.trim_start_matches('/');
+    name.contains('.') && !name.contains(['/', '{'])
 }
 
 /// A form has only text, so there a choice of text and other single values is any text.
