@@ -40,7 +40,9 @@ def test_a_server_compiles_a_new_module_before_it_becomes_active(gate, tmp_path)
         ]
 
     before = len(compiled())
-    module = ROOT / "tests/frozen/1/module.wasm"
+    # An empty custom section makes it a module of one's own, which the gate does not replace.
+    module = tmp_path / "own.wasm"
+    module.write_bytes((ROOT / "tests/frozen/1/module.wasm").read_bytes() + b"\0\2\1x")
     gate.run("policy", "push", gate.write("old.toml", ROOMY), "--module", module, "--activate")
     # No call has reached the server, so only the announcement can have made it compile.
     assert len(compiled()) == before + 1

@@ -108,7 +108,10 @@ impl Builder {
         let checker = checker_for(dir, &settings)?;
         let gate = self.into_parts(settings, checker).open(dir)?;
         // Earlier releases left the keys in Git's way. The directory may be read-only.
-        _ = hide_contents_from_git(&dir.join(KEYS_FOLDER));
+        let keys = dir.join(KEYS_FOLDER);
+        if keys.read_dir().is_ok_and(|mut files| files.next().is_some()) {
+            _ = hide_contents_from_git(&keys);
+        }
         gate.tie_archive_to_directory()?;
         gate.move_to_current_module().map(|()| gate)
     }
