@@ -62,6 +62,7 @@ fn a_grant_for_a_host_covers_no_other_host_or_port() {
     for (url, expected) in [
         ("https://DOCS.test:443/b#c", GRANTED),
         ("https://docs.test:8443/a", ASKS),
+        ("http://docs.test/a", ASKS),
         ("https://www.docs.test/a", ASKS),
         ("https://docs.test.other.test/a", ASKS),
         ("https://other.test/docs.test?https://docs.test/", ASKS),

@@ -58,3 +58,16 @@ fn a_check_that_a_new_sign_in_has_overtaken_changes_nothing() {
     assert!(desk.gate.signed_in(&session).unwrap().is_none());
     assert!(desk.gate.refuse_if_disowned("kim").is_err());
 }
+
+#[test]
+fn the_approval_of_a_member_who_cannot_be_checked_ends_with_the_providers_word() {
+    let desk = Desk::new(REFUNDS);
+    desk.gate.sign_in_member(&kim(), None, false).unwrap();
+    desk.gate.approve(desk.pending(&refund("1")), &Approver::new("kim")).unwrap();
+    desk.clock.advance(RECHECK + GRACE);
+    assert_eq!(desk.gate.members_to_check().unwrap(), []);
+    assert!(!desk.authorize(&refund("1")).is_allow());
+
+    desk.gate.sign_in_member(&kim(), None, false).unwrap();
+    desk.gate.approve(desk.pending(&refund("2")), &Approver::new("kim")).unwrap();
+}

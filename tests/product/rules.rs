@@ -19,6 +19,7 @@ fields.day = { type = 'date', optional = true }
 fields.at = { type = 'timestamp', optional = true }
 fields.to = { type = 'list', items = 'email', optional = true }
 fields.text = { type = 'text', optional = true }
+fields.force = { type = 'either', string = 'token', boolean = 'boolean', optional = true }
 fields.tags = { type = 'map', values = 'text', optional = true }
 
 [tools.look]
@@ -67,6 +68,7 @@ fn a_condition_is_exact_and_one_that_cannot_be_evaluated_refuses() {
             &[(r#"{"n": 2}"#, "yes"), (r#"{"n": 0}"#, "error")],
         ),
         ("args.x / 3.0 > 0", &[(r#"{"x": 1}"#, "error"), (r#"{"x": 0.3}"#, "yes")]),
+        ("args.force == true", &[(r#"{"force": false}"#, "no"), (r#"{"force": "true"}"#, "error")]),
         ("args.n > 0 || true", &[("{}", "yes")]),
         ("amounts.exists(a, a.currency == 'USD' && a == money('7 USD'))", &[(FEES, "yes")]),
         (
@@ -248,8 +250,8 @@ fn no_grant_and_no_earlier_approval_covers_a_rules_ask() {
 #[test]
 fn a_rule_charges_its_budget_across_tools_and_refuses_what_that_cannot_count() {
     let budget = "[budgets.all]\nlimit = '10 EUR'\nper = 'user'\nwindow = 'day'\n[rules.count]\nbudgets = ['all']";
-    let other = tool("fields.sum = { type = 'money', currency = 'EUR' }", "")
-        .replace("tools.t]", "tools.u]");
+    let other =
+        tool("sum = { type = 'money', currency = 'EUR' }", "").replace("tools.t]", "tools.u]");
     let desk = Desk::new(&format!("{TOOLS}\n{other}\n{budget}"));
     assert_eq!(left(&desk.authorize(&call("t", r#"{"price": 600, "fees": []}"#))), "4.00");
     assert_eq!(desk.authorize(&call("u", r#"{"sum": 4.01}"#)).code, Code::OverDailyCap);

@@ -205,7 +205,9 @@ impl GrantOffer {
 fn hosts(urls: &Value<'_>) -> String {
     let host = |value: &Value<'_>| {
         let url = url::Url::parse(value.as_str()?).ok()?;
-        let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
+        // Plain HTTP is on another port than HTTPS.
+        let port = if url.scheme() == "https" { url.port() } else { url.port_or_known_default() };
+        let port = port.map(|port| format!(":{port}")).unwrap_or_default();
         Some(format!("{}{port}", url.host_str()?))
     };
     let hosts: Option<BTreeSet<_>> = match urls {

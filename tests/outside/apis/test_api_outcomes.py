@@ -64,6 +64,29 @@ def test_a_retry_after_a_killed_gate_is_sent_under_the_same_key_until_a_brake(ga
     gate.run("audit", "replay")
 
 
+def test_a_retry_is_not_sent_past_a_new_ask_or_after_its_task(gate, api):
+    front = Fronted(gate, api.url, ANY_CHARGE, more=KEYED)
+    refund(front)
+    for task in gate.json("task", "list"):
+        gate.run("task", "end", task["task_id"])
+    assert refund(front)["code"] == "REVOKED"
+    refund(front, attempt="two")
+    gate.swap(ANY_CHARGE + '[rules.all]\nthen = "ask"\napproval.count = 2')
+    assert (refund(front, attempt="two")["code"], len(api.seen)) == ("REPLAY", 2)
+
+
+def test_no_cookie_and_no_wide_character_set_brings_a_credential_back(gate, api):
+    cookie = f'headers.Cookie = "session={PASSWORD}; theme=dark"'
+    front = Fronted(gate, api.url, ANY_CHARGE, more=cookie)
+    api.answer = lambda seen: {"session": PASSWORD}
+    assert refund(front)["session"] == "*" * len(PASSWORD)
+    wide = "application/json; charset=UTF-16LE"
+    api.answer = lambda seen: (200, {"Content-Type": wide}, PASSWORD.encode("utf-16le"))
+    assert refund(front, attempt="two").status == 502
+    asking = front.request("POST", "/v1/refunds", "charge=ch_1&amount=1", FORM | {"Accept": wide})
+    assert (asking.status, len(api.seen)) == (403, 2)
+
+
 def test_a_repeat_is_never_sent_to_an_api_that_would_run_it_again(gate, api):
     front = Fronted(gate, api.url, ANY_CHARGE)
     api.answer = lambda seen: HANG_UP

@@ -55,7 +55,7 @@ fields.kind = { type = "list", items = "token", optional = true }
 """
 CHARGES = ["ch_1", "ch 1", "é", "a;b", "a?b=c", "a#b", "a%b"] * 4 + [
     *["", ".", "..", "a/b", "../all", "all", "ALL", "all.json", "all;x", "search", "Search"],
-    *["..;x", "%2e%2e", "a%2Fb", "a\\b", "a\nb"],
+    *["..;x", "%2e%2e", "a%2Fb", "sea%72ch", "a\\b", "a\nb"],
 ]
 PAIRS = [
     *[("expand[]", "a"), ("expand[]", "b&amount=9"), ("metadata[k]", "v=1"), ("account", "x")] * 4,
@@ -68,6 +68,7 @@ PAIRS = [
 ]
 HEADERS = [{}] * 12 + [
     {"Shop-Account": "acct_1"},
+    {"Shop_Account": "acct_other"},
     {"X-HTTP-Method-Override": "DELETE"},
     {"X_HTTP_Method_Override": "DELETE"},
     {"X-Original-URL": "/v1/charges/all"},
@@ -109,7 +110,7 @@ def test_whatever_reaches_the_api_is_the_canonical_call_on_its_route(gate, api):
         expand = arguments.pop("expand", None)
         assert seen.query == ([] if expand is None else flattened("expand", expand))
         assert seen.form == [pair for item in arguments.items() for pair in flattened(*item)]
-        assert not any(name.startswith("x") for name in seen.headers)
+        assert not any(name.startswith("x") or "_" in name for name in seen.headers)
 
 
 def test_a_request_that_cannot_be_read_gets_its_cause_is_logged_and_is_not_sent(gate, api):

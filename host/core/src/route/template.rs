@@ -177,9 +177,11 @@ impl Parameter {
 
     /// Some servers decode a path twice, read `\` as `/`, or drop what follows a `;`.
     fn check(&self, value: &str) -> Result<(), &'static str> {
-        let lenient = value.to_ascii_lowercase().replace("%2e", ".");
-        if ["\\", "%5c", "%2f", "%25"].iter().any(|hidden| lenient.contains(hidden)) {
-            return Err("holds a backslash, or a slash or percent sign that is encoded twice");
+        let is_escape = |[sign, high, low]: &[u8; 3]| {
+            *sign == b'%' && high.is_ascii_hexdigit() && low.is_ascii_hexdigit()
+        };
+        if value.contains('\\') || value.as_bytes().array_windows().any(is_escape) {
+            return Err("holds a backslash, or a character that is encoded twice");
         }
         if value.contains(char::is_control) {
             return Err("holds a control character");
@@ -187,7 +189,7 @@ impl Parameter {
         if value.contains('/') && !self.takes_slashes {
             return Err("holds a slash, which the route's `slashes` does not allow");
         }
-        let mut segments = lenient.split('/').map(|text| text.split(';').next().unwrap_or(text));
+        let mut segments = value.split('/').map(|text| text.split(';').next().unwrap_or(text));
         match segments.any(|text| matches!(text.trim(), "" | "." | "..")) {
             true => Err("is empty, or has an empty segment or a dot segment"),
             false => Ok(()),

@@ -10,7 +10,7 @@ use oncegate_api::explain;
 use tokio::time::{Instant, timeout_at};
 
 use super::Body;
-use super::headers::is_returned;
+use super::headers::{is_returned, names_a_wide_charset};
 use super::incoming::is_json;
 use super::links::Links;
 use super::mask::{Masker, Secrets};
@@ -46,6 +46,12 @@ impl Answer {
         {
             return Err(
                 "it answered compressed, and the gate passes on only what it can read".into()
+            );
+        }
+        if response.headers().get_all(header::CONTENT_TYPE).iter().any(names_a_wide_charset) {
+            return Err(
+                "it answered in UTF-16 or UTF-32, and the gate passes on only what it can read"
+                    .into(),
             );
         }
         let mut headers = HeaderMap::new();

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, header};
-use oncegate::{Actor, Code, Decision, Digest, Gate, Identity, IntentId, Outcome, Policy, Role};
+use oncegate::{
+    Actor, Code, Decision, Digest, Gate, Identity, IntentId, Outcome, Policy, Role, Why,
+};
 use oncegate_api::Connection;
 use oncegate_api::wire::{Arguments, CallRequest};
 use oncegate_executor::{Executor, Permit, blocking};
@@ -133,6 +135,17 @@ impl Exchange {
             && !matches!(afresh.code, Code::OverBudget | Code::OverDailyCap | Code::TooManyPending)
         {
             return Err(self.recorded(&reading.call, Box::new(afresh).into()).await);
+        }
+        let gate = self.gate.clone();
+        let spent = blocking(move || gate.intent(id)).await?;
+        // Its own charge may be what overruns a budget.
+        let mut asks = afresh.asks.iter().filter(|ask| ask.why != Why::Overrun);
+        if asks.any(|ask| {
+            !spent.asks.contains(ask) || afresh.policy_version != Some(spent.policy_version)
+        }) {
+            let message =
+                "the call has a new reason to ask since its first try, which may have run";
+            return Err(self.recorded(&reading.call, Refusal::new(Code::Replay, message)).await);
         }
         let gate = self.gate.clone();
         let decision = blocking(move || gate.resend(id)).await?;

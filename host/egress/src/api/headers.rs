@@ -1,7 +1,7 @@
 //! Which headers cross the gate. One can change what a call does, so an unknown one is refused.
 
 use glob::Pattern;
-use http::{HeaderMap, HeaderName};
+use http::{HeaderMap, HeaderName, HeaderValue};
 use oncegate::{Route, settings};
 
 use super::refusal::Refusal;
@@ -52,7 +52,7 @@ impl HeaderRules {
             api: api.into(),
             pass: globs("pass_headers", &settings.pass_headers)?,
             drop: globs("drop_headers", &settings.drop_headers)?,
-            fixed: settings.headers.keys().map(|name| name.to_ascii_lowercase()).collect(),
+            fixed: settings.headers.keys().map(|name| folded(name)).collect(),
             idempotency: idempotency.map_err(|_| "`idempotency_header` is not a header's name")?,
         })
     }
@@ -69,21 +69,23 @@ impl HeaderRules {
         let mut passing = HeaderMap::new();
         for (header, value) in sent {
             let name = header.as_str();
-            let is_field = route.headers.values().any(|own| own.eq_ignore_ascii_case(name));
+            let is_field = route.headers.values().any(|own| folded(own) == folded(name));
             if is_field
                 || self.is_the_gates(header)
                 || self.drop.iter().any(|glob| glob.matches(name))
             {
                 continue;
             }
-            // Some servers read `_` as `-`.
-            if is_among(OVERRIDING, &name.replace('_', "-")) {
+            if is_among(OVERRIDING, &folded(name)) {
                 return Err(Refusal::invalid(format!(
                     "the header `{name:.64}` would change the route"
                 )));
             }
             if !is_harmless(name) && !self.pass.iter().any(|glob| glob.matches(name)) {
                 return Err(self.unknown(name));
+            }
+            if name == "accept" && names_a_wide_charset(value) {
+                return Err(Refusal::invalid("`Accept` asks for UTF-16 or UTF-32; take UTF-8"));
             }
             passing.append(header, value.clone());
         }
@@ -92,11 +94,11 @@ impl HeaderRules {
 
     /// Whether neither an agent nor a route may set it.
     pub(super) fn is_the_gates(&self, header: &HeaderName) -> bool {
-        let name = header.as_str();
-        is_among(HOP_BY_HOP, name)
-            || is_among(DROPPED, name)
-            || self.fixed.iter().any(|fixed| fixed == name)
-            || self.idempotency.as_ref() == Some(header)
+        let name = folded(header.as_str());
+        is_among(HOP_BY_HOP, &name)
+            || is_among(DROPPED, &name)
+            || self.fixed.contains(&name)
+            || self.idempotency.as_ref().is_some_and(|own| folded(own.as_str()) == name)
     }
 
     fn unknown(&self, name: &str) -> Refusal {
@@ -116,6 +118,18 @@ pub(super) fn is_harmless(name: &str) -> bool {
 /// Whether a header of the API's answer goes on to the agent.
 pub(super) fn is_returned(name: &str) -> bool {
     !is_among(HOP_BY_HOP, name) && !is_among(NOT_RETURNED, name)
+}
+
+/// In such a character set, the credential would not be found and masked.
+pub(super) fn names_a_wide_charset(value: &HeaderValue) -> bool {
+    let letters =
+        String::from_utf8_lossy(value.as_bytes()).to_ascii_lowercase().replace(['-', '_', '"'], "");
+    ["utf16", "utf32", "=ucs", "=unicode"].iter().any(|name| letters.contains(name))
+}
+
+/// Some servers read `_` as `-`.
+fn folded(name: &str) -> String {
+    name.to_ascii_lowercase().replace('_', "-")
 }
 
 fn is_among(list: &str, name: &str) -> bool {

@@ -63,7 +63,8 @@ impl Secrets {
 
 /// A header's value without its scheme and, for `Basic`, what that encodes.
 fn secrets_in(value: &[u8]) -> Vec<Vec<u8>> {
-    let Some(space) = value.iter().position(|byte| *byte == b' ') else {
+    let scheme_end = value.iter().position(|byte| !byte.is_ascii_alphabetic());
+    let Some(space) = scheme_end.filter(|end| value.get(*end) == Some(&b' ')) else {
         return vec![value.into()];
     };
     let (scheme, rest) = value.split_at(space);

@@ -122,6 +122,10 @@ impl Gate {
             if membership.has_lost_power {
                 self.end_lost_power(handle)?;
             }
+            // Nobody can ask the provider about them, so their grants must not outlast its word.
+            if is_beyond_checking(&membership, self.now()) && !person.identity.roles.is_empty() {
+                self.disown_if(handle, is_beyond_checking)?;
+            }
             if is_due(&membership, self.now()) {
                 due.push(handle);
             }
@@ -197,15 +201,22 @@ impl Gate {
             if other == handle || person.membership.is_none_or(|own| own.account != account) {
                 continue;
             }
-            let record = self.member_record();
-            self.ledger().commit(move |txn| {
-                let Some(mut person) = txn.person(&other)? else { return Ok(()) };
-                disown(txn, &mut person, &record)?;
-                txn.save_person(&person)
-            })?;
-            self.end_lost_power(other)?;
+            self.disown_if(other, |_, _| true)?;
         }
         Ok(())
+    }
+
+    /// `holds` is asked in the commit, since they may have signed in again meanwhile.
+    fn disown_if(&self, handle: Digest, holds: fn(&Membership, Time) -> bool) -> Result<()> {
+        let record = self.member_record();
+        self.ledger().commit(move |txn| {
+            let is_meant =
+                |person: &Person| person.membership.iter().any(|own| holds(own, record.ts));
+            let Some(mut person) = txn.person(&handle)?.filter(is_meant) else { return Ok(()) };
+            disown(txn, &mut person, &record)?;
+            txn.save_person(&person)
+        })?;
+        self.end_lost_power(handle)
     }
 
     /// The ledger notes that this is owed, so a server that is killed on the way leaves it to the next.
@@ -253,6 +264,10 @@ fn as_person(stated: &Identity) -> Result<Identity> {
     check_identity(&identity)?;
     identity.roles.retain(|role| stated.roles.contains(role));
     Ok(identity)
+}
+
+fn is_beyond_checking(membership: &Membership, now: Time) -> bool {
+    membership.refresh_token.is_none() && now >= membership.good_until
 }
 
 fn is_due(membership: &Membership, now: Time) -> bool {

@@ -77,7 +77,8 @@ impl Value {
             (Self::Map(one), Self::Map(other)) => {
                 one.keys().eq(other.keys()) && all_equal(one.values().zip(other.values()))?
             }
-            _ if std::mem::discriminant(self) != std::mem::discriminant(other) => false,
+            (Self::Null, _) | (_, Self::Null) => false,
+            // A form turns `true` into a text, so a value of another type may still mean the same to the tool.
             _ => self.compare(other)?.is_eq(),
         })
     }

@@ -25,14 +25,19 @@ impl Txn<'_> {
             Some(grant) => self.grant(grant)?.is_none(),
             None => false,
         };
+        // Its marks are in that task, and the answer would reach an agent that is in another by now.
+        let has_lost_its_task = match intent.task_id() {
+            Some(task) => !self.task(task)?.is_some_and(|task| task.is_live()),
+            None => false,
+        };
         let mut decision = if !is_charged_lately || !intent.request.uncorrected.is_empty() {
             let message =
                 "the call is over ten minutes old or its charge has changed, and it may have run";
             Decision::new(Code::Replay, message)
-        } else if self.was_braked_while_spent(&intent)? || has_lost_its_grant {
+        } else if self.was_braked_while_spent(&intent)? || has_lost_its_grant || has_lost_its_task {
             Decision::new(
                 Code::Revoked,
-                "a freeze, a revoke or the end of its grant has come since the first try, which may have run",
+                "a freeze, a revoke or the end of its grant or task has come since the first try, which may have run",
             )
         } else {
             intent.request.was_resent = true;
