@@ -253,7 +253,7 @@ fn a_rule_charges_its_budget_across_tools_and_refuses_what_that_cannot_count() {
     let other =
         tool("sum = { type = 'money', currency = 'EUR' }", "").replace("tools.t]", "tools.u]");
     let desk = Desk::new(&format!("{TOOLS}\n{other}\n{budget}"));
-    assert_eq!(left(&desk.authorize(&call("t", r#"{"price": 600, "fees": []}"#))), "4.00");
+    assert_eq!(left(&desk.authorize(&call("t", r#"{"price": 600, "fees": []}"#))), "4.00 EUR");
     assert_eq!(desk.authorize(&call("u", r#"{"sum": 4.01}"#)).code, Code::OverDailyCap);
     assert_eq!(desk.authorize(&call("look", "{}")).code, Code::Ok);
     for uncounted in [r#"{"fees": []}"#, r#"{"price": 1, "fees": [{"currency": "USD", "sum": 1}]}"#]

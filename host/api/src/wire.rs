@@ -363,7 +363,9 @@ inputs! {
 /// To JSON Schema `60.0` is an integer too, and some clients write it so.
 fn whole<'de, D: Deserializer<'de>, T: DeserializeOwned>(source: D) -> Result<Option<T>, D::Error> {
     let number = Option::<serde_json::Number>::deserialize(source)?.map(|number| {
-        let float = number.as_f64().filter(|n| number.is_f64() && *n >= 0.0 && n.fract() == 0.0);
+        let float = number
+            .as_f64()
+            .filter(|n| number.is_f64() && (0.0..u64::MAX as f64).contains(n) && n.fract() == 0.0);
         float.map_or(number, |float| (float as u64).into())
     });
     number.map(T::deserialize).transpose().map_err(serde::de::Error::custom)

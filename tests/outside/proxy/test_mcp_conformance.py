@@ -64,7 +64,7 @@ def test_the_gate_passes_the_suites_scenarios_for_signing_in(tmp_path):
     assert len(scenarios) >= 26
     here = Path(__file__).parent
     client = f"{sys.executable} {here / 'upstreams/signing_in.py'}"
-    env = environment(BROWSER=str(here / "support/browser.py"))
+    env = environment(BROWSER=str(here.parent / "support/browser.py"))
 
     def fault(scenario):
         suite = ["conformance", "client", "--command", client, "--scenario", scenario]

@@ -22,7 +22,7 @@ from support.proxy import text
 from support.wire import RECORDER, Wire
 
 HERE = Path(__file__).parent
-BROWSER = str(HERE / "support/browser.py")
+BROWSER = str(HERE.parent / "support/browser.py")
 REDIRECT = "http://127.0.0.1:1/back"
 POLICY = "".join(
     f'[tools.{name}]\naction = "{action}"\nresource = "things"\nrisk = "low"\n'

@@ -46,7 +46,7 @@ def test_under_the_nftables_rules_the_agent_reaches_the_gate_and_nothing_else(ga
 
 def test_the_network_policy_lets_agents_reach_the_shipped_gate_and_dns_alone():
     objects = yaml.safe_load_all((ROOT / "deploy/kubernetes.yaml").read_text())
-    by_kind = {item["kind"]: item["spec"] for item in objects}
+    by_kind = {item["kind"]: item.get("spec") for item in objects}
     pod = by_kind["Deployment"]["template"]
     to_gate, to_dns = by_kind["NetworkPolicy"]["egress"]
     assert to_gate["to"] == [{"podSelector": {"matchLabels": pod["metadata"]["labels"]}}]

@@ -63,6 +63,8 @@ BY_ROLE = {
     "GET /mcp/{id}": "agent",
     "DELETE /mcp/{id}": "agent",
 }
+API_METHODS = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
+BY_ROLE |= {f"{method} /api/{{*id}}": "agent" for method in API_METHODS}
 PUBLIC = "/healthz /readyz /metrics /openapi.json /.well-known/jwks.json /enrol"
 ASSETS = "/assets/page.css /assets/page.js /assets/live.js /assets/passkeys.js /assets/icon.svg"
 ASSETS += " /assets/inbox.js /assets/kept.js /assets/request.js"
@@ -92,7 +94,7 @@ def test_every_route_answers_every_role_as_listed(gate):
     assert {" ".join(route) for route in series} == BY_ROLE.keys() | FOR_ALL.keys()
 
     for route in BY_ROLE | FOR_ALL:
-        method, path = route.replace("{id}", "nothing").split()
+        method, path = re.sub(r"\{\*?id\}", "nothing", route).split()
         for role, key in keys.items():
             reply = server.request(method, path, key)
             if route in FOR_ALL:
@@ -101,7 +103,9 @@ def test_every_route_answers_every_role_as_listed(gate):
                 assert reply.status in (200, 400, 404, 409, 422), (route, role, reply.text)
             else:
                 assert reply.status == (403 if role in ROLES else 401), (route, role)
-                assert reply.headers["content-type"] == "application/problem+json"
+                # Vendors' SDKs read an error only as plain JSON.
+                media_type = "json" if "/api/" in route else "problem+json"
+                assert reply.headers["content-type"] == f"application/{media_type}"
 
     document = server.get("/openapi.json")["paths"]
     stated = {
