@@ -218,7 +218,9 @@ impl Session {
                 .await
                 .map_err(unavailable)?,
         );
-        if self.policy.lock().replace(policy.clone()).is_some() {
+        // Two requests may have looked the same policy up at once.
+        let earlier = self.policy.lock().replace(policy.clone());
+        if earlier.is_some_and(|earlier| earlier.policy_version != version) {
             _ = self.notices.send(request((), TOOLS_CHANGED, &object! {}));
         }
         Ok(policy)
