@@ -200,7 +200,13 @@ pub(super) fn heading(visit: &Visit, mut intent: Intent) -> Value {
             minutes => format!("{} h {} min", minutes / 60, minutes % 60),
         }
     });
-    json!({"reasons": reasons(visit, &intent), "left": left, "has_approved": has_approved(visit, &intent), "intent": intent})
+    json!({
+        "reasons": reasons(visit, &intent),
+        "left": left,
+        "needs": intent.quorum.people(),
+        "has_approved": has_approved(visit, &intent),
+        "intent": intent,
+    })
 }
 
 pub(super) fn reasons(visit: &Visit, intent: &Intent) -> Vec<String> {
