@@ -62,6 +62,7 @@ def test_a_retry_after_a_killed_gate_is_sent_under_the_same_key_until_a_brake(ga
     assert refund(front, attempt="three")["code"] == "OVER_PER_CALL"
     assert len(api.seen) == 4
     gate.run("audit", "replay")
+    assert json.loads(gate.run("--json", "report").stdout)["ran"] == 3
 
 
 def test_a_retry_is_not_sent_past_a_new_ask_or_after_its_task(gate, api):

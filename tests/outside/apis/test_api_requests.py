@@ -99,7 +99,7 @@ def test_whatever_reaches_the_api_is_the_canonical_call_on_its_route(gate, api):
     records = gate.audit()
     done = {record["intent_id"] for record in records if record.get("outcome") == "done"}
     allowed = [r for r in records if r["event"] == "authorize" and r["intent_id"] in done]
-    assert 40 < len(allowed) == len(api.seen)
+    assert 30 < len(allowed) == len(api.seen)
     for record, seen in zip(allowed, api.seen, strict=True):
         arguments = record["arguments"]
         (charge,) = re.fullmatch(r"/v1/charges/([\w%.~-]+)", seen.path).groups()

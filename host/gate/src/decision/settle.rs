@@ -40,7 +40,7 @@ impl Gate {
     /// Says `OK` if a call that this executor has spent may be sent again, to an API that will not run it twice.
     #[doc(hidden)]
     pub fn resend(&self, id: IntentId) -> Result<oncegate_core::Decision> {
-        let record = self.record(Event::Resend);
+        let record = self.own_record(Event::Resend);
         let actor = self.actor.clone();
         Ok(self.ledger().commit(move |txn| txn.resend(id, actor.name(), record.clone()))?)
     }

@@ -97,6 +97,7 @@ impl Count {
             {
                 self.ask(id, record)
             }
+            (Event::Resend, _) => {}
             _ => self.report.ran += u64::from(*code == Code::Ok),
         }
     }

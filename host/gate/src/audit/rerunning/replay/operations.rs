@@ -13,6 +13,13 @@ impl Replay<'_> {
         if matches!(record.event, Event::Approve | Event::Reject) && record.reason_code.is_some() {
             return self.check_persons_answer(record);
         }
+        if record.event == Event::Resend {
+            let is_sent = record.reason_code == Some(Code::Ok);
+            return require(
+                !is_sent || self.history.is_spent(record),
+                "it sends again a call that was never spent",
+            );
+        }
         let is_call = is_decision(record) || record.reason_code == Some(Code::Ok);
         require(!is_call, "it names no policy, or no call")?;
         match record.event {
