@@ -95,12 +95,13 @@ fn erasures_beside_archive_runs_leave_no_name_and_lose_no_record() {
                 std::thread::sleep(std::time::Duration::from_millis(50));
             }
         });
-        for user in (0..5).map(|round| format!("zebedee{round}")) {
+        // A name of its own, since another test searches the files of a server that they share.
+        for user in (0..5).map(|round| format!("ignatius{round}")) {
             (0..40).for_each(|order| drop(desk.authorize(&read(&user, order))));
             assert_eq!(desk.gate.erase(&Erasure::User(user)).unwrap().erased, 40);
         }
     });
-    assert!(!archived_text(&desk).contains("zebedee"));
+    assert!(!archived_text(&desk).contains("ignatius"));
     assert_replays(&desk.gate);
 }
 
