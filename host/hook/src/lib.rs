@@ -30,7 +30,7 @@ pub fn read_call(text: &str) -> Option<oncegate_api::wire::CallRequest> {
     event::Stage::of(text, true).ok()?;
     let event: event::Event = serde_json::from_str(text).ok()?;
     _ = (event.call_key(), event.typed_words(), event.result());
-    let disk = paths::Disk { cwd: event.cwd().ok()?, trees: &[], is_shared: true };
+    let disk = paths::Disk { cwd: event.cwd().ok()?, trees: &[] };
     let call =
         tools::ToolCall::built_in(&event.tool_name(), &event.tool_input().ok()?, &disk).ok()??;
     let arguments = oncegate_api::wire::Arguments(call.arguments);

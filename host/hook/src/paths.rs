@@ -16,8 +16,6 @@ pub(crate) struct Disk<'d> {
     pub(crate) cwd: &'d str,
     /// The project's working trees.
     pub(crate) trees: &'d [PathBuf],
-    /// Whether the client sees the same files as the hook.
-    pub(crate) is_shared: bool,
 }
 
 pub(crate) struct Paths {
@@ -27,7 +25,6 @@ pub(crate) struct Paths {
     /// Where those paths lead that go through a symbolic link, and their other names.
     pub(crate) links: BTreeSet<String>,
     aliases: Aliases,
-    is_shared: bool,
 }
 
 impl Paths {
@@ -37,14 +34,13 @@ impl Paths {
             cwd: String::new(),
             links: BTreeSet::new(),
             aliases: Aliases::default(),
-            is_shared: disk.is_shared,
         };
         paths.start_in(disk.cwd)?;
         Ok(paths)
     }
 
     pub(crate) fn start_in(&mut self, folder: &str) -> Result<()> {
-        self.cwd = self.real(Path::new(folder))?;
+        self.cwd = real_text(Path::new(folder))?;
         self.given_cwd = folder.into();
         self.links.clear();
         Ok(())
@@ -52,13 +48,10 @@ impl Paths {
 
     /// For a call that may write. `home` is a further folder whose settings may link into the project.
     pub(crate) fn find_aliases(&mut self, disk: &Disk<'_>, home: Option<PathBuf>) {
-        if self.is_shared {
-            let mut folders =
-                BTreeSet::from_iter(disk.trees.first().cloned().into_iter().chain(home));
-            let is_inside = |folder: &&Path| disk.trees.iter().any(|tree| folder.starts_with(tree));
-            folders.extend(Path::new(&self.cwd).ancestors().filter(is_inside).map(Into::into));
-            self.aliases = Aliases::among(&Vec::from_iter(folders), disk.trees);
-        }
+        let mut folders = BTreeSet::from_iter(disk.trees.first().cloned().into_iter().chain(home));
+        let is_inside = |folder: &&Path| disk.trees.iter().any(|tree| folder.starts_with(tree));
+        folders.extend(Path::new(&self.cwd).ancestors().filter(is_inside).map(Into::into));
+        self.aliases = Aliases::among(&Vec::from_iter(folders), disk.trees);
     }
 
     /// The absolute name of a file tool's path, unless a client could read it otherwise.
@@ -95,7 +88,7 @@ impl Paths {
     /// Follows each word of a command line that names a link.
     pub(crate) fn follow_words(&mut self, line: &str) -> Result<()> {
         // There every line asks, and a word such as `a:b` or `//` is no plain path.
-        if cfg!(windows) || !self.is_shared {
+        if cfg!(windows) {
             return Ok(());
         }
         // Given a folder, `diff` opens the files in it, and follows their links.
@@ -110,7 +103,7 @@ impl Paths {
             let entries =
                 opens_entries.then(|| std::fs::read_dir(&path)).into_iter().flatten().flatten();
             for entry in entries {
-                self.links.insert(self.real(&entry?.path())?);
+                self.links.insert(real_text(&entry?.path())?);
             }
         }
         Ok(())
@@ -119,9 +112,9 @@ impl Paths {
     /// The path without its dots. Some programs drop those before they follow a link, and some after.
     fn follow(&mut self, path: &Path) -> Result<String> {
         let name = path_text(&without_dots(path))?;
-        let real = self.real(path)?;
+        let real = real_text(path)?;
         ensure!(
-            self.real(Path::new(&name))? == real,
+            real_text(Path::new(&name))? == real,
             "{} has `..` after a link, and so could mean two files",
             path.display()
         );
@@ -131,10 +124,10 @@ impl Paths {
         self.links.extend((real != name).then_some(real));
         Ok(name)
     }
+}
 
-    fn real(&self, path: &Path) -> Result<String> {
-        Ok(path_text(&if self.is_shared { real_path(path)? } else { without_dots(path) })?)
-    }
+fn real_text(path: &Path) -> Result<String> {
+    Ok(path_text(&real_path(path)?)?)
 }
 
 pub(crate) fn without_dots(path: &Path) -> PathBuf {

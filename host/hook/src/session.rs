@@ -87,7 +87,7 @@ impl<'s> Session<'s> {
     async fn say(&self) -> Result<()> {
         self.withdraw_abandoned().await;
         self.notes.forget_old();
-        let typed = self.event.typed_words().filter(|_| !self.terms.is_confined);
+        let typed = self.event.typed_words();
         let folder = self.began_in.to_string_lossy();
         let task = TaskRequest {
             user: self.terms.user.clone(),
@@ -129,7 +129,7 @@ impl<'s> Session<'s> {
             return self.refuse(&call.tool, anyhow!(cause)).await;
         }
         let mut request = self.request(&call);
-        if foreseen.verdict == Verdict::Pending && !self.terms.is_confined {
+        if foreseen.verdict == Verdict::Pending {
             request.context = call.overwritten().map(|diff| [("overwrites".into(), diff)].into());
         }
 
@@ -193,8 +193,9 @@ impl<'s> Session<'s> {
 
     fn asks_in_client(&self, request: &Decision) -> bool {
         let has_prompt = self.client == Client::Claude && self.event.shows_prompts();
-        let may_ask = self.terms.may_ask_in_client && !self.terms.is_confined;
-        has_prompt && may_ask && own_prompt::can_answer(&self.connection, request)
+        has_prompt
+            && self.terms.may_ask_in_client
+            && own_prompt::can_answer(&self.connection, request)
     }
 
     /// The hook's own refusal, which is recorded like the gate's.
@@ -209,7 +210,7 @@ impl<'s> Session<'s> {
     /// A tool's error does not prove that nothing happened, so a call that ran is always `done`.
     async fn settle(&self) -> Result<()> {
         let key = self.event.call_key()?;
-        let result = self.event.result().filter(|_| !self.terms.is_confined);
+        let result = self.event.result();
         match self.notes.take(key) {
             Some(Note::Spent(id)) => self.executor.settle(id, Outcome::Done, result).await,
             Some(Note::Asked(call)) => {
@@ -225,8 +226,7 @@ impl<'s> Session<'s> {
         let name = self.event.tool_name();
         ensure!(!name.is_empty(), "the event has no `tool_name`");
         let input = self.event.tool_input()?;
-        let disk =
-            Disk { cwd: self.event.cwd()?, trees: &self.trees, is_shared: !self.terms.is_confined };
+        let disk = Disk { cwd: self.event.cwd()?, trees: &self.trees };
         if let Some(call) = ToolCall::built_in(&name, &input, &disk)? {
             return Ok(call);
         }
@@ -235,7 +235,7 @@ impl<'s> Session<'s> {
     }
 
     async fn closed_files_in_reach(&self, call: &ToolCall) -> Result<Option<String>> {
-        if call.reaches.is_empty() || self.terms.is_confined {
+        if call.reaches.is_empty() {
             return Ok(None);
         }
         let policy = self.executor.ask::<api::GetPolicyConfig>("active", Nothing {}).await?;

@@ -36,9 +36,6 @@ pub struct Terms {
     pub skip_prompts: bool,
     /// The user sits at the client, and may answer a request in its own prompt.
     pub may_ask_in_client: bool,
-    /// Any program could have sent the event, from a disk that is not this one. Nothing then
-    /// vouches, and the hook does not look at the files that a call names.
-    pub is_confined: bool,
     /// Hears of each request, and may give it a link. It may block.
     pub on_pending: Arc<OnPending>,
     /// Cancel it when the client has gone, and a request that waits is withdrawn.
@@ -59,7 +56,6 @@ impl Terms {
             wait: Duration::ZERO,
             skip_prompts: false,
             may_ask_in_client: false,
-            is_confined: false,
             on_pending: Arc::new(|_, _| {}),
             interrupted: CancellationToken::new(),
         }
