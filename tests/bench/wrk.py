@@ -44,6 +44,7 @@ def wrk(
     # Otherwise the first commits would wait for those files too.
     os.sync()
     options = [f"-c{connections}", f"-d{seconds}", "-H", f"Authorization: Bearer {key}"]
+    options += ["-H", "Content-Type: application/json"]
     script = ["-s", HERE / "load.lua", url, "--", file, wanted, str(status), str(pause), *tokens]
     last = subprocess.check_output(["wrk", "-t1", *options, *script], text=True).splitlines()[-1]
     correct, answered, microseconds, p99 = map(float, last.split())
