@@ -87,7 +87,7 @@ def flattened(name, value):
 
 def test_whatever_reaches_the_api_is_the_canonical_call_on_its_route(gate, api):
     front, dice = Fronted(gate, api.url, POLICY, more='pass_headers = ["*"]'), random.Random(32)
-    for _ in range(400):
+    for _ in range(600):
         parts = {"query": [], "body": []}
         for pair in [("amount", dice.choice(["18", "1.8e1", " 7"])), *dice.sample(PAIRS, 2)]:
             parts[dice.choice(list(parts))].append(pair)
@@ -99,7 +99,7 @@ def test_whatever_reaches_the_api_is_the_canonical_call_on_its_route(gate, api):
     records = gate.audit()
     done = {record["intent_id"] for record in records if record.get("outcome") == "done"}
     allowed = [r for r in records if r["event"] == "authorize" and r["intent_id"] in done]
-    assert 30 < len(allowed) == len(api.seen)
+    assert 40 < len(allowed) == len(api.seen)
     for record, seen in zip(allowed, api.seen, strict=True):
         arguments = record["arguments"]
         (charge,) = re.fullmatch(r"/v1/charges/([\w%.~-]+)", seen.path).groups()
