@@ -152,7 +152,8 @@ fn email_and_url() {
         "https://evil.test\\@example.com/" => VALUE_NOT_ALLOWED
         "ftp://example.com/" => VALUE_NOT_ALLOWED
         "example.com" => "https://example.com/"
-        "example.com:8443/a" => "https://example.com:8443/a"
+        "example.com:443/a" => "https://example.com/a"
+        "example.com:8443/a" => VALUE_NOT_ALLOWED
         "kim@example.com" => INVALID_ARGUMENTS
         "/a.html" => INVALID_ARGUMENTS"#,
     );
@@ -194,7 +195,8 @@ fn lists_objects_and_wide_values() {
     field(
         "{ type = 'list', max_items = 2, items = { type = 'token', nullable = true, if_absent = 'pass', one_of = ['a', 'b-*'] } }",
         r#""[\"a\"]" => ["a"]
-        [null,"B-1"] => [null,"B-1"]
+        [null,"b-X"] => [null,"b-X"]
+        ["B-1"] => VALUE_NOT_ALLOWED
         ["A"] => ["a"]
         ["c"] => VALUE_NOT_ALLOWED
         ["a","a","a"] => VALUE_NOT_ALLOWED
@@ -228,7 +230,8 @@ fn a_wide_tool_needs_a_person_even_at_low_risk() {
 fn a_named_type_can_be_extended_where_it_is_used() {
     let types =
         "[types.small]\ntype = 'integer'\nmax = 5\n[types]\ntiny = { type = 'small', min = 1 }";
-    let desk = Desk::new(&tool("x = { type = 'tiny', optional = true }", types));
+    let desk =
+        Desk::new(&tool("x = { type = 'tiny', optional = true, if_absent = 'pass' }", types));
     let code = |arguments| desk.gate.check(&call("t", arguments)).code;
     assert_eq!([code("{}"), code(r#"{"x":5}"#)], [Code::ApprovedByPolicy, Code::ApprovedByPolicy]);
     assert_eq!(

@@ -7,7 +7,7 @@ use crate::fields::field;
 use crate::support::*;
 
 pub(crate) const PROJECT: &str = "type = 'path', under = ['/project'], base = '/project'";
-const APP: &str = "type = 'url', hosts = ['app.test', '*.app.test']";
+const APP: &str = "type = 'url', hosts = ['app.test:*', '*.app.test']";
 
 /// Each of `listed` gets `code` from a field with these options, and each of `others` passes.
 #[track_caller]
@@ -62,8 +62,44 @@ fn none_of_matches_in_any_letter_case_and_normal_form() {
 
 #[test]
 fn a_look_alike_is_not_let_through() {
-    asks("type = 'token', ask_unless = ['admin-*']", &["admın-1", "ａdmin-1"], &["ADMIN-1"]);
+    asks("type = 'token', ask_unless = ['admin-*']", &["admın-1", "ａdmin-1"], &["admin-1"]);
     asks("type = 'token', ask_unless = ['docs/*']", &["docs/../keys"], &["docs/a/b..c"]);
+}
+
+#[test]
+fn an_entry_lets_a_value_through_only_in_its_own_letter_case() {
+    let docs = format!("{PROJECT}, one_of = ['docs/**', '*.md', '[!s]*.txt', 'Été/*']");
+    let passing = ["docs/A", "A.md", "A.txt", "E\u{301}te\u{301}/a"];
+    refuses(&docs, &["DOCS/a", "Docs", "a.MD", "Secrets.txt", "été/a"], &passing);
+    asks("type = 'token', ask_unless = ['test-*', 'INV-[A-C]']", &["TEST-a", "INV-a"], &["INV-A"]);
+    asks(
+        &format!("{APP}, ask_unless = ['https://APP.test/Docs/*', 'https://app.test/p?do=a*#/x']"),
+        &["https://app.test/docs/a", "https://app.test/p?DO=a#/x", "https://app.test/p?do=a#/X"],
+        &["https://App.Test/Docs/A", "https://app.test/p?do=aB#/x"],
+    );
+    let excepted = format!("{PROJECT}, none_of = ['keys/', '!keys/public/']");
+    refuses(&excepted, &["KEYS/a", "keys/PUBLIC/a"], &["keys/public/A"]);
+
+    // In these, another letter case is the same mailbox or file.
+    asks("type = 'email', ask_unless = ['help-*@a.test']", &[], &["Help-EU@A.test"]);
+    refuses("type = 'path', base = 'C:/p', one_of = ['Docs/**']", &["b"], &["C:/P/DOCS/a"]);
+
+    let desk = Desk::new(&tool(&format!("x = {{ {docs} }}"), ""));
+    let message = |arguments| desk.gate.check(&call("t", arguments)).message;
+    assert_contains(&message(r#"{"x":"DOCS/a"}"#), "in that letter case");
+    assert!(!message(r#"{"x":"src/a"}"#).contains("letter case"));
+}
+
+#[test]
+fn a_host_opens_only_the_ports_that_it_names() {
+    let options = "type = 'url', hosts = ['a.test', '*.b.test:8443', 'c.test:443', '[::1]:*']";
+    refuses(
+        options,
+        &["https://a.test:8443", "http://a.test:443", "https://x.b.test", "http://c.test"],
+        &["a.test:443", "http://a.test", "x.b.test:8443", "c.test", "http://[::1]:22"],
+    );
+    let desk = Desk::new(&tool(&format!("x = {{ {options} }}"), ""));
+    assert_contains(&desk.gate.check(&call("t", r#"{"x":"a.test:22"}"#)).message, "`HOST:*`");
 }
 
 #[test]
@@ -209,7 +245,8 @@ fn a_refusal_names_its_entry_unless_that_gives_a_secret_away() {
     let fields = format!(
         "p = {{ {PROJECT}, optional = true, if_absent = 'pass', \
          none_of = ['**/*.pem', '**/.env'] }}, \
-         s = {{ type = 'list', optional = true, secret = true, items = {{ type = 'token', none_of = ['abc'] }} }}"
+         s = {{ type = 'list', optional = true, secret = true, if_absent = 'pass', \
+         items = {{ type = 'token', none_of = ['abc'] }} }}"
     );
     let desk = Desk::new(&tool(&fields, ""));
     let message = |arguments| desk.gate.check(&call("t", arguments)).message;

@@ -388,7 +388,7 @@ fn each_kind_of_reason_is_data_and_each_rule_has_its_line() {
     let policy = "[types.n]\ntype = 'integer'\nmax = 9\nask_above = 1\n\
         [tools.t]\naction = 'write'\nresource = 'r'\nrisk = 'high'\nwide = 'x'\nbudgets = ['b']\n\
         fields.v = { type = 'list', items = { type = 'object', fields = { n = 'n' } } }\n\
-        fields.w = { type = 'token', optional = true, none_of = ['a*'] }\n\
+        fields.w = { type = 'token', optional = true, if_absent = 'pass', none_of = ['a*'] }\n\
         [budgets.b]\nlimit = 0\nper = 'user'\nwindow = 'day'\noverrun = 'ask'";
     let desk = Desk::new(policy);
     let explain = |arguments: &str| {

@@ -149,14 +149,39 @@ fn a_limit_that_absence_escapes_is_an_error_until_the_policy_says_what_that_mean
         "type = 'either', string = { type = 'token', one_of = ['a'] }",
         "type = 'path', under = ['/a']",
         "type = 'integer', ask_above = 5",
+        "type = 'integer', max = 5",
+        "type = 'number', min = 30",
+        "type = 'integer', max = { attribute = 'a' }",
+        "type = 'url', hosts = ['a.test']",
+        "type = 'email', domains = ['a.test']",
+        "type = 'token', pattern = '[0-9]{4}'",
+        "type = 'path', pattern = '/a/.*'",
+        "type = 'token', none_of = ['main']",
+        "type = 'list', items = { type = 'token', one_of = ['a'] }",
+        "type = 'object', fields = { tenant = { type = 'token', one_of = ['a'] } }",
         "type = 'object', fields = { to = { type = 'token', ask_unless = ['a'] } }",
     ] {
         warns(&format!("{guarded}, (_)"), rows);
     }
+    warns("type = 'token', (_)", "if_absent = 'ask' => never applies");
     warns(
-        "type = 'token', (_)",
-        "optional = true, none_of = ['a'] => none\nif_absent = 'ask' => never applies",
+        "optional = true, (_)",
+        "type = 'text', max_length = 5 => none
+        type = 'integer', min = 1 => none
+        type = 'path', none_of = ['@secret_files'] => none
+        type = 'list', items = { type = 'email', domains = ['a.test'] } => none",
     );
+
+    let checker = Checker::new(&settings()).unwrap();
+    for (limit, loads) in [
+        (r"pattern = '[a-z\]][\w]{2,8}\d'", true),
+        ("none_of = ['*/.*']", true),
+        ("pattern = '[a-z]+-dev'", false),
+        ("none_of = ['{prod,live}']", false),
+    ] {
+        let policy = tool(&format!("x = {{ type = 'token', optional = true, {limit} }}"), "");
+        assert_eq!(problems(&checker, &policy.replace("write", "read")).0, loads, "{limit}");
+    }
 }
 
 #[test]

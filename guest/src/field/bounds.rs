@@ -2,7 +2,7 @@
 
 use super::findings::Findings;
 use super::lists::{self, Candidate, Matcher};
-use super::matching::{host_matches, whole_match};
+use super::matching::{has_domain, has_host_and_port, names_host, whole_match};
 use super::payments::{Payment, within_max_per_call};
 use super::place::{Currencies, Place, some_of};
 use super::shell::{Objection, Shell};
@@ -11,6 +11,8 @@ use crate::{Conditions, Decimal, Need, Object, Refusal, Value, money};
 
 /// More than a call may have needs, so that one with too many asks.
 const LINKS_MAX: usize = 2048;
+const OTHER_PORT: &str = "; for another port, `hosts` needs `HOST:PORT`, or `HOST:*` for all";
+const OTHER_CASE: &str = ", in that letter case";
 
 /// What a call's fields may be charged for.
 #[derive(Debug, Default)]
@@ -161,6 +163,10 @@ impl<'f, 't> Walk<'f, 't> {
         } else if !field.none_of.is_empty() {
             self.found.pass(place, "none_of");
         }
+        let hint = |list: &[Matcher]| match lists::differs_in_case(list, &field.kind, value) {
+            true => OTHER_CASE,
+            false => "",
+        };
         if let Some(allowed) = &field.one_of {
             self.found.require(
                 place,
@@ -171,7 +177,11 @@ impl<'f, 't> Walk<'f, 't> {
                     entries.dedup();
                     match is_secret {
                         true => "is not one of the allowed values".into(),
-                        false => format!("must be one of {}", some_of(entries.into_iter())),
+                        false => format!(
+                            "must be one of {}{}",
+                            some_of(entries.into_iter()),
+                            hint(allowed)
+                        ),
                     }
                 },
             )?;
@@ -234,8 +244,7 @@ impl<'f, 't> Walk<'f, 't> {
                 })
             }
             (Kind::Email { domains: Some(domains) }, Value::String(address)) => {
-                let is_listed =
-                    host_matches(domains, address.rsplit('@').next().unwrap_or_default(), None);
+                let is_listed = has_domain(domains, address.rsplit('@').next().unwrap_or_default());
                 self.found.require(place, "domains", is_listed, || {
                     format!("must be an address at {}", names(domains))
                 })
@@ -247,13 +256,10 @@ impl<'f, 't> Walk<'f, 't> {
                     format!("must use the scheme {}", names(schemes))
                 })?;
                 let Some(hosts) = hosts else { return Ok(()) };
-                let is_listed = host_matches(
-                    hosts,
-                    url.host_str().unwrap_or_default(),
-                    url.port_or_known_default(),
-                );
-                self.found.require(place, "hosts", is_listed, || {
-                    format!("must be a URL on {}", names(hosts))
+                self.found.require(place, "hosts", has_host_and_port(hosts, &url), || {
+                    let is_known = names_host(hosts, url.host_str().unwrap_or_default());
+                    let hint = if is_known { OTHER_PORT } else { "" };
+                    format!("must be a URL on {}{hint}", names(hosts))
                 })
             }
             (Kind::Path { under, .. }, Value::String(path)) => {

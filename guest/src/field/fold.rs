@@ -15,8 +15,12 @@ pub(super) fn composed(text: &str) -> Cow<'_, str> {
     ComposingNormalizerBorrowed::new_nfc().normalize_iter(text.chars()).collect()
 }
 
-/// Composed and in lower case. Characters that only look alike stay apart, so this may decide what
-/// passes.
+/// Composed, and in its own letter case. This decides what a glob lets through.
+pub(super) fn as_written(text: &str) -> String {
+    composed(text).into_owned()
+}
+
+/// Composed and in lower case. Characters that only look alike stay apart.
 pub(super) fn caseless(text: &str) -> String {
     if text.is_ascii() {
         return text.to_ascii_lowercase();

@@ -10,24 +10,33 @@ use crate::{Decimal, Value};
 pub(in crate::field) struct Candidate<'c> {
     kind: &'c Kind,
     value: &'c Value<'c>,
+    /// Its letter case cannot make it another value.
+    any_case: bool,
     json: OnceCell<String>,
     loose: OnceCell<String>,
-    caseless: OnceCell<String>,
     readings: OnceCell<Vec<String>>,
     url: OnceCell<Option<urls::Readings>>,
 }
 
 impl<'c> Candidate<'c> {
     pub(in crate::field) fn new(kind: &'c Kind, value: &'c Value<'c>) -> Self {
+        let any_case = match kind {
+            Kind::Path { .. } => value.as_str().is_some_and(windows::has_drive),
+            _ => matches!(kind, Kind::Email { .. }),
+        };
         Self {
             kind,
             value,
+            any_case,
             json: OnceCell::new(),
             loose: OnceCell::new(),
-            caseless: OnceCell::new(),
             readings: OnceCell::new(),
             url: OnceCell::new(),
         }
+    }
+
+    pub(super) fn in_any_case(self) -> Self {
+        Self { any_case: true, ..self }
     }
 
     pub(super) fn passes(&self, test: &Test, stops: bool) -> bool {
@@ -38,7 +47,7 @@ impl<'c> Candidate<'c> {
             Test::Amount(amount) => Decimal::from_value(self.value).as_ref() == Ok(amount),
             Test::Glob(glob) if stops => globs::matches_any(glob, self.readings(), is_path),
             Test::Glob(glob) => {
-                let text = self.caseless();
+                let text = self.text();
                 // A token such as `docs/../keys` is not within `docs/*` to a tool that opens it.
                 let climbs = !is_path && text.split(['/', '\\']).any(|step| step == "..");
                 let is_listed = |text: &str| {
@@ -46,7 +55,7 @@ impl<'c> Candidate<'c> {
                     [Some(text), on_any_drive]
                         .iter()
                         .flatten()
-                        .any(|text| globs::matches(glob, text, is_path))
+                        .any(|text| globs::lets_through(glob, text, is_path, self.any_case))
                 };
                 // To Windows, `run.sh:a.md` is a stream of `run.sh`, so that must be listed too.
                 let names_stream = self.may_be_stream() && !last_name(glob).contains(':');
@@ -57,7 +66,7 @@ impl<'c> Candidate<'c> {
             }
             Test::Url(pattern) => (self.url.get_or_init(|| urls::Readings::of(self.text())))
                 .as_ref()
-                .is_some_and(|url| pattern.matches(url, stops)),
+                .is_some_and(|url| pattern.matches(url, stops, self.any_case)),
         }
     }
 
@@ -90,10 +99,6 @@ impl<'c> Candidate<'c> {
         self.value.as_str().unwrap_or_default()
     }
 
-    fn caseless(&self) -> &str {
-        self.caseless.get_or_init(|| fold::caseless(self.text()))
-    }
-
     fn readings(&self) -> &[String] {
         self.readings.get_or_init(|| {
             let loose = fold::loose(self.text());
@@ -102,7 +107,7 @@ impl<'c> Candidate<'c> {
                 Kind::Email { .. } => mailboxes(&loose),
                 _ => Vec::new(),
             };
-            let mut readings = vec![self.caseless().into(), loose];
+            let mut readings = vec![fold::caseless(self.text()), loose];
             readings.extend(further);
             readings.dedup();
             readings

@@ -101,7 +101,7 @@ fn is_exception(field: &Field, earlier: &[Matcher], rest: &str) -> bool {
 struct Reader<'r> {
     field: &'r Field,
     stops: bool,
-    /// Even without a wildcard, the entry matches in any letter case and, if relative, any folder.
+    /// Even without a wildcard, the entry is read as a glob, and if relative matches in any folder.
     is_glob: bool,
 }
 

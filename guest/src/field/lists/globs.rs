@@ -37,14 +37,23 @@ pub(super) fn matches_any(glob: &str, texts: &[impl AsRef<str>], stops_at_slash:
         .is_ok_and(|glob| texts.iter().any(|text| glob.matches_with(text.as_ref(), options)))
 }
 
-/// The globs that together match what `glob` does, in any letter case and normal form.
+/// Whether a glob that lets values through matches. It must do so in lower case as well, or
+/// `[!s]*` would pass `Secrets`, which some disks open as `secrets`.
+pub(super) fn lets_through(glob: &str, text: &str, stops_at_slash: bool, any_case: bool) -> bool {
+    (any_case || matches(glob, &fold::composed(text), stops_at_slash))
+        && matches(&fold::caseless(glob), &fold::caseless(text), stops_at_slash)
+}
+
+/// The globs that together match what `glob` does in any normal form and, if it stops values, in
+/// any letter case.
 pub(super) fn compile(glob: &str, stops: bool) -> Result<Vec<String>, String> {
-    let plain = translate(glob, fold::caseless, false);
+    let folded = if stops { fold::caseless } else { fold::as_written };
+    let plain = translate(glob, folded, folded, false);
     Pattern::new(&plain).map_err(|error| format!("this is not a glob: {}", error.msg))?;
     // A folder may really be named `[id]`, and a user `dependabot[bot]`.
-    let mut globs = vec![plain, translate(glob, fold::caseless, true)];
+    let mut globs = vec![plain, translate(glob, folded, folded, true)];
     if stops {
-        globs.extend([false, true].map(|as_names| translate(glob, fold::loose, as_names)));
+        globs.extend([false, true].map(|as_names| translate(glob, fold::loose, folded, as_names)));
     }
     Ok(globs)
 }
@@ -97,7 +106,9 @@ fn first_choice(text: &str) -> Option<Vec<usize>> {
     None
 }
 
-fn translate(glob: &str, folded: fn(&str) -> String, classes_as_names: bool) -> String {
+type Fold = fn(&str) -> String;
+
+fn translate(glob: &str, folded: Fold, folded_class: Fold, classes_as_names: bool) -> String {
     let is_name =
         |class: &str| class.contains(char::is_alphanumeric) && !class.contains(['*', '?']);
     let translated = pieces(glob).map(|piece| match piece {
@@ -107,8 +118,8 @@ fn translate(glob: &str, folded: fn(&str) -> String, classes_as_names: bool) -> 
             Pattern::escape(&folded(class))
         }
         Piece::Class(class) => match class.strip_prefix("[^") {
-            Some(rest) if rest != "]" => format!("[!{}", fold::caseless(rest)),
-            _ => fold::caseless(class),
+            Some(rest) if rest != "]" => format!("[!{}", folded_class(rest)),
+            _ => folded_class(class),
         },
     });
     translated.collect()

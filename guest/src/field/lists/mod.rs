@@ -44,7 +44,7 @@ enum Test {
     Loose(String),
     /// Money compares by value, since its spelling depends on the call's currency.
     Amount(Decimal),
-    /// In lower case.
+    /// In lower case if it stops values, and otherwise as it is written.
     Glob(String),
     Url(Box<urls::Pattern>),
 }
@@ -149,6 +149,11 @@ pub(super) fn find<'m>(list: &'m [Matcher], candidate: &Candidate<'_>) -> Option
     found
 }
 
+/// Whether `list` would let the value through if it were in another letter case.
+pub(super) fn differs_in_case(list: &[Matcher], kind: &Kind, value: &Value<'_>) -> bool {
+    find(list, &Candidate::new(kind, value).in_any_case()).is_some()
+}
+
 /// The entry of the field's `none_of` that refuses a value.
 pub(super) fn stopping_entry<'f>(
     field: &'f Field,
@@ -189,7 +194,7 @@ pub(super) fn listed_spelling(field: &Field, value: &Value<'_>) -> Option<Value<
             fold::caseless
         }
         Kind::Token { .. } | Kind::Text { .. } | Kind::Email { .. } | Kind::Path { .. } => {
-            |text| fold::composed(text).into_owned()
+            fold::as_written
         }
         _ => return None,
     };

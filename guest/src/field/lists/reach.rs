@@ -1,7 +1,7 @@
 //! Finds an entry that no call can match, because the field's other options refuse it first.
 
 use super::{Doubt, Matcher, Test, globs};
-use crate::field::matching::host_matches;
+use crate::field::matching::names_host;
 use crate::field::{Currency, Field, Kind, fold, paths, windows};
 use crate::{DEPTH_MAX, Decimal, Diagnostic, Value};
 
@@ -38,6 +38,7 @@ fn why_unreachable(field: &Field, test: &Test) -> Option<String> {
             }
         }
         (Test::Glob(glob), Kind::Path { under: Some(folders), .. }) => {
+            let glob = &fold::caseless(glob);
             let reaches = folders.iter().any(|folder| {
                 // A folder above the open ones is refused as it is, and that is all that it can mean.
                 paths::is_under(&fold::caseless(folder), glob)
@@ -48,7 +49,8 @@ fn why_unreachable(field: &Field, test: &Test) -> Option<String> {
         }
         (Test::Glob(glob), Kind::Email { domains: Some(domains) }) => {
             let (_, domain) = glob.rsplit_once('@')?;
-            is_outside(domains, domain).then(|| "its domain is not in `domains`".into())
+            is_outside(domains, &fold::caseless(domain))
+                .then(|| "its domain is not in `domains`".into())
         }
         (Test::Url(pattern), Kind::Url { hosts: Some(hosts), .. }) => {
             is_outside(hosts, &pattern.host).then(|| "its host is not in `hosts`".into())
@@ -75,9 +77,5 @@ fn reaches_into(glob: &str, folder: &str) -> bool {
 }
 
 fn is_outside(hosts: &[String], host: &str) -> bool {
-    let names = hosts.iter().map(|host| match host.rsplit_once(':') {
-        Some((name, port)) if port.parse::<u16>().is_ok() => name.to_owned(),
-        _ => host.clone(),
-    });
-    !globs::has_wildcard(host) && !host_matches(&Vec::from_iter(names), host, None)
+    !globs::has_wildcard(host) && !names_host(hosts, host)
 }

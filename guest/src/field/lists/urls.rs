@@ -37,7 +37,7 @@ pub(super) struct Readings {
 impl Pattern {
     pub(super) fn new(canonical: &str, stops: bool) -> Result<Self, String> {
         let url = Url::parse(canonical).map_err(|error| error.to_string())?;
-        let folded = if stops { fold::loose } else { fold::caseless };
+        let folded = if stops { fold::loose } else { fold::as_written };
         let glob = |text: &str| with_wildcards(text, folded);
         let path = glob(url.path());
         let page = path.trim_end_matches('/');
@@ -55,7 +55,7 @@ impl Pattern {
         let pairs = url.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty());
         Ok(Self {
             scheme: url.scheme().into(),
-            host: glob(host(&url)),
+            host: fold::caseless(&glob(host(&url))),
             port: url.port(),
             paths,
             query: pairs.map(|pair| glob(&pair.replace('+', " "))).collect(),
@@ -64,13 +64,15 @@ impl Pattern {
         })
     }
 
-    pub(super) fn matches(&self, readings: &Readings, stops: bool) -> bool {
+    pub(super) fn matches(&self, readings: &Readings, stops: bool, any_case: bool) -> bool {
         let url = &readings.url;
-        let fragment = || decoded(url.fragment().unwrap_or_default());
+        let has_fragment = |glob: &String| {
+            let fragment = decoded(url.fragment().unwrap_or_default());
+            globs::lets_through(glob, &fragment, false, stops || any_case)
+        };
         globs::matches(&self.host, &fold::caseless(host(url)), false)
-            && (self.fragment.as_ref())
-                .is_none_or(|glob| globs::matches(glob, &fold::caseless(&fragment()), false))
-            && if stops { self.stops(readings) } else { self.lets_through(readings) }
+            && self.fragment.as_ref().is_none_or(has_fragment)
+            && if stops { self.stops(readings) } else { self.lets_through(readings, any_case) }
     }
 
     /// A server may answer alike on both schemes and several ports, and ignore other parameters.
@@ -89,13 +91,13 @@ impl Pattern {
             && self.query.iter().all(is_in_query)
     }
 
-    fn lets_through(&self, Readings { url, paths, query }: &Readings) -> bool {
+    fn lets_through(&self, Readings { url, paths, query }: &Readings, any_case: bool) -> bool {
         let is_listed = |path: &String| {
-            self.paths.iter().any(|glob| globs::matches(glob, &fold::caseless(path), true))
+            self.paths.iter().any(|glob| globs::lets_through(glob, path, true, any_case))
         };
         let has_same_query = query.len() == self.query.len()
             && (self.query.iter().zip(query))
-                .all(|(glob, pair)| globs::matches(glob, &fold::caseless(pair), false));
+                .all(|(glob, pair)| globs::lets_through(glob, pair, false, any_case));
         // `app.test*` would match `app.test.evil.test`.
         (!self.host.trim_start_matches("*.").contains('*') || self.host == "*")
             && (self.scheme.as_str(), self.port) == (url.scheme(), url.port())

@@ -1,7 +1,7 @@
 //! Finds a field's options that cannot do what they look like.
 
 use oncegate_guest::Diagnostic;
-use oncegate_guest::field::{Absence, Field, Kind, Limit, doubt_about_folder};
+use oncegate_guest::field::{Absence, Field, Kind, Limit, Matcher, doubt_about_folder};
 
 use super::commands;
 use super::reader::{Item, Table};
@@ -15,6 +15,8 @@ pub(super) struct Setting {
     pub(super) always_asks: bool,
     /// Its action is `execute`.
     pub(super) executes: bool,
+    /// Its action is not `read`.
+    pub(super) has_effect: bool,
 }
 
 /// Whether some value of the field itself needs a person.
@@ -103,23 +105,65 @@ fn undecided_absence(field: &Field, table: &Table<'_>, setting: Setting) -> Opti
             || can_ask(part) && !setting.always_asks
     };
     let name = table.owner.key;
-    (field.any(is_guarded) || is_confined(field) && !setting.always_asks).then(|| {
+    (field.any(is_guarded) || is_confined(field, setting) && !setting.always_asks).then(|| {
         let message = format!("a call that leaves `{name}` out, or sends null, escapes its limits");
         let help = "say what that means, with `if_absent = \"pass\"`, `\"ask\"` or `\"refuse\"`";
         table.owner.key_error(message).help(help)
     })
 }
 
-/// Whether it takes only some values or folders, among which the tool's own default need not be.
-fn is_confined(field: &Field) -> bool {
+/// Whether it takes only some values, among which the tool's own default need not be. A limit on
+/// length is none such, since nothing is shorter than an absent value.
+fn is_confined(field: &Field, setting: Setting) -> bool {
+    let is_inside = |part: &Field| part.if_absent != Absence::Pass && is_confined(part, setting);
+    // To a read, a rule that names no value only gives the form of a filter.
+    let narrows = |pattern: &String| setting.has_effect || names_a_value(pattern);
+    let stated = [Limit::OneOf, Limit::Under, Limit::Min, Limit::Max, Limit::Hosts, Limit::Domains];
     field.one_of.is_some()
-        || is_stated(field, Limit::OneOf)
-        || is_stated(field, Limit::Under)
+        || stated.into_iter().any(|limit| is_stated(field, limit))
+        || closes_a_value(field, setting)
         || match &field.kind {
-            Kind::Path { under, .. } => under.is_some(),
-            Kind::Either(choices) => choices.iter().any(is_confined),
+            Kind::Path { under, .. } => under.is_some() || field.path_pattern.iter().any(narrows),
+            Kind::Token { pattern } => pattern.iter().any(narrows),
+            Kind::Url { hosts, .. } => hosts.is_some(),
+            Kind::Email { domains } => domains.is_some(),
+            // A minimum of 0 or 1 only says that it is a count.
+            Kind::Integer(range) | Kind::Number(range) => {
+                range.max.is_some() || range.min > "1".parse().ok()
+            }
+            Kind::Either(choices) => choices.iter().any(is_inside),
+            Kind::Object(fields) => fields.iter().any(|(_, member)| is_inside(member)),
+            // No list of addresses, such as `cc`, names nobody.
+            Kind::List { items, .. } if matches!(items.kind, Kind::Email { .. }) => false,
+            Kind::List { items, .. } | Kind::Map { values: items, .. } => is_inside(items),
             _ => false,
         }
+}
+
+/// The value that `none_of` closes, such as the branch `main`, is often the tool's default. A closed
+/// file, page or address is not.
+fn closes_a_value(field: &Field, setting: Setting) -> bool {
+    let is_place = field.names_file
+        || matches!(field.kind, Kind::Path { .. } | Kind::Url { .. } | Kind::Email { .. });
+    let counts = |entry: &Matcher| setting.has_effect || names_a_value(entry.text());
+    !is_place && (is_stated(field, Limit::NoneOf) || field.none_of.iter().any(counts))
+}
+
+/// Whether a letter or a digit stands for itself, as in `dev-.*` and not in `[a-z]\w{2}`.
+fn names_a_value(pattern: &str) -> bool {
+    let mut chars = pattern.chars();
+    let mut closer = None;
+    while let Some(next) = chars.next() {
+        match (next, closer) {
+            ('\\', _) => drop(chars.next()),
+            ('[', None) => closer = Some(']'),
+            ('{', None) if chars.as_str().starts_with(char::is_numeric) => closer = Some('}'),
+            (_, None) if next.is_alphanumeric() => return true,
+            _ if Some(next) == closer => closer = None,
+            _ => {}
+        }
+    }
+    false
 }
 
 /// `INV-*` is `INV` and any number of hyphens.

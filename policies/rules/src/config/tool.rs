@@ -70,7 +70,11 @@ pub(super) fn read<'t>(item: &Item<'t>, definitions: &mut Definitions<'t>) -> Re
     let risk = table.required("risk", "\"high\"")?.choice(&RISKS)?;
 
     let always_asks = table.get("wide").is_some() || matches!(risk, Risk::High | Risk::Critical);
-    let setting = Setting { always_asks, executes: action == Action::Execute };
+    let setting = Setting {
+        always_asks,
+        executes: action == Action::Execute,
+        has_effect: action != Action::Read,
+    };
     let mut reader = FieldReader::new(definitions, setting);
     let written = table.section("fields")?;
     let fields = reader.tool_fields(&written)?;

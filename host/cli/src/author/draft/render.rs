@@ -148,8 +148,8 @@ impl FieldWriter<'_> {
                 None => options.extend(limits(shape)),
             }
             let has = |keys: [&str; 2]| options.iter().any(|(key, _)| keys.contains(key));
-            // The schema's list says what the tool takes, and is no rule that leaving it out could dodge.
-            if has(["optional", "nullable"]) && is_listed(shape) {
+            // The schema's limits say what the tool takes, so leaving it out dodges no rule.
+            if has(["optional", "nullable"]) && is_limited(shape) {
                 options.push(("if_absent", quoted("pass")));
             }
             if argument_hints::is_path(name, shape) {
@@ -193,10 +193,12 @@ pub(super) fn inline_table(members: &[(&str, String)]) -> String {
     format!("{{ {} }}", Vec::from_iter(members).join(", "))
 }
 
-fn is_listed(shape: &Shape) -> bool {
+fn is_limited(shape: &Shape) -> bool {
     match &shape.kind {
-        Kind::Either(choices) => choices.values().any(is_listed),
-        _ => limits(shape).iter().any(|(option, _)| *option == "one_of"),
+        Kind::Either(choices) => choices.values().any(is_limited),
+        Kind::List(inner) | Kind::Map(inner) => is_limited(inner),
+        Kind::Object(members, _) => members.values().any(|member| is_limited(&member.shape)),
+        _ => limits(shape).iter().any(|(option, _)| *option != "max_length"),
     }
 }
 
