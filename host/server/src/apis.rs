@@ -69,11 +69,17 @@ async fn relay(mut request: Incoming) -> Answer {
 fn name_and_rest(uri: &Uri) -> Result<(String, Uri), Problem> {
     let path = uri.path().strip_prefix("/api/").unwrap_or_default();
     let (name, rest) = path.split_once('/').unwrap_or((path, ""));
-    let rest = format!("/{rest}?{}", uri.query().unwrap_or_default()).parse();
-    Ok((
-        name.into(),
-        rest.map_err(|_| Problem::new(StatusCode::BAD_REQUEST, "the path is malformed"))?,
-    ))
+    Ok((name.into(), parse_path(&format!("/{rest}?{}", uri.query().unwrap_or_default()))?))
+}
+
+/// Where a request is answered that has come to the API's own address.
+pub(crate) fn under_name(api: &str, uri: &Uri) -> Result<Uri, Problem> {
+    let path = uri.path().strip_prefix('/').unwrap_or(uri.path());
+    parse_path(&format!("/api/{api}/{path}?{}", uri.query().unwrap_or_default()))
+}
+
+fn parse_path(path: &str) -> Result<Uri, Problem> {
+    path.parse().map_err(|_| Problem::new(StatusCode::BAD_REQUEST, "the path is malformed"))
 }
 
 /// The agent's key, if an SDK has put it elsewhere than after `Bearer`.

@@ -23,7 +23,7 @@ mod webhooks;
 
 pub use webhooks::start_following;
 
-use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -33,6 +33,7 @@ pub use oncegate_api::{self as api, Connection};
 pub use oncegate_mcp as mcp;
 use tokio_util::sync::CancellationToken;
 
+use listen::Listener;
 pub use watch::read_watched;
 
 /// Which routes a server has.
@@ -44,9 +45,9 @@ pub enum Scope {
     Pages,
 }
 
-/// A server that has its port and has checked its settings.
+/// A server that has its ports and has checked its settings.
 pub struct Server {
-    listener: TcpListener,
+    listeners: Vec<Listener>,
     app: Arc<App>,
     router: axum::Router,
     webhooks: Vec<webhooks::Sender>,
@@ -80,23 +81,22 @@ impl Server {
         let settings = gate.settings();
         let is_whole = scope == Scope::Everything;
         let tls = if is_whole { tls::Tls::load(settings, dir)? } else { None };
-        let unusable = |cause| Error::Invalid(format!("cannot listen on {address}: {cause}"));
-        let addresses: Vec<_> = address.to_socket_addrs().map_err(unusable)?.collect();
-        let is_local = addresses.iter().all(|address| address.ip().is_loopback());
-        if !is_local && tls.is_none() && !settings.server.behind_tls_proxy {
-            return Err(Error::Invalid(format!(
-                "{address} is beyond loopback, where credentials need TLS; set \
-                 `server.tls_certificate` and `server.tls_key`, or `server.behind_tls_proxy = true`"
-            )));
-        }
         if settings.audit.archive_to.is_some() && settings.audit.archive_after_seconds.is_none() {
             return Err(Error::Invalid(
                 "`audit.archive_to` needs `audit.archive_after_seconds`".into(),
             ));
         }
-        let listener = TcpListener::bind(&addresses[..]).map_err(unusable)?;
-        listener.set_nonblocking(true).map_err(unusable)?;
-        let address = listener.local_addr().map_err(unusable)?;
+        let has_tls = tls.is_some() || settings.server.behind_tls_proxy;
+        let listener = Listener::bind(address, has_tls, None)?;
+        let address = listener.address;
+        let mut listeners = vec![listener];
+        for (name, api) in settings.apis.iter().filter(|_| is_whole) {
+            if let Some(own) = &api.listen {
+                let listener = Listener::bind(own, has_tls, Some(name));
+                let blame = |error| Error::Invalid(format!("`apis.{name}.listen`: {error}"));
+                listeners.push(listener.map_err(blame)?);
+            }
+        }
 
         let scheme = if tls.is_some() { "https" } else { "http" };
         let public_url = settings.server.public_url.as_deref().filter(|_| is_whole);
@@ -122,7 +122,7 @@ impl Server {
         gate.observe(move |operation, tool, decision| meter.count(operation, tool, decision));
 
         Ok(Self {
-            listener,
+            listeners,
             router: router(&app, scope),
             webhooks: webhooks::Sender::all(&app)?,
             watch: if is_whole { watch::PolicyWatch::start(gate, dir)? } else { None },
@@ -142,7 +142,7 @@ impl Server {
 
     /// Serves until `stop` is ready, and then finishes the requests that it has begun.
     pub async fn run(self, stop: impl Future<Output = ()>) -> std::io::Result<()> {
-        let Self { listener, app, router, webhooks, watch } = self;
+        let Self { listeners, app, router, webhooks, watch } = self;
         let mut tasks = tokio::task::JoinSet::new();
         tasks.spawn(housekeeping::run(app.clone()));
         tasks.spawn(housekeeping::compile_ahead(app.clone()));
@@ -153,7 +153,7 @@ impl Server {
         tasks.extend(webhooks.into_iter().map(webhooks::Sender::run));
         tasks.extend(watch.map(|watch| watch.run(app.clone())));
         let checks = tokio::spawn(identity::keep_checking(app.clone()));
-        listen::run(tokio::net::TcpListener::from_std(listener)?, &app, router, stop).await;
+        listen::run(listeners, &app, router, stop).await?;
         _ = checks.await;
         app.upstreams.close();
         let used = app.identities.uses.take_new();

@@ -1,6 +1,8 @@
 //! Takes connections, within limits on their number, their headers and their pace.
 
 use std::convert::Infallible;
+use std::io;
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,11 +11,13 @@ use axum::Router;
 use axum::body::Body;
 use axum::http::{HeaderValue, Request, StatusCode, header};
 use axum::response::Response;
+use futures_util::future::select_all;
 use hyper::body::{Body as _, Incoming};
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use oncegate::Error;
 use oncegate_api::Problem;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
@@ -22,6 +26,7 @@ use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 
 use crate::App;
+use crate::apis::under_name;
 use crate::connections::{Connection, SPARES_MAX};
 use crate::identity::Peer;
 use crate::routes::problem_response;
@@ -37,43 +42,81 @@ const SMALL_ANSWER_BYTES: u64 = 16 << 10;
 /// A crowd that connects at once must not push an operator's connection out of the system's queue.
 const BACKLOG: i32 = 4096;
 
+/// A port that has been taken.
+pub(crate) struct Listener {
+    socket: std::net::TcpListener,
+    pub(crate) address: SocketAddr,
+    /// The API that it serves at its root. It then serves nothing else.
+    api: Option<Arc<str>>,
+}
+
 /// What the requests of one connection share.
 struct Link {
     app: Arc<App>,
     router: TowerToHyperService<Router>,
     connection: Arc<Connection>,
+    api: Option<Arc<str>>,
+}
+
+impl Listener {
+    /// `has_tls` says whether credentials are encrypted on their way, by this server or by a proxy.
+    pub(crate) fn bind(address: &str, has_tls: bool, api: Option<&str>) -> oncegate::Result<Self> {
+        let unusable = |cause| Error::Invalid(format!("cannot listen on {address}: {cause}"));
+        let addresses: Vec<_> = address.to_socket_addrs().map_err(unusable)?.collect();
+        if !has_tls && !addresses.iter().all(|address| address.ip().is_loopback()) {
+            return Err(Error::Invalid(format!(
+                "{address} is beyond loopback, where credentials need TLS; set \
+                 `server.tls_certificate` and `server.tls_key`, or `server.behind_tls_proxy = true`"
+            )));
+        }
+        let socket = std::net::TcpListener::bind(&addresses[..]).map_err(unusable)?;
+        socket.set_nonblocking(true).map_err(unusable)?;
+        _ = socket2::SockRef::from(&socket).listen(BACKLOG);
+        let address = socket.local_addr().map_err(unusable)?;
+        Ok(Self { socket, address, api: api.map(Into::into) })
+    }
 }
 
 pub(crate) async fn run(
-    listener: TcpListener,
+    listeners: Vec<Listener>,
     app: &Arc<App>,
     router: Router,
     stop: impl Future<Output = ()>,
-) {
-    _ = socket2::SockRef::from(&listener).listen(BACKLOG);
+) -> io::Result<()> {
+    let mut ports = Vec::new();
+    for Listener { socket, api, .. } in listeners {
+        ports.push((TcpListener::from_std(socket)?, api));
+    }
     // An evicted connection keeps its socket until its task has run, which accepting could outpace.
     let sockets_max = app.gate.settings().server.connections.saturating_add(SPARES_MAX + 1);
     let sockets = Arc::new(Semaphore::new(sockets_max));
     let (tasks, mut stop) = (TaskTracker::new(), pin!(stop));
-    let serve = |socket, stream| {
+    let serve = |socket, stream, api| {
         let (connection, was_full) = app.connections.add();
         if was_full {
             app.metrics.shed("connections");
         }
         let Some(connection) = connection else { return };
         let router = TowerToHyperService::new(router.clone());
-        let link = Link { app: app.clone(), router, connection };
+        let link = Link { app: app.clone(), router, connection, api };
         tasks.spawn(async move {
             link.connection.evicted.run_until_cancelled(link.open(stream)).await;
             drop(socket);
         });
     };
     loop {
-        let next = async { (sockets.clone().acquire_owned().await, listener.accept().await) };
+        // The first that is ready wins, so they take turns at being first.
+        ports.rotate_left(1);
+        let next = async {
+            let socket = sockets.clone().acquire_owned().await;
+            let accepting = ports.iter().map(|(port, _)| Box::pin(port.accept()));
+            let (accepted, index, _) = select_all(accepting).await;
+            (socket, accepted, ports.get(index).and_then(|(_, api)| api.clone()))
+        };
         tokio::select! {
             () = &mut stop => break,
-            (socket, accepted) = next => match accepted {
-                Ok((stream, _)) => serve(socket.ok(), stream),
+            (socket, accepted, api) = next => match accepted {
+                Ok((stream, _)) => serve(socket.ok(), stream, api),
                 Err(error) => {
                     tracing::error!(event = "accept_failed", %error);
                     tokio::time::sleep(Duration::from_millis(100)).await;
@@ -81,17 +124,20 @@ pub(crate) async fn run(
             },
         }
     }
-    for stream in queued(listener).unwrap_or_default() {
-        serve(sockets.clone().try_acquire_owned().ok(), stream);
+    for (port, api) in ports {
+        for stream in queued(port).unwrap_or_default() {
+            serve(sockets.clone().try_acquire_owned().ok(), stream, api.clone());
+        }
     }
     tracing::info!(event = "stopping");
     app.stopping.cancel();
     tasks.close();
     _ = timeout(DRAIN, tasks.wait()).await;
+    Ok(())
 }
 
 /// Closes the listener, after taking the connections that wait in the system's queue and would be reset.
-fn queued(listener: TcpListener) -> std::io::Result<Vec<TcpStream>> {
+fn queued(listener: TcpListener) -> io::Result<Vec<TcpStream>> {
     let listener = listener.into_std()?;
     let waiting = listener.incoming().take(BACKLOG as usize).map_while(Result::ok);
     waiting
@@ -164,6 +210,12 @@ impl Link {
                 format!("the headers are larger than {most} bytes (`server.header_bytes`)");
             let problem = Problem::new(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, detail);
             return Ok(problem_response(&problem));
+        }
+        if let Some(api) = &self.api {
+            match under_name(api, request.uri()) {
+                Ok(uri) => *request.uri_mut() = uri,
+                Err(problem) => return Ok(problem_response(&problem)),
+            }
         }
         request.extensions_mut().insert(self.connection.clone());
         if let Some(peer) = peer {

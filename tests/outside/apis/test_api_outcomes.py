@@ -271,3 +271,24 @@ def test_a_token_comes_from_client_credentials_and_is_renewed_once_refused(gate,
     tokens = [seen.headers["authorization"][-1] for seen in api.seen if seen.method == "POST"]
     assert tokens == ["1", "1", "2"]
     provider.close()
+
+
+def test_an_apis_own_address_serves_it_at_the_root_and_nothing_else(gate, api):
+    front = Fronted(gate, api.url, ANY_CHARGE, own_port=free_port())
+
+    def post(path, key, body=None):
+        own = http.client.HTTPConnection("127.0.0.1", front.own_port, timeout=90)
+        return front.server.request("POST", path, key, body, FORM, connection=own)
+
+    assert post("/v1/refunds?amount=1", front.key, "charge=ch_18").status == 200
+    assert post("/v1/refunds", None, "charge=ch_18&amount=1").status == 401
+    operator = gate.app_key()
+    for path in ["/", "/v1/freeze", "/../../v1/freeze", "/api/payments/v1/refunds"]:
+        assert {post(path, key).status for key in [front.key, operator]} == {403}
+    assert (len(api.seen), gate.json("status")["frozen"]) == (1, False)
+
+    taken = f"127.0.0.1:{front.own_port}"
+    for listen, cause in [(taken, "cannot listen"), ("0.0.0.0:0", "need TLS")]:
+        env = gate.env | {"ONCEGATE_APIS_PAYMENTS_LISTEN": listen}
+        said = gate.run("serve", "--listen=127.0.0.1:0", env=env, status=None, timeout=60).stderr
+        assert "`apis.payments.listen`" in said and cause in said

@@ -9,6 +9,7 @@ import stripe
 from slack_sdk import WebClient
 from slack_sdk.errors import SlackApiError
 
+from support.gate import free_port
 from support.stand_in import CREDENTIAL, HANG_UP, PAYMENTS, Fronted
 
 ANY_CHARGE = PAYMENTS.replace('ask_unless_vouched = "charge"', 'pattern = "ch_.*"')
@@ -74,9 +75,9 @@ fields.channel = "token"
 """
 
 
-def node(call, front, value=""):
-    command = ["node", Path(__file__).with_name("with_node_sdk.js"), call, front.url, front.key]
-    return json.loads(subprocess.check_output([*command, str(value)], timeout=120))
+def node(call, front, value="", url=None):
+    command = ["node", Path(__file__).with_name("with_node_sdk.js"), call, url or front.url]
+    return json.loads(subprocess.check_output([*command, front.key, str(value)], timeout=120))
 
 
 def refund_in_python(front, amount):
@@ -91,7 +92,7 @@ def refund_in_python(front, amount):
 
 
 def refund_in_node(front, amount):
-    return node("refund", front, amount)
+    return node("refund", front, amount, f"http://127.0.0.1:{front.own_port}")
 
 
 def passes_refuses_and_asks(front, api, call, passing, refused, asking):
@@ -107,7 +108,7 @@ def passes_refuses_and_asks(front, api, call, passing, refused, asking):
 
 @pytest.mark.parametrize("refund", [refund_in_python, refund_in_node])
 def test_stripe_passes_refuses_asks_and_retries_a_lost_answer_as_one_refund(gate, api, refund):
-    front = Fronted(gate, api.url, ANY_CHARGE, more=KEYED)
+    front = Fronted(gate, api.url, ANY_CHARGE, more=KEYED, own_port=free_port())
     api.answer = lambda seen: {"id": "re_1"}
     passes_refuses_and_asks(front, api, lambda amount: refund(front, amount), 1800, 40000, 6000)
     assert api.seen[0].form == [("amount", "1800"), ("charge", "ch_18"), ("metadata[0]", "a&b")]

@@ -9,12 +9,8 @@ const repository = { owner: "shop", repo: "site" };
 
 const calls = {
   refund() {
-    // This SDK takes a host and a port, and has no setting for a path before its own.
-    const viaGate = (url, options) => {
-      const { pathname, search } = new URL(url);
-      return fetch(baseUrl + pathname + search, options);
-    };
-    const stripe = new Stripe(key, { httpClient: Stripe.createFetchHttpClient(viaGate) });
+    const { hostname: host, port } = new URL(baseUrl);
+    const stripe = new Stripe(key, { host, port, protocol: "http" });
     return stripe.refunds.create({ charge: "ch_18", amount: Number(value), metadata: { 0: "a&b" } });
   },
   async label() {

@@ -89,7 +89,11 @@ class StandIn:
 class Fronted:
     """A served gate with one API, and an agent's key for it."""
 
-    def __init__(self, gate, url, policy=PAYMENTS, name="payments", more="", settings=""):
+    def __init__(
+        self, gate, url, policy=PAYMENTS, name="payments", more="", settings="", own_port=None
+    ):
+        if own_port:
+            self.own_port, more = own_port, f'listen = "127.0.0.1:{own_port}"\n{more}'
         credential = "" if "client_id" in more else f'token = "{CREDENTIAL}"'
         gate.init(policy, f'{settings}\n[apis.{name}]\nurl = "{url}"\n{credential}\n{more}')
         self.gate, self.name, self.key, self.server = gate, name, gate.agent_key(), gate.serve()

@@ -12,6 +12,8 @@ section! {
     Api {
         /// What stands before each route's path. The credential goes nowhere else.
         url: String = String::new(),
+        /// An address on which `serve` has this API alone, at the root, for SDKs that take no path.
+        listen: Option<String> = None,
         /// The bearer token.
         token: Option<Sensitive> = None,
         /// Other headers for each request, such as one that holds a key.
