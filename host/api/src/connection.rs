@@ -59,8 +59,13 @@ impl Connection {
 
     /// The gate, unless it is served.
     pub fn gate(&self) -> Option<&Gate> {
+        self.context().map(|context| &context.gate)
+    }
+
+    /// What its operations run in, unless the gate is served.
+    pub fn context(&self) -> Option<&Context> {
         match &self.0 {
-            Way::Local(context) => Some(&context.gate),
+            Way::Local(context) => Some(context),
             Way::Remote { .. } => None,
         }
     }
@@ -143,6 +148,12 @@ impl Connection {
         }
         let output = serde_json::from_slice(&body).ok();
         output.filter(|output| O::status(output) == status).ok_or_else(strange)
+    }
+}
+
+impl From<Context> for Connection {
+    fn from(context: Context) -> Self {
+        Self(Way::Local(context))
     }
 }
 

@@ -20,4 +20,3 @@ pub use openapi::document as openapi;
 pub use operations::*;
 pub use problem::{PROBLEM_MEDIA_TYPE, Problem, explain, retry_after};
 pub use route::{CallOperation, Kind, Operation, Route, Visitor, WAIT_SECONDS_MAX};
-pub use spans::Span;

@@ -24,7 +24,7 @@ static QUEUE: LazyLock<SyncSender<(Telemetry, otlp::Span)>> = LazyLock::new(|| {
 });
 
 /// A decision that is being made.
-pub struct Span {
+pub(crate) struct Span {
     settings: Telemetry,
     tool: String,
     span: otlp::Span,
@@ -32,7 +32,7 @@ pub struct Span {
 
 impl Span {
     /// One for `request` if it is in a trace that is sampled, by `traceparent` or else by its context.
-    pub fn begin(
+    pub(crate) fn begin(
         gate: &Gate,
         request: &DecisionRequest<Call, Redemption>,
         traceparent: Option<&str>,
@@ -65,7 +65,7 @@ impl Span {
     }
 
     /// Sends it on its way.
-    pub fn end(mut self, decision: &Decision) {
+    pub(crate) fn end(mut self, decision: &Decision) {
         self.span.end = unix_nanoseconds();
         let is_declared = decision.risk.is_some()
             && !matches!(decision.code, Code::ToolNotAllowed | Code::IntentMismatch);

@@ -83,6 +83,10 @@ pub struct Decision {
     /// The policy that decided.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub policy_version: Option<Digest>,
+    /// For an allow in this process, the policy under which its intent was made, and any person asked.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub asked_under: Option<Digest>,
     /// The canonical arguments. Secrets are masked unless this answer lets the call run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arguments: Option<JsonText>,
@@ -146,6 +150,7 @@ impl Decision {
             approval_url: None,
             args_hash: None,
             policy_version: None,
+            asked_under: None,
             arguments: None,
             arguments_text: None,
             remaining: Vec::new(),

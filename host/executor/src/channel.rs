@@ -1,10 +1,10 @@
-//! Asks the gate, off the threads that serve sockets and within a server's memory.
+//! Asks the gate within a server's memory, and never holds up a thread that serves sockets.
 
 use std::sync::Arc;
 
 use oncegate::{Decision, Error, IntentId, Outcome, Result};
 use oncegate_api::wire::{CallRequest, Settlement};
-use oncegate_api::{Connection, Operation, Settle};
+use oncegate_api::{CallOperation, Connection, Operation, Settle};
 use tokio::task::JoinHandle;
 use tokio_util::task::TaskTracker;
 
@@ -23,8 +23,11 @@ pub(crate) struct Channel {
 pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    let finished = tokio::task::spawn_blocking(work).await;
-    finished.unwrap_or_else(|_| Err(Error::Unavailable("the operation was interrupted".into())))
+    finished(tokio::task::spawn_blocking(work)).await
+}
+
+async fn finished<T>(task: JoinHandle<Result<T>>) -> Result<T> {
+    task.await.unwrap_or_else(|_| Err(Error::Unavailable("the operation was interrupted".into())))
 }
 
 impl Channel {
@@ -37,7 +40,7 @@ impl Channel {
     /// A failure to ask is a refusal.
     pub(crate) async fn decide<O>(&self, call: &CallRequest) -> Decision
     where
-        O: Operation<Input = CallRequest, Output = Decision>,
+        O: CallOperation<Input = CallRequest>,
     {
         let reservation = match self.memory.reserve(call.arguments.0.as_bytes()).await {
             Ok(reservation) => reservation,
@@ -45,25 +48,22 @@ impl Channel {
         };
         let gate = self.gate.clone();
         let call = call.clone();
-        let decide = move || {
+        // A task of its own keeps the reservation even if the caller goes.
+        let decide = tokio::spawn(async move {
             let _held = reservation;
-            gate.send::<O>("", call)
-        };
-        blocking(decide).await.unwrap_or_else(undecided)
+            match gate.context() {
+                Some(context) => context.decide::<O>(call, None).await,
+                None => blocking(move || gate.send::<O>("", call)).await,
+            }
+        });
+        finished(decide).await.unwrap_or_else(undecided)
     }
 
     /// A failure is only logged, since the call has run.
     pub(crate) async fn settle(&self, id: IntentId, outcome: Outcome, result: Option<String>) {
         let own = self.clone();
         let settle = async move {
-            let text = result.as_deref().unwrap_or_default();
-            let reservation = own.memory.reserve(text.as_bytes()).await;
-            let result = result.filter(|_| reservation.is_ok());
-            let settle = move || {
-                let _held = reservation;
-                own.gate.settle(&id.to_string(), outcome, result.as_deref())
-            };
-            match blocking(settle).await.map(|intent| intent.warning) {
+            match own.report(id, outcome, result).await {
                 Ok(Some(warning)) => {
                     tracing::warn!(event = "not_vouched", intent_id = %id, warning)
                 }
@@ -72,6 +72,26 @@ impl Channel {
             }
         };
         _ = self.tasks.spawn(settle).await;
+    }
+
+    /// Returns the gate's warning about `result`, if it has one.
+    async fn report(
+        self,
+        id: IntentId,
+        outcome: Outcome,
+        result: Option<String>,
+    ) -> Result<Option<String>> {
+        if let (Some(gate), None) = (self.gate.gate(), &result) {
+            return gate.settle_async(id, outcome).await.map(|()| None);
+        }
+        let text = result.as_deref().unwrap_or_default();
+        let reservation = self.memory.reserve(text.as_bytes()).await;
+        let result = result.filter(|_| reservation.is_ok());
+        let settle = move || {
+            let _held = reservation;
+            self.gate.settle(&id.to_string(), outcome, result.as_deref())
+        };
+        Ok(blocking(settle).await?.warning)
     }
 
     /// `None` once the runtime has ended. The call then stays charged.

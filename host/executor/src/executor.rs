@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use oncegate::{Code, Decision, Digest, IntentId, Outcome, Result, Verdict};
+use oncegate::{Code, Decision, Digest, Gate, IntentId, Outcome, Result, Verdict};
 use oncegate_api::wire::{Arguments, CallRequest, Nothing, OwnRefusal};
-use oncegate_api::{Authorize, Check, Connection, GetIntent, Operation, Withdraw};
+use oncegate_api::{Authorize, Check, Connection, GetIntent, GetStatus, Operation, Withdraw};
 use parking_lot::Mutex;
 use tokio_util::task::TaskTracker;
 
@@ -147,6 +147,14 @@ impl Executor {
         self.channel.settle(id, outcome, result).await;
     }
 
+    /// The version of the policy that is active.
+    pub async fn active_version(&self) -> Result<Digest> {
+        match self.channel.gate.gate() {
+            Some(gate) => gate.active_version_async().await,
+            None => Ok(self.ask::<GetStatus>("", Nothing {}).await?.policy_version),
+        }
+    }
+
     /// Carries out any other operation.
     pub async fn ask<O: Operation>(&self, id: &str, input: O::Input) -> Result<O::Output> {
         self.channel.ask::<O>(id, input).await
@@ -168,7 +176,9 @@ impl Executor {
         let own = self.clone();
         let call = call.clone();
         let decided = self.tasks().spawn(async move {
-            let is_own_attempt = call.attempt.is_none();
+            // An attempt takes two more rows in the ledger, and only helps where an answer can be lost.
+            let is_own_attempt = call.attempt.is_none()
+                && own.channel.gate.gate().is_none_or(Gate::may_lose_answers);
             let decision = match is_own_attempt {
                 true => own.authorize_as_own_attempt(call).await,
                 false => own.channel.decide::<Authorize>(&call).await,

@@ -19,6 +19,9 @@ pub(crate) async fn check(
     canonical: &str,
     passed: Option<String>,
 ) -> Result<Option<String>, Box<Decision>> {
+    if !canonical.contains(['/', '\\']) {
+        return Ok(None);
+    }
     let canonical = canonical.to_owned();
     let followed = blocking(move || followed(&canonical)).await.map_err(undecided)?;
     let Some(arguments) = followed.clone().filter(|_| followed != passed) else {

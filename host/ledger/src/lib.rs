@@ -203,6 +203,11 @@ impl Ledger {
         Self(self.0.clone(), credential)
     }
 
+    /// Whether it is in a database server.
+    pub fn is_remote(&self) -> bool {
+        self.0.backend.is_remote()
+    }
+
     /// Takes what has been erased out of the store's files too, and says whether it rewrote them.
     pub fn scrub(&self, rewrite: Rewrite) -> Result<bool> {
         self.0.backend.scrub(rewrite)
@@ -238,8 +243,7 @@ impl Ledger {
         wait: Wait,
         rule: impl Fn(&mut Txn<'_>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (shared, wait) =
-            (self.0.clone(), if self.0.backend.is_remote() { wait } else { Wait::Here });
+        let (shared, wait) = (self.0.clone(), if self.is_remote() { wait } else { Wait::Here });
         let read = move || {
             let mut result = None;
             shared.backend.read(&mut |snapshot| {

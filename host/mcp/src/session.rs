@@ -199,13 +199,7 @@ impl Session {
         };
         let version = match version {
             Some(version) => version,
-            None => {
-                self.executor
-                    .ask::<api::GetStatus>("", Nothing {})
-                    .await
-                    .map_err(unavailable)?
-                    .policy_version
-            }
+            None => self.executor.active_version().await.map_err(unavailable)?,
         };
         if let Some(known) =
             self.policy.lock().clone().filter(|known| known.policy_version == version)

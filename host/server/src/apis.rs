@@ -50,7 +50,7 @@ async fn relay(mut request: Incoming) -> Answer {
     let agent = Agent {
         caller: credential.identity.agent().unwrap_or_default(),
         task: credential.identity.task.map_or(STANDING_TASK.into(), |task| task.to_string()),
-        credential: credential.label(),
+        actor: credential.actor(),
         still_holds: Arc::new(move || shown.confirm(&gate)),
         pages: Some(app.site.origin.clone()),
         base_url,

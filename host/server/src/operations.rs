@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use axum::http::{Method, StatusCode};
 use oncegate::{Code, Decision, Error, Role, Verdict};
-use oncegate_api::{CallOperation, Kind, Operation, Problem, Span, Visitor, WAIT_SECONDS_MAX};
+use oncegate_api::{CallOperation, Kind, Operation, Problem, Visitor, WAIT_SECONDS_MAX};
 use serde::Deserialize;
 
 use crate::App;
@@ -88,11 +88,7 @@ async fn decide<O: CallOperation>(request: &mut Incoming) -> Result<Decision, Pr
     // A task of its own keeps its place even if the client goes.
     let task = tokio::spawn(async move {
         let _held = (place, reserved, turn);
-        let request = O::request(&context, input)?;
-        let span = Span::begin(&context.gate, &request, traceparent.as_deref());
-        let decision = context.gate.decide_async(request).await?;
-        span.into_iter().for_each(|span| span.end(&decision));
-        Ok(context.with_link(decision))
+        context.decide::<O>(input, traceparent.as_deref()).await
     });
     match task.await.map_err(crate::unavailable)? {
         Err(Error::CredentialLapsed) => Err(credential.lapse().into()),

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, header};
 use oncegate::{
-    Actor, Code, Decision, Digest, Gate, Identity, IntentId, Outcome, Policy, Role, Why,
+    Code, Decision, Digest, Error, Gate, Identity, IntentId, Outcome, Policy, Role, Why,
 };
-use oncegate_api::Connection;
+use oncegate_api::Context;
 use oncegate_api::wire::{Arguments, CallRequest};
 use oncegate_executor::{Executor, Permit, blocking};
 
@@ -20,6 +20,8 @@ use super::{Agent, Body, incoming, outgoing};
 
 /// How often one idempotency key is decided afresh after its call was not sent.
 const UNSENT_TRIES_MAX: usize = 16;
+/// A larger request is not parsed on a thread that serves others.
+const BRIEF_BYTES: usize = 8 << 10;
 
 pub(super) struct Exchange {
     gate: Gate,
@@ -48,13 +50,30 @@ enum Leave {
 impl Exchange {
     pub(super) fn new(gate: &Gate, upstream: Arc<Upstream>, agent: Agent) -> Self {
         let name = format!("api/{}", upstream.name);
-        let gate = gate.acting_as(Actor::executor(&name).with_credential(&agent.credential));
-        let connection =
-            Connection::local(&gate, Identity::new(name, [Role::Executor]), agent.pages.as_deref());
-        Self { gate, executor: Executor::new(connection), upstream, agent }
+        let actor = agent.actor.through(&name);
+        let identity = Identity::new(name, [Role::Executor]);
+        let context = Context::new(gate, identity.into(), actor, agent.pages.as_deref());
+        Self {
+            gate: context.gate.clone(),
+            executor: Executor::new(context.into()),
+            upstream,
+            agent,
+        }
     }
 
     pub(super) async fn run(self, request: Request<Bytes>) -> Result<Response<Body>, Refusal> {
+        let still_holds = self.agent.still_holds.clone();
+        let answer = self.relay(request).await;
+        // No commit decides anything for a lapsed credential, whose holder is told only that.
+        if matches!(answer, Err(Refusal::Decided { .. }))
+            && let Err(lapsed @ Error::CredentialLapsed) = blocking(move || still_holds()).await
+        {
+            return Err(lapsed.into());
+        }
+        answer
+    }
+
+    async fn relay(self, request: Request<Bytes>) -> Result<Response<Body>, Refusal> {
         let reading = self.read(request).await?;
         let leave = self.clear(&reading).await?;
         let outgoing = match self.prepare(&reading, &leave).await {
@@ -74,17 +93,17 @@ impl Exchange {
     }
 
     async fn read(&self, request: Request<Bytes>) -> Result<Reading, Refusal> {
+        let policy = self.gate.policy_async(self.gate.active_version_async().await?).await?;
         let gate = self.gate.clone();
         let upstream = self.upstream.clone();
-        let still_holds = self.agent.still_holds.clone();
+        let bytes = request.body().len() + request.uri().query().map_or(0, str::len);
         let mut call = self.call(format!("{} {:.200}", request.method(), request.uri().path()));
-        let (policy, call, passing) = blocking(move || {
-            still_holds()?;
-            let policy = gate.active_policy()?;
+        let read = move || {
             let passing = read_into(&mut call, &request, &policy, &upstream, &gate);
             Ok((policy, call, passing))
-        })
-        .await?;
+        };
+        let (policy, call, passing) =
+            if bytes <= BRIEF_BYTES { read()? } else { blocking(read).await? };
         match passing {
             Ok(passing) => Ok(Reading { policy, call, passing }),
             Err(refusal) => Err(self.recorded(&call, refusal).await),
@@ -157,15 +176,16 @@ impl Exchange {
 
     /// INVARIANT: a call is sent only on the route on which it was read, asked about and decided.
     async fn prepare(&self, reading: &Reading, leave: &Leave) -> Result<Outgoing, Refusal> {
-        let gate = self.gate.clone();
-        let still_holds = self.agent.still_holds.clone();
         let id = leave.id();
-        let decided_under = leave.policy_version().unwrap_or(reading.policy.version);
-        let (asked, decided) = blocking(move || {
-            still_holds()?;
-            Ok((gate.policy(gate.intent(id)?.policy_version)?, gate.policy(decided_under)?))
-        })
-        .await?;
+        let decision = leave.decision();
+        let asked_under = match decision.and_then(|decision| decision.asked_under) {
+            Some(version) => version,
+            None => self.policy_of_earlier(id).await?,
+        };
+        let decided_under = decision.and_then(|decision| decision.policy_version);
+        let asked = self.gate.policy_async(asked_under).await?;
+        let decided =
+            self.gate.policy_async(decided_under.unwrap_or(reading.policy.version)).await?;
         let tool = &reading.call.tool;
         let route = decided.manifest.routes.of(tool);
         if [&reading.policy, &asked].iter().any(|policy| policy.manifest.routes.of(tool) != route) {
@@ -193,6 +213,13 @@ impl Exchange {
                 .insert(name, key.map_err(|error| Refusal::invalid(error.to_string()))?);
         }
         Ok(outgoing)
+    }
+
+    /// That of an intent which an earlier commit has spent, if the agent's credential still holds.
+    async fn policy_of_earlier(&self, id: IntentId) -> oncegate::Result<Digest> {
+        let gate = self.gate.clone();
+        let still_holds = self.agent.still_holds.clone();
+        blocking(move || still_holds().and_then(|()| Ok(gate.intent(id)?.policy_version))).await
     }
 
     async fn send(
@@ -333,9 +360,9 @@ impl Leave {
         }
     }
 
-    fn policy_version(&self) -> Option<Digest> {
+    fn decision(&self) -> Option<&Decision> {
         match self {
-            Self::First(permit) => permit.decision().policy_version,
+            Self::First(permit) => Some(permit.decision()),
             Self::Again { .. } => None,
         }
     }

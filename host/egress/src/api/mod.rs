@@ -21,7 +21,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
 use http::{Request, Response, StatusCode};
-use oncegate::{Caller, Error, Gate};
+use oncegate::{Actor, Caller, Error, Gate};
 use oncegate_api::Problem;
 
 use exchange::Exchange;
@@ -44,8 +44,8 @@ pub struct Agent {
     pub caller: Caller,
     /// The task of its calls.
     pub task: String,
-    /// How the log names its credential.
-    pub credential: String,
+    /// With its credential, which the log names and each decision's commit checks.
+    pub actor: Actor,
     /// Fails once that credential has lapsed. It may block.
     pub still_holds: Arc<dyn Fn() -> oncegate::Result<()> + Send + Sync>,
     /// The origin of the approval pages.

@@ -99,7 +99,7 @@ async fn answer(terms: &Terms, route: &Route, request: Request<Incoming>) -> Res
     let agent = Agent {
         caller: terms.caller.clone(),
         task: terms.task.to_string(),
-        credential: "run".into(),
+        actor: oncegate::Actor::default().with_credential("run"),
         still_holds: Arc::new(|| Ok(())),
         pages: (terms.pages)(),
         base_url,

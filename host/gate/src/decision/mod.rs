@@ -23,6 +23,7 @@ mod redeem;
 mod refused;
 mod repeat;
 mod round;
+mod serving;
 mod settle;
 mod stated;
 mod tasks;

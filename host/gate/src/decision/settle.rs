@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use oncegate_core::arguments::DEPTH_MAX;
 use oncegate_core::{Event, FactKey, Intent, IntentId, Outcome, TaskId};
-use oncegate_ledger::{self as ledger, FACTS_MAX, Facts, Report};
+use oncegate_ledger::{self as ledger, FACTS_MAX, Facts, Report, Vouched, Wait};
 use oncegate_sandbox::{Circumstances, Fact};
 
 use super::tasks::warning_if_full;
@@ -29,6 +29,13 @@ impl Gate {
     /// [`Outcome::Failed`] returns the charge: leave an unknown outcome unsettled.
     pub fn settle(&self, id: IntentId, outcome: Outcome) -> Result<view::Intent> {
         Ok(self.commit_outcome(id, Report::Outcome(outcome))?)
+    }
+
+    /// [`Gate::settle`], for a thread that serves many callers.
+    #[doc(hidden)]
+    pub async fn settle_async(&self, id: IntentId, outcome: Outcome) -> Result<()> {
+        self.report(id, Report::Outcome(outcome), Wait::Elsewhere).await?;
+        Ok(())
     }
 
     /// Settles as [`Outcome::Failed`] a call on a target that surely never reached its tool. If people
@@ -82,13 +89,24 @@ impl Gate {
     }
 
     fn commit_outcome(&self, id: IntentId, report: Report) -> ledger::Result<view::Intent> {
-        let (record, actor) = (self.own_record(Event::Settle), self.actor.clone());
-        let (intent, vouched) = self.ledger().commit(move |txn| {
-            let executor = actor.settles_only_own.then(|| actor.name());
-            txn.settle(id, &report, executor, record.clone())
-        })?;
+        let (intent, vouched) = pollster::block_on(self.report(id, report, Wait::Here))?;
         let warning = vouched.and_then(warning_if_full);
         Ok(view::Intent { vouched: vouched.map(|vouched| vouched.count), warning, ..intent.into() })
+    }
+
+    async fn report(
+        &self,
+        id: IntentId,
+        report: Report,
+        wait: Wait,
+    ) -> ledger::Result<(Intent, Option<Vouched>)> {
+        let record = self.own_record(Event::Settle);
+        let actor = self.actor.clone();
+        let settle = move |txn: &mut ledger::Txn<'_>| {
+            let executor = actor.settles_only_own.then(|| actor.name());
+            txn.settle(id, &report, executor, record.clone())
+        };
+        self.ledger().commit_async(wait, settle).await
     }
 
     /// The error completes "the result vouches for nothing: ...", and never quotes it.

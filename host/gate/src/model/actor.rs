@@ -70,6 +70,13 @@ impl Actor {
         Self { settles_only_own: true, ..Self::operator(name) }
     }
 
+    /// An executor that works for this actor, for as long as this actor's credential holds.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn through(&self, executor: &str) -> Self {
+        Self { name: Some(executor.into()), settles_only_own: true, ..self.clone() }
+    }
+
     /// Names, in each of its records, how it proved itself.
     #[must_use]
     #[doc(hidden)]

@@ -220,16 +220,16 @@ impl Credential {
 
     /// What its operations run in.
     pub(crate) fn context(&self, app: &App) -> Context {
+        Context::new(&app.gate, self.identity.clone(), self.actor(), Some(&app.site.origin))
+    }
+
+    /// One whose calls are decided only while this holds.
+    pub(crate) fn actor(&self) -> Actor {
         let actor = match self.proof {
             Proof::Key(..) => Actor::from(&*self.identity).with_api_key(Some(self.id)),
             Proof::Until(end, _) => Actor::from(&*self.identity).valid_until(end),
         };
-        Context::new(
-            &app.gate,
-            self.identity.clone(),
-            actor.with_credential(&self.label()),
-            Some(&app.site.origin),
-        )
+        actor.with_credential(&self.label())
     }
 
     /// How the audit log names it.

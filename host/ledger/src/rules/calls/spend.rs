@@ -184,6 +184,7 @@ impl Txn<'_> {
 pub(crate) fn allow(balances: Balances<'_>, intent: &Intent) -> Decision {
     let mut decision = balances.allow();
     decision.grant_id = intent.request.grant_id;
+    decision.asked_under = Some(intent.policy_version);
     decision
 }
 
