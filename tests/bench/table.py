@@ -324,12 +324,17 @@ def rules():
         then = "ask"
     """
     ten = "".join(rule.format(number) for number in range(1, 11))
-    gates = [Loaded(new_gate(ROOMY + more)) for more in ["", ten]]
+    layered = new_gate()
+    for number in range(1, 4):
+        policy = layered.write("layer.toml", rule.format(number))
+        layered.run("policy", "push", policy, "--layer", f"l{number}", "--activate")
+    gates = [Loaded(gate) for gate in [new_gate(), new_gate(ROOMY + ten), layered]]
     rounds = [
         [1e6 / gate.authorize(SECONDS, USERS).per_second for gate in gates] for _ in range(ROUNDS)
     ]
-    plain, ruled = zip(*rounds, strict=True)
+    plain, ruled, stacked = zip(*rounds, strict=True)
     row("HTTP `authorize` under ten rules", ruled, " µs", plain, "none", "under 1.15")
+    row("HTTP `authorize` under three more layers", stacked, " µs", plain, "none", "under 1.5")
 
 
 def stop_gates():

@@ -150,6 +150,7 @@ fn a_rule_that_cannot_work_does_not_load_and_the_error_has_its_place() {
         ("args.text.matches('(')", refuse, "no regular expression"),
         ("args.text.startswith('a')", refuse, "the closest name is `startsWith`"),
         ("b'a' == b'a'", refuse, "subset of CEL has no bytes"),
+        ("'a' in [1, 'a']", refuse, "no lists and maps of mixed types"),
         ("[1].all(a, [1].all(b, [1].all(c, true)))", refuse, "at most 2 macros"),
         (&chain, refuse, "at most 32 levels"),
         (&brackets, refuse, "at most 32 levels"),

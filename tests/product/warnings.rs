@@ -277,7 +277,8 @@ fn a_flaw_is_an_error_and_in_a_stored_policy_makes_its_tools_ask() {
         // Only the gate may add this ending, so the module is asked directly.
         let stored = format!("{policy}\0stored");
         let to_mend = Rules::<NoExtension>::load(&stored).unwrap().warnings;
-        assert_eq!(Rules::<NoExtension>::load(&policy).err(), Some(to_mend));
+        let [only] = &to_mend[..] else { panic!("{to_mend:?}") };
+        assert!(errors.contains(&only.message) && only.message.contains(fault), "{only:?}");
         let decide = |tool: &str, arguments: &str| {
             Rules::<NoExtension>::decide(&stored, &Call::new(tool, arguments), &Context::default())
         };

@@ -24,7 +24,7 @@ impl Fields {
                         money.currency, money.notation, field.decimals
                     )
                 }
-                _ => may_be_absent.into(),
+                _ => format!("{may_be_absent} {}", field.vouched_as.as_deref().unwrap_or_default()),
             };
             members.insert("detail", text(&detail));
             members.insert("is_destination", Value::Bool(field.may_hold_destination()));

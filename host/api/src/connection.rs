@@ -13,7 +13,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::context::Context;
-use crate::operations::{GetPolicyFiles, ListCheckpoints, ListEntries, Settle};
+use crate::operations::{GetPolicyFiles, GetStatus, ListCheckpoints, ListEntries, Settle};
 use crate::problem::{PROBLEM_MEDIA_TYPE, Problem, explain};
 use crate::route::{Kind, Operation};
 use crate::wire::{After, Nothing, Settlement, ToolResult};
@@ -170,6 +170,10 @@ impl Source for Connection {
         let files = self.send::<GetPolicyFiles>(&version.to_string(), Nothing {})?;
         let module = base64::prelude::BASE64_STANDARD.decode(files.module).unwrap_or_default();
         Ok(PolicySource::new(&files.config).module(module))
+    }
+
+    fn active_version(&self) -> Result<Digest> {
+        Ok(self.send::<GetStatus>("", Nothing {})?.policy_version)
     }
 }
 

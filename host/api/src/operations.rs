@@ -2,13 +2,15 @@
 //! all come from this table, so none can drift from the others.
 
 use http::{Method, StatusCode};
-use oncegate::Role::{Agent, ApprovalApp, Approver, Auditor, Executor, Issuer, Operator};
+use oncegate::Role::{
+    Agent, ApprovalApp, Approver, Auditor, Executor, Issuer, LayerOperator, Operator,
+};
 use oncegate::{
     ApiKey, Call, Decision, DecisionRequest, Identity, Redemption, Result, audit, view,
 };
 
 use crate::context::Context;
-use crate::handlers::{admin, answers, calls, config, intents, log, tasks};
+use crate::handlers::{admin, answers, calls, intents, log, policies, tasks};
 use crate::route::{CallOperation, Kind, Operation, Route, Visitor, decision_status};
 use crate::spans::Span;
 use crate::wire::*;
@@ -181,7 +183,7 @@ operations! {
     /// Lifts the freeze of this very scope
     Thaw: POST "/v1/thaw", [Operator], admin::thaw, Switch => view::Status;
     /// Shows the active policy and the read-only switch
-    GetStatus: GET "/v1/status", [Executor, Operator, Auditor], admin::status, Nothing => view::Status;
+    GetStatus: GET "/v1/status", [Executor, Operator, LayerOperator, Auditor], admin::status, Nothing => view::Status;
     /// Lists what has been spent of each budget
     ListBudgets: GET "/v1/budgets", [Operator, Auditor], admin::budgets, Paging => Page<view::Balance>;
     /// Gives one owner more of this budget, for a time
@@ -201,20 +203,22 @@ operations! {
     /// Erases personal data, by user or by age
     Erase: POST "/v1/audit/erase", [Operator], log::erase, ErasureRequest => oncegate::audit::Erased;
     /// Gives a stored policy's configuration and module
-    GetPolicyFiles: GET "/v1/policies/{id}/files", [Operator, Auditor], log::policy_files, Nothing => PolicyFiles;
+    GetPolicyFiles: GET "/v1/policies/{id}/files", [Operator, LayerOperator, Auditor], policies::files, Nothing => PolicyFiles;
 
     /// Lists the stored policies, oldest first
-    ListPolicies: GET "/v1/policies", [Operator, Auditor], admin::policies, Paging => Page<view::PolicyEntry>;
+    ListPolicies: GET "/v1/policies", [Operator, LayerOperator, Auditor], policies::list, Paging => Page<view::PolicyEntry>;
     /// Shows a policy, named by its version, the start of that, or `active`
-    GetPolicy: GET "/v1/policies/{id}", [Executor, Operator, Auditor], admin::policy, Nothing => view::PolicyDetails;
+    GetPolicy: GET "/v1/policies/{id}", [Executor, Operator, LayerOperator, Auditor], policies::get, Nothing => view::PolicyDetails;
     /// Gives a stored policy's configuration, from which an executor learns which files are closed
-    GetPolicyConfig: GET "/v1/policies/{id}/config", [Executor, Operator, Auditor], config::get, Nothing => PolicyConfig;
+    GetPolicyConfig: GET "/v1/policies/{id}/config", [Executor, Operator, Auditor], policies::config, WhichTool => PolicyConfig;
     /// Stores a policy; one that does not load changes nothing
-    PushPolicy as Upload: POST "/v1/policies", [Operator], admin::push, Upload => Pushed;
-    /// Makes a stored policy the active one
-    Activate: POST "/v1/policies/{id}/activate", [Operator], admin::activate, Activation => view::Swap;
-    /// Goes back to the policy that was active before
-    Rollback: POST "/v1/rollback", [Operator], admin::rollback, Nothing => view::Swap;
+    PushPolicy as Upload: POST "/v1/policies", [Operator, LayerOperator], policies::push, Upload => Pushed;
+    /// Makes a stored policy the active one of its layer
+    Activate: POST "/v1/policies/{id}/activate", [Operator, LayerOperator], policies::activate, Activation => view::Swap;
+    /// Takes a layer back to the policy that it ran before
+    Rollback: POST "/v1/rollback", [Operator, LayerOperator], policies::rollback, WhichLayer => view::Swap;
+    /// Takes a layer out of the active policy
+    RemoveLayer: POST "/v1/layers/{id}/remove", [Operator, LayerOperator], policies::remove, Nothing => view::Swap;
 
     /// Lists the API keys
     ListKeys: GET "/v1/keys", [Operator, Auditor], admin::keys, Nothing => Vec<ApiKey>;

@@ -329,6 +329,8 @@ inputs! {
         /// Drop the module of the user's own that the gate runs, for the built-in one.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         pub built_in: bool,
+        /// The layer that it is for; by default `main`.
+        pub layer: Option<String>,
         /// A label, such as its file's name.
         pub name: Option<String>,
         /// Make it the active policy too.
@@ -340,8 +342,23 @@ inputs! {
 
     /// The terms of an activation.
     pub struct Activation {
-        /// Go ahead only if this version, or the one that starts so, is the active one.
+        /// Go ahead only if this version, or the one that starts so, is the active one of the layer
+        /// or of the whole policy.
         pub replaces: Option<String>,
+        /// By default the layer that it was pushed for.
+        pub layer: Option<String>,
+    }
+
+    /// Which layer.
+    pub struct WhichLayer {
+        /// By default `main`.
+        pub layer: Option<String>,
+    }
+
+    /// Which layer's configuration.
+    pub struct WhichTool {
+        /// That of the layer which declares this tool; by default that of `main`.
+        pub tool: Option<String>,
     }
 
     /// A new API key.
@@ -430,7 +447,9 @@ pub struct Revoked {
 pub struct Pushed {
     /// Its version.
     pub policy_version: Digest,
-    /// Whether it is the active one.
+    /// The layer that it is for.
+    pub layer: String,
+    /// Whether that layer runs it.
     pub active: bool,
     /// What may not be meant.
     pub warnings: Report,

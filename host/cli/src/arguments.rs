@@ -11,6 +11,7 @@ use crate::commands::audit::AuditCommand;
 use crate::commands::backup::Backup;
 use crate::commands::budgets::BudgetCommand;
 use crate::commands::calls::CallCommand;
+use crate::commands::diff::Compare;
 use crate::commands::grants::GrantCommand;
 use crate::commands::inbox::Inbox;
 use crate::commands::intents::IntentCommand;
@@ -144,6 +145,8 @@ pub(crate) enum Command {
 pub(crate) enum Policy {
     #[command(flatten)]
     Operate(PolicyCommand),
+    /// Say in which ways one policy is looser or stricter than another; exit with 1 if any is looser
+    Diff(Compare),
     /// Report what a candidate would have answered differently to the recorded calls
     Backtest(Backtest),
     /// Backtest a candidate on each new call, as the log grows

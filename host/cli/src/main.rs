@@ -78,6 +78,7 @@ fn run(cli: &Cli, out: Output) -> anyhow::Result<Status> {
         Command::Backup(arguments) => backup::run(options, arguments, out),
         Command::Task(command) => tasks::run(options, command, out),
         Command::Policy(Policy::Operate(command)) => policies::run(options, command, out),
+        Command::Policy(Policy::Diff(compare)) => commands::diff::run(options, compare, out),
         Command::Policy(Policy::Backtest(arguments)) => backtest::run(options, arguments, out),
         Command::Policy(Policy::Shadow(arguments)) => backtest::shadow(options, arguments, out),
         Command::Policy(Policy::Upgrade(arguments)) => upgrade::run(options, arguments, out),

@@ -131,6 +131,7 @@ pub(crate) fn describe(decision: &Decision) -> Vec<String> {
     let remaining = Some(remaining.collect::<Vec<_>>().join(", ")).filter(|text| !text.is_empty());
     let details = details([
         ("risk", text(&decision.risk)),
+        ("layer", text(&decision.layer).filter(|layer| layer != oncegate::MAIN_LAYER)),
         ("intent", text(&decision.intent_id)),
         ("grant", text(&decision.grant_id)),
         ("replaced by", decision.replacement.as_ref().map(|edit| edit.intent_id.to_string())),

@@ -26,6 +26,8 @@ words! {
         /// Shows requests in its own screens, and answers them in the name of a person whom it has
         /// signed in.
         ApprovalApp = "approval_app",
+        /// Pushes, activates, rolls back and removes one layer of the policy, and reads the others.
+        LayerOperator = "layer_operator",
     }
 }
 
@@ -53,6 +55,12 @@ pub struct Identity {
     /// For an executor or an issuer, the only agents for which it may speak, if there are any.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub agents: Vec<String>,
+    /// For an operator, the only layer that it may change. It can then do nothing else.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub layer: Option<String>,
+    /// The only targets that the tools of that layer may use.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub targets: BTreeSet<String>,
     /// For a task's key, the only task in which it can call.
     #[serde(skip)]
     pub task: Option<TaskId>,

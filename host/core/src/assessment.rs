@@ -57,6 +57,7 @@ impl Obstacle<'_> {
                 let mut decision = Decision::new(shortfall.code(), shortfall.to_string());
                 decision.rule = Some("budgets".into());
                 decision.entry = Some(shortfall.budget().into());
+                decision.layer = Some(shortfall.layer().into());
                 decision
             }
         }
@@ -230,6 +231,16 @@ impl<'t> Assessment<'t> {
             (None, true) => self.unseen_overrun.map(Ask::Overrun),
             (None, false) => self.asks.first().copied(),
         }
+    }
+
+    /// The layer that wants a person: that of the first rule that asks, or else of the first reason.
+    pub fn asking_layer(&self, terms: &'t Terms) -> Option<&'t str> {
+        let rule = self.asks.iter().find(|ask| matches!(ask, Ask::Rule(_)));
+        self.waits_for().map(|first| match rule.unwrap_or(&first) {
+            Ask::Rule(finding) => &finding.layer,
+            Ask::Overrun(shortfall) => shortfall.layer(),
+            _ => &terms.layer,
+        })
     }
 
     /// Whether it would need a person even if every budget had room.

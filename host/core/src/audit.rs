@@ -46,6 +46,8 @@ words! {
         PolicyActivate = "policy_activate",
         /// The previous policy became active again.
         PolicyRollback = "policy_rollback",
+        /// A layer left the active policy.
+        PolicyRemove = "policy_remove",
         /// A public key for tokens was first used.
         SigningKeyAdd = "signing_key_add",
         /// Such a key stopped verifying.
@@ -129,6 +131,15 @@ pub struct Record {
     /// The policy that an activation replaced, or that recorded a redeemed intent, if another.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub previous_version: Option<Digest>,
+    /// The layer that refused the call or asked about it, or that was pushed or changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub layer: Option<String>,
+    /// For a change of the active policy, the version that this layer now runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub layer_version: Option<Digest>,
+    /// The public key that signed the pack in which that version came.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signer: Option<String>,
     /// What was charged or, by a failed outcome, returned.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub charges: Vec<Debit>,
@@ -344,6 +355,9 @@ impl Record {
             entry: None,
             policy_version: None,
             previous_version: None,
+            layer: None,
+            layer_version: None,
+            signer: None,
             charges: Vec::new(),
             outcome: None,
             replayable: None,
@@ -384,6 +398,12 @@ impl Record {
         self.personal.identity = Some(identity.clone());
     }
 
+    /// Whether it made `policy_version` the active policy.
+    pub fn is_swap(&self) -> bool {
+        matches!(self.event, Event::PolicyActivate | Event::PolicyRollback | Event::PolicyRemove)
+            && self.decision.is_none()
+    }
+
     /// Ties the record to `intent`, keeping what it already says of the call.
     pub fn set_intent(&mut self, intent: &Intent) {
         self.intent_id = Some(intent.id);
@@ -407,6 +427,7 @@ impl Record {
         self.decision = Some(decision.verdict);
         self.reason_code = Some(decision.code.clone());
         self.grant_id = decision.grant_id;
+        self.layer.clone_from(&decision.layer);
         self.personal.fields = decision.field.iter().chain(&decision.fields).cloned().collect();
         // A rejection's words are its approver's, and are erased with that person's own record.
         if decision.verdict == Verdict::Deny && decision.code != Code::Rejected {

@@ -62,6 +62,11 @@ impl<'c> Shortfall<'c> {
         &self.charge.debit.budget
     }
 
+    /// The budget's layer.
+    pub fn layer(&self) -> &'c str {
+        &self.charge.layer
+    }
+
     /// The code with which it refuses a call.
     pub fn code(&self) -> Code {
         if is_daily(self.charge) { Code::OverDailyCap } else { Code::OverBudget }

@@ -25,6 +25,7 @@ mod request;
 mod route;
 mod rules;
 mod schema;
+mod stack;
 mod task;
 mod time;
 
@@ -54,6 +55,7 @@ pub use request::{Extras, Replacement, Request, SignedAnswer};
 pub use route::{BodyFormat, Route, RouteFault, RouteMatch, Routes};
 pub use rules::{FieldShape, Rule, Rulebook, Watch};
 pub use rust_decimal::Decimal;
+pub use stack::{MAIN_LAYER, Stack, StackEntry, policy_version};
 pub use task::{FactKey, Need, NeedRecord, Task, TaskFacts, TaskLink, TaskRule};
 pub use time::Time;
 

@@ -210,6 +210,8 @@ pub struct Diagnostic {
 /// The conditions on which one call may run.
 #[derive(Clone, Debug)]
 pub struct Terms {
+    /// The layer of its tool.
+    pub layer: String,
     /// At least the tool's.
     pub risk: Risk,
     /// The tool's own.
@@ -263,6 +265,8 @@ impl Terms {
 pub struct Charge {
     /// The counter and the amount.
     pub debit: Debit,
+    /// The layer of its budget.
+    pub layer: String,
     /// The owner in words, unless it may be a secret.
     pub owner: Option<String>,
     /// Before format 3, each spelling of an owner had a counter of its own. These are the keys of the

@@ -70,7 +70,8 @@ impl Quorum {
     /// Each quorum that is not met, with the number of people that it still lacks.
     pub fn still_needed(&self, approvals: &[Approval], user: &str) -> Vec<Quorum> {
         let parts = Vec::from_iter(self.parts());
-        let mut seating = Seating { seated: vec![Vec::new(); parts.len()], parts, user };
+        let mut seating =
+            Seating::new(parts, |part: &Self, approval| part.has_place_for(approval, user));
         for approval in approvals.iter().filter(|approval| approval.passkey || !self.passkeys) {
             seating.seat(approval, &mut Vec::new());
         }
@@ -82,6 +83,19 @@ impl Quorum {
             Some(Self::new(count, part.groups.clone(), part.user_counts))
         });
         lacking.collect()
+    }
+
+    /// Whether any people who meet this quorum also meet `other`.
+    pub fn is_as_strict_as(&self, other: &Self) -> bool {
+        let mut seating = Seating::new(other.parts().collect(), |place: &Self, person: &Self| {
+            let is_in_group = place.groups.is_empty()
+                || !person.groups.is_empty()
+                    && person.groups.iter().all(|group| place.groups.contains(group));
+            is_in_group && (place.user_counts || !person.user_counts)
+        });
+        let people = self.parts().flat_map(|part| std::iter::repeat_n(part, part.count.into()));
+        let seated = people.filter(|person| seating.seat(person, &mut Vec::new())).count();
+        seated == other.people() && (self.passkeys || !other.passkeys)
     }
 
     fn parts(&self) -> impl Iterator<Item = &Self> {
@@ -111,17 +125,21 @@ impl fmt::Display for Quorum {
 }
 
 /// Gives each person to one quorum, so that as many places as can be are filled, whoever answered first.
-struct Seating<'s> {
+struct Seating<'s, Person, Fits> {
     parts: Vec<&'s Quorum>,
-    seated: Vec<Vec<&'s Approval>>,
-    user: &'s str,
+    seated: Vec<Vec<&'s Person>>,
+    fits: Fits,
 }
 
-impl<'s> Seating<'s> {
+impl<'s, Person, Fits: Fn(&Quorum, &Person) -> bool> Seating<'s, Person, Fits> {
+    fn new(parts: Vec<&'s Quorum>, fits: Fits) -> Self {
+        Self { seated: vec![Vec::new(); parts.len()], parts, fits }
+    }
+
     /// Where a quorum is full, one of its people may move on to another that is not among those `tried`.
-    fn seat(&mut self, person: &'s Approval, tried: &mut Vec<usize>) -> bool {
+    fn seat(&mut self, person: &'s Person, tried: &mut Vec<usize>) -> bool {
         for (index, part) in self.parts.clone().into_iter().enumerate() {
-            if tried.contains(&index) || !part.has_place_for(person, self.user) {
+            if tried.contains(&index) || !(self.fits)(part, person) {
                 continue;
             }
             tried.push(index);

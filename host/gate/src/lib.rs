@@ -50,7 +50,7 @@ mod setup;
 
 mod asynchronous;
 
-pub use admin::{Challenge, Enrolment, Site};
+pub use admin::{Challenge, Enrolment, LayerChange, Site};
 #[doc(hidden)]
 pub use admin::{Finding, Member, MemberCheck, MemberSession};
 pub use asynchronous::AsyncGate;
@@ -76,10 +76,10 @@ pub use model::{
 pub use oncegate_core::{
     Action, ApiKey, Approval, ApprovalRule, Assertion, BodyFormat, Budget, Caller, Code, Debit,
     Decimal, Decision, Digest, Event, Freeze, FreezeScope, GrantOffer, GrantRequest, GrantTerms,
-    Identity, IntentId, JsonText, Manifest, NeedRecord, Outcome, Overrun, OwnerKey, Passkey,
-    Personal, Quorum, Reason, Record, Remaining, Replacement, Risk, Role, Route, RouteMatch,
-    Routes, SignedAnswer, TaskId, TaskRule, Time, Tool, Verdict, Why, Window,
+    Identity, IntentId, JsonText, MAIN_LAYER, Manifest, NeedRecord, Outcome, Overrun, OwnerKey,
+    Passkey, Personal, Quorum, Reason, Record, Remaining, Replacement, Risk, Role, Route,
+    RouteMatch, Routes, SignedAnswer, TaskId, TaskRule, Time, Tool, Verdict, Why, Window,
 };
-pub use policy::{Checker, MAIN_LAYER, Policy, PolicySource};
+pub use policy::{Checker, Policy, PolicySource};
 pub use settings::Settings;
 pub use setup::{Backup, Builder, Publisher};

@@ -238,7 +238,13 @@ impl<'s> Session<'s> {
         if call.reaches.is_empty() {
             return Ok(None);
         }
-        let policy = self.executor.ask::<api::GetPolicyConfig>("active", Nothing {}).await?;
+        let policy = self
+            .executor
+            .ask::<api::GetPolicyConfig>(
+                "active",
+                api::wire::WhichTool { tool: Some("shell".into()) },
+            )
+            .await?;
         let Some(files) = PathType::read(&policy.config, "file") else {
             return Ok(None);
         };

@@ -191,7 +191,16 @@ mod tests {
                 (debit.clone(), window.start(now).unwrap(), window.clone());
             let (owner, limit, overrun) = (None, Decimal::MAX, Overrun::Deny);
             counter.charge(
-                &Charge { debit, owner, spellings: Vec::new(), limit, window, since, overrun },
+                &Charge {
+                    layer: String::new(),
+                    debit,
+                    owner,
+                    spellings: Vec::new(),
+                    limit,
+                    window,
+                    since,
+                    overrun,
+                },
                 now,
             );
             look(minute, counter.spent_since(since));

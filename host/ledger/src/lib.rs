@@ -23,9 +23,9 @@ use oncegate_core::{Digest, IntentId, TaskId, Time};
 
 pub use counter::Counter;
 pub use rules::{
-    Activation, Answer, AttemptCheck, CHAPTER, CallIdCheck, Continuity, Edit, Executor, FACTS_MAX,
-    Facts, IntentPage, IntentSet, Outlook, Proposal, Refusal, Repeat, Repeats, Report, Ruling,
-    Shown, Spend, Step, Term, Thawed, Vouched, Whose, grant_keys,
+    Activation, Answer, AttemptCheck, CHAPTER, CallIdCheck, Continuity, Direction, Edit, Executor,
+    FACTS_MAX, Facts, IntentPage, IntentSet, Outlook, Proposal, Refusal, Repeat, Repeats, Report,
+    Ruling, Shown, Spend, Step, Term, Thawed, Vouched, Whose, grant_keys,
 };
 pub use tally::{CounterId, Tally};
 pub use txn::Txn;

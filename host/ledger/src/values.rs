@@ -1,9 +1,9 @@
 //! What the ledger keeps besides intents, counters, keys and people. `format` says how. Where a type
 //! derives `Serialize`, its fields' names are stored, and golden tests hold them still.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use oncegate_core::{Digest, FactKey, IntentId, TaskId, Time};
+use oncegate_core::{Digest, FactKey, IntentId, Stack, TaskId, Time};
 use serde::{Deserialize, Serialize};
 
 /// What every decision must see: a change here holds for all processes once it is committed.
@@ -19,7 +19,7 @@ pub struct Head {
     pub frozen: bool,
     /// Open intents from before this audit record are void, unless they only read.
     pub(crate) frozen_seq: u64,
-    /// What `rollback` goes back through, the latest last.
+    /// What a rollback of the main layer goes back through, the latest last.
     pub(crate) previous: Vec<Digest>,
     /// Signing keys whose tokens are refused.
     pub retired_keys: Vec<String>,
@@ -53,6 +53,26 @@ pub struct StoredPolicy {
     pub signatures: Vec<String>,
     /// If it was moved from an earlier built-in module, the digests by which grants know its rules.
     pub inherited_rules: BTreeMap<String, Digest>,
+    /// The layers that it was pushed for. Where a layer's key did that, each has the only targets
+    /// that its tools may use. A stack has none.
+    pub layers: BTreeMap<String, Option<BTreeSet<String>>>,
+}
+
+impl StoredPolicy {
+    /// The public key that signed the latest pack in which it came.
+    pub fn signer(&self) -> Option<String> {
+        self.signatures.last()?.lines().nth(3).map(Into::into)
+    }
+}
+
+/// What the head has no room for, once a gate has had a layer besides the main one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Layers {
+    /// Unless the active policy is the main layer alone.
+    pub(crate) active: Option<Stack>,
+    /// For each other layer, what a rollback goes back through, the latest last.
+    pub(crate) previous: BTreeMap<String, Vec<Digest>>,
 }
 
 /// The latest checkpoint, with what it takes to extend its tree.

@@ -200,8 +200,13 @@ impl Module {
         self.exports.as_ref().map_or(GUARD_CONTRACT, |exports| &exports.name)
     }
 
-    /// Whether `other` runs the same code.
-    pub fn is(&self, other: &Self) -> bool {
-        self.digest == other.digest
+    /// Whether it exports the guard's interface.
+    pub fn is_guard(&self) -> bool {
+        self.guard.is_some()
+    }
+
+    /// The SHA-256 of its component.
+    pub fn digest(&self) -> Digest {
+        self.digest
     }
 }

@@ -51,7 +51,7 @@ pub struct Server {
     app: Arc<App>,
     router: axum::Router,
     webhooks: Vec<webhooks::Sender>,
-    watch: Option<watch::PolicyWatch>,
+    watches: Vec<watch::PolicyWatch>,
 }
 
 /// What all requests share.
@@ -125,7 +125,7 @@ impl Server {
             listeners,
             router: router(&app, scope),
             webhooks: webhooks::Sender::all(&app)?,
-            watch: if is_whole { watch::PolicyWatch::start(gate, dir)? } else { None },
+            watches: if is_whole { watch::PolicyWatch::start(gate, dir)? } else { Vec::new() },
             app,
         })
     }
@@ -142,7 +142,7 @@ impl Server {
 
     /// Serves until `stop` is ready, and then finishes the requests that it has begun.
     pub async fn run(self, stop: impl Future<Output = ()>) -> std::io::Result<()> {
-        let Self { listeners, app, router, webhooks, watch } = self;
+        let Self { listeners, app, router, webhooks, watches } = self;
         let mut tasks = tokio::task::JoinSet::new();
         tasks.spawn(housekeeping::run(app.clone()));
         tasks.spawn(housekeeping::compile_ahead(app.clone()));
@@ -151,7 +151,7 @@ impl Server {
             tasks.spawn(housekeeping::prune(app.clone()));
         }
         tasks.extend(webhooks.into_iter().map(webhooks::Sender::run));
-        tasks.extend(watch.map(|watch| watch.run(app.clone())));
+        tasks.extend(watches.into_iter().map(|watch| watch.run(app.clone())));
         let checks = tokio::spawn(identity::keep_checking(app.clone()));
         listen::run(listeners, &app, router, stop).await?;
         _ = checks.await;

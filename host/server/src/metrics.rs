@@ -93,7 +93,7 @@ impl Metrics {
             deliveries: register!("webhook_deliveries", "Tries to deliver a webhook, by outcome"),
             watch_failing: register!(
                 "policy_watch_failing",
-                "1 while the watched policy does not load"
+                "How many watched policies do not load"
             ),
             ledger_up: register!("ledger_up", "1 if the ledger answered this scrape"),
             frozen: register!("frozen", "1 while the read-only switch is on"),

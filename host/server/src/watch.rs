@@ -18,6 +18,7 @@ const EVERY: Duration = Duration::from_millis(500);
 #[derive(Clone)]
 pub(crate) struct PolicyWatch {
     gate: Gate,
+    layer: String,
     policy: PathBuf,
     module: Option<PathBuf>,
     /// What this process has last given the gate.
@@ -28,15 +29,32 @@ pub(crate) struct PolicyWatch {
 
 impl PolicyWatch {
     /// A change made while no server ran takes effect now.
-    pub(crate) fn start(gate: &Gate, dir: &Path) -> Result<Option<Self>> {
-        let settings = &gate.settings().server;
-        let Some(policy) = &settings.watch_policy else { return Ok(None) };
-        let (policy, module) =
-            (dir.join(policy), settings.watch_module.as_ref().map(|m| dir.join(m)));
-        let source = read_watched(&policy, module.as_deref(), &gate.settings().limits)?;
-        let (gate, version) = (gate.clone(), source.version());
-        activate(&gate, &source)?;
-        Ok(Some(Self { gate, policy, module, handled: version, last_seen: version }))
+    pub(crate) fn start(gate: &Gate, dir: &Path) -> Result<Vec<Self>> {
+        let mut watches = Vec::new();
+        let mut waiting = Vec::new();
+        for (layer, policy, module) in gate.settings().watched_layers() {
+            let policy = dir.join(policy);
+            let module = module.map(|module| dir.join(module));
+            let source = read_watched(&policy, module.as_deref(), &gate.settings().limits)?;
+            let (gate, version) = (gate.clone(), source.version());
+            waiting.push(source.in_layer(layer));
+            watches.push(Self {
+                gate,
+                layer: layer.into(),
+                policy,
+                module,
+                handled: version,
+                last_seen: version,
+            });
+        }
+        // A layer's rules may name the tools of one that comes later.
+        while let Some(first) = waiting.first() {
+            match waiting.iter().position(|source| activate(gate, source).is_ok()) {
+                Some(index) => drop(waiting.remove(index)),
+                None => activate(gate, first)?,
+            }
+        }
+        Ok(watches)
     }
 
     pub(crate) async fn run(mut self, app: Arc<App>) {
@@ -51,16 +69,19 @@ impl PolicyWatch {
             self = watch;
             let error = looked.err().map(|error| error.to_string());
             if error.is_some() && error != last_error {
-                tracing::error!(event = "policy_watch_failed", error);
+                tracing::error!(event = "policy_watch_failed", layer = self.layer, error);
             }
-            app.metrics.watch_failing.set(error.is_some().into());
+            app.metrics
+                .watch_failing
+                .inc_by(i64::from(error.is_some()) - i64::from(last_error.is_some()));
             last_error = error;
         }
     }
 
     fn look(&mut self) -> Result<()> {
+        let limits = &self.gate.settings().limits;
         let source =
-            read_watched(&self.policy, self.module.as_deref(), &self.gate.settings().limits)?;
+            read_watched(&self.policy, self.module.as_deref(), limits)?.in_layer(&self.layer);
         let version = source.version();
         if std::mem::replace(&mut self.last_seen, version) == version && self.handled != version {
             activate(&self.gate, &source)?;
@@ -91,7 +112,7 @@ pub fn read_watched(
 
 fn activate(gate: &Gate, source: &PolicySource) -> Result<()> {
     if gate.follow_watched_policy(source)? {
-        tracing::info!(event = "policy_activated", version = %source.version());
+        tracing::info!(event = "policy_activated", layer = source.layer(), version = %source.version());
     }
     Ok(())
 }

@@ -23,6 +23,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use config::PathType;
+#[cfg(not(target_arch = "wasm32"))]
+#[doc(hidden)]
+pub use config::outline;
 
 #[cfg(feature = "component")]
 oncegate_guest::export!(Rules);

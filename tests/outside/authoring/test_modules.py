@@ -7,7 +7,7 @@ import pytest
 from support.gate import ROOT, TARGET
 
 
-@pytest.mark.parametrize("language", ["python", "javascript"])
+@pytest.mark.parametrize("language", ["python", "javascript", "javascript-guard"])
 def test_an_example_in_another_language_passes_its_fixtures(gate, language):
     example, module = ROOT / "policies" / language, gate.folder / "policy.wasm"
     subprocess.run([example / "build", module], check=True)
@@ -38,6 +38,31 @@ def test_a_new_crate_builds_passes_and_reports_a_panic_outside_this_repository(g
     assert (
         "no Refund 18.00 EUR on order 7 today" in gate.run("policy", "test", crate, status=1).stdout
     )
+
+
+def test_a_new_guard_judges_other_layers_and_one_that_faults_refuses_the_call(gate):
+    gate.env["CARGO_TARGET_DIR"] = str(TARGET / "tmp/new-policy")
+    gate.run("policy", "new", "--guard", "words")
+    crate = gate.folder / "words"
+    source = crate / "src/lib.rs"
+    lowering = "let arguments = call.arguments.to_lowercase();"
+    faulting = f'{lowering} assert!(!arguments.contains("boom"));'
+    source.write_text(source.read_text().replace(lowering, faulting))
+    gate.run("policy", "build", crate)
+    assert gate.json("policy", "test", crate)["passed"] == 1
+
+    gate.init((crate / "team.toml").read_text())
+    push = ["policy", "push", crate / "words.txt", "--layer", "security", "--activate"]
+    gate.run(*push, "--module", crate / "policy.wasm")
+    gate.run(*push)
+    caller = ["--user", "u", "--agent", "a", "--permission", "*:*"]
+    for text, status, code in [
+        ("boom", 1, "POLICY_FAULT"),
+        ("unreleased", 3, "HUMAN_APPROVAL_REQUIRED"),
+    ]:
+        answer = gate.json("authorize", "post", f'{{"text":"{text}"}}', *caller, status=status)
+        assert (answer["code"], answer["layer"]) == (code, "security")
+    gate.run("audit", "replay")
 
 
 def test_build_names_the_tool_or_the_target_that_is_missing(gate):

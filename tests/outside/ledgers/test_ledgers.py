@@ -42,7 +42,7 @@ def init(gate, url, policy):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_ledger_suite_passes_unchanged(gate, kind):
-    modules = "approvals attempts bounds budgets ceilings clocks edits erasure grants ledger"
+    modules = "approvals attempts bounds budgets ceilings clocks edits erasure grants layers ledger"
     modules += " overruns people proofs races secrets sessions shipping simulation swaps targets"
     modules += " tasks tokens archive backups operations replicas frozen crossings members refusals"
     suite = ["cargo", "test", "--locked", "--workspace", "--test", "product", "--", "--skip=sqlite"]

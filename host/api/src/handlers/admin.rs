@@ -1,16 +1,13 @@
 //! The operations of operators and auditors.
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use oncegate::view::{self, Status};
-use oncegate::{ApiKey, BudgetOwner, Error, FreezeScope, Identity, PolicySource, Result, Role};
+use oncegate::{ApiKey, BudgetOwner, Error, FreezeScope, Identity, Result, Role};
 
 use super::intents::intent_id;
 use super::paging::{page, page_size};
 use crate::context::Context;
 use crate::wire::{
-    Activation, Correction, KeyRequest, Nothing, Overlap, Page, Paging, Pushed, Raise, Rotation,
-    Switch, Upload,
+    Correction, KeyRequest, Nothing, Overlap, Page, Paging, Raise, Rotation, Switch,
 };
 
 const OVERLAP_SECONDS: u32 = 3600;
@@ -76,101 +73,18 @@ pub(crate) fn rotate_key(context: &Context, id: &str, overlap: Overlap) -> Resul
 pub(crate) fn status(context: &Context, _: &str, _: Nothing) -> Result<Status> {
     // Proxies ask several times a second, and other people's charges are not theirs to see.
     if context.identity.has(&[Role::Operator, Role::Auditor]) {
-        context.gate.status()
-    } else {
-        context.gate.brief_status()
+        return context.gate.status();
     }
+    let mut status = context.gate.brief_status()?;
+    if context.identity.has(&[Role::LayerOperator]) {
+        status.layers = context.gate.layers()?;
+    }
+    Ok(status)
 }
 
 pub(crate) fn budgets(context: &Context, _: &str, paging: Paging) -> Result<Page<view::Balance>> {
     let size = page_size(paging.limit);
     Ok(page(context.gate.balances(paging.after.as_deref(), size + 1)?, size, |b| b.cursor.clone()))
-}
-
-pub(crate) fn policies(
-    context: &Context,
-    _: &str,
-    paging: Paging,
-) -> Result<Page<view::PolicyEntry>> {
-    let (mut policies, cursor) =
-        (context.gate.policies()?, |p: &view::PolicyEntry| p.policy_version.to_string());
-    if let Some(after) = paging.after {
-        let index = policies.iter().position(|policy| cursor(policy) == after);
-        policies.drain(
-            ..=index.ok_or_else(|| Error::Invalid("this is not the cursor of a policy".into()))?,
-        );
-    }
-    Ok(page(policies, page_size(paging.limit), cursor))
-}
-
-pub(crate) fn policy(context: &Context, id: &str, _: Nothing) -> Result<view::PolicyDetails> {
-    let gate = &context.gate;
-    Ok(if id == "active" { gate.active_policy()? } else { gate.policy(gate.find_policy(id)?)? }
-        .details())
-}
-
-pub(crate) fn push(context: &Context, _: &str, upload: Upload) -> Result<Pushed> {
-    let decode = |what: &str, text: String| {
-        BASE64_STANDARD.decode(text).map_err(|_| Error::Invalid(format!("`{what}` is not base64")))
-    };
-    let kept_module = || match upload.built_in {
-        true => Ok(None),
-        false => context.gate.active_custom_module(),
-    };
-    let source = match (upload.config, upload.module, upload.pack) {
-        (Some(config), None, None) => match kept_module()? {
-            Some(module) => PolicySource::new(&config).module(module),
-            None => PolicySource::new(&config),
-        },
-        (Some(config), Some(module), None) => {
-            PolicySource::new(&config).module(decode("module", module)?)
-        }
-        (None, None, Some(pack)) => {
-            let limits = &context.gate.settings().limits;
-            let source = PolicySource::from_pack(decode("pack", pack)?, limits)?;
-            if source.is_on_built_in_module() && kept_module()?.is_some() {
-                let message = "this pack would drop the gate's own module and its rules; \
-                    pack it with --module, or push it with --built-in";
-                return Err(Error::Conflict(message.into()));
-            }
-            source
-        }
-        _ => {
-            return Err(Error::Invalid(
-                "send either `config`, perhaps with `module`, or `pack`".into(),
-            ));
-        }
-    };
-    let source = match &upload.name {
-        Some(name) => source.named(name),
-        None => source,
-    };
-    let policy = context.gate.push_policy(&source)?;
-    let ends_grants = context.gate.grants_ended_by(policy.version)?;
-    let activation = upload.activate.then_some(Activation { replaces: upload.replaces });
-    let swap = activation
-        .map(|terms| activate(context, &policy.version.to_string(), terms))
-        .transpose()?;
-    let active = context.gate.brief_status()?.policy_version == policy.version;
-    Ok(Pushed {
-        policy_version: policy.version,
-        active,
-        warnings: policy.warnings.clone(),
-        ends_grants,
-        swap,
-    })
-}
-
-pub(crate) fn activate(context: &Context, id: &str, terms: Activation) -> Result<view::Swap> {
-    let (gate, version) = (&context.gate, context.gate.find_policy(id)?);
-    match terms.replaces {
-        Some(active) => gate.replace_policy(gate.find_policy(&active)?, version),
-        None => gate.activate_policy(version),
-    }
-}
-
-pub(crate) fn rollback(context: &Context, _: &str, _: Nothing) -> Result<view::Swap> {
-    context.gate.rollback_policy()
 }
 
 pub(crate) fn keys(context: &Context, _: &str, _: Nothing) -> Result<Vec<ApiKey>> {

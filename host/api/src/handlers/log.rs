@@ -1,12 +1,10 @@
 //! The operations on the audit log. An auditor's own machine does the verifying.
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use oncegate::audit::{Checkpoint, Entry, Erased, Erasure, Found, Search, Source};
 use oncegate::{Code, Error, Result};
 
 use crate::context::Context;
-use crate::wire::{After, ErasureRequest, Nothing, PolicyFiles, PublicKey};
+use crate::wire::{After, ErasureRequest, Nothing, PublicKey};
 
 pub(crate) fn search(context: &Context, _: &str, search: Search) -> Result<Found> {
     if let Some(code @ Code::Custom(_)) = &search.code
@@ -35,14 +33,6 @@ pub(crate) fn checkpoint(context: &Context, _: &str, _: Nothing) -> Result<Check
 
 pub(crate) fn key(context: &Context, _: &str, _: Nothing) -> Result<PublicKey> {
     Ok(PublicKey { public_key: context.gate.checkpoint_key()? })
-}
-
-pub(crate) fn policy_files(context: &Context, id: &str, _: Nothing) -> Result<PolicyFiles> {
-    let source = context.gate.policy_source(context.gate.find_policy(id)?)?;
-    Ok(PolicyFiles {
-        config: source.config().into(),
-        module: BASE64_STANDARD.encode(source.component()),
-    })
 }
 
 pub(crate) fn erase(context: &Context, _: &str, request: ErasureRequest) -> Result<Erased> {

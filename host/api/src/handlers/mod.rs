@@ -3,8 +3,8 @@
 pub(crate) mod admin;
 pub(crate) mod answers;
 pub(crate) mod calls;
-pub(crate) mod config;
 pub(crate) mod intents;
 pub(crate) mod log;
 mod paging;
+pub(crate) mod policies;
 pub(crate) mod tasks;

@@ -3,13 +3,15 @@ use clap::Args;
 use oncegate::{Checker, Error, Settings};
 use serde_json::json;
 
-use crate::options::Files;
+use crate::options::{Files, OtherLayers};
 use crate::output::{Output, Status, count};
 
 #[derive(Args)]
 pub(crate) struct Check {
     #[command(flatten)]
     files: Files,
+    #[command(flatten)]
+    others: OtherLayers,
     /// Fail on warnings too
     #[arg(long)]
     strict: bool,
@@ -17,8 +19,10 @@ pub(crate) struct Check {
 
 pub(super) fn run(check: &Check, settings: &Settings, out: Output) -> Result<Status> {
     let source = check.files.read(&settings.limits)?;
-    let (policy, report) = match Checker::new(settings)?.load(&source) {
-        Ok(policy) => (Some(policy.clone()), policy.warnings.clone()),
+    let layers = check.others.beside(&source, &settings.limits)?;
+    let own = layers.first().map_or("", |own| own.layer());
+    let (policy, report) = match Checker::new(settings)?.load_layers(&layers) {
+        Ok(policy) => (Some(policy.clone()), policy.warnings_of(own)),
         Err(Error::Rejected(report)) => (None, *report),
         Err(error) => return Err(error.into()),
     };
@@ -27,15 +31,15 @@ pub(super) fn run(check: &Check, settings: &Settings, out: Output) -> Result<Sta
         None => format!("does not load: {}", count(report.problems.len(), "error")),
         Some(policy) => format!(
             "loads as {:.12}: {}, {}, {}",
-            policy.version,
+            source.version(),
             count(policy.manifest.tools.len(), "tool"),
             count(policy.manifest.budgets.len(), "budget"),
-            count(policy.manifest.warnings.len(), "warning"),
+            count(report.problems.len(), "warning"),
         ),
     };
     let mut result = json!({"ok": ok, "problems": report.problems});
-    if let (Some(policy), Some(result)) = (policy, result.as_object_mut()) {
-        result.insert("policy_version".into(), json!(policy.version));
+    if let (Some(_), Some(result)) = (policy, result.as_object_mut()) {
+        result.insert("policy_version".into(), json!(source.version()));
     }
     out.show(&result, || {
         let problems = report.to_string();

@@ -6,7 +6,7 @@ use oncegate::view::PolicyDetails;
 use oncegate::{Checker, PolicySource, Settings};
 use oncegate_api as api;
 
-use crate::options::GlobalOptions;
+use crate::options::{GlobalOptions, is_version};
 use crate::output::{Output, Status, details, table};
 
 #[derive(Args)]
@@ -25,9 +25,8 @@ pub(super) fn run(
     settings: &Settings,
     out: Output,
 ) -> Result<Status> {
-    let is_version = |name: &str| name.bytes().all(|b| b.is_ascii_hexdigit());
     let policy = match inspect.policy.as_deref() {
-        Some(file) if Path::new(file).exists() || !is_version(file) => {
+        Some(file) if !is_version(file) => {
             let source =
                 PolicySource::read(Path::new(file), inspect.module.as_deref(), &settings.limits)?;
             Checker::new(settings)?.load(&source)?.details()
@@ -47,7 +46,9 @@ fn describe(policy: &PolicyDetails) -> Vec<String> {
     ]);
     let tools = policy.tools.iter().map(|(name, tool)| {
         let secrets = tool.secrets.iter().map(|pointer| format!("secret {pointer}"));
-        let notes: Vec<_> = tool.wide.then(|| "wide".into()).into_iter().chain(secrets).collect();
+        let layer = policy.tool_layers.get(name).map(|layer| format!("layer {layer}"));
+        let notes: Vec<_> =
+            layer.into_iter().chain(tool.wide.then(|| "wide".into())).chain(secrets).collect();
         let permission = format!("{}:{}", tool.action, tool.resource);
         [name.clone(), permission, tool.risk.to_string(), notes.join(", ")]
     });

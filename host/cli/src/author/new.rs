@@ -13,15 +13,20 @@ use crate::output::{Output, Status};
 
 /// Files end in `.in` where Cargo or Git would otherwise take them for this package's own.
 static TEMPLATE: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/assets/new");
+/// These take the place of the template's own files, beside its SDK.
+static GUARD: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/assets/new-guard");
 const PLACEHOLDER: &str = "my-policy";
 
 #[derive(Args)]
 pub(crate) struct New {
     /// A new or empty folder
     folder: PathBuf,
+    /// Make a guard, which holds only rules about the tools of other layers
+    #[arg(long)]
+    guard: bool,
 }
 
-pub(super) fn run(New { folder }: &New, out: Output) -> Result<Status> {
+pub(super) fn run(New { folder, guard }: &New, out: Output) -> Result<Status> {
     let is_taken = fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some());
     ensure!(!is_taken, "{} is not empty; name a new folder", folder.display());
     let name =
@@ -31,9 +36,13 @@ pub(super) fn run(New { folder }: &New, out: Output) -> Result<Status> {
     let name = name
         .map_or(PLACEHOLDER.into(), |name| format!("{}-policy", name.trim_end_matches("-policy")));
     copy(&TEMPLATE, folder, &name).with_context(|| folder.display().to_string())?;
+    if *guard {
+        fs::remove_file(folder.join("policy.toml"))?;
+        copy(&GUARD, folder, &name)?;
+    }
 
     out.show(&json!({"folder": folder}), || {
-        vec![
+        let mut lines = vec![
             format!(
                 "made a policy crate in {}; its rule is in src/lib.rs. There, run:",
                 folder.display()
@@ -41,7 +50,9 @@ pub(super) fn run(New { folder }: &New, out: Output) -> Result<Status> {
             "  cargo test               the rule, natively".into(),
             "  oncegate policy build    writes policy.wasm".into(),
             "  oncegate policy test     the fixtures, through a real gate".into(),
-        ]
+        ];
+        lines.retain(|line| !(*guard && line.contains("cargo test")));
+        lines
     })
 }
 

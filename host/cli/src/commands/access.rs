@@ -34,6 +34,12 @@ pub(crate) enum KeyCommand {
         /// A group that an approver is in, or that an approval app may state; * is any
         #[arg(long = "group", value_name = "GROUP")]
         groups: Vec<String>,
+        /// For an operator, the one layer of the policy that it may change; it can then do nothing else
+        #[arg(long, value_name = "NAME")]
+        layer: Option<String>,
+        /// A server or an API that the tools of that layer may use; by default none
+        #[arg(long = "target", value_name = "NAME", requires = "layer")]
+        targets: Vec<String>,
         /// How long it works, such as 30d, or in seconds; by default until it is revoked
         #[arg(long, value_name = "TIME", value_parser = crate::options::lifetime)]
         ttl: Option<NonZeroU32>,
@@ -100,12 +106,14 @@ pub(crate) enum SigningKeyCommand {
 
 pub(crate) fn keys(gate: &Connection, command: &KeyCommand, out: Output) -> Result<Status> {
     match command {
-        KeyCommand::Add { name, roles, user, context, agents, groups, ttl } => {
+        KeyCommand::Add { name, roles, user, context, agents, groups, layer, targets, ttl } => {
             let mut identity = Identity::new(name, roles.clone());
             (identity.user, identity.groups) = (user.clone(), groups.clone());
             (identity.permissions, identity.attributes) =
                 (context.permissions.clone(), context.attributes()?);
             identity.agents.clone_from(agents);
+            identity.layer.clone_from(layer);
+            identity.targets.extend(targets.iter().cloned());
             show_once(&gate.send::<api::AddKey>("", KeyRequest { identity, ttl: *ttl })?, out)
         }
         KeyCommand::Rotate { which, overlap } => show_once(
@@ -240,7 +248,17 @@ fn add_what_they_have(gate: &Connection, identity: &mut Identity) -> Result<()> 
 
 fn limits(identity: &Identity) -> String {
     let agents = identity.agents.iter().map(|agent| format!("agent={agent}"));
-    identity.permissions.iter().cloned().chain(agents).collect::<Vec<_>>().join(" ")
+    let layer = identity.layer.iter().map(|layer| format!("layer={layer}"));
+    let targets = identity.targets.iter().map(|target| format!("target={target}"));
+    identity
+        .permissions
+        .iter()
+        .cloned()
+        .chain(agents)
+        .chain(layer)
+        .chain(targets)
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 fn roles(identity: &Identity) -> String {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use clap::Args;
 use oncegate::audit::{self, Change, ChangeKind, Export, Prediction, Source};
-use oncegate::{Clock, SystemClock, Time};
+use oncegate::{Clock, MAIN_LAYER, SystemClock, Time};
 use oncegate_api::wire::Nothing;
 
 use super::audit::describe_skipped;
@@ -21,6 +21,9 @@ const POLL: Duration = Duration::from_millis(200);
 pub(crate) struct Backtest {
     #[command(flatten)]
     candidate: Files,
+    /// The layer that it would be, beside the other active ones
+    #[arg(long, value_name = "NAME", default_value = MAIN_LAYER)]
+    layer: String,
     /// Use the built-in module, although the gate runs one of your own
     #[arg(long, conflicts_with = "module")]
     built_in: bool,
@@ -40,7 +43,7 @@ impl Backtest {
         since: Option<Time>,
     ) -> Result<(audit::Backtest, Option<u64>)> {
         let settings = options.author_settings()?;
-        let mut candidate = self.candidate.read(&settings.limits)?;
+        let mut candidate = self.candidate.read(&settings.limits)?.in_layer(&self.layer);
         if let Some(folder) = &self.export {
             return Ok((
                 audit::Backtest::of(Export::open(folder)?, &settings, &candidate, since)?,
@@ -50,8 +53,10 @@ impl Backtest {
         let connection = options.connect()?;
         let status = connection.send::<oncegate_api::GetStatus>("", Nothing {})?;
         // As a push would.
-        if !self.built_in && self.candidate.module.is_none() && candidate.pack().is_none() {
-            let active = connection.policy_source(status.policy_version)?;
+        let keeps_module =
+            !self.built_in && self.candidate.module.is_none() && candidate.pack().is_none();
+        if let Some(version) = status.layers.get(&self.layer).filter(|_| keeps_module) {
+            let active = connection.policy_source(*version)?;
             if !active.is_on_built_in_module() {
                 candidate = candidate.module(active.component().to_vec());
             }
@@ -116,6 +121,7 @@ pub(super) fn describe(prediction: &Prediction) -> Vec<String> {
         newly_denied,
         newly_allowed,
         newly_pending,
+        fewer_people,
         without_token,
         unknown,
         ..
@@ -129,6 +135,9 @@ pub(super) fn describe(prediction: &Prediction) -> Vec<String> {
         "{policy_version:.12} judged {judged} decisions: {newly_denied} newly denied, {newly_allowed} newly allowed, \
          {newly_pending} newly needing a person"
     ));
+    lines.extend(
+        (*fewer_people > 0).then(|| format!("{fewer_people} would need fewer people, or others")),
+    );
     lines.extend(describe_skipped("not judged", &prediction.skipped));
     lines.extend(
         (*without_token > 0)
@@ -139,18 +148,20 @@ pub(super) fn describe(prediction: &Prediction) -> Vec<String> {
 }
 
 fn describe_change(
-    Change { kind, tool, was, would_be, count, examples, .. }: &Change,
+    Change { kind, tool, was, would_be, people, count, examples, .. }: &Change,
 ) -> Vec<String> {
     let kind = match kind {
         ChangeKind::NewlyAllowed => "newly allowed",
         ChangeKind::NewlyDenied => "newly denied",
         ChangeKind::NewlyPending => "newly needing a person",
+        ChangeKind::FewerPeople => "needing fewer people",
     };
     let examples = examples.iter().map(|example| {
         let [user, arguments] =
             [text(&example.user), text(&example.arguments)].map(Option::unwrap_or_default);
         format!("  record {}: {user} {arguments:.200}", example.seq)
     });
+    let [was, would_be] = people.clone().unwrap_or([was.to_string(), would_be.to_string()]);
     [format!("{kind}: {count} of {tool}, from {was} to {would_be}")]
         .into_iter()
         .chain(examples)

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use oncegate::view::{Explanation, RuleMet};
-use oncegate::{Code, Decision, Error};
+use oncegate::{Code, Decision, Error, MAIN_LAYER};
 use oncegate_api::wire::{Arguments, CallRequest, RedeemRequest};
 use oncegate_api::{self as api, Operation};
 
@@ -146,7 +146,9 @@ fn explain(Explanation { decision, rules, .. }: &Explanation, out: Output) -> Re
     }
 
     let row = |met: &RuleMet| {
-        let line = met.line.map(|line| format!("  line {line}")).unwrap_or_default();
+        let layer =
+            if met.layer == MAIN_LAYER { String::new() } else { format!(" of {}", met.layer) };
+        let line = met.line.map(|line| format!("  line {line}{layer}")).unwrap_or_default();
         let rule = [Some(&met.rule), met.name.as_ref()].into_iter().flatten().cloned();
         [
             line,

@@ -7,6 +7,7 @@ pub(crate) mod backtest;
 pub(crate) mod backup;
 pub(crate) mod budgets;
 pub(crate) mod calls;
+pub(crate) mod diff;
 pub(crate) mod grants;
 mod ids;
 pub(crate) mod inbox;

@@ -1,12 +1,16 @@
 //! The commands that change or list a gate's policies.
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use clap::Subcommand;
+use oncegate::MAIN_LAYER;
+use oncegate::audit::Source;
 use oncegate::view::{Declared, Swap};
-use oncegate_api as api;
-use oncegate_api::wire::{Activation, Nothing, Paging, Upload};
+use oncegate_api::wire::{Activation, Nothing, Paging, Upload, WhichLayer};
+use oncegate_api::{self as api, Connection};
+use oncegate_diff::Diff;
+use serde::Serialize;
 
 use crate::options::{Files, GlobalOptions};
 use crate::output::{Output, Status, details, note, table};
@@ -17,6 +21,9 @@ pub(crate) enum PolicyCommand {
     Push {
         #[command(flatten)]
         files: Files,
+        /// The layer of the policy that it is for
+        #[arg(long, value_name = "NAME", default_value = MAIN_LAYER)]
+        layer: String,
         /// Drop the module of your own that the gate runs, for the built-in one
         #[arg(long, conflicts_with = "module")]
         built_in: bool,
@@ -27,16 +34,29 @@ pub(crate) enum PolicyCommand {
         #[arg(long, value_name = "VERSION", requires = "activate")]
         replaces: Option<String>,
     },
-    /// Make a stored policy the active one
+    /// Make a stored policy the active one of its layer
     Activate {
         /// Its version, or the start of it
         version: String,
+        /// By default the layer that it was pushed for
+        #[arg(long, value_name = "NAME")]
+        layer: Option<String>,
         /// Go ahead only if this version is the active one
         #[arg(long, value_name = "VERSION")]
         replaces: Option<String>,
     },
     /// Go back to the policy that was active before
-    Rollback,
+    Rollback {
+        /// The layer that goes back
+        #[arg(long, value_name = "NAME", default_value = MAIN_LAYER)]
+        layer: String,
+    },
+    /// Take a layer out of the active policy; a rollback brings it back
+    Remove {
+        /// Its name
+        #[arg(long, value_name = "NAME")]
+        layer: String,
+    },
     /// List the stored policies
     List,
     /// Print a stored policy's configuration
@@ -44,13 +64,16 @@ pub(crate) enum PolicyCommand {
         /// Its version, or the start of it
         #[arg(default_value = "active")]
         version: String,
+        /// The layer whose active policy to print
+        #[arg(long, value_name = "NAME", default_value = MAIN_LAYER, conflicts_with = "version")]
+        layer: String,
     },
 }
 
 pub(crate) fn run(options: &GlobalOptions, command: &PolicyCommand, out: Output) -> Result<Status> {
     let gate = options.connect()?;
     match command {
-        PolicyCommand::Push { files, built_in, activate, replaces } => {
+        PolicyCommand::Push { files, layer, built_in, activate, replaces } => {
             let source = files.read(&options.settings()?.limits)?;
             let pack = source.pack().map(|(pack, _)| BASE64_STANDARD.encode(pack));
             let upload = Upload {
@@ -60,6 +83,7 @@ pub(crate) fn run(options: &GlobalOptions, command: &PolicyCommand, out: Output)
                     .filter(|_| pack.is_none())
                     .map(|module| BASE64_STANDARD.encode(module)),
                 name: Some(files.file.display().to_string()),
+                layer: Some(layer.clone()),
                 pack,
                 built_in: *built_in || files.module.is_some() && source.custom_module().is_none(),
                 activate: *activate,
@@ -71,27 +95,48 @@ pub(crate) fn run(options: &GlobalOptions, command: &PolicyCommand, out: Output)
                 super::state::warn_of_short_quorums(&gate);
             }
             super::grants::warn_of_ending(&pushed.ends_grants, pushed.swap.is_some());
+            if let Some(swap) = &pushed.swap {
+                return show_swap(options, &gate, &pushed, swap, out);
+            }
             let version = pushed.policy_version;
-            out.show(&pushed, || match &pushed.swap {
-                Some(swap) => describe(swap),
-                None => vec![
+            let option =
+                if layer == MAIN_LAYER { String::new() } else { format!(" --layer {layer}") };
+            out.show(&pushed, || {
+                vec![
                     format!("stored {version}"),
-                    format!("activate it with: oncegate policy activate {version:.12}"),
-                ],
+                    format!("activate it with: oncegate policy activate {version:.12}{option}"),
+                ]
             })
         }
-        PolicyCommand::Activate { version, replaces } => {
-            let swap =
-                gate.send::<api::Activate>(version, Activation { replaces: replaces.clone() })?;
+        PolicyCommand::Activate { version, layer, replaces } => {
+            let terms = Activation { replaces: replaces.clone(), layer: layer.clone() };
+            let swap = gate.send::<api::Activate>(version, terms)?;
             super::state::warn_of_short_quorums(&gate);
-            out.show(&swap, || describe(&swap))
+            show_swap(options, &gate, &swap, &swap, out)
         }
-        PolicyCommand::Rollback => {
-            let swap = gate.send::<api::Rollback>("", Nothing {})?;
-            out.show(&swap, || describe(&swap))
+        PolicyCommand::Rollback { layer } => {
+            let swap = gate.send::<api::Rollback>("", WhichLayer { layer: Some(layer.clone()) })?;
+            show_swap(options, &gate, &swap, &swap, out)
         }
-        PolicyCommand::Show { version } => {
-            let version = gate.send::<api::GetPolicy>(version, Nothing {})?.policy_version;
+        PolicyCommand::Remove { layer } => {
+            let swap = gate.send::<api::RemoveLayer>(layer, Nothing {})?;
+            show_swap(options, &gate, &swap, &swap, out)
+        }
+        PolicyCommand::Show { version, layer } => {
+            let version = if version == "active" {
+                let layers = gate.send::<api::GetStatus>("", Nothing {})?.layers;
+                let names = Vec::from_iter(layers.keys().cloned()).join(", ");
+                *layers.get(layer).with_context(|| {
+                    format!("no active layer is named `{layer}`; there are {names}")
+                })?
+            } else {
+                let details = gate.send::<api::GetPolicy>(version, Nothing {})?;
+                ensure!(
+                    details.layers.is_empty(),
+                    "`{version}` is several layers together; name one with --layer"
+                );
+                details.policy_version
+            };
             let config = gate.send::<api::GetPolicyFiles>(&version.to_string(), Nothing {})?.config;
             out.show_file(
                 &serde_json::json!({"policy_version": version, "config": config}),
@@ -104,11 +149,18 @@ pub(crate) fn run(options: &GlobalOptions, command: &PolicyCommand, out: Output)
             })?;
             out.show(&policies, || {
                 table(policies.iter().map(|policy| {
+                    // A key starts with its name and a hash.
+                    let signer = policy
+                        .signer
+                        .as_ref()
+                        .map(|key| Vec::from_iter(key.split('+').take(2)).join("+"));
                     let active = if policy.active { "active" } else { "" };
                     [
                         policy.policy_version.to_string(),
                         format!("{:.0}", policy.pushed_at),
+                        policy.layer.clone(),
                         policy.name.clone(),
+                        signer.map(|name| format!("signed by {name}")).unwrap_or_default(),
                         active.into(),
                     ]
                 }))
@@ -117,11 +169,58 @@ pub(crate) fn run(options: &GlobalOptions, command: &PolicyCommand, out: Output)
     }
 }
 
-fn describe(swap: &Swap) -> Vec<String> {
-    let replaced = swap.previous_version.filter(|previous| *previous != swap.policy_version);
+/// Prints `answer`, with what `policy diff` says of the layer that has changed.
+fn show_swap(
+    options: &GlobalOptions,
+    gate: &Connection,
+    answer: &impl Serialize,
+    swap: &Swap,
+    out: Output,
+) -> Result<Status> {
+    #[derive(Serialize)]
+    struct Compared<'c, Answer> {
+        #[serde(flatten)]
+        answer: &'c Answer,
+        #[serde(flatten)]
+        diff: Option<&'c Diff>,
+    }
+
+    // The swap has been made whether or not this works.
+    let diff = compare(options, gate, swap)
+        .inspect_err(|error| note(&format!("the two cannot be compared: {error}")));
+    out.show(&Compared { answer, diff: diff.as_ref().ok() }, || {
+        let differences = diff.as_ref().map(super::diff::describe).unwrap_or_default();
+        [vec![heading(swap)], describe_declared(&swap.declared), differences].concat()
+    })
+}
+
+fn compare(options: &GlobalOptions, gate: &Connection, swap: &Swap) -> Result<Diff> {
+    let old = swap
+        .previous_version
+        .map(|version| gate.layers_of(version))
+        .transpose()?
+        .unwrap_or_default();
+    let new = gate.layers_of(swap.policy_version)?;
+    let [before, after] =
+        [&old, &new].map(|layers| layers.iter().find(|layer| layer.layer() == swap.layer));
+    let mut diff = Diff::between(before, after);
+    // An old policy that no longer loads has no answers to show.
+    _ = diff.add_examples(&old, &new, &options.author_settings()?);
+    Ok(diff)
+}
+
+fn heading(swap: &Swap) -> String {
+    let Some(version) = swap.layer_version else {
+        return format!("removed the layer {}", swap.layer);
+    };
+    let layer = if swap.layer == MAIN_LAYER {
+        String::new()
+    } else {
+        format!(" in the layer {}", swap.layer)
+    };
+    let replaced = swap.previous_layer_version.filter(|previous| *previous != version);
     let replaced = replaced.map(|previous| format!(", which replaces {previous:.12}"));
-    let heading = format!("activated {}{}", swap.policy_version, replaced.unwrap_or_default());
-    [vec![heading], describe_declared(&swap.declared)].concat()
+    format!("activated {version}{layer}{}", replaced.unwrap_or_default())
 }
 
 pub(super) fn describe_declared(declared: &Declared) -> Vec<String> {

@@ -165,6 +165,10 @@ fn describe(status: &view::Status) -> Vec<String> {
         ("issuer", Some(status.issuer.clone())),
         ("audit records", Some(status.audit_records.to_string())),
     ]);
+    if status.layers.values().ne([&status.policy_version]) {
+        lines
+            .extend(status.layers.iter().map(|(name, version)| format!("layer {name}: {version}")));
+    }
     for freeze in &status.freezes {
         let whom = freeze.name.as_deref().unwrap_or(if freeze.scope == "all" {
             "calls"

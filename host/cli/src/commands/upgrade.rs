@@ -1,9 +1,9 @@
 //! `policy upgrade`. Opening the gate has already moved its policy, so this shows what that changed.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
-use oncegate::Time;
 use oncegate::audit::Source;
+use oncegate::{MAIN_LAYER, Time};
 use serde_json::json;
 
 use super::backtest::{describe, predict};
@@ -23,7 +23,8 @@ pub(crate) struct Upgrade {
 pub(crate) fn run(options: &GlobalOptions, upgrade: &Upgrade, out: Output) -> Result<Status> {
     let gate = options.open()?;
     let status = gate.status()?;
-    let source = gate.policy_source(status.policy_version)?;
+    let source = gate
+        .policy_source(*status.layers.get(MAIN_LAYER).context("the policy has no main layer")?)?;
     ensure!(
         source.custom_module().is_none(),
         "the active policy does not run this release's built-in module; if the module is your own, build it again with this release's SDK, and push it"

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use oncegate::audit::Source;
 use oncegate::settings::Upstream;
-use oncegate::{Checker, Digest, Error, Gate, PolicySource};
+use oncegate::{Checker, Digest, Error, Gate, LayerChange, MAIN_LAYER, PolicySource};
 use oncegate_mcp::oauth::Account;
 use oncegate_mcp::qualified_name;
 use similar::TextDiff;
@@ -82,11 +82,13 @@ impl<'s> SetUp<'s> {
         };
         let (settings, mut before) = (options.settings()?, String::new());
         ensure!(
-            settings.server.watch_policy.is_none() && settings.policy.publishers.is_empty(),
+            settings.server.watch_policy.is_none()
+                && settings.policy.publishers.is_empty()
+                && !settings.layers.contains_key(MAIN_LAYER),
             "this gate takes its policy from a watched file or from signed packs; add the server to that, with `oncegate policy draft --missing`"
         );
         if let Some(gate) = &gate {
-            let source = gate.policy_source(gate.status()?.policy_version)?;
+            let source = gate.policy_source(main_version(gate)?)?;
             ensure!(
                 source.custom_module().is_none(),
                 "the active policy does not run this release's built-in module; add the server to it by hand, with `oncegate policy draft --missing`"
@@ -230,7 +232,7 @@ impl<'s> SetUp<'s> {
         }
         let (after, copy) = (self.after.clone(), self.options.dir.join("policy.toml"));
         let gate = self.gate_with(&after)?;
-        let active = gate.status()?.policy_version;
+        let active = main_version(&gate)?;
         let current = gate.policy_source(active)?;
         ensure!(
             [&*self.before, &after, NO_TOOLS].contains(&current.config()),
@@ -247,7 +249,8 @@ impl<'s> SetUp<'s> {
             client_file::replace(&self.settings_path(), &text)?;
         }
         if active != policy.version {
-            gate.replace_policy(active, policy.version)?;
+            let change = LayerChange::Activate { version: policy.version, replaces: Some(active) };
+            gate.change_layer(MAIN_LAYER, change)?;
         }
         match std::fs::read_to_string(&copy) {
             Ok(text) if text != self.before && text != after => note(&format!(
@@ -337,4 +340,9 @@ fn check_name(name: &str) -> Result<()> {
         "a name has up to 64 letters, digits, hyphens and single underscores"
     );
     Ok(())
+}
+
+fn main_version(gate: &Gate) -> Result<Digest> {
+    let message = "the policy has no main layer; add the server to another by hand, with `oncegate policy draft --missing`";
+    gate.layers()?.remove(MAIN_LAYER).context(message)
 }

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use anyhow::{Context as _, Result};
 use clap::{ArgGroup, Args};
 pub(crate) use global::{GlobalOptions, ORIGIN_FILE, PAGES_FILE, account};
+use oncegate::MAIN_LAYER;
 use oncegate::settings::{Limits, Upstream};
 use oncegate::{PolicySource, Settings, Time};
 
@@ -24,6 +25,36 @@ pub(crate) struct Files {
 impl Files {
     pub(crate) fn read(&self, limits: &Limits) -> oncegate::Result<PolicySource> {
         PolicySource::read(&self.file, self.module.as_deref(), limits)
+    }
+}
+
+/// Whether `name` stands for a stored policy, and not for a file.
+pub(crate) fn is_version(name: &str) -> bool {
+    let is_like_one = name == "active" || name.bytes().all(|byte| byte.is_ascii_hexdigit());
+    is_like_one && !std::path::Path::new(name).exists()
+}
+
+/// The layers beside a policy that is checked with no gate.
+#[derive(Args)]
+pub(crate) struct OtherLayers {
+    /// Another layer, whose tools and rules the policy meets: its configuration, or its pack
+    #[arg(long = "with", value_name = "NAME=FILE", value_parser = name_and_value)]
+    others: Vec<(String, String)>,
+}
+
+impl OtherLayers {
+    /// `own` and the others. It is the main layer, unless one of those is.
+    pub(crate) fn beside(
+        &self,
+        own: &PolicySource,
+        limits: &Limits,
+    ) -> oncegate::Result<Vec<PolicySource>> {
+        let has_main = self.others.iter().any(|(name, _)| name == MAIN_LAYER);
+        let mut layers = vec![own.clone().in_layer(if has_main { "own" } else { MAIN_LAYER })];
+        for (name, file) in &self.others {
+            layers.push(PolicySource::read(file.as_ref(), None, limits)?.in_layer(name));
+        }
+        Ok(layers)
     }
 }
 

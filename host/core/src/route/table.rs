@@ -87,6 +87,19 @@ impl Routes {
         Ok(())
     }
 
+    /// Adds the routes of another layer. None may fit a request that one of these takes, since the
+    /// closer route would take that request from the other's layer. The error names two such tools.
+    pub fn merge(&mut self, other: Self) -> Result<(), [String; 2]> {
+        for (tool, entry) in &other.by_tool {
+            if let Some((rival, _)) = self.by_tool.iter().find(|(_, own)| own.rivals(entry)) {
+                return Err([rival.clone(), tool.clone()]);
+            }
+        }
+        self.by_tool.extend(other.by_tool);
+        self.taken.extend(other.taken);
+        Ok(())
+    }
+
     /// The route of `tool`.
     pub fn of(&self, tool: &str) -> Option<&Route> {
         self.by_tool.get(tool).map(|entry| &entry.route)
@@ -150,6 +163,21 @@ impl Routes {
             fitting.max_by(|(.., one), (.., other)| one.closeness.cmp(&other.closeness))?;
         let is_left_out = entry.not_for.iter().any(|other| other.fit(path, Case::Any).is_some());
         (!is_left_out).then_some(RouteMatch { tool, route: &entry.route, values: fit.values })
+    }
+}
+
+impl Entry {
+    fn rivals(&self, other: &Self) -> bool {
+        let takes = |entry: &Self, method: &str| {
+            entry.route.method == method || entry.route.also_post && method == "POST"
+        };
+        let leaves = |entry: &Self, other: &Self| {
+            entry.not_for.iter().any(|left_out| left_out.shape() == other.template.shape())
+        };
+        !self.apis.is_disjoint(&other.apis)
+            && (takes(self, &other.route.method) || takes(other, &self.route.method))
+            && self.template.overlaps(&other.template)
+            && !(leaves(self, other) || leaves(other, self))
     }
 }
 

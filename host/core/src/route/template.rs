@@ -72,6 +72,21 @@ impl Template {
         shapes.collect::<String>().to_ascii_lowercase()
     }
 
+    /// Whether some path may fit both, in any letter case.
+    pub(super) fn overlaps(&self, other: &Self) -> bool {
+        let is_apart = |(one, other): (&Segment, &Segment)| !one.overlaps(other);
+        let is_single = |(one, other): &(&Segment, &Segment)| !one.spans() && !other.spans();
+        let from_start = self.segments.iter().zip(&other.segments);
+        let from_end = self.segments.iter().rev().zip(other.segments.iter().rev());
+        let can_reach = |one: &Self, other: &Self| {
+            one.segments.len() >= other.segments.len() || one.segments.iter().any(Segment::spans)
+        };
+        can_reach(self, other)
+            && can_reach(other, self)
+            && !from_start.take_while(is_single).any(is_apart)
+            && !from_end.take_while(is_single).any(is_apart)
+    }
+
     /// `path` has its segments decoded. Their values are not judged here.
     pub(super) fn fit(&self, path: &[String], case: Case) -> Option<Fit> {
         let surplus = path.len().checked_sub(self.segments.len())?;
@@ -134,6 +149,21 @@ impl Template {
 }
 
 impl Segment {
+    fn spans(&self) -> bool {
+        matches!(self, Self::Parameter(Parameter { takes_slashes: true, .. }))
+    }
+
+    fn overlaps(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Literal(one), Self::Literal(other)) => Case::Any.is_same(one, other),
+            (Self::Literal(text), Self::Parameter(parameter))
+            | (Self::Parameter(parameter), Self::Literal(text)) => {
+                parameter.value(text, Case::Any).is_some()
+            }
+            (Self::Parameter(_), Self::Parameter(_)) => true,
+        }
+    }
+
     fn parse(text: &str, slashes: &[String]) -> Result<Self, String> {
         let Some((before, rest)) = text.split_once('{') else {
             return Ok(Self::Literal(plain(text)?));

@@ -11,6 +11,11 @@ use crate::model::view::{NewKey, RevokedKeys};
 impl Gate {
     /// Makes an API key for `identity`, which works for `ttl_seconds` or else until it is revoked.
     pub fn add_key(&self, identity: &Identity, ttl_seconds: Option<u32>) -> Result<NewKey> {
+        let identity = &mut identity.clone();
+        // A role of its own, so that nothing which asks for an operator lets it in.
+        if identity.layer.is_some() && identity.roles.remove(&Role::Operator) {
+            identity.roles.insert(Role::LayerOperator);
+        }
         check_identity(identity)?;
         require_limits_to_hold(identity)?;
         let record = self.own_record(Event::KeyAdd);

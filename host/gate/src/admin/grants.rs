@@ -1,6 +1,6 @@
 //! Listing grants, and taking them back.
 
-use oncegate_core::{Digest, Event, IntentId};
+use oncegate_core::{Event, IntentId};
 
 use crate::base::Result;
 use crate::gate::Gate;
@@ -18,9 +18,8 @@ impl Gate {
         Ok((grants.into_iter().map(Into::into).collect(), next))
     }
 
-    /// The live grants, up to 1000, that would end if the stored policy `version` became the active one.
-    pub fn grants_ended_by(&self, version: Digest) -> Result<Vec<Grant>> {
-        let changed = self.continuity_with(&*self.policy(version)?).changed_tools;
+    /// The live grants, up to 1000, of these tools.
+    pub(super) fn grants_of_tools(&self, changed: &[String]) -> Result<Vec<Grant>> {
         let mut ended = Vec::new();
         let mut after = None;
         while !changed.is_empty() && ended.len() < LISTED_MAX {

@@ -1,25 +1,34 @@
-//! Storing policies, and swapping the active one.
+//! Storing policies, and finding stored ones.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
-use oncegate_core::Digest;
-use oncegate_ledger::{Activation, Continuity, StoredPolicy};
+use oncegate_core::{Digest, MAIN_LAYER};
+use oncegate_ledger::StoredPolicy;
 
 use crate::base::{Error, Result};
-use crate::gate::{Gate, require_not_later};
-use crate::model::view::{Declared, Swap};
-use crate::policy::{Policy, PolicySource};
+use crate::gate::Gate;
+use crate::model::view::{PolicyDetails, PolicyEntry, Pushed};
+use crate::policy::PolicySource;
 
 impl Gate {
-    /// Loads and stores a policy that has been admitted, and returns it as it would run.
-    pub(crate) fn store_policy(&self, source: &PolicySource) -> Result<Arc<Policy>> {
+    /// Holds a policy that has been admitted against the other active layers, and stores it.
+    pub(crate) fn store_policy(&self, source: &PolicySource) -> Result<Pushed> {
         // Every process must know one version's rules by the same digests.
         let earlier = self.shared.ledger.read(|txn| txn.policy(source.version()))?;
-        let inherited_rules = earlier.map(|stored| stored.inherited_rules).unwrap_or_default();
-        let source = &PolicySource { inherited_rules, ..source.clone() };
-        let policy = self.shared.checker.load(source)?;
-        self.store(&policy.to_stored(source, self.now()), source)?;
-        self.policy(self.successor_of(policy.version)?)
+        let source = &PolicySource {
+            inherited_rules: earlier.map(|stored| stored.inherited_rules).unwrap_or_default(),
+            targets: self.actor.layer_key.as_ref().map(|key| key.targets.clone()),
+            ..source.clone()
+        };
+        let plan = self.plan(self.active_stack()?, &source.layer, Some(source))?;
+        self.store(&source.to_stored(self.now()), source)?;
+        let is_shown = self.actor.layer_key.is_none();
+        let changed = plan.continuity().changed_tools.filter(|_| is_shown).unwrap_or_default();
+        Ok(Pushed {
+            version: self.successor_of(source.version())?,
+            warnings: plan.new.warnings_of(&source.layer),
+            ends_grants: self.grants_of_tools(&changed)?,
+        })
     }
 
     pub(super) fn store(&self, stored: &StoredPolicy, source: &PolicySource) -> Result<()> {
@@ -33,42 +42,54 @@ impl Gate {
         })?)
     }
 
-    /// The module of the active policy, if that is one of the user's own.
+    /// The version of each active layer.
+    pub fn layers(&self) -> Result<BTreeMap<String, Digest>> {
+        Ok(self.active_stack()?.0.into_iter().map(|(name, entry)| (name, entry.version)).collect())
+    }
+
+    /// The module that `layer` runs, if that is one of the user's own.
     #[doc(hidden)]
-    pub fn active_custom_module(&self) -> Result<Option<Vec<u8>>> {
-        let stored = self.stored_policy(self.active_version()?)?;
+    pub fn active_custom_module(&self, layer: &str) -> Result<Option<Vec<u8>>> {
+        let Some(version) = self.active_stack()?.version_of(layer) else { return Ok(None) };
+        let stored = self.stored_policy(version)?;
         if self.module_kind(&stored)?.is_built_in() {
             return Ok(None);
         }
         Ok(Some(self.stored_source(&stored)?.module.to_vec()))
     }
 
-    /// Makes a stored policy the active one, for every process that shares the ledger. No call is
-    /// dropped, and no spending is forgotten.
-    pub fn activate_policy(&self, version: Digest) -> Result<Swap> {
-        let version = self.successor_of(version)?;
-        self.swap(version, Activation::To { version, replaces: None })
+    /// Every stored policy, oldest first, once for each layer that it was pushed for.
+    pub fn policies(&self) -> Result<Vec<PolicyEntry>> {
+        let (active, stored) =
+            self.shared.ledger.read(|txn| Ok((txn.stack()?, txn.policies()?)))?;
+        let entries = stored.iter().flat_map(|policy| {
+            policy.layers.keys().map(|layer| PolicyEntry {
+                policy_version: policy.version,
+                layer: layer.clone(),
+                active: active.version_of(layer) == Some(policy.version),
+                name: policy.name.clone(),
+                signed: !policy.signatures.is_empty(),
+                signer: policy.signer(),
+                pushed_at: policy.pushed_at,
+            })
+        });
+        Ok(entries.collect())
     }
 
-    /// [`Gate::activate_policy`], unless a policy other than `active` has become the active one.
-    pub fn replace_policy(&self, active: Digest, version: Digest) -> Result<Swap> {
-        let version = self.successor_of(version)?;
-        self.swap(version, Activation::To { version, replaces: Some(active) })
-    }
-
-    /// Goes back to the policy that was active before this one. Repeating it goes further back.
-    pub fn rollback_policy(&self) -> Result<Swap> {
-        let target = self.shared.ledger.read(|txn| Ok(txn.rollback_target()))?;
-        let earlier =
-            target.ok_or_else(|| Error::Conflict("no policy was active before this one".into()))?;
-        let version = self.successor_of(earlier)?;
-        self.swap(version, Activation::Back { earlier, version })
+    /// What a stored version declares, be it of one layer or of all.
+    pub fn policy_details(&self, version: Digest) -> Result<PolicyDetails> {
+        let stored = self.stored_policy(version)?;
+        match stored.layers.is_empty() || version == self.active_version()? {
+            true => Ok(self.policy(version)?.details()),
+            false => self.shared.checker.inspect(&self.stored_source(&stored)?),
+        }
     }
 
     /// The one stored version that starts with `prefix`.
     pub fn find_policy(&self, prefix: &str) -> Result<Digest> {
-        let versions = self.policies()?.into_iter().map(|policy| policy.policy_version);
+        let stored = self.shared.ledger.read(|txn| txn.policies())?;
         let prefix = prefix.trim().to_ascii_lowercase();
+        let versions = stored.into_iter().map(|policy| policy.version);
         let found: Vec<_> =
             versions.filter(|version| version.to_string().starts_with(&prefix)).collect();
         match found[..] {
@@ -78,38 +99,19 @@ impl Gate {
         }
     }
 
-    /// What holds on across a swap from the active policy to `new`.
-    pub(crate) fn continuity_with(&self, new: &Policy) -> Continuity {
-        self.active_policy().map(|active| active.continuity_with(new)).unwrap_or_default()
-    }
-
-    /// Fails if a newer Oncegate has moved the active policy to its own module.
-    pub(crate) fn require_not_outdated(&self) -> Result<()> {
-        // A damaged policy must not stop its own replacement.
-        let kind =
-            self.stored_policy(self.active_version()?).and_then(|own| self.module_kind(&own));
-        kind.map_or(Ok(()), require_not_later)
-    }
-
-    fn swap(&self, version: Digest, change: Activation) -> Result<Swap> {
-        // It must be stored, be trusted and load here before anyone depends on it.
-        self.require_signed(&self.stored_policy(version)?)?;
-        self.require_not_outdated()?;
-        let new = self.policy(version)?;
-        // A rollback is urgent, and servers have compiled its module before.
-        if matches!(change, Activation::To { .. }) {
-            self.let_servers_compile(&new)?;
+    /// The layer that `version` was pushed for.
+    pub fn layer_for(&self, version: Digest) -> Result<String> {
+        let layers = Vec::from_iter(self.stored_policy(version)?.layers.into_keys());
+        match &layers[..] {
+            [only] => Ok(only.clone()),
+            _ if layers.iter().any(|layer| layer == MAIN_LAYER) => Ok(MAIN_LAYER.into()),
+            [] => Err(Error::Invalid(format!(
+                "{version:.12} is the version of several layers together; name one from `oncegate policy list`"
+            ))),
+            _ => Err(Error::Invalid(format!(
+                "{version:.12} was pushed for the layers {}; name one with --layer",
+                layers.join(" and ")
+            ))),
         }
-        let (actor, now, continuity) = (self.actor.clone(), self.now(), self.continuity_with(&new));
-        let previous_version = self
-            .ledger()
-            .commit(move |txn| txn.activate(change, &continuity, actor.name(), now))?;
-        *self.shared.likely_active.lock() = version;
-        let old = previous_version.and_then(|version| self.policy(version).ok());
-        Ok(Swap {
-            policy_version: version,
-            previous_version,
-            declared: Declared::between(old.as_ref().map(|old| &old.manifest), &new.manifest),
-        })
     }
 }

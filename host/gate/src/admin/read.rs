@@ -5,7 +5,7 @@ use oncegate_ledger::Counter;
 
 use crate::base::{Error, Result};
 use crate::gate::Gate;
-use crate::model::view::{FutureCharge, Intent, IntentFilter, PolicyEntry, Status};
+use crate::model::view::{FutureCharge, Intent, IntentFilter, Status};
 
 const FUTURE_CHARGES_MAX: usize = 20;
 
@@ -20,8 +20,10 @@ impl Gate {
             false => Ok(Vec::new()),
         })?;
         if let Ok(policy) = self.policy(status.policy_version) {
-            status.broken_rules.clone_from(&policy.broken_rules.problems);
+            let broken = policy.layers.values().flat_map(|layer| &layer.broken_rules.problems);
+            status.broken_rules = broken.cloned().collect();
         }
+        status.layers = self.layers()?;
         status.short_quorums = self.short_quorums()?;
         status.freezes = self.freezes()?;
         for (_, counter) in counters {
@@ -46,6 +48,7 @@ impl Gate {
             policy_version: head
                 .active
                 .ok_or_else(|| Error::Unavailable("no policy is active".into()))?,
+            layers: Default::default(),
             frozen: head.frozen,
             freezes: Vec::new(),
             freeze_count,
@@ -64,20 +67,6 @@ impl Gate {
     pub fn check_ready(&self) -> Result<()> {
         self.active_policy()?;
         Ok(self.shared.ledger.check_writable()?)
-    }
-
-    /// Every stored policy, oldest first.
-    pub fn policies(&self) -> Result<Vec<PolicyEntry>> {
-        let (active, stored) =
-            self.shared.ledger.read(|txn| Ok((txn.head().active, txn.policies()?)))?;
-        let entries = stored.into_iter().map(|policy| PolicyEntry {
-            policy_version: policy.version,
-            active: active == Some(policy.version),
-            name: policy.name,
-            signed: !policy.signatures.is_empty(),
-            pushed_at: policy.pushed_at,
-        });
-        Ok(entries.collect())
     }
 
     /// One intent, unless it has been pruned.

@@ -32,16 +32,21 @@ impl Gate {
         loaded.map(drop)
     }
 
-    /// Returns once the servers that are running have `policy`'s module, or have had their time.
-    pub(crate) fn let_servers_compile(&self, policy: &Policy) -> Result<()> {
-        let (ledger, version) = (&self.shared.ledger, policy.version);
-        let active =
-            ledger.read(|txn| txn.head().active.map_or(Ok(None), |active| txn.policy(active)))?;
-        if active.is_some_and(|active| active.module == policy.module_digest) {
+    /// Returns once the servers that are running have the modules of `policy`, or have had their time.
+    pub(crate) fn let_servers_compile(
+        &self,
+        policy: &Policy,
+        active: Option<&Policy>,
+    ) -> Result<()> {
+        let is_compiled =
+            |digest| active.is_some_and(|active| active.module_with(digest).is_some());
+        if policy.layers.values().all(|layer| is_compiled(layer.module.digest())) {
             return Ok(());
         }
+        let (ledger, version) = (&self.shared.ledger, policy.version);
+        let (stack, now) = (policy.stack.clone(), self.now());
         let announced = Upcoming { version: Some(version), compiling: Vec::new() };
-        ledger.commit(move |txn| txn.set_upcoming(&announced))?;
+        ledger.commit(move |txn| txn.keep_stack(&stack, now).and(txn.set_upcoming(&announced)))?;
         let start = Instant::now();
         std::thread::sleep(NOTICE);
         while start.elapsed() < WAIT_MAX && !ledger.read(|txn| txn.upcoming())?.compiling.is_empty()

@@ -20,7 +20,7 @@ use oncegate_core::{Digest, Record};
 
 use crate::base::{Error, Result};
 use crate::gate::Gate;
-use crate::policy::PolicySource;
+use crate::policy::{PolicySource, layers_in};
 
 const PAGE: usize = 1000;
 
@@ -34,6 +34,24 @@ pub trait Source {
 
     /// The module and the configuration of a policy that the log names.
     fn policy_source(&self, version: Digest) -> Result<PolicySource>;
+
+    /// The policy that is active at the end of the log.
+    fn active_version(&self) -> Result<Digest> {
+        let mut active = None;
+        each_page(self, u64::MAX, |page| {
+            for entry in page.iter().filter(|entry| is_about_policy(entry)) {
+                let record = parse(entry)?;
+                active = record.policy_version.filter(|_| record.is_swap()).or(active);
+            }
+            Ok(())
+        })?;
+        active.ok_or_else(|| Error::Invalid("the log activates no policy".into()))
+    }
+
+    /// The layers of a policy that the log names.
+    fn layers_of(&self, version: Digest) -> Result<Vec<PolicySource>> {
+        layers_in(version, |version| self.policy_source(version))
+    }
 
     /// Whether it must end exactly at a checkpoint.
     fn is_sealed(&self) -> bool {
@@ -53,11 +71,15 @@ impl Source for Gate {
     fn policy_source(&self, version: Digest) -> Result<PolicySource> {
         self.stored_source(&self.stored_policy(version)?)
     }
+
+    fn active_version(&self) -> Result<Digest> {
+        self.active_version()
+    }
 }
 
 /// Gives `take` each page of the log, up to the record `last`.
 fn each_page(
-    source: &dyn Source,
+    source: &(impl Source + ?Sized),
     last: u64,
     mut take: impl FnMut(Vec<Entry>) -> Result<()>,
 ) -> Result<()> {
@@ -72,6 +94,11 @@ fn each_page(
         after = end;
     }
     Ok(())
+}
+
+/// Spares parsing every record.
+fn is_about_policy(entry: &Entry) -> bool {
+    entry.record.contains(r#""event":"policy_"#)
 }
 
 fn parse(entry: &Entry) -> Result<Record> {

@@ -106,3 +106,14 @@ impl fmt::Display for Report {
         f.write_str(self.rendered.trim_end())
     }
 }
+
+impl FromIterator<Self> for Report {
+    fn from_iter<Reports: IntoIterator<Item = Self>>(reports: Reports) -> Self {
+        let mut all = Self::default();
+        for Self { problems, rendered } in reports {
+            all.problems.extend(problems);
+            all.rendered.push_str(&rendered);
+        }
+        all
+    }
+}

@@ -18,6 +18,16 @@ pub(crate) fn refuse(code: Code, message: impl Into<String>) -> EarlyExit {
     EarlyExit::Refused(Box::new(Decision::new(code, message)))
 }
 
+impl EarlyExit {
+    /// Names `layer` in a refusal that names none yet.
+    pub(super) fn by_layer(mut self, layer: &str) -> Self {
+        if let Self::Refused(decision) = &mut self {
+            decision.layer.get_or_insert_with(|| layer.into());
+        }
+        self
+    }
+}
+
 impl From<Fault> for EarlyExit {
     fn from(fault: Fault) -> Self {
         match fault {

@@ -15,9 +15,11 @@ use super::arguments::{Arguments, Canonical, parse};
 use super::early_exit::{EarlyExit, refuse};
 use crate::gate::{Gate, Shared};
 use crate::keys::secret::{Secret, describe_owner};
-use crate::policy::Policy;
+use crate::policy::{Layer, Policy};
 use crate::settings::{Limits, Settings};
 use crate::vouching;
+
+const COUNTERS_MAX: usize = 128;
 
 /// All that evaluating a call needs of a gate, which an auditor can supply without one.
 #[derive(Clone, Copy)]
@@ -33,6 +35,8 @@ pub(crate) struct Environment<'c> {
 pub(crate) struct Evaluator<'j> {
     environment: Environment<'j>,
     pub(super) policy: &'j Policy,
+    /// That of the tool.
+    pub(super) layer: &'j Layer,
     pub(super) name: &'j str,
     tool: &'j Tool,
     /// `None` only while it is being exchanged for another module's.
@@ -64,7 +68,10 @@ impl<'j> Evaluator<'j> {
         name: &'j str,
         tool: &'j Tool,
     ) -> Result<Self, EarlyExit> {
-        let mut evaluator = Self { environment, policy, name, tool, instance: None, said: None };
+        let layer =
+            policy.layer_of(name).ok_or_else(|| Fault::Host("the tool has no layer".into()))?;
+        let mut evaluator =
+            Self { environment, policy, layer, name, tool, instance: None, said: None };
         let instance = evaluator.own_instance()?;
         if let Some(reads) = policy.guards.reads(name) {
             instance.expect_guards(reads);
@@ -74,12 +81,13 @@ impl<'j> Evaluator<'j> {
 
     /// That of the tool's own module.
     pub(super) fn own_instance(&mut self) -> Result<&mut Instance<'j>, Fault> {
-        self.instance_of(&self.policy.module)
+        self.instance_of(&self.layer.module)
     }
 
     /// Layers that run the same module share the decision's instance of it.
     pub(super) fn instance_of(&mut self, module: &'j Module) -> Result<&mut Instance<'j>, Fault> {
-        if let Some(other) = self.instance.take_if(|held| !held.module().is(module)) {
+        if let Some(other) = self.instance.take_if(|held| held.module().digest() != module.digest())
+        {
             self.environment.fuel_used.fetch_add(other.fuel_used(), Ordering::Relaxed);
         }
         let instance = match (self.instance.take(), self.environment.wait) {
@@ -129,7 +137,8 @@ impl<'j> Evaluator<'j> {
     ) -> Result<Canonical, EarlyExit> {
         let secrets = || self.tool.secrets.iter().chain(more_secrets);
         let text = spelt.map_err(|stop| {
-            self.early_exit(stop, &Masked::new(arguments.value.clone(), secrets(), None))
+            let masked = Masked::new(arguments.value.clone(), secrets(), None);
+            self.early_exit(stop, &masked).by_layer(&self.layer.name)
         })?;
         let limits = &self.environment.settings.limits;
         let (canonical, value) = read_canonical(&text, limits)?;
@@ -161,6 +170,15 @@ impl<'j> Evaluator<'j> {
     /// Checks the user's permission and the target, then takes the module's terms.
     pub(crate) fn evaluate(
         mut self,
+        canonical: &Canonical,
+        circumstances: Circumstances<'_>,
+    ) -> Result<Terms, EarlyExit> {
+        let layer = self.layer;
+        self.terms(canonical, circumstances).map_err(|exit| exit.by_layer(&layer.name))
+    }
+
+    fn terms(
+        &mut self,
         canonical: &Canonical,
         circumstances: Circumstances<'_>,
     ) -> Result<Terms, EarlyExit> {
@@ -199,11 +217,24 @@ impl<'j> Evaluator<'j> {
         let needs = conditions.needs.into_iter().map(|mut need| {
             let is_secret = need.spellings.iter().any(|spelling| masked.is_quoted_in(spelling));
             need.field = unless_secret(need.field, "", masked);
-            vouching::need(self.environment.secret, circumstances.task, need, is_secret)
+            vouching::need(
+                self.environment.secret,
+                circumstances.task,
+                &self.layer.name,
+                need,
+                is_secret,
+            )
         });
-        let charges =
-            costs.into_iter().chain(found.costs).map(|cost| self.charge(cost, circumstances));
+        let own = costs.into_iter().map(|cost| self.charge(cost, &self.layer.name, circumstances));
+        let mut charges = own.collect::<Result<Vec<_>, _>>()?;
+        charges.extend(found.charges);
+        if charges.len() > COUNTERS_MAX {
+            let message =
+                format!("the layers charge the call to more than {COUNTERS_MAX} counters");
+            return Err(Fault::Module(message).into());
+        }
         Ok(Terms {
+            layer: self.layer.name.clone(),
             risk: risk.max(self.tool.risk),
             declared_risk: self.tool.risk,
             summary: unless_secret(summary, self.name, masked),
@@ -226,7 +257,7 @@ impl<'j> Evaluator<'j> {
                 .get(self.name)
                 .and_then(|rule| rule.waits_seconds),
             scope: self.grant_scope(canonical, circumstances, conditions.sums),
-            charges: one_for_each_counter(charges.collect::<Result<_, _>>()?),
+            charges: one_for_each_counter(charges),
         })
     }
 
@@ -270,11 +301,14 @@ impl<'j> Evaluator<'j> {
         self.policy.manifest.task_rules.get(self.name)
     }
 
+    pub(super) fn admits_target(&self, target: &str) -> bool {
+        self.task_rule().is_none_or(|rule| rule.admits_target(target))
+            && self.layer.targets.as_ref().is_none_or(|allowed| allowed.contains(target))
+    }
+
     /// The checks that the manifest alone decides.
     fn admit(&self, circumstances: Circumstances<'_>) -> Result<(), EarlyExit> {
-        if let (Some(target), Some(rule)) = (circumstances.target, self.task_rule())
-            && !rule.admits_target(target)
-        {
+        if let Some(target) = circumstances.target.filter(|target| !self.admits_target(target)) {
             let message =
                 format!("the policy does not allow `{}` on the target `{target}`", self.name);
             return Err(refuse(Code::ToolNotAllowed, message));
@@ -287,11 +321,19 @@ impl<'j> Evaluator<'j> {
         Ok(())
     }
 
-    fn charge(&self, cost: Cost, circumstances: Circumstances<'_>) -> Result<Charge, Fault> {
+    /// A layer charges only its own budgets.
+    pub(super) fn charge(
+        &self,
+        cost: Cost,
+        layer: &str,
+        circumstances: Circumstances<'_>,
+    ) -> Result<Charge, Fault> {
         let Circumstances { caller, now, task, .. } = circumstances;
-        let budget = (self.policy.manifest.budgets.get(&cost.budget)).ok_or_else(|| {
-            Fault::Module("the module charged a budget that it did not declare".into())
-        })?;
+        let is_own = self.policy.layer_of_budget(&cost.budget).is_some_and(|own| own.name == layer);
+        let budget =
+            self.policy.manifest.budgets.get(&cost.budget).filter(|_| is_own).ok_or_else(|| {
+                Fault::Module("the module charged a budget that it did not declare".into())
+            })?;
         let (kind, name) = describe_owner(&cost.owner, caller);
         let in_words = match cost.owner {
             Owner::Other(_) if task.is_some_and(|task| task.to_string() == name) => {
@@ -303,6 +345,7 @@ impl<'j> Evaluator<'j> {
         };
         let owner = self.environment.secret.key_of_owner(kind, name);
         Ok(Charge {
+            layer: layer.into(),
             owner: in_words,
             spellings: self.environment.secret.keys_of_spellings(kind, name),
             debit: Debit { budget: cost.budget, owner, amount: cost.amount, unit: cost.unit },

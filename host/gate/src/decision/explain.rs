@@ -24,14 +24,7 @@ impl Gate {
         let Some(version) = decision.policy_version else {
             return Ok(Explanation { decision, rules: Vec::new() });
         };
-        let (policy, source) =
-            (self.policy(version)?, self.stored_source(&self.stored_policy(version)?)?);
-        let rules = match self.rules_met(
-            call,
-            &decision,
-            &policy,
-            &policy.config_as_loaded(&source.config),
-        ) {
+        let rules = match self.rules_met(call, &decision, &*self.policy(version)?) {
             Ok(rules) => rules,
             Err(EarlyExit::Ledger(error)) => return Err(Error::from(error)),
             Err(_) => Vec::new(),
@@ -44,7 +37,6 @@ impl Gate {
         call: &Call,
         decision: &Decision,
         policy: &Policy,
-        config: &str,
     ) -> Result<Vec<RuleMet>, EarlyExit> {
         let round = Round::dry_run(self, policy.version);
         let mut evidence =
@@ -54,23 +46,22 @@ impl Gate {
         let tool = evidence.note_tool(policy)?;
         let arguments = evidence.arguments()?;
         let mut evaluator = round.evaluator(policy, &call.tool, tool)?;
+        let config = &evaluator.layer.config_as_loaded();
         let checks = evaluator.own_instance()?.explain(
             (config, &tool.rule),
             (&call.tool, &arguments.text),
             circumstances,
         )?;
 
-        let task_rule = policy.manifest.task_rules.get(&call.tool);
         let known = Known {
             decision,
             is_permitted: tool.is_permitted_by(&stated.caller.permissions),
-            is_on_target: circumstances
-                .target
-                .zip(task_rule)
-                .is_none_or(|(target, rule)| rule.admits_target(target)),
+            is_on_target: circumstances.target.is_none_or(|target| evaluator.admits_target(target)),
+            layer: &evaluator.layer.name,
         };
         let mut met = Vec::from_iter(checks.into_iter().filter_map(|check| known.complete(check)));
         for (guard, watch) in policy.guards.watching(&call.tool) {
+            let config = policy.layers.get(&guard.layer).map_or("", |layer| &layer.config);
             met.extend(watch.rules.iter().filter_map(|rule| known.rule_of(guard, rule, config)));
         }
         Ok(met)
@@ -82,6 +73,8 @@ struct Known<'k> {
     decision: &'k Decision,
     is_permitted: bool,
     is_on_target: bool,
+    /// That of the tool.
+    layer: &'k str,
 }
 
 impl Known<'_> {
@@ -106,7 +99,7 @@ impl Known<'_> {
                 (self.asks(Why::Overrun, |ask| ask.budget.as_ref() == Some(&budget))?, Some(budget))
             }
         };
-        Some(RuleMet { rule, field, name, outcome: outcome.into(), line })
+        Some(RuleMet { layer: self.layer.into(), rule, field, name, outcome: outcome.into(), line })
     }
 
     /// `config` is that of the guard's layer.
@@ -121,7 +114,14 @@ impl Known<'_> {
         let before =
             guard.book.rules.get(name)?.bytes.as_ref().and_then(|bytes| config.get(..bytes.start));
         let line = before.map(|text| 1 + text.matches('\n').count());
-        Some(RuleMet { rule: name.into(), field: None, name: None, outcome: outcome.into(), line })
+        Some(RuleMet {
+            layer: guard.layer.clone(),
+            rule: name.into(),
+            field: None,
+            name: None,
+            outcome: outcome.into(),
+            line,
+        })
     }
 
     fn asks(&self, why: Why, is_it: impl Fn(&Reason) -> bool) -> Option<&'static str> {

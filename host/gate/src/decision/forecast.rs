@@ -87,7 +87,7 @@ impl Gate {
         let describe = || {
             let policy = self.policy(version).ok()?;
             let rule = &policy.manifest.tools.get(tool)?.rule;
-            policy.module.instantiate().ok()?.describe(rule, arguments).ok()
+            policy.layer_of(tool)?.module.instantiate().ok()?.describe(rule, arguments).ok()
         };
         describe().unwrap_or_default()
     }

@@ -2,8 +2,8 @@
 //!
 //! INVARIANT: they only add to those terms, so no layer can loosen another.
 
-use oncegate_core::{Obstacle, RuleEffect, RuleFinding};
-use oncegate_sandbox::{Circumstances, Cost, Fault, Found, Judged};
+use oncegate_core::{Charge, Obstacle, RuleEffect, RuleFinding};
+use oncegate_sandbox::{Circumstances, Fault, Found, Judged};
 
 use super::arguments::Canonical;
 use super::early_exit::EarlyExit;
@@ -13,7 +13,7 @@ use super::evaluator::{Evaluator, unless_secret};
 #[derive(Default)]
 pub(super) struct Findings {
     pub(super) rules: Vec<RuleFinding>,
-    pub(super) costs: Vec<Cost>,
+    pub(super) charges: Vec<Charge>,
 }
 
 impl Evaluator<'_> {
@@ -39,9 +39,13 @@ impl Evaluator<'_> {
                 typed: typed.unwrap_or("{}"),
                 circumstances,
             };
-            let judgement = self.instance_of(&guard.module)?.judge(&guard.book, watch, judged);
-            let judgement =
-                judgement.map_err(|fault| self.early_exit(fault.into(), &canonical.masked))?;
+            let judgement = self
+                .instance_of(&guard.module)
+                .and_then(|instance| instance.judge(&guard.book, watch, judged));
+            let faulty = |fault: Fault| {
+                self.early_exit(fault.into(), &canonical.masked).by_layer(&guard.layer)
+            };
+            let judgement = judgement.map_err(faulty)?;
             for Found { rule, reason, effect } in judgement.findings {
                 let finding = RuleFinding {
                     layer: guard.layer.clone(),
@@ -55,7 +59,11 @@ impl Evaluator<'_> {
                 }
                 findings.rules.push(finding);
             }
-            findings.costs.extend(judgement.costs);
+            for cost in judgement.costs {
+                findings
+                    .charges
+                    .push(self.charge(cost, &guard.layer, circumstances).map_err(faulty)?);
+            }
         }
         Ok(findings)
     }

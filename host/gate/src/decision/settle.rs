@@ -118,7 +118,8 @@ impl Gate {
     ) -> Result<Reading, String> {
         let rule =
             policy.manifest.task_rules.get(&intent.tool).filter(|rule| !rule.vouches.is_empty());
-        let (Some(rule), Some(tool)) = (rule, policy.manifest.tools.get(&intent.tool)) else {
+        let declared = policy.manifest.tools.get(&intent.tool).zip(policy.layer_of(&intent.tool));
+        let (Some(rule), Some((tool, layer))) = (rule, declared) else {
             return Ok(Reading::default());
         };
         if let Some(target) =
@@ -144,7 +145,7 @@ impl Gate {
         let (caller, target) = (&intent.caller, intent.target.as_deref());
         let circumstances = Circumstances { caller, now: self.now(), target, task: Some(task) };
         let call = (intent.tool.as_str(), arguments.as_str());
-        let facts = (policy.module.instantiate())
+        let facts = (layer.module.instantiate())
             .and_then(|mut instance| instance.vouch(&tool.rule, call, circumstances, result))
             .map_err(|fault| fault.to_string())?;
         if !facts.iter().all(|fact| rule.vouches.iter().any(|(kind, _)| *kind == fact.kind)) {
@@ -152,11 +153,17 @@ impl Gate {
         }
         let arguments = oncegate_json::parse_in_order(arguments.as_str(), DEPTH_MAX);
         let arguments = arguments.map_err(|_| "the call's arguments cannot be read")?;
-        Ok(self.without_echoes(task, &facts, &Echoes::of(&arguments)))
+        Ok(self.without_echoes(task, &layer.name, &facts, &Echoes::of(&arguments)))
     }
 
     /// INVARIANT: an agent cannot vouch for a value by having a tool repeat it.
-    fn without_echoes(&self, task: TaskId, facts: &[Fact], echoes: &Echoes) -> Reading {
+    fn without_echoes(
+        &self,
+        task: TaskId,
+        layer: &str,
+        facts: &[Fact],
+        echoes: &Echoes,
+    ) -> Reading {
         // One more than fits, so that the ledger says that it is full.
         let most = (FACTS_MAX as usize + 1).min(ECHO_WORK_BYTES / echoes.bytes().max(1));
         let (mut by_kind, mut seen) =
@@ -166,9 +173,9 @@ impl Gate {
             by_kind.entry(fact.kind.as_str()).or_default().push(fact.value.as_str());
         }
         let secret = &self.shared.secret;
-        let keys = by_kind
-            .into_iter()
-            .flat_map(|(kind, values)| vouching::fact_keys(secret, task, Some(kind), values));
+        let keys = by_kind.into_iter().flat_map(|(kind, values)| {
+            vouching::fact_keys(secret, task, Some(&vouching::kind_in(layer, kind)), values)
+        });
         let warning = distinct
             .next()
             .map(|_| format!("only the first {most} values of the result were read"));

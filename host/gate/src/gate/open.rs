@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use oncegate_ledger::{Activation, AutoFreeze, IfAbsent, Ledger, Options};
+use oncegate_ledger::{Activation, AutoFreeze, Direction, IfAbsent, Ledger, Options};
 use tempfile::TempDir;
 
 use super::{Gate, Shared};
@@ -34,23 +34,23 @@ impl Parts {
         self.assemble(dir, ledger, None)
     }
 
-    /// `source` has been admitted.
-    pub(crate) fn create_temporary(mut self, source: &PolicySource) -> Result<Gate> {
+    /// The `layers` have been admitted.
+    pub(crate) fn create_temporary(mut self, layers: &[PolicySource]) -> Result<Gate> {
         let dir = tempfile::tempdir().map_err(Error::file(&std::env::temp_dir()))?;
         // Whatever the environment says, this gate must not touch a real one's ledger or keys.
         (self.settings.ledger, self.settings.signing) = Default::default();
         let path = dir.path().to_owned();
-        self.create(&path, source, Some(dir))
+        self.create(&path, layers, Some(dir))
     }
 
-    /// `source` has been admitted.
+    /// The `layers` have been admitted.
     pub(crate) fn create(
         self,
         dir: &Path,
-        source: &PolicySource,
+        layers: &[PolicySource],
         temporary: Option<TempDir>,
     ) -> Result<Gate> {
-        let policy = self.checker.load(source)?;
+        let policy = self.checker.load_layers(layers)?;
         let exists = format!(
             "there already is a gate in {}; `oncegate policy push` changes its policy",
             dir.display()
@@ -84,16 +84,24 @@ impl Parts {
         keys.signer()?;
 
         let (check, now) = (keys.secret()?.check(), self.clock.now());
-        let (stored, source) = (policy.to_stored(source, now), source.clone());
+        let first = Activation {
+            from: None,
+            stack: policy.stack.clone(),
+            layer: layers.first().map(|first| first.layer.clone()).unwrap_or_default(),
+            direction: Direction::Forwards { replaces: None },
+            continuity: Default::default(),
+        };
+        let layers = layers.to_vec();
         ledger.commit(move |txn| {
             if txn.head().active.is_some() {
                 return Err(oncegate_ledger::Error::Conflict(exists.clone()));
             }
             txn.claim(check)?;
             let actor = Actor::default();
-            txn.push(&stored, Some(&source.module), &source.config, actor.name())?;
-            let first = Activation::To { version: stored.version, replaces: None };
-            txn.activate(first, &Default::default(), actor.name(), now)
+            for layer in &layers {
+                txn.push(&layer.to_stored(now), Some(&layer.module), &layer.config, actor.name())?;
+            }
+            txn.activate(&first, actor.name(), now)
         })?;
         self.assemble(dir, ledger, temporary)
     }

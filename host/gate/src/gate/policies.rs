@@ -2,22 +2,20 @@
 
 use std::sync::Arc;
 
-use oncegate_core::Digest;
+use oncegate_core::{Digest, Stack, policy_version};
 use oncegate_ledger::StoredPolicy;
 
 use super::Gate;
 use crate::base::{Error, Result};
 use crate::policy::pack::{claimed_version, require_trusted};
-use crate::policy::{self, ModuleKind, Policy, PolicySource, built_in};
+use crate::policy::{ModuleKind, Policy, PolicySource, built_in, layers_in};
 
 impl Gate {
-    /// A stored policy, loaded.
+    /// A policy that is or was active, loaded.
     pub fn policy(&self, version: Digest) -> Result<Arc<Policy>> {
         self.shared.checker.find_or_load(version, || {
-            let stored = self.stored_policy(version)?;
-            self.require_signed(&stored)?;
-            let source = self.stored_source(&stored)?;
-            require_not_later(source.module_kind()).map(|()| source)
+            let layers = self.stored_layers(version)?;
+            layers.iter().try_for_each(|layer| self.require_runnable(layer)).map(|()| layers)
         })
     }
 
@@ -31,15 +29,31 @@ impl Gate {
         active.ok_or_else(|| Error::Unavailable("no policy is active".into()))
     }
 
+    /// The active layers.
+    pub(crate) fn active_stack(&self) -> Result<Stack> {
+        Ok(self.shared.ledger.read(|txn| txn.stack())?)
+    }
+
+    pub(crate) fn stored_layers(&self, version: Digest) -> Result<Vec<PolicySource>> {
+        layers_in(version, |version| self.stored_source(&self.stored_policy(version)?))
+    }
+
+    /// Fails unless this gate trusts a stored layer, and this binary can run it.
+    pub(crate) fn require_runnable(&self, source: &PolicySource) -> Result<()> {
+        self.require_signed(&self.stored_policy(source.version())?, &source.layer)?;
+        require_not_later(source.module_kind())
+    }
+
     /// Where the settings list publishers, one must have signed this policy, or else its
     /// configuration on the built-in module of an earlier release.
-    pub(crate) fn require_signed(&self, stored: &StoredPolicy) -> Result<()> {
-        let own = require_trusted(self.settings(), stored.version, &stored.signatures);
+    fn require_signed(&self, stored: &StoredPolicy, layer: &str) -> Result<()> {
+        let trust = |version| require_trusted(self.settings(), layer, version, &stored.signatures);
+        let own = trust(stored.version);
         if own.is_ok() || stored.module != *built_in::DIGEST {
             return own;
         }
         for version in stored.signatures.iter().filter_map(|note| claimed_version(note)) {
-            if require_trusted(self.settings(), version, &stored.signatures).is_ok()
+            if trust(version).is_ok()
                 && let signed = self.stored_policy(version)?
                 && signed.config == stored.config
                 && self.module_kind(&signed)? == ModuleKind::Superseded
@@ -61,7 +75,7 @@ impl Gate {
     pub(crate) fn stored_policy(&self, version: Digest) -> Result<StoredPolicy> {
         let stored = self.shared.ledger.read(|txn| txn.policy(version))?;
         let stored =
-            stored.filter(|stored| policy::version(stored.module, stored.config) == version);
+            stored.filter(|stored| policy_version(stored.module, stored.config) == version);
         stored.ok_or_else(|| Error::NotFound(format!("no policy has the version {version}")))
     }
 

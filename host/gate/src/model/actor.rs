@@ -57,6 +57,8 @@ pub struct Actor {
     pub(crate) task: Option<TaskId>,
     /// Its identity, if that has a ceiling.
     ceiling: Option<std::sync::Arc<Identity>>,
+    /// Its identity, if that is a layer's key.
+    pub(crate) layer_key: Option<std::sync::Arc<Identity>>,
 }
 
 impl Actor {
@@ -130,6 +132,16 @@ impl Actor {
         Err(format!("this credential may not speak for the agent `{agent}`"))
     }
 
+    /// Says why it may not change this layer, if it may not.
+    pub(crate) fn may_change(&self, layer: &str) -> Result<(), String> {
+        match self.layer_key.as_ref().map(|key| key.layer.as_deref().unwrap_or_default()) {
+            Some(own) if own != layer => Err(format!(
+                "this key changes only the layer `{own}`, and not `{layer:.64}`; add `--layer {own}`"
+            )),
+            _ => Ok(()),
+        }
+    }
+
     fn may_reach(&self, asked: Permission<'_>) -> Result<(), String> {
         let Some(most) = self.most_permissions().filter(|most| !asked.is_within(most)) else {
             return Ok(());
@@ -152,6 +164,7 @@ impl From<&Identity> for Actor {
             settles_only_own: !identity.has(&[Role::Operator]),
             task: identity.task,
             ceiling: identity.has_ceiling().then(|| identity.clone().into()),
+            layer_key: identity.has(&[Role::LayerOperator]).then(|| identity.clone().into()),
             ..Self::operator(&identity.name)
         }
     }

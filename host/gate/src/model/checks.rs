@@ -20,6 +20,24 @@ pub fn check_identity(identity: &Identity) -> Result<()> {
         if !identity.agents.is_empty() && !identity.has_ceiling() {
             return Err("only an executor or an issuer can be limited to certain agents".into());
         }
+        identity.targets.iter().try_for_each(|target| check_name("target", target))?;
+        let has_layer = identity.layer.is_some();
+        if has_layer != identity.has(&[Role::LayerOperator])
+            || !has_layer && !identity.targets.is_empty()
+        {
+            return Err(
+                "a layer and its targets are for an operator's key: `--role operator --layer NAME`"
+                    .into(),
+            );
+        }
+        if has_layer
+            && identity
+                .roles
+                .iter()
+                .any(|role| ![Role::LayerOperator, Role::Auditor].contains(role))
+        {
+            return Err("a layer's key can also be an auditor's, and holds no other role".into());
+        }
         if identity.roles.is_empty() {
             return Err("a credential needs at least one role".into());
         }
@@ -32,7 +50,19 @@ pub fn check_identity(identity: &Identity) -> Result<()> {
         }
     };
     check().map_err(Error::Invalid)?;
+    identity.layer.as_deref().map(check_layer).transpose()?;
     identity.permissions.iter().try_for_each(|permission| check_permission(permission))
+}
+
+pub(crate) fn check_layer(name: &str) -> Result<()> {
+    let is_plain =
+        |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || b"-_".contains(&byte);
+    if (1..=64).contains(&name.len()) && name.bytes().all(is_plain) {
+        return Ok(());
+    }
+    Err(Error::Invalid(format!(
+        "`{name:.64}` cannot name a layer; use up to 64 lower-case letters, digits, `-` and `_`"
+    )))
 }
 
 /// Refuses a permission that could match no tool.

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::Approver;
 pub use super::approval::{Answered, Earlier, Forecast, Grant, Rejected, ShortQuorum};
 pub use super::task::{BegunTask, Task};
-use crate::base::Problem;
+use crate::base::{Problem, Report};
 pub use oncegate_sandbox::Label;
 
 /// What holds for every decision right now.
@@ -22,6 +22,9 @@ pub use oncegate_sandbox::Label;
 pub struct Status {
     /// The active policy.
     pub policy_version: Digest,
+    /// For those who may change it, the version of each of its layers.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub layers: BTreeMap<String, Digest>,
     /// The read-only switch.
     pub frozen: bool,
     /// Each freeze that is on, of everyone or of one agent, user or tool; up to 1000.
@@ -75,14 +78,31 @@ pub struct FutureCharge {
 pub struct PolicyEntry {
     /// Its version.
     pub policy_version: Digest,
-    /// Whether it is the active one.
+    /// The layer that it was pushed for.
+    pub layer: String,
+    /// Whether that layer runs it.
     pub active: bool,
     /// The name of the file that it came from.
     pub name: String,
     /// Whether it came in a signed pack.
     pub signed: bool,
+    /// The public key that signed the latest such pack.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signer: Option<String>,
     /// When it was first pushed.
     pub pushed_at: Time,
+}
+
+/// A policy that has been stored.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Pushed {
+    /// Its version.
+    pub version: Digest,
+    /// What may not be meant.
+    pub warnings: Report,
+    /// The live grants, up to 1000, that its activation would end.
+    pub ends_grants: Vec<Grant>,
 }
 
 /// A change of the active policy.
@@ -93,6 +113,12 @@ pub struct Swap {
     pub policy_version: Digest,
     /// Active until now.
     pub previous_version: Option<Digest>,
+    /// The layer that has changed.
+    pub layer: String,
+    /// The version that it runs now, unless it was removed.
+    pub layer_version: Option<Digest>,
+    /// The version that it ran until now, unless it is new.
+    pub previous_layer_version: Option<Digest>,
     /// What the new one declares differently.
     #[serde(flatten)]
     pub declared: Declared,
@@ -333,6 +359,30 @@ pub struct PolicyDetails {
     /// By tool, for those that have a quorum of their own or offer a grant.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub approval_rules: BTreeMap<String, ApprovalRule>,
+    /// The version of each layer, unless there is only the main one. The two digests are then those
+    /// of this list.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub layers: BTreeMap<String, Digest>,
+    /// The layer of each tool, where `layers` has any.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub tool_layers: BTreeMap<String, String>,
+}
+
+impl PolicyDetails {
+    pub(crate) fn new(module_digest: Digest, config_digest: Digest, manifest: &Manifest) -> Self {
+        Self {
+            policy_version: stored::policy_version(module_digest, config_digest),
+            module_digest,
+            config_digest,
+            contract: String::new(),
+            tools: manifest.tools.clone(),
+            budgets: manifest.budgets.clone(),
+            task_rules: manifest.task_rules.clone(),
+            approval_rules: manifest.approval_rules.clone(),
+            layers: BTreeMap::new(),
+            tool_layers: BTreeMap::new(),
+        }
+    }
 }
 
 /// A decision, with each rule that its call met.
@@ -349,6 +399,8 @@ pub struct Explanation {
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct RuleMet {
+    /// The layer in whose configuration it stands.
+    pub layer: String,
     /// Such as `max_per_call`.
     pub rule: String,
     /// The argument that it is about.

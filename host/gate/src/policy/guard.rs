@@ -5,14 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use oncegate_core::{Rulebook, Watch};
 use oncegate_sandbox::Module;
 
-/// The layer of a policy that names none.
-pub const MAIN_LAYER: &str = "main";
-
 /// One layer's rules.
 pub(crate) struct Guard {
     pub(crate) layer: String,
     pub(crate) module: Module,
     pub(crate) book: Rulebook,
+}
+
+impl Guard {
+    pub(crate) fn marks_read(&self) -> impl Iterator<Item = &str> {
+        self.book.rules.values().filter_map(|rule| rule.after.as_deref())
+    }
 }
 
 /// All that judge a call once its tool's own layer has.

@@ -1,21 +1,21 @@
-//! Policies: their sources, the packs that they come in, and loading them.
+//! Policies: their sources, the packs that they come in, and loading their layers into one.
 
 pub(crate) mod built_in;
 mod cache;
+mod checker;
+mod compose;
+mod continuity;
 mod guard;
-mod loader;
+mod loaded;
 pub(crate) mod pack;
+mod reliance;
 mod source;
 
 pub(crate) use built_in::ModuleKind;
 pub(crate) use cache::account_cache;
-pub use guard::MAIN_LAYER;
+pub use checker::Checker;
 pub(crate) use guard::{Guard, Guards};
-pub use loader::{Checker, Policy};
-use oncegate_core::Digest;
+pub(crate) use loaded::Layer;
+pub use loaded::Policy;
 pub use source::PolicySource;
-
-/// A policy's version, from the digests of its module and its configuration.
-pub(crate) fn version(module: Digest, config: Digest) -> Digest {
-    Digest::of([module.0, config.0].concat())
-}
+pub(crate) use source::{layers_in, stack_of, with_layer};

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use oncegate_core::Digest;
+use oncegate_core::{Digest, policy_version};
 use serde::{Deserialize, Serialize};
 
 use crate::base::files::too_large;
@@ -43,7 +43,7 @@ struct Body {
 pub(crate) struct Fixture {
     pub(crate) name: String,
     pub(crate) text: String,
-    /// The configurations that its steps swap to, as they name them.
+    /// The other files that it names: layers, and what its steps swap to. A module is in base64.
     pub(crate) swaps: BTreeMap<PathBuf, String>,
 }
 
@@ -64,7 +64,7 @@ pub(crate) fn seal(
     module: &[u8],
     fixtures: Vec<Fixture>,
 ) -> Result<String> {
-    let version = super::version(Digest::of(module), Digest::of(config));
+    let version = policy_version(Digest::of(module), Digest::of(config));
     let body =
         Body { name, config: config.into(), fixtures, module: BASE64_STANDARD.encode(module) };
     let body = serde_json::to_string(&body).map_err(|error| Error::Invalid(error.to_string()))?;
@@ -109,21 +109,24 @@ pub(super) fn refused(reason: &str) -> Error {
 
 pub(crate) const PACK_LIMIT: &str = "`limits.module_bytes` and `limits.config_bytes`";
 
-/// Where the settings list publishers, one of `notes` must be theirs, for `version`.
+/// Where the settings list publishers for `layer`, one of `notes` must be theirs, for `version`.
 pub(crate) fn require_trusted<'n>(
     settings: &Settings,
+    layer: &str,
     version: Digest,
     notes: impl IntoIterator<Item = &'n String>,
 ) -> Result<()> {
-    let publishers = &settings.policy.publishers;
+    let own = settings.layers.get(layer).map(|own| &own.publishers).filter(|own| !own.is_empty());
+    let publishers = own.unwrap_or(&settings.policy.publishers);
     let is_trusted = |note: &String| {
         publishers.iter().any(|key| signed(note, key).is_some_and(|[signed, _]| signed == version))
     };
     if publishers.is_empty() || notes.into_iter().any(is_trusted) {
         return Ok(());
     }
+    let section = own.map_or("policy".into(), |_| format!("layers.{layer}"));
     Err(Error::Forbidden(format!(
-        "the policy {version:.12} did not come in a pack signed by one of `policy.publishers`"
+        "the policy {version:.12} did not come in a pack signed by one of `{section}.publishers`"
     )))
 }
 

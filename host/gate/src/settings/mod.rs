@@ -7,8 +7,8 @@ mod service;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use oncegate_core::Risk;
 use oncegate_core::arguments::DEPTH_MAX;
+use oncegate_core::{MAIN_LAYER, Risk};
 use serde::Deserialize;
 
 pub use api::Api;
@@ -26,7 +26,7 @@ pub(crate) const FILE_NAME: &str = "oncegate.toml";
 pub(crate) const BACKUP_MARK: &str = "backup.txt";
 const SECTIONS: &str = "lifetimes limits ledger signing policy approval audit cache server identity telemetry auto_freeze run";
 /// Each holds tables by name.
-const NAMED_SECTIONS: [&str; 3] = ["webhooks", "upstreams", "apis"];
+const NAMED_SECTIONS: [&str; 4] = ["webhooks", "upstreams", "apis", "layers"];
 const RISKS: [&str; 7] = [
     "synchronous_commit",
     "fsync",
@@ -96,6 +96,8 @@ section! {
         signing: Signing = Signing::default(),
         /// `[policy]`
         policy: Policy = Policy::default(),
+        /// `[layers.NAME]`
+        layers: BTreeMap<String, Layer> = BTreeMap::new(),
         /// `[audit]`
         audit: Audit = Audit::default(),
         /// `[cache]`
@@ -209,6 +211,18 @@ section! {
     Policy {
         /// Public keys. If there are any, only a pack that one of them signed is loaded.
         publishers: Vec<String> = Vec::new(),
+    }
+}
+
+section! {
+    /// Where one layer of the policy comes from.
+    Layer {
+        /// Public keys. If there are any, they take the place of `policy.publishers` for this layer.
+        publishers: Vec<String> = Vec::new(),
+        /// A file that a server activates as this layer whenever it changes.
+        watch_policy: Option<PathBuf> = None,
+        /// Its module, if not the built-in one.
+        watch_module: Option<PathBuf> = None,
     }
 }
 
@@ -331,6 +345,21 @@ impl Settings {
         Ok(settings)
     }
 
+    /// Each layer that has a watched file, the main one first, with that file and its module's.
+    pub fn watched_layers(&self) -> Vec<(&str, &Path, Option<&Path>)> {
+        let main = (MAIN_LAYER, &self.server.watch_policy, &self.server.watch_module);
+        let others = self
+            .layers
+            .iter()
+            .map(|(name, own)| (name.as_str(), &own.watch_policy, &own.watch_module));
+        let all = [main].into_iter().chain(others);
+        let mut watched = Vec::from_iter(all.filter_map(|(name, policy, module)| {
+            Some((name, policy.as_deref()?, module.as_deref()))
+        }));
+        watched.sort_by_key(|(name, ..)| *name != MAIN_LAYER);
+        watched
+    }
+
     pub(crate) fn validate(&self) -> Result<()> {
         let Self { lifetimes, limits, .. } = self;
         let lives =
@@ -352,6 +381,10 @@ impl Settings {
             "`[auto_freeze]` counts to at most 1000, in a window of at least a second".into()
         } else if self.ledger.network_timeout_ms < 10 {
             "`ledger.network_timeout_ms` must be at least 10".into()
+        } else if self.server.watch_policy.is_some()
+            && self.layers.get(MAIN_LAYER).is_some_and(|main| main.watch_policy.is_some())
+        {
+            "set only one of `server.watch_policy` and `layers.main.watch_policy`".into()
         } else if limits.guest_memory_bytes as u64 > 1 << 32 {
             "`limits.guest_memory_bytes` can be at most 4 GiB".into()
         } else {

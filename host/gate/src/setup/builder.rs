@@ -1,6 +1,7 @@
 //! The ways to get a gate.
 
 use std::path::Path;
+use std::slice::from_ref;
 use std::sync::Arc;
 
 use oncegate_ledger::IfAbsent;
@@ -122,7 +123,7 @@ impl Builder {
         let settings = self.settings_for(dir)?;
         let checker = checker_for(dir, &settings)?;
         admit(policy, &settings, &checker)?;
-        let gate = self.into_parts(settings, checker).create(dir, policy, None)?;
+        let gate = self.into_parts(settings, checker).create(dir, from_ref(policy), None)?;
         // Whoever serves it later may be an account that cannot make folders here.
         create_private_dir(&dir.join(OWN_CACHE))?;
         gate.move_to_current_module().map(|()| gate)
@@ -149,10 +150,15 @@ impl Builder {
 
     /// See [`Gate::temporary`].
     pub fn temporary(self, policy: &PolicySource) -> Result<Gate> {
+        self.temporary_with_layers(from_ref(policy))
+    }
+
+    /// The same, for a policy of several layers.
+    pub fn temporary_with_layers(self, layers: &[PolicySource]) -> Result<Gate> {
         let settings = self.settings.clone().map_or_else(Settings::from_environment, Ok)?;
         let checker = Checker::new(&settings)?;
-        admit(policy, &settings, &checker)?;
-        let gate = self.into_parts(settings, checker).create_temporary(policy)?;
+        layers.iter().try_for_each(|layer| admit(layer, &settings, &checker))?;
+        let gate = self.into_parts(settings, checker).create_temporary(layers)?;
         gate.move_to_current_module().map(|()| gate)
     }
 

@@ -3,7 +3,6 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use crate::base::files::{read_key, read_text};
 use crate::base::private::write_secret;
@@ -11,8 +10,9 @@ use crate::base::{Error, Result};
 use crate::fixture;
 use crate::gate::{Gate, require_not_later};
 use crate::keys::note::NoteKey;
+use crate::model::view::Pushed;
 use crate::policy::pack::{self, Fixture, require_trusted};
-use crate::policy::{Checker, Policy, PolicySource};
+use crate::policy::{Checker, PolicySource};
 use crate::settings::Settings;
 
 /// A key with which someone signs packs.
@@ -56,11 +56,14 @@ impl Publisher {
         let file_name =
             |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let mut packed = Vec::new();
-        checker.load(source)?;
+        // Fixtures load it beside the layers that they name.
+        if fixtures.is_empty() {
+            checker.load(source)?;
+        }
         for path in fixtures {
             let (text, swaps) = (read(path)?, RefCell::new(BTreeMap::new()));
             require_pass(path, &text, source, checker, &|swap| {
-                let config = read(&path.with_file_name("").join(swap))?;
+                let config = fixture::read_beside(path, swap, &checker.limits)?;
                 swaps.borrow_mut().insert(swap.into(), config.clone());
                 Ok(config)
             })?;
@@ -72,8 +75,10 @@ impl Publisher {
 }
 
 impl Gate {
-    /// Loads a policy and stores it, without activating it. One that does not load is not stored.
-    pub fn push_policy(&self, source: &PolicySource) -> Result<Arc<Policy>> {
+    /// Stores a policy for its layer, without activating it. One that does not load beside the other
+    /// active layers is not stored.
+    pub fn push_policy(&self, source: &PolicySource) -> Result<Pushed> {
+        self.actor.may_change(&source.layer).map_err(Error::Forbidden)?;
         admit(source, self.settings(), &self.shared.checker)?;
         self.store_policy(source)
     }
@@ -82,7 +87,8 @@ impl Gate {
 /// Refuses what the settings do not trust, and a pack whose fixtures do not pass.
 pub(super) fn admit(source: &PolicySource, settings: &Settings, checker: &Checker) -> Result<()> {
     require_not_later(source.module_kind())?;
-    require_trusted(settings, source.version(), source.pack.as_ref().map(|pack| &pack.note))?;
+    let note = source.pack.as_ref().map(|pack| &pack.note);
+    require_trusted(settings, &source.layer, source.version(), note)?;
     let checker = checker.apart();
     for Fixture { name, text, swaps } in source.pack.iter().flat_map(|pack| &pack.fixtures) {
         require_pass(Path::new(name), text, source, &checker, &|swap| {

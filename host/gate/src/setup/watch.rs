@@ -1,8 +1,9 @@
 //! The gate's side of a watched policy file: each content of it is acted on once.
 
-use oncegate_core::{Digest, Event};
-use oncegate_ledger::Activation;
+use oncegate_core::{Digest, Event, MAIN_LAYER};
+use oncegate_ledger::Txn;
 
+use crate::admin::LayerChange;
 use crate::audit::Search;
 use crate::base::{Error, Result};
 use crate::gate::Gate;
@@ -17,46 +18,34 @@ impl Gate {
     #[doc(hidden)]
     pub fn follow_watched_policy(&self, source: &PolicySource) -> Result<bool> {
         let gate = self.acting_as(Actor::operator(WATCHER));
-        let watched = source.version();
-        let (noted, active) =
-            gate.shared.ledger.read(|txn| Ok((txn.watched()?, txn.head().active)))?;
+        let (layer, watched) = (source.layer.clone(), source.version());
+        let noted = gate.shared.ledger.read(|txn| txn.watched(&layer))?;
         if noted == Some(watched) {
             return Ok(false);
         }
-        // A file that comes with no module keeps the gate's own.
+        // A file that comes with no module keeps the layer's own.
         let has_no_module = source.custom_module().is_none() && source.pack.is_none();
-        let source = &match gate.active_custom_module()?.filter(|_| has_no_module) {
+        let source = &match gate.active_custom_module(&layer)?.filter(|_| has_no_module) {
             Some(module) => source.clone().module(module),
             None => source.clone(),
         };
+        let active = || Ok::<_, Error>(gate.active_stack()?.version_of(&source.layer));
         let is_same = |other: Option<Digest>| gate.is_same_file(other, source);
-        let activates = !is_same(active)?
-            && !is_same(noted)?
-            && (noted.is_some() || !is_same(gate.last_activated_by_watch()?)?);
-        let mut continuity = Default::default();
-        let mut version = watched;
-        if activates {
-            gate.require_not_outdated()?;
-            let pushed = gate.push_policy(source)?;
-            version = pushed.version;
-            gate.let_servers_compile(&pushed)?;
-            continuity = gate.continuity_with(&pushed);
-        }
-        let now = gate.now();
-        Ok(gate.shared.ledger.commit(move |txn| {
+        let is_first = noted.is_none() && layer == MAIN_LAYER;
+        let is_known = is_same(active()?)?
+            || is_same(noted)?
+            || is_first && is_same(gate.last_activated_by_watch()?)?;
+        let note = move |txn: &mut Txn<'_>| txn.set_watched(&layer, watched);
+        if !is_known {
+            let version = gate.push_policy(source)?.version;
             // Another replica that watches the same file may have been quicker.
-            let activates = activates && txn.head().active != Some(version);
-            if activates {
-                txn.activate(
-                    Activation::To { version, replaces: None },
-                    &continuity,
-                    WATCHER,
-                    now,
-                )?;
+            if active()? != Some(version) {
+                let change = LayerChange::Activate { version, replaces: None };
+                return gate.swap(&source.layer, change, note).map(|_| true);
             }
-            txn.set_watched(watched)?;
-            Ok(activates)
-        })?)
+        }
+        gate.shared.ledger.commit(note)?;
+        Ok(false)
     }
 
     /// Whether `version` came from the same text. A new built-in module is no change of the file.
@@ -79,8 +68,10 @@ impl Gate {
             Search { agent: Some(WATCHER.into()), before: Some(u64::MAX), ..Search::default() };
         while search.before.is_some() {
             let found = self.search_audit(&search)?;
-            if let Some(record) =
-                found.items.iter().find(|record| record.event == Event::PolicyActivate)
+            if let Some(record) = found
+                .items
+                .iter()
+                .find(|record| record.event == Event::PolicyActivate && record.layer.is_none())
             {
                 return Ok(record.policy_version);
             }

@@ -3,7 +3,7 @@
 mod echoes;
 mod words;
 
-use oncegate_core::{FactKey, Need, TaskId};
+use oncegate_core::{FactKey, MAIN_LAYER, Need, TaskId};
 
 use oncegate_sandbox as sandbox;
 
@@ -16,6 +16,12 @@ pub(crate) use words::words;
 const ANY_KIND: &str = "";
 const AS_WRITTEN: u8 = 0;
 const DOMAIN_IN_LOWER_CASE: u8 = 1;
+
+/// INVARIANT: what one layer vouches for counts only in that layer. The padding makes the name longer
+/// than any that the main layer can give a kind.
+pub(crate) fn kind_in(layer: &str, kind: &str) -> String {
+    if layer == MAIN_LAYER { kind.into() } else { format!("{layer:256} {kind}") }
+}
 
 /// The facts for `values` of one kind.
 pub(crate) fn fact_keys<'v>(
@@ -38,22 +44,24 @@ pub(crate) fn fact_keys<'v>(
 pub(crate) fn need(
     secret: &Secret,
     task: Option<TaskId>,
+    layer: &str,
     need: sandbox::Need,
     is_secret: bool,
 ) -> Need {
     let (mut met_by, mut approval_adds) = (Vec::new(), Vec::new());
     if let Some(task) = task {
+        let kind = kind_in(layer, &need.kind);
         let keys = |kind, form| {
             let hash = secret.fact_hasher(task, kind, form);
             Vec::from_iter(need.spellings.iter().map(|spelling| hash(spelling)))
         };
-        met_by = keys(need.kind.as_str(), AS_WRITTEN);
+        met_by = keys(kind.as_str(), AS_WRITTEN);
         if need.vouched_by_approval && !is_secret {
             approval_adds.clone_from(&met_by);
         }
         met_by.extend(keys(ANY_KIND, AS_WRITTEN));
         if need.has_domain {
-            met_by.extend(keys(need.kind.as_str(), DOMAIN_IN_LOWER_CASE));
+            met_by.extend(keys(kind.as_str(), DOMAIN_IN_LOWER_CASE));
             met_by.extend(keys(ANY_KIND, DOMAIN_IN_LOWER_CASE));
         }
     }

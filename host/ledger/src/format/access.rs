@@ -1,5 +1,7 @@
 //! API keys and people, to and from what is stored.
 
+use std::collections::BTreeSet;
+
 use oncegate_core::{
     ApiKey, Digest, HeldPasskey, Identity, Membership, Passkey, Person, Role, Time,
 };
@@ -20,6 +22,10 @@ pub(crate) struct AddedToKey {
     roles: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     last_used_at: Option<v1::Time>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    layer: Option<String>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    targets: BTreeSet<String>,
 }
 
 impl Stored for ApiKey {
@@ -28,8 +34,8 @@ impl Stored for ApiKey {
 
     fn split(&self) -> Result<(v1::ApiKey, AddedToKey)> {
         let mut identity = self.identity.clone();
-        let roles =
-            Vec::from_iter(identity.roles.take(&Role::ApprovalApp).map(|role| role.to_string()));
+        let later = [Role::ApprovalApp, Role::LayerOperator].map(|role| identity.roles.take(&role));
+        let roles = Vec::from_iter(later.iter().flatten().map(Role::to_string));
         let fixed = v1::ApiKey {
             id: self.id.clone(),
             identity: split_identity(&identity)?,
@@ -41,6 +47,8 @@ impl Stored for ApiKey {
             AddedToKey {
                 agents: identity.agents,
                 roles,
+                layer: identity.layer,
+                targets: identity.targets,
                 last_used_at: self.last_used_at.map(Time::unix_ms),
             },
         ))
@@ -50,6 +58,8 @@ impl Stored for ApiKey {
         let v1::ApiKey { id, identity, created_at, expires_at } = fixed;
         let mut identity = join_identity(identity);
         identity.agents = added.agents;
+        identity.layer = added.layer;
+        identity.targets = added.targets;
         for role in added.roles {
             identity.roles.insert(role.parse().map_err(crate::damaged)?);
         }

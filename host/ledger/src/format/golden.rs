@@ -186,6 +186,7 @@ fn all_other_values_keep_their_bytes() {
         pushed_at: at(0),
         signatures: vec!["note".into()],
         inherited_rules: Default::default(),
+        layers: [("main".into(), None)].into(),
     };
     holds("policy", &policy);
 }
@@ -196,6 +197,13 @@ fn bookkeeping_keeps_its_text() {
     is(&Attempt { intent: id, id_key: Some(hash) }, &format!(r#"{{"id_key":"{hash}"}}"#));
     let attempts = AttemptId { policies: vec![hash], latest_intent: Some(id) };
     is(&attempts, &format!(r#"{{"policies":["{hash}"],"latest_intent":"{id}"}}"#));
+    let entry = oncegate_core::StackEntry { version: hash, targets: Some(["shop".into()].into()) };
+    let layers = crate::values::Layers {
+        active: Some(oncegate_core::Stack([("a".into(), entry)].into())),
+        previous: [("a".into(), vec![hash])].into(),
+    };
+    let active = format!(r#"{{"a":{{"version":"{hash}","targets":["shop"]}}}}"#);
+    is(&layers, &format!(r#"{{"active":{active},"previous":{{"a":["{hash}"]}}}}"#));
     is(&Watched(Some(hash)), &format!(r#"{{"version":"{hash}"}}"#));
     let [latest, peak, charged_until] = [1, 2, 3].map(Time::from_unix_ms);
     let clocks = ClockHistory { latest, peaks: vec![(peak, 9)], charged_until };

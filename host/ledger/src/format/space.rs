@@ -22,6 +22,8 @@ pub(crate) enum Space {
     Counter = b'b',
     /// Version to a stored policy.
     Policy = b'p',
+    /// The active layers, and the earlier versions of each.
+    Layers = b'l',
     /// Digest to a module or a configuration.
     Content = b'm',
     /// Key id to a public JWK.
@@ -40,7 +42,7 @@ pub(crate) enum Space {
     Clock = b'C',
     /// An attempt's id, whatever its arguments, to the policies under which it has spent a call.
     AttemptId = b'A',
-    /// The version of the watched policy that was last acted on.
+    /// A layer, or nothing for the main one, to the version of its watched file that was last acted on.
     Watched = b'W',
     /// One byte of a caller's hash to how much text their refused calls have left in the log.
     Allowance = b'L',

@@ -1,8 +1,8 @@
 //! The head, counters, policies and places in the log, to and from what is stored.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use oncegate_core::{Decimal, Digest, OwnerKey};
+use oncegate_core::{Decimal, Digest, MAIN_LAYER, OwnerKey};
 use serde::{Deserialize, Serialize};
 
 use super::scalars::{decimal, digest_bytes, digests, time};
@@ -39,6 +39,13 @@ pub(crate) struct AddedToCounter {
 pub(crate) struct AddedToPolicy {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     inherited_rules: BTreeMap<String, Digest>,
+    /// Unless it is for the main layer alone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    layers: Option<BTreeMap<String, Option<BTreeSet<String>>>>,
+}
+
+fn only_main() -> BTreeMap<String, Option<BTreeSet<String>>> {
+    [(MAIN_LAYER.into(), None)].into()
 }
 
 impl Stored for Head {
@@ -152,7 +159,8 @@ impl Stored for StoredPolicy {
             pushed_at: self.pushed_at.unix_ms(),
             signatures: self.signatures.clone(),
         };
-        Ok((fixed, AddedToPolicy { inherited_rules: self.inherited_rules.clone() }))
+        let layers = Some(self.layers.clone()).filter(|layers| *layers != only_main());
+        Ok((fixed, AddedToPolicy { inherited_rules: self.inherited_rules.clone(), layers }))
     }
 
     fn join(fixed: v1::Policy, added: AddedToPolicy) -> Result<Self> {
@@ -164,6 +172,7 @@ impl Stored for StoredPolicy {
             pushed_at: time(fixed.pushed_at),
             signatures: fixed.signatures,
             inherited_rules: added.inherited_rules,
+            layers: added.layers.unwrap_or_else(only_main),
         })
     }
 }

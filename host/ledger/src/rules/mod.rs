@@ -16,7 +16,7 @@ use oncegate_core::{
     Code, Decision, Digest, Intent, Reason, Record, State, Time, Verdict, Why, reasons_in_words,
 };
 
-pub use admin::{Activation, Continuity};
+pub use admin::{Activation, Continuity, Direction};
 pub use approvals::{Answer, Edit, Outlook, grant_keys};
 pub use brakes::{Thawed, Whose};
 pub use calls::{

@@ -154,6 +154,6 @@ fn names(gate: &Gate) -> Result<Value> {
 }
 
 fn policy(gate: &Gate) -> Result<Value> {
-    let entry = gate.policies()?.into_iter().find(|policy| policy.active);
-    Ok(json!({"entry": entry, "policy": gate.active_policy()?.details()}))
+    let entries = Vec::from_iter(gate.policies()?.into_iter().filter(|policy| policy.active));
+    Ok(json!({"entries": entries, "policy": gate.active_policy()?.details()}))
 }

@@ -28,6 +28,11 @@ impl<'c> Document<'c> {
         Self { text, is_stored: text.len() < config.len(), preset: None, preset_span: 0..0 }
     }
 
+    #[cfg(not(target_arch = "wasm32"))]
+    pub(super) fn as_stored(config: &str) -> String {
+        [config, STORED].concat()
+    }
+
     /// Hands the top-level table to `read`.
     pub(super) fn read<T>(&mut self, read: impl FnOnce(&Table<'_>) -> Read<T>) -> Read<T> {
         let mut whole = parse(self.text)?;

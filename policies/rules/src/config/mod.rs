@@ -13,6 +13,8 @@ mod field;
 mod grant;
 mod money;
 mod options;
+#[cfg(not(target_arch = "wasm32"))]
+mod outline;
 mod path_type;
 mod reader;
 mod route;
@@ -34,6 +36,8 @@ use toml::de::{DeTable, DeValue};
 use crate::Extension;
 use document::Document;
 pub(crate) use explain::explain;
+#[cfg(not(target_arch = "wasm32"))]
+pub use outline::outline;
 pub use path_type::PathType;
 use reader::{Item, Read, Table};
 pub(crate) use watches::{Layers, load as load_rules};
@@ -93,7 +97,9 @@ pub(crate) fn load<E: Extension>(config: &str) -> Result<Manifest, Vec<Diagnosti
 }
 
 pub(crate) fn has_rules(config: &str) -> bool {
-    Document::new(config).read(|root| Ok(root.get("rules").is_some())).unwrap_or(true)
+    let has_any =
+        |root: &Table<'_>| Ok(root.get("rules").is_some() || tasks::reads_foreign_mark(root)?);
+    Document::new(config).read(has_any).unwrap_or(true)
 }
 
 /// Goes on past an error in one budget, type or tool, so that the author sees them all.
@@ -136,6 +142,9 @@ fn read<E: Extension>(
     if errors.is_empty() {
         errors.extend(unexplained_limits(&definitions));
         definitions.flaws.extend(definitions.names.flaws());
+        if is_stored {
+            definitions.flaws.extend(definitions.names.unset_marks());
+        }
         definitions.flaws.extend(uncharged_budgets(&budgets, &definitions, &declared));
     }
     for tool in &mut declared {

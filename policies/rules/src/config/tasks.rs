@@ -81,19 +81,17 @@ impl<'t> Names<'t> {
         warnings
     }
 
-    pub(super) fn flaws(&self) -> Vec<Flaw> {
+    /// Only for a stored configuration. Otherwise the guard says so, since another layer may set the mark.
+    pub(super) fn unset_marks(&self) -> Vec<Flaw> {
         let set = texts(self.set.iter());
+        let flaw = |(item, tool): &(Item<'_>, &str)| {
+            Some(Flaw { error: never_set(item, &set)?, tools: vec![(*tool).into()] })
+        };
+        self.read.iter().filter_map(flaw).collect()
+    }
+
+    pub(super) fn flaws(&self) -> Vec<Flaw> {
         let mut flaws = Vec::new();
-        for (item, tool) in &self.read {
-            if let Some(mark) = item.str().ok().filter(|mark| !set.contains(mark)) {
-                let error = item.error(format!("the mark `{mark}` is never set"));
-                let error = error.help("name it in the `marks` of the tools that read such data");
-                flaws.push(Flaw {
-                    error: with_closest(error, mark, &set),
-                    tools: vec![(*tool).into()],
-                });
-            }
-        }
         for (tool, resource) in &self.free_writers {
             if let Some((kind, _)) = self.vouched.iter().find(|(_, source)| source == resource) {
                 let message = format!(
@@ -110,6 +108,26 @@ impl<'t> Names<'t> {
         }
         flaws
     }
+}
+
+/// Each entry of the list `key` in any tool.
+pub(super) fn marks_under<'t>(root: &Table<'t>, key: &str) -> Read<Vec<Item<'t>>> {
+    let tools = root.section("tools")?;
+    let lists = tools.iter().filter_map(|tool| Some(tool.table().ok()?.get(key)?.entries()));
+    Ok(lists.flatten().collect())
+}
+
+/// Whether a tool asks after a mark that no tool of this file sets.
+pub(super) fn reads_foreign_mark(root: &Table<'_>) -> Read<bool> {
+    let set = marks_under(root, "marks")?;
+    Ok(!texts(marks_under(root, "ask_after")?.iter()).is_subset(&texts(set.iter())))
+}
+
+pub(super) fn never_set(read: &Item<'_>, set: &BTreeSet<&str>) -> Option<Diagnostic> {
+    let mark = read.str().ok().filter(|mark| !set.contains(mark))?;
+    let error = read.error(format!("the mark `{mark}` is never set"));
+    let error = error.help("name it in the `marks` of the tools that read such data");
+    Some(with_closest(error, mark, set))
 }
 
 fn texts<'i, 't: 'i>(items: impl Iterator<Item = &'i Item<'t>>) -> BTreeSet<&'t str> {

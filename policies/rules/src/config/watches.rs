@@ -8,7 +8,7 @@ use oncegate_guest::{Diagnostic, encode};
 use super::document::Document;
 use super::reader::{Read, Table, suggest};
 use super::rules::{self, Written};
-use super::{Definitions, budget, in_file_order};
+use super::{Definitions, budget, in_file_order, tasks};
 use crate::guard::{Compiled, Program};
 use crate::when::{Checked, Syntax, Type, Variable, check};
 
@@ -85,7 +85,18 @@ fn read(
         after: written.after.as_ref().and_then(|mark| mark.str().ok()).map(Into::into),
         bytes: written.item.key_error("").bytes,
     });
-    Ok(Loaded { rules: rules.collect(), watches, budgets: Vec::new() })
+    let mut rules = Vec::from_iter(rules);
+    // The host keeps other layers from taking these marks off their tools.
+    let set = marks_of(layers.tools);
+    for (index, mark) in tasks::marks_under(root, "ask_after")?.iter().enumerate() {
+        errors.extend(tasks::never_set(mark, &set).filter(|_| layers.is_whole));
+        rules.push(Rule {
+            name: format!("ask_after {index}"),
+            after: Some(mark.name()?),
+            bytes: None,
+        });
+    }
+    Ok(Loaded { rules, watches, budgets: Vec::new() })
 }
 
 /// A rule about a tool or a mark that is not there would stop nothing.
@@ -102,7 +113,7 @@ fn require_names(rule: &Written<'_>, tools: &[Tool]) -> Read<()> {
     }
     let Some(after) = &rule.after else { return Ok(()) };
     let mark = after.str()?;
-    let marks = BTreeSet::from_iter(tools.iter().flat_map(|tool| &tool.marks).map(String::as_str));
+    let marks = marks_of(tools);
     if marks.contains(mark) {
         return Ok(());
     }
@@ -112,6 +123,10 @@ fn require_names(rule: &Written<'_>, tools: &[Tool]) -> Read<()> {
         mark,
         marks.iter().copied(),
     ))
+}
+
+fn marks_of(tools: &[Tool]) -> BTreeSet<&str> {
+    tools.iter().flat_map(|tool| &tool.marks).map(String::as_str).collect()
 }
 
 fn watch(tool: &Tool, rules: &[Parsed<'_>], time_zone: &str, config: &str) -> Read<Option<Watch>> {

@@ -89,7 +89,7 @@ impl<'c> Checker<'c> {
             Expr::Select(select) => self.member(at, &select.operand, &select.field, select.test),
             Expr::List(list) => {
                 let (nodes, types) = self.expressions(&list.elements)?;
-                let item = types.into_iter().reduce(Type::or).unwrap_or(Type::Any);
+                let item = self.one_type(at, types)?;
                 Ok(Typed { node: Node::List(nodes), of: Type::List(Box::new(item)) })
             }
             Expr::Map(map) => self.map(at, map),
@@ -106,6 +106,15 @@ impl<'c> Checker<'c> {
         all: impl IntoIterator<Item = &'c IdedExpr>,
     ) -> Result<(Vec<Node>, Vec<Type>), Flaw> {
         all.into_iter().map(|at| self.expression(at).map(|typed| (typed.node, typed.of))).collect()
+    }
+
+    /// Values of different types cannot be compared, so such a list would only ever refuse calls.
+    fn one_type(&self, at: &IdedExpr, types: Vec<Type>) -> Result<Type, Flaw> {
+        let are_known = types.iter().all(|own| !matches!(own, Type::Any));
+        match types.into_iter().reduce(Type::or) {
+            Some(Type::Any) if are_known => Err(self.left_out(at, "lists and maps of mixed types")),
+            common => Ok(common.unwrap_or(Type::Any)),
+        }
     }
 
     fn literal(&self, at: &IdedExpr, literal: &LiteralValue) -> Result<Typed, Flaw> {
@@ -222,7 +231,7 @@ impl<'c> Checker<'c> {
             entries.push((key, value.node));
             types.push(value.of);
         }
-        let values = types.into_iter().reduce(Type::or).unwrap_or(Type::Any);
+        let values = self.one_type(at, types)?;
         Ok(Typed { node: Node::Map(entries), of: Type::Map(Box::new(values)) })
     }
 

@@ -10,7 +10,7 @@ use oncegate_api::{self as api, Connection};
 use crate::options::time;
 use crate::output::{Output, Status, count, text};
 
-const COLUMNS: [&str; 21] = [
+const COLUMNS: [&str; 22] = [
     "seq",
     "ts",
     "event",
@@ -32,6 +32,7 @@ const COLUMNS: [&str; 21] = [
     "entry",
     "field",
     "message",
+    "layer",
 ];
 
 #[derive(Args)]
@@ -147,6 +148,7 @@ fn cells(record: &Record) -> [String; COLUMNS.len()] {
         text(&record.entry),
         text(&personal.field),
         text(&personal.message),
+        text(&record.layer),
     ];
     cells.map(|cell| {
         let starts_formula = |text: &str| {
@@ -254,6 +256,15 @@ fn describe(record: &Record) -> String {
             .policy_version
             .filter(|_| record.tool.is_none())
             .map(|version| format!("policy {version:.12}")),
+        record
+            .layer
+            .as_ref()
+            .filter(|layer| *layer != oncegate::MAIN_LAYER)
+            .map(|layer| format!("layer {layer}")),
+        record
+            .signer
+            .as_ref()
+            .map(|key| format!("signed by {}", key.split('+').next().unwrap_or(key))),
         personal.erased.map(|_| "(erased)".into()),
         personal.note.as_ref().or(personal.message.as_ref()).map(|note| format!("({note})")),
     ];

@@ -29,13 +29,15 @@ pub(crate) fn run(options: &GlobalOptions, serve: &Serve, out: Output) -> Result
     options.require_local()?;
     let settings = options.settings()?;
     let _log = log::start(&settings.server.log_level)?;
-    let watched = settings.server.watch_policy.as_ref().map(|file| {
-        let module = settings.server.watch_module.as_ref().map(|module| options.dir.join(module));
+    let watched = settings.watched_layers().into_iter().map(|(layer, file, module)| {
+        let module = module.map(|module| options.dir.join(module));
         oncegate_server::read_watched(&options.dir.join(file), module.as_deref(), &settings.limits)
+            .map(|source| source.in_layer(layer))
     });
+    let watched = watched.collect::<Result<Vec<_>, _>>()?.into_iter().next();
     // A database that others share must not get the example policy from a replica that starts early.
     let is_own_ledger = settings.ledger.url.reveal().starts_with("sqlite:");
-    let first_policy = watched.transpose()?.or_else(|| is_own_ledger.then(PolicySource::example));
+    let first_policy = watched.or_else(|| is_own_ledger.then(PolicySource::example));
     let address = serve.listen.clone().unwrap_or_else(|| settings.server.listen.clone());
     let builder = Gate::builder().settings(settings);
     let gate = match first_policy {

@@ -149,7 +149,12 @@ fn check_gate(options: &GlobalOptions, project: Option<&Path>, report: &mut Repo
     let file = dir.join("policy.toml");
     if file.exists() && settings.server.watch_policy.is_none() {
         let text = oncegate::read_text(&file, 16 << 20, "a policy")?;
-        if text != options.connect()?.send::<api::GetPolicyConfig>("active", Nothing {})?.config {
+        if text
+            != options
+                .connect()?
+                .send::<api::GetPolicyConfig>("active", api::wire::WhichTool { tool: None })?
+                .config
+        {
             report.add(Level::Problem, format!("{0} is not the active policy; if you have edited it, run `oncegate policy push {0} --activate`", file.display()));
         }
     }

@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use oncegate::audit::Source;
 use oncegate::{Digest, Gate, settings};
 use oncegate_confine::{Lists, Names, Plan, Project, Shared, Walls};
 use oncegate_rules::PathType;
@@ -102,9 +101,9 @@ impl Surroundings {
 
     /// A policy that lacks one of the two types has the preset's.
     fn lists(&self) -> Result<Lists> {
-        let source = self.gate.policy_source(self.gate.brief_status()?.policy_version)?;
+        let policy = self.gate.active_policy()?;
         let read = |name| {
-            let own = PathType::read(source.config(), name);
+            let own = PathType::read(policy.config_of("shell"), name);
             own.or_else(|| PathType::read("preset = \"coding-agent\"", name))
                 .with_context(|| format!("the policy has no type `{name}`"))
         };

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::signed_root;
-use crate::audit::{Entry, PAGE, Source, each_page};
+use crate::audit::{Entry, PAGE, Source, each_page, is_about_policy, parse};
 use crate::base::files::{read_bytes, read_text};
 use crate::base::private::create_private_dir;
 use crate::base::{Error, Result};
@@ -59,8 +59,9 @@ pub fn export(source: &dyn Source, folder: &Path) -> Result<u64> {
     let mut log = BufWriter::new(File::create(&path).map_err(Error::file(&path))?);
     each_page(source, size, |page| {
         for entry in page {
-            if entry.record.contains(r#""event":"policy_push""#) {
-                versions.extend(crate::audit::parse(&entry)?.policy_version);
+            if is_about_policy(&entry) {
+                let record = parse(&entry)?;
+                versions.extend(record.policy_version.filter(|_| record.decision.is_none()));
             }
             let written = serde_json::to_writer(&mut log, &entry).map_err(Into::into);
             written.and_then(|()| log.write_all(b"\n")).map_err(Error::file(&path))?;
@@ -70,7 +71,7 @@ pub fn export(source: &dyn Source, folder: &Path) -> Result<u64> {
     log.flush().map_err(Error::file(&path))?;
     for version in versions {
         let policy = source.policy_source(version)?;
-        let digests = [Digest::of(&policy.module[..]), Digest::of(&policy.config)];
+        let digests = [policy.module_digest(), Digest::of(&policy.config)];
         let [module, config] = policy_files(folder, digests);
         write(module, &policy.module).and(write(config, policy.config.as_bytes()))?;
         index.policies.insert(version, digests);

@@ -17,7 +17,7 @@ use crate::gate::Gate;
 use crate::keys::secret::Secret;
 use crate::model::Approver;
 use crate::model::view::Declared;
-use crate::policy::{Checker, Policy, PolicySource};
+use crate::policy::{Checker, Policy, PolicySource, with_layer};
 use crate::settings::Settings;
 
 const EXAMPLES_MAX: usize = 3;
@@ -65,7 +65,9 @@ pub struct Prediction {
     pub newly_allowed: u64,
     /// The ones that were allowed or denied, and would wait for a person.
     pub newly_pending: u64,
-    /// All three, by tool and reason code.
+    /// The ones that waited for people and still would, but for fewer, or for others.
+    pub fewer_people: u64,
+    /// All four, by tool and reason code.
     pub changes: Vec<Change>,
     /// Decisions that it could not judge. What they were charged counts as it was.
     pub skipped: Skipped,
@@ -88,13 +90,16 @@ pub struct Change {
     pub was: Code,
     /// What the candidate answers.
     pub would_be: Code,
+    /// For `fewer_people`, who had to agree, and who would have to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub people: Option<[String; 2]>,
     /// How many calls.
     pub count: u64,
     /// The first few.
     pub examples: Vec<Example>,
 }
 
-/// The verdict that a call would newly get.
+/// How the answer to a call would change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ChangeKind {
@@ -104,6 +109,8 @@ pub enum ChangeKind {
     NewlyDenied,
     /// Pending.
     NewlyPending,
+    /// Pending still, but people who could not have approved it could now.
+    FewerPeople,
 }
 
 /// One recorded call.
@@ -128,20 +135,11 @@ enum Forecast {
 }
 
 impl Gate {
-    /// Starts a backtest. Calls from before `since` are not judged, and count as they were charged.
+    /// Starts a backtest of `candidate` in its layer, beside the other active ones. Calls from before `since` are not judged, and count as they were charged.
     pub fn backtest(&self, candidate: &PolicySource, since: Option<Time>) -> Result<Backtest> {
         let checker = self.shared.checker.apart();
         let secret = self.shared.secret.clone();
-        let mut backtest = Backtest::begin(
-            Box::new(self.clone()),
-            checker,
-            self.settings(),
-            secret,
-            candidate,
-            since,
-        )?;
-        backtest.compare_with(self.active_policy().ok());
-        Ok(backtest)
+        Backtest::begin(Box::new(self.clone()), checker, self.settings(), secret, candidate, since)
     }
 }
 
@@ -167,15 +165,25 @@ impl Backtest {
         candidate: &PolicySource,
         since: Option<Time>,
     ) -> Result<Self> {
-        let candidate = checker.load(candidate)?;
+        let active = source.active_version()?;
+        let layers = source.layers_of(active)?;
+        let replaced = layers.iter().find(|layer| layer.layer == candidate.layer);
+        let targets = replaced.and_then(|layer| layer.targets.clone());
+        let candidate = with_layer(layers.clone(), &PolicySource { targets, ..candidate.clone() });
+        let active = checker.find_or_load(active, || Ok(layers)).ok();
+        let candidate = checker.load_layers(&candidate)?;
         let prediction = Prediction {
             policy_version: candidate.version,
-            declared: Declared::between(None, &candidate.manifest),
+            declared: Declared::between(
+                active.as_ref().map(|active| &active.manifest),
+                &candidate.manifest,
+            ),
             records: 0,
             judged: 0,
             newly_denied: 0,
             newly_allowed: 0,
             newly_pending: 0,
+            fewer_people: 0,
             changes: Vec::new(),
             skipped: Skipped::default(),
             without_token: 0,
@@ -216,7 +224,9 @@ impl Backtest {
             self.take_as_outsider(&mut records)?;
         }
         let mut found = Vec::new();
-        for (Recorded { record, .. }, judged) in records.iter().zip(self.rerun(&records)?) {
+        let reruns = self.rerun(&records)?.into_iter().zip(self.rerun_requests(&records)?);
+        for (Recorded { record, .. }, (judged, as_it_was)) in records.iter().zip(reruns) {
+            let people = self.fewer_people(record, as_it_was.as_ref(), judged.as_ref());
             let code = self.predict(record, judged);
             self.history.tasks.follow(record);
             let approvals =
@@ -226,7 +236,7 @@ impl Backtest {
             if record.decision == Some(Verdict::Pending) && record.personal.call_id.is_some() {
                 self.named_requests.insert(key(record.intent_id));
             }
-            found.extend(code.and_then(|code| self.compare(record, code)));
+            found.extend(code.and_then(|code| self.compare(record, code, people)));
         }
         self.prediction.records = last.seq;
         Ok(Some(found))
@@ -245,28 +255,47 @@ impl Backtest {
         )
     }
 
+    /// Runs each judged call that waited for people under the policy that made it wait.
+    fn rerun_requests(&self, records: &[Recorded]) -> Result<Vec<Option<Rerun>>> {
+        let as_it_was = |recorded: &Recorded| {
+            let Recorded { record, policy, .. } = recorded;
+            let is_request = policy.is_some()
+                && record.decision == Some(Verdict::Pending)
+                && record.policy_version != Some(self.candidate.version);
+            is_request
+                .then(|| Recorded { policy: self.recorded_policy(record), ..recorded.clone() })
+        };
+        let requests = Vec::from_iter(records.iter().map(as_it_was));
+        let mut reruns =
+            self.rerun(&Vec::from_iter(requests.iter().flatten().cloned()))?.into_iter();
+        Ok(requests.iter().map(|request| request.as_ref().and_then(|_| reruns.next()?)).collect())
+    }
+
+    /// Who had to agree to a call and who would have to, if that is any easier.
+    fn fewer_people(
+        &self,
+        record: &Record,
+        old: Option<&Rerun>,
+        new: Option<&Rerun>,
+    ) -> Option<[String; 2]> {
+        let quorum = |rerun: &Rerun| {
+            let Rerun::Terms { terms, .. } = rerun else { return None };
+            let [facts, _] = self.task_facts(record, terms);
+            Some(self.history.assess(record, terms, &facts, &[], None).quorum)
+        };
+        let old = quorum(old?)?;
+        let new = quorum(new?)?;
+        (!new.is_as_strict_as(&old)).then(|| [old.to_string(), new.to_string()])
+    }
+
     fn recorded_policy(&self, record: &Record) -> Option<Arc<Policy>> {
         let version = record.policy_version?;
-        self.checker.find_or_load(version, || self.source.policy_source(version)).ok()
+        self.checker.find_or_load(version, || self.source.layers_of(version)).ok()
     }
 
-    fn compare_with(&mut self, active: Option<Arc<Policy>>) {
-        self.prediction.declared = Declared::between(
-            active.as_ref().map(|active| &active.manifest),
-            &self.candidate.manifest,
-        );
-    }
-
-    /// Learns from the log what a gate would know: the active policy, and whose each charge is. For that, a
-    /// call with a new owner is run once under its own policy.
+    /// Learns from the log what a gate would know: whose each charge is. For that, a call with a new
+    /// owner is run once under its own policy.
     fn take_as_outsider(&mut self, records: &mut [Recorded]) -> Result<()> {
-        let is_swap = |record: &Record| {
-            matches!(record.event, Event::PolicyActivate | Event::PolicyRollback)
-                && record.decision.is_none()
-        };
-        if let Some(swap) = records.iter().rfind(|recorded| is_swap(&recorded.record)) {
-            self.compare_with(self.recorded_policy(&swap.record));
-        }
         let mut owners = self.owners.take().unwrap_or_default();
         let mut new = Vec::new();
         for recorded in records.iter().filter(|recorded| is_decision(&recorded.record)) {
@@ -426,17 +455,29 @@ impl Backtest {
         facts
     }
 
-    fn compare(&mut self, record: &Record, would_be: Code) -> Option<Change> {
+    fn compare(
+        &mut self,
+        record: &Record,
+        would_be: Code,
+        people: Option<[String; 2]>,
+    ) -> Option<Change> {
         self.prediction.judged += 1;
-        let verdict =
-            Some(verdict(&would_be)).filter(|verdict| record.decision != Some(*verdict))?;
-        self.changed.insert(key(record.intent_id));
+        let verdict = verdict(&would_be);
+        let people = people.filter(|_| verdict == Verdict::Pending);
+        if record.decision != Some(verdict) {
+            self.changed.insert(key(record.intent_id));
+        } else if people.is_none() {
+            return None;
+        }
         if verdict == Verdict::Deny && matches!(record.event, Event::Propose | Event::Issue) {
             self.refused.insert(key(record.intent_id));
         }
         let (kind, total) = match verdict {
             Verdict::Allow => (ChangeKind::NewlyAllowed, &mut self.prediction.newly_allowed),
             Verdict::Deny => (ChangeKind::NewlyDenied, &mut self.prediction.newly_denied),
+            Verdict::Pending if people.is_some() => {
+                (ChangeKind::FewerPeople, &mut self.prediction.fewer_people)
+            }
             Verdict::Pending => (ChangeKind::NewlyPending, &mut self.prediction.newly_pending),
         };
         *total += 1;
@@ -447,8 +488,9 @@ impl Backtest {
             user: personal.acting_on_behalf_of.clone(),
             arguments: personal.arguments.clone(),
         };
-        let group = (kind, tool.clone(), [was.to_string(), would_be.to_string()]);
-        let change = Change { kind, tool, was, would_be, count: 0, examples: Vec::new() };
+        let group =
+            (kind, tool.clone(), people.clone().unwrap_or([was.to_string(), would_be.to_string()]));
+        let change = Change { kind, tool, was, would_be, people, count: 0, examples: Vec::new() };
         let sum = self.changes.entry(group).or_insert_with(|| change.clone());
         sum.count += 1;
         if sum.examples.len() < EXAMPLES_MAX {

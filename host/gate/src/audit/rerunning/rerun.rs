@@ -294,7 +294,7 @@ impl History {
         match record.event {
             _ if record.decision.is_some() => {}
             Event::Freeze | Event::Thaw => self.freezes.follow(record),
-            Event::PolicyActivate | Event::PolicyRollback if record.changes_task_rules => {
+            _ if record.changes_task_rules => {
                 self.tasks.rules_seq = record.seq;
             }
             Event::BudgetRaise => {

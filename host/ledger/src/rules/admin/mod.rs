@@ -4,5 +4,6 @@ mod access;
 mod logins;
 mod members;
 mod policy;
+mod swap;
 
-pub use policy::{Activation, Continuity};
+pub use swap::{Activation, Continuity, Direction};

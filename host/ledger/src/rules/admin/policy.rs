@@ -1,45 +1,9 @@
 //! What all of a gate's processes share besides intents: its identity, policies and public keys.
 
-use oncegate_core::{Digest, Event, Record, Time};
+use oncegate_core::{Digest, Event, Record};
 
 use crate::format::Space;
-use crate::rules::Whose;
-use crate::values::Watched;
-use crate::{Error, Result, StoredPolicy, Txn, Upcoming, damaged};
-
-const ROLLBACKS_MAX: usize = 32;
-
-/// A change of the active policy.
-#[derive(Clone, Copy, Debug)]
-pub enum Activation {
-    /// To this version.
-    To {
-        /// The new one.
-        version: Digest,
-        /// Only if this is the active one.
-        replaces: Option<Digest>,
-    },
-    /// To the same configuration on a newer module. A rollback goes past it.
-    InPlace(Digest),
-    /// Back to an earlier configuration.
-    Back {
-        /// What the caller has read from [`Txn::rollback_target`].
-        earlier: Digest,
-        /// That version, or its configuration on a newer module.
-        version: Digest,
-    },
-}
-
-/// What holds on across a change of the active policy.
-#[derive(Clone, Debug, Default)]
-pub struct Continuity {
-    /// The policy that the new one was compared with. After any other, nothing holds on.
-    pub from: Option<Digest>,
-    /// Whether live tasks keep their standing.
-    pub has_same_task_rules: bool,
-    /// The tools that offered a grant, and whose rules change.
-    pub changed_tools: Vec<String>,
-}
+use crate::{Error, Result, StoredPolicy, Txn, damaged};
 
 impl Txn<'_> {
     /// Binds a new ledger to the gate's secret, or checks that it is the same one. With another,
@@ -65,9 +29,12 @@ impl Txn<'_> {
     ) -> Result<()> {
         let mut record = Record::new(Event::PolicyPush, policy.pushed_at).by(operator);
         record.policy_version = Some(policy.version);
+        record.layer = policy.layers.keys().next().cloned();
+        record.signer = policy.signer();
         if let Some(mut stored) = self.policy(policy.version)? {
             stored.signatures.retain(|earlier| !policy.signatures.contains(earlier));
             stored.signatures.extend(policy.signatures.iter().cloned());
+            stored.layers.extend(policy.layers.clone());
             self.put(Space::Policy, &policy.version.0, &stored)?;
         } else {
             record.inherited_rules.clone_from(&policy.inherited_rules);
@@ -78,84 +45,6 @@ impl Txn<'_> {
             }
         }
         self.append(record)
-    }
-
-    /// Changes the active policy, and returns the one that it replaces.
-    pub fn activate(
-        &mut self,
-        change: Activation,
-        continuity: &Continuity,
-        operator: &str,
-        now: Time,
-    ) -> Result<Option<Digest>> {
-        let replaced = self.head.active;
-        let (event, version) = match change {
-            Activation::To { version, .. } | Activation::InPlace(version) => {
-                (Event::PolicyActivate, version)
-            }
-            Activation::Back { version, .. } => (Event::PolicyRollback, version),
-        };
-        let mut record = Record::new(event, now).by(operator);
-        (record.policy_version, record.previous_version) = (Some(version), replaced);
-
-        let previous = &mut self.head.previous;
-        match change {
-            Activation::To { replaces: Some(expected), .. } if Some(expected) != replaced => {
-                let message =
-                    format!("the active policy is not {expected:.12}, so nothing was activated");
-                return self.decline(record, Error::Conflict(message));
-            }
-            Activation::To { .. } => {
-                previous.extend(replaced.filter(|replaced| *replaced != version))
-            }
-            Activation::InPlace(_) => {}
-            Activation::Back { earlier, .. }
-                if previous.pop_if(|last| *last == earlier).is_some() => {}
-            Activation::Back { .. } => {
-                let message = "the active policy changed during the rollback; look and try again";
-                return self.decline(record, Error::Conflict(message.into()));
-            }
-        }
-        previous.drain(..previous.len().saturating_sub(ROLLBACKS_MAX));
-        self.head.active = Some(version);
-        let is_compared = replaced == continuity.from;
-        let ended = match is_compared {
-            true => continuity.changed_tools.iter().map(|tool| Whose::Tool(tool).key()).collect(),
-            false => vec![Whose::All.key()],
-        };
-        self.end_grants(&ended, &mut record)?;
-        record.changes_task_rules =
-            replaced.is_some() && !(is_compared && continuity.has_same_task_rules);
-        if record.changes_task_rules {
-            self.head.task_rules_seq = self.next_seq()?;
-        }
-        self.append(record)?;
-        Ok(replaced)
-    }
-
-    /// The policy that waits to become active.
-    pub fn upcoming(&self) -> Result<Upcoming> {
-        Ok(self.get(Space::Upcoming, &[])?.unwrap_or_default())
-    }
-
-    /// Says which policy waits to become active, and who is compiling it.
-    pub fn set_upcoming(&mut self, upcoming: &Upcoming) -> Result<()> {
-        self.put(Space::Upcoming, &[], upcoming)
-    }
-
-    /// The version of the watched policy that was last acted on.
-    pub fn watched(&self) -> Result<Option<Digest>> {
-        Ok(self.get(Space::Watched, &[])?.and_then(|Watched(version)| version))
-    }
-
-    /// Notes that the watched policy has been acted on in this version.
-    pub fn set_watched(&mut self, version: Digest) -> Result<()> {
-        self.put(Space::Watched, &[], &Watched(Some(version)))
-    }
-
-    /// The policy that was active before this one.
-    pub fn rollback_target(&self) -> Option<Digest> {
-        self.head.previous.last().copied()
     }
 
     /// The policy with this version.

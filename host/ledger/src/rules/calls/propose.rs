@@ -206,7 +206,9 @@ impl Txn<'_> {
         if !matches!(step, Step::Check) {
             self.save(intent)?;
         }
-        Ok(balances.attach(self.standing(intent)))
+        let mut decision = self.standing(intent);
+        decision.layer = assessment.asking_layer(terms).map(Into::into);
+        Ok(balances.attach(decision))
     }
 }
 

@@ -20,7 +20,7 @@ use crate::base::Result;
 use crate::decision::Environment;
 use crate::keys::note;
 use crate::keys::secret::Secret;
-use crate::policy::{Checker, Policy, PolicySource};
+use crate::policy::{Checker, Policy, PolicySource, layers_in};
 use crate::settings::Settings;
 
 const DIFFERENCES_MAX: usize = 100;
@@ -77,7 +77,8 @@ pub fn replay(source: &dyn Source, trust: &Trust, settings: &Settings) -> Result
                 Ok(PolicySource { inherited_rules, ..source.policy_source(version)? })
             };
             let version = record.policy_version.filter(|_| is_decision(&record));
-            let policy = version.map(|version| checker.find_or_load(version, || fetch(version)));
+            let policy =
+                version.map(|version| checker.find_or_load(version, || layers_in(version, fetch)));
             records.push(replay.history.read(record, policy.transpose()?));
         }
         for (recorded, rerun) in records.iter().zip(rerun_all(environment, &records)?) {

@@ -25,7 +25,7 @@ impl Replay<'_> {
         match record.event {
             // It was refused, or only gave a token.
             _ if record.decision.is_some() => {}
-            Event::PolicyActivate | Event::PolicyRollback => {
+            _ if record.is_swap() => {
                 self.active = record.policy_version;
                 self.quiet_activation.get_or_insert(record.seq);
             }
