@@ -138,3 +138,52 @@ fn a_name_in_a_reason_is_erased_and_one_in_anothers_call_is_pointed_out() {
     assert_eq!(Vec::from_iter(reasons), [None, Some("frida-mossberg".into())]);
     assert_gone(&desk, &["Ida-Moss", "ask ida-moss"]);
 }
+
+/// Makes the file large, and leaves `text` in its free pages and between its rows, as the first
+/// release did. The gate never reads the key space `~`.
+fn leave_in_free_space(file: &rusqlite::Connection, text: &str) {
+    file.execute_batch(&format!(
+        "PRAGMA secure_delete = OFF;
+        WITH RECURSIVE n(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM n WHERE n < 900)
+        INSERT INTO state SELECT CAST('~' || n AS BLOB), CASE
+            WHEN n % 3 = 0 THEN zeroblob(60000)
+            WHEN n % 3 = 1 THEN CAST('a small row of {text}' AS BLOB)
+            ELSE CAST(hex(zeroblob(4000)) || '{text}' AS BLOB) END FROM n;
+        DELETE FROM state WHERE key > x'7e' AND length(value) < 60000"
+    ))
+    .unwrap();
+}
+
+#[test]
+fn sqlite_a_large_file_is_cleared_while_another_process_decides() {
+    let desk = Desk::new(&unattended_refunds().replace("100.00 CNY", "100000.00 CNY"));
+    desk.authorize(&order("kaja-nyberg", "1"));
+    let file = rusqlite::Connection::open(desk.dir.path().join("ledger.sqlite")).unwrap();
+    let count = |sql: &str| file.query_row(sql, [], |row| row.get::<_, i64>(0)).unwrap();
+    // As an erasure that was killed would leave it.
+    file.execute_batch("CREATE TABLE scrub_0_old_audit AS SELECT * FROM audit").unwrap();
+    file.execute_batch("CREATE VIEW recent AS SELECT seq FROM audit").unwrap();
+    leave_in_free_space(&file, "kaja-nyberg");
+    let failed = desk.gate.erase(&Erasure::User("kaja-nyberg".into())).unwrap_err();
+    assert_contains(&failed.to_string(), "--rewrite-files");
+    file.execute_batch("DROP VIEW recent; DELETE FROM state WHERE key > x'7e'").unwrap();
+    leave_in_free_space(&file, "kaja-nyberg");
+    assert!(outlives_erasure(desk.dir.path(), "kaja-nyberg"));
+
+    let other = desk.reopen(settings());
+    let mut allowed = 0;
+    std::thread::scope(|scope| {
+        let erasing = scope.spawn(|| erase(&desk.gate, "kaja-nyberg"));
+        while !erasing.is_finished() {
+            assert_eq!(other.authorize(&refund("1")).decision().code, Code::Ok);
+            allowed += 1;
+            std::thread::sleep(std::time::Duration::from_millis(10));
+        }
+    });
+    assert_gone(&desk, &["kaja-nyberg"]);
+    let balances = desk.gate.balances(None, 9).unwrap();
+    let spent = balances.iter().find(|balance| balance.owner.is_some()).unwrap().spent;
+    assert_eq!(spent, allowed.into());
+    assert_eq!(count("SELECT count(*) FROM state WHERE key > x'7e'"), 300);
+    assert_eq!(count("SELECT count(*) FROM sqlite_schema WHERE sql NOT NULL"), 2);
+}

@@ -208,8 +208,8 @@ impl Ledger {
         self.0.backend.is_remote()
     }
 
-    /// Takes what has been erased out of the store's files too, and says whether it rewrote them.
-    pub fn scrub(&self, rewrite: Rewrite) -> Result<bool> {
+    /// Takes what has been erased out of the store's files too, or says what is left.
+    pub fn scrub(&self, rewrite: Rewrite) -> Result<()> {
         self.0.backend.scrub(rewrite)
     }
 

@@ -39,7 +39,7 @@ impl Backend for Counted<Sqlite> {
         self.0.is_remote()
     }
 
-    fn scrub(&self, rewrite: Rewrite) -> Result<bool> {
+    fn scrub(&self, rewrite: Rewrite) -> Result<()> {
         self.0.scrub(rewrite)
     }
 }

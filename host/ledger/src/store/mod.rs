@@ -46,9 +46,8 @@ pub(crate) trait Backend: Send + Sync {
     /// Whether a read waits for the network.
     fn is_remote(&self) -> bool;
 
-    /// Takes what has been deleted or overwritten out of the store's files, and says whether it
-    /// rewrote them.
-    fn scrub(&self, rewrite: Rewrite) -> Result<bool>;
+    /// Takes what has been deleted or overwritten out of the store's files, or says what is left.
+    fn scrub(&self, rewrite: Rewrite) -> Result<()>;
 }
 
 pub(crate) trait Snapshot {

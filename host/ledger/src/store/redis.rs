@@ -330,7 +330,7 @@ impl Link for Redis {
 
     /// Both files hold old values until they are written anew, which holds up nobody. Redis does not
     /// say whether there is a snapshot, so there always is one afterwards.
-    fn scrub(&mut self, _: Rewrite) -> Result<bool> {
+    fn scrub(&mut self, _: Rewrite) -> Result<()> {
         let files = [
             ("append-only file", "BGREWRITEAOF", "aof_last_bgrewrite_status:ok"),
             ("snapshot", "BGSAVE", "rdb_last_bgsave_status:ok"),
@@ -343,7 +343,7 @@ impl Link for Redis {
                 ))
             })?;
         }
-        Ok(true)
+        Ok(())
     }
 }
 

@@ -163,11 +163,6 @@ pub(crate) fn run(options: &GlobalOptions, command: &AuditCommand, out: Output) 
                     rewrite_files: *rewrite_files,
                 },
             )?;
-            if erased.files_not_rewritten {
-                note(
-                    "note: the SQLite file is too large to write anew while calls go on; the records are overwritten in place, and --rewrite-files also clears its free space",
-                );
-            }
             for file in &erased.originals {
                 note(&format!(
                     "warning: the gate that this one is a backup of has the same data in {file}"

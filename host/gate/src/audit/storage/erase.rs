@@ -48,10 +48,6 @@ pub struct Erased {
     /// The same records in the archive of the gate that this one is a backup of.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub originals: Vec<String>,
-    /// The SQLite file was too large to write anew. What was erased is overwritten in place, but
-    /// its free space may hold earlier copies.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub files_not_rewritten: bool,
 }
 
 impl Gate {
@@ -97,7 +93,7 @@ impl Gate {
             }
         }
         let locked = self.tidy_archive()?;
-        done.files_not_rewritten = !self.shared.ledger.scrub(rewrite)?;
+        self.shared.ledger.scrub(rewrite)?;
         let unlisted = || self.unlisted_files(|entries| !scope.covered(entries).is_empty());
         let mut files = unlisted()?;
         if !files.strays.is_empty() {

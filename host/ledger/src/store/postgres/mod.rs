@@ -183,8 +183,8 @@ impl Link for Connection {
         rows.iter().map(entry).collect()
     }
 
-    fn scrub(&mut self, rewrite: Rewrite) -> Result<bool> {
-        scrub::scrub(self, rewrite).map(|()| true)
+    fn scrub(&mut self, rewrite: Rewrite) -> Result<()> {
+        scrub::scrub(self, rewrite)
     }
 }
 

@@ -29,7 +29,7 @@ pub(crate) trait Link: Send {
 
     fn entries(&mut self, after: u64, limit: usize) -> Result<Vec<Entry>>;
 
-    fn scrub(&mut self, rewrite: Rewrite) -> Result<bool>;
+    fn scrub(&mut self, rewrite: Rewrite) -> Result<()>;
 
     /// Makes it a steady snapshot from now on, and returns the length of the log.
     fn hold_still(&mut self) -> Result<u64>;

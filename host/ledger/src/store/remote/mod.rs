@@ -163,7 +163,7 @@ impl Backend for Remote {
         Ok(())
     }
 
-    fn scrub(&self, rewrite: Rewrite) -> Result<bool> {
+    fn scrub(&self, rewrite: Rewrite) -> Result<()> {
         (self.pool.connect)()?.scrub(rewrite)
     }
 }

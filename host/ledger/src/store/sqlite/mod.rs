@@ -1,5 +1,7 @@
 //! The embedded back end. Several processes on one host may share the file.
 
+mod scrub;
+
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -7,18 +9,41 @@ use oncegate_core::Entry;
 use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, params};
 
-use super::{Backend, Changes, Pair, READ_BYTES, SMALL_STORE_BYTES, Snapshot, stored_hash};
+use super::{Backend, Changes, Pair, READ_BYTES, Snapshot, stored_hash};
 use crate::format::{FORMAT, require_known};
 use crate::{Error, IfAbsent, Result, Rewrite};
 
-/// `state` keeps its rowid: without one, SQLite reads a whole large value to compare its key.
-const SCHEMA: &str = "
-    CREATE TABLE state (key BLOB PRIMARY KEY, value BLOB NOT NULL) STRICT;
-    CREATE TABLE audit (
-        seq INTEGER PRIMARY KEY, record TEXT NOT NULL, personal TEXT NOT NULL, hash BLOB NOT NULL
-    ) STRICT;
-";
+const TABLES: [Table; 2] = [
+    // It keeps its rowid: without one, SQLite reads a whole large value to compare its key.
+    Table {
+        name: "state",
+        columns: "key BLOB PRIMARY KEY, value BLOB NOT NULL",
+        key: "key",
+        large: "value",
+    },
+    Table {
+        name: "audit",
+        columns: "seq INTEGER PRIMARY KEY, record TEXT NOT NULL, personal TEXT NOT NULL, \
+            hash BLOB NOT NULL",
+        key: "seq",
+        large: "personal",
+    },
+];
 const IDLE_READERS_MAX: usize = 16;
+
+struct Table {
+    name: &'static str,
+    columns: &'static str,
+    key: &'static str,
+    /// The column that makes a row large.
+    large: &'static str,
+}
+
+impl Table {
+    fn create(&self, name: &str) -> String {
+        format!("CREATE TABLE {name} ({}) STRICT", self.columns)
+    }
+}
 
 pub(crate) struct Sqlite {
     path: PathBuf,
@@ -42,7 +67,9 @@ impl Sqlite {
             sqlite.until_unlocked(|| writer.pragma_update(None, "journal_mode", "WAL"))?;
             sqlite.write(&writer, || {
                 if version()? == 0 {
-                    writer.execute_batch(SCHEMA)?;
+                    for table in &TABLES {
+                        writer.execute_batch(&table.create(table.name))?;
+                    }
                     writer.pragma_update(None, "user_version", FORMAT)?;
                 }
                 Ok(())
@@ -53,18 +80,19 @@ impl Sqlite {
         writer.busy_timeout(Duration::from_millis(3))?;
         // Every caller waits for a checkpoint, and a longer log holds the same few pages more often.
         writer.pragma_update(None, "wal_autocheckpoint", 4000)?;
-        // What is deleted is overwritten at once, so that an erasure need not rewrite the file.
+        // A page is zeroed when it is freed, on which an erasure relies.
         writer.pragma_update(None, "secure_delete", "ON")?;
         drop(writer);
         Ok(sqlite)
     }
 
-    fn write(&self, writer: &Connection, work: impl FnOnce() -> Result<()>) -> Result<()> {
+    fn write<T>(&self, writer: &Connection, work: impl FnOnce() -> Result<T>) -> Result<T> {
         // A transaction that starts as a read fails at once when it has to wait to write.
         self.until_unlocked(|| run(writer, "BEGIN IMMEDIATE"))?;
         let _unless_committed = Rollback(writer);
-        work()?;
-        Ok(run(writer, "COMMIT")?)
+        let done = work()?;
+        run(writer, "COMMIT")?;
+        Ok(done)
     }
 
     fn until_unlocked(&self, attempt: impl Fn() -> rusqlite::Result<()>) -> Result<()> {
@@ -122,28 +150,8 @@ impl Backend for Sqlite {
         })
     }
 
-    /// The write-ahead log still holds old values. So do the pages that an older Oncegate freed.
-    fn scrub(&self, rewrite: Rewrite) -> Result<bool> {
-        let sql = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
-        let bytes: i64 = self.writer.lock().query_row(sql, [], |row| row.get(0))?;
-        let rewrites = rewrite == Rewrite::Always || bytes.cast_unsigned() <= SMALL_STORE_BYTES;
-        let rewritten = if rewrites {
-            self.until_unlocked(|| self.writer.lock().execute_batch("VACUUM"))
-        } else {
-            Ok(())
-        };
-        // Also after a vacuum that failed, whose log may have filled the disk. Commits go on
-        // between the tries.
-        self.until_unlocked(|| {
-            let sql = "PRAGMA wal_checkpoint(TRUNCATE)";
-            if !self.writer.lock().query_row(sql, [], |row| row.get::<_, bool>(0))? {
-                return Ok(());
-            }
-            std::thread::sleep(Duration::from_millis(20));
-            let busy = rusqlite::ffi::Error::new(rusqlite::ffi::SQLITE_BUSY);
-            Err(rusqlite::Error::SqliteFailure(busy, None))
-        })?;
-        rewritten.map(|()| rewrites)
+    fn scrub(&self, rewrite: Rewrite) -> Result<()> {
+        scrub::scrub(self, rewrite)
     }
 }
 
