@@ -58,6 +58,25 @@ fn nothing_that_was_open_in_a_backup_runs_after_its_restore() {
 }
 
 #[test]
+fn an_approval_runs_only_in_the_copy_of_a_ledger() {
+    let desk = Desk::new(PAY);
+    let approved = pay("a", 1);
+    desk.approved(&approved);
+    let from = desk.gate.settings().ledger.url.reveal();
+    Gate::copy_ledger(from, "sqlite:moved.sqlite", desk.dir.path()).unwrap();
+
+    assert_eq!(desk.authorize(&approved).code, Code::ReadOnly);
+    desk.gate.thaw().unwrap();
+    assert_eq!(desk.authorize(&approved).code, Code::HumanApprovalRequired);
+    assert_replays(&desk.gate);
+
+    let mut settings = embedded_settings();
+    settings.ledger.url = String::from("sqlite:moved.sqlite").into();
+    let moved = Gate::builder().settings(settings).clock(desk.clock.clone()).open(desk.dir.path());
+    assert_eq!(moved.unwrap().authorize(&approved).decision().code, Code::Ok);
+}
+
+#[test]
 fn an_erasure_in_a_gate_or_in_its_backup_leaves_the_other_whole() {
     let desk = Desk::new(&unattended_refunds());
     let place = tempfile::tempdir().unwrap();

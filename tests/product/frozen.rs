@@ -13,7 +13,7 @@ fn thawed(release: &str) -> (Shell, Value) {
     assert!(
         shell.program("cp").arg("-r").arg(frozen.join(".")).arg(".").status().unwrap().success()
     );
-    move_to_test_ledger(&shell);
+    move_to_test_ledger(&shell.path("gate"));
     let notes = serde_json::from_slice(&std::fs::read(frozen.join("notes.json")).unwrap());
     (shell, notes.unwrap())
 }
@@ -115,17 +115,5 @@ fn sqlite_opening_upgrades_the_store_and_its_head_once() {
         assert_eq!((version, &head[..11]), (3, &[&[0xff; 10][..], &[3]].concat()[..]));
         drop(opened(&shell, &notes));
         assert_eq!(stored(), (version, head));
-    }
-}
-
-/// A gate on a database server gets a copy of the frozen ledger, byte for byte.
-fn move_to_test_ledger(shell: &Shell) {
-    let url = settings().ledger.url;
-    if !url.reveal().starts_with("sqlite:") {
-        Gate::copy_ledger("sqlite:ledger.sqlite", url.reveal(), shell.path("gate")).unwrap();
-        shell.write(
-            "gate/oncegate.toml",
-            format!("[ledger]\nurl = '{}'\nnetwork_timeout_ms = 5000", url.reveal()),
-        );
     }
 }

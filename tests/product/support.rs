@@ -49,6 +49,16 @@ pub(crate) fn settings() -> Settings {
     settings
 }
 
+/// With `TEST_LEDGER`, the gate in `dir` gets a copy of its SQLite ledger there, byte for byte.
+pub(crate) fn move_to_test_ledger(dir: &Path) {
+    let url = settings().ledger.url;
+    if !url.reveal().starts_with("sqlite:") {
+        Gate::copy_ledger("sqlite:ledger.sqlite", url.reveal(), dir).unwrap();
+        let text = format!("[ledger]\nurl = '{}'\nnetwork_timeout_ms = 5000", url.reveal());
+        std::fs::write(dir.join("oncegate.toml"), text).unwrap();
+    }
+}
+
 pub(crate) fn alice() -> Caller {
     Caller::new("alice", "bot").permissions(["*:*"])
 }

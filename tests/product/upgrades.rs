@@ -38,6 +38,7 @@ fn frozen_with(release: &str, policy: &str) -> Shell {
     shell
         .script(&format!("cp -r {0}/gate .oncegate && cp {0}/module.wasm .", frozen.display()))
         .expect(0);
+    move_to_test_ledger(&shell.path(".oncegate"));
     shell.write("old.toml", policy);
     shell.run("policy push old.toml --module module.wasm --activate").expect(0);
     shell
@@ -61,7 +62,11 @@ fn both_frozen_gates_move_once_at_their_opening_and_refuse_what_their_policies_c
         shell.script(&format!("cp -r {}/gate .oncegate", frozen.display())).expect(0);
         let policy =
             PolicySource::new(&std::fs::read_to_string(frozen.join("policy.toml")).unwrap());
-        let open = || Gate::builder().settings(embedded_settings()).open(shell.path(".oncegate"));
+        let dir = shell.path(".oncegate");
+        move_to_test_ledger(&dir);
+        let mut settings = oncegate::Settings::read(&dir).unwrap();
+        settings.cache = embedded_settings().cache;
+        let open = || Gate::builder().settings(settings.clone()).open(&dir);
         std::thread::scope(|scope| {
             for _ in 0..3 {
                 scope.spawn(|| assert_eq!(active(&open().unwrap()), policy.version()));

@@ -1,5 +1,7 @@
 //! Moves a whole ledger to another store, byte for byte.
 
+use oncegate_core::{Event, Record};
+
 use crate::format::is_head;
 use crate::store::{Changes, Snapshot, Values};
 use crate::{Error, Ledger, Result};
@@ -7,19 +9,34 @@ use crate::{Error, Ledger, Result};
 const BATCH_BYTES: usize = 4 << 20;
 const PAIRS_PAGE: usize = 64;
 const LAST_KEY: &[u8] = &[u8::MAX];
+const COPIED: &str = "this ledger has been copied to another, and knows no later call, charge or \
+    revocation; set `ledger.url` to the copy, and thaw this one only if the copy will never serve";
 
 impl Ledger {
-    /// Copies everything to `target`, which must be empty, and returns the length of the log.
+    /// Copies everything to `target`, which must be empty, and returns the length of the log. This
+    /// ledger is then shut down, since what is open in it would otherwise run once in each.
     pub fn copy_to(&self, target: &Ledger) -> Result<u64> {
-        Self::copy(&*self.0.backend.snapshot()?, target)
+        let (length, head) = Self::copy_all_but_head(&*self.0.backend.snapshot()?, target)?;
+        // INVARIANT: it comes before the copy's head, so a kill leaves at most one that decides.
+        self.commit(move |txn| {
+            if txn.next_seq()? != length + 1 {
+                return Err(changed());
+            }
+            let mut freeze = Record::new(Event::Freeze, txn.now).by("ledger copy");
+            freeze.personal.note = Some(COPIED.into());
+            txn.shut_down(&freeze)
+        })?;
+        target.0.backend.commit(&mut |_| Ok(head.clone())).map(|()| length)
     }
 
-    /// The same, as of one moment, while commits go on.
+    /// Copies it as of one moment, while commits go on. The caller shuts the copy down.
     pub fn back_up_to(&self, target: &Ledger) -> Result<u64> {
-        Self::copy(&*self.0.backend.steady_snapshot()?, target)
+        let (length, head) = Self::copy_all_but_head(&*self.0.backend.steady_snapshot()?, target)?;
+        target.0.backend.commit(&mut |_| Ok(head.clone())).map(|()| length)
     }
 
-    fn copy(source: &dyn Snapshot, target: &Ledger) -> Result<u64> {
+    /// Returns the log's length and the head, which goes last, so that a copy which broke off is no gate.
+    fn copy_all_but_head(source: &dyn Snapshot, target: &Ledger) -> Result<(u64, Changes)> {
         let there = target.0.backend.snapshot()?;
         if there.last_seq()? > 0 || !there.scan(&[], LAST_KEY, 1)?.is_empty() {
             return Err(Error::Conflict("the ledger to copy to is not empty".into()));
@@ -71,11 +88,13 @@ impl Ledger {
         source.earlier_values(&mut take)?;
         write(&mut batch)?;
         if source.last_seq()? != length {
-            let message =
-                "the ledger changed during the copy; stop the gate, empty the copy and try again";
-            return Err(Error::Conflict(message.into()));
+            return Err(changed());
         }
-        // Last, so that a copy which broke off is no gate.
-        write(&mut head).map(|()| length)
+        Ok((length, head))
     }
+}
+
+fn changed() -> Error {
+    let message = "the ledger changed during the copy; stop the gate, empty the copy and try again";
+    Error::Conflict(message.into())
 }

@@ -45,6 +45,7 @@ def test_the_ledger_suite_passes_unchanged(gate, kind):
     modules = "approvals attempts bounds budgets ceilings clocks edits erasure grants layers ledger"
     modules += " overruns people proofs races secrets sessions shipping simulation swaps targets"
     modules += " tasks tokens archive backups operations replicas frozen crossings members refusals"
+    modules += " call_ids upgrades"
     suite = ["cargo", "test", "--locked", "--workspace", "--test", "product", "--", "--skip=sqlite"]
     with kind() as database:
         env = gate.env | {
@@ -147,13 +148,16 @@ def test_a_ledger_is_copied_whole_there_and_back(database, gate):
     gate.run("ledger", "copy", "--to", url)
     assert "not empty" in gate.run("ledger", "copy", "--to", url, status=2).stderr
     gate.run("ledger", "copy", "--from", url, "--to", "sqlite:restored.sqlite")
-    for ledger in [url, "sqlite:restored.sqlite"]:
+    for ledger in ["sqlite:restored.sqlite", url, "sqlite:ledger.sqlite"]:
         gate.env["ONCEGATE_LEDGER_URL"] = ledger
-        assert gate.audit() == log
+        is_left_behind = "has been copied" in gate.run("status").stdout
+        assert is_left_behind == ("restored" not in ledger)
+        assert gate.audit()[: len(log)] == log
         server = gate.serve()
         calls = [refund(18, token=token, agent="bot") for token in (spent, live)]
         answers = [server.post("/v1/redeem", app, call) for call in calls]
-        assert (answers[0]["code"], answers[1]["message"]) == ("REPLAY", "64.00 CNY left today")
+        assert [a["code"] for a in answers] == ["REPLAY", "REVOKED" if is_left_behind else "OK"]
+        assert is_left_behind or answers[1]["message"] == "64.00 CNY left today"
         assert gate.json("audit", "replay", "--checkpoint", kept)["ok"]
 
 

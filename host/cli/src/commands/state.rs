@@ -71,7 +71,7 @@ impl Scope {
 
 #[derive(Subcommand)]
 pub(crate) enum LedgerCommand {
-    /// Copy a stopped gate's whole ledger to an empty one; the keys stay in the directory
+    /// Copy a stopped gate's whole ledger to an empty one, and freeze the old; the keys stay in the directory
     Copy {
         /// The ledger to fill: sqlite:PATH from the gate's directory, postgres://... or redis://...
         #[arg(long, value_name = "URL")]
@@ -95,7 +95,11 @@ pub(crate) fn ledger(
         &options.dir,
     )?;
     out.show(&serde_json::json!({"records": records}), || {
-        vec![format!("copied the ledger, with {records} audit records")]
+        vec![
+            format!("copied the ledger, with {records} audit records"),
+            "the old one is frozen; set `ledger.url` to the copy, and then delete the old one"
+                .into(),
+        ]
     })
 }
 
