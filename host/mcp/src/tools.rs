@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use oncegate::view::PolicyDetails;
 use oncegate::{Outcome, Tool};
+use oncegate_api::GetPolicyConfig;
+use oncegate_api::wire::Nothing;
 
-use crate::diffs;
+use crate::diffs::{self, ClosedFiles};
 use crate::message::*;
 use crate::refusals::tool_error;
 use crate::relay::Relayed;
@@ -58,10 +60,13 @@ impl Exchange {
             Ok(upstream) => upstream,
             Err(fault) => return Ok(did_not_run(&fault)),
         };
-        let relayed = match self.resume("tools/call") {
-            Some(paused) => self.relay_paused(&upstream, paused).await,
+        let (relayed, repository) = match self.resume("tools/call") {
+            Some(paused) => {
+                let repository = diffs::repository_shown_by(&paused.cleared.params);
+                (self.relay_paused(&upstream, paused).await, repository)
+            }
             None => match self.clear_and_send(upstream).await? {
-                Ok(relayed) => relayed,
+                Ok(sent) => sent,
                 Err(result) => return Ok(result),
             },
         };
@@ -90,26 +95,38 @@ impl Exchange {
             }
             _ => {}
         }
-        reply.map(|result| diffs::without_closed_files(&self.params, result))
+        let Some(repository) = repository else { return reply };
+        let closed = self.closed_files(repository).await?;
+        reply.map(|result| diffs::without_closed_files(&self.params, result, &closed))
     }
 
-    /// What came of the call, or else the result that tells the model why it was not sent.
+    async fn closed_files(&self, repository: String) -> Result<ClosedFiles, Object> {
+        let policy = self.executor().ask::<GetPolicyConfig>("active", Nothing {}).await;
+        let policy = policy.map_err(|cause| {
+            error(INTERNAL_ERROR, format!("the gate cannot say which files are closed: {cause}"))
+        })?;
+        Ok(ClosedFiles::new(&policy.config, &self.session.target, repository))
+    }
+
+    /// What came of the call, with the repository whose changes it shows, if any. Or else the result that
+    /// tells the model why it was not sent.
     /// INVARIANT: it goes again only if it surely did not run, and the gate decides again, since a freeze
     /// or a revocation may have come meanwhile.
     async fn clear_and_send(
         &self,
         mut upstream: Arc<Upstream>,
-    ) -> Result<Result<Relayed, Object>, Object> {
+    ) -> Result<Result<(Relayed, Option<String>), Object>, Object> {
         let mut resends = 0;
         loop {
             let (cleared, permit) = match self.clear(&upstream).await? {
                 Ok(allowed) => allowed,
                 Err(result) => return Ok(Err(result)),
             };
+            let repository = diffs::repository_shown_by(&cleared.params);
             let running = permit.begin();
             let unsent = match self.relay(&upstream, cleared, None).await {
                 Relayed::Unsent(unsent) => unsent,
-                relayed => return Ok(Ok(relayed)),
+                relayed => return Ok(Ok((relayed, repository))),
             };
             running.unsent().await;
             match unsent
@@ -117,7 +134,7 @@ impl Exchange {
                 .filter(|pause| resends < RESENDS_MAX && *pause <= RESEND_WAIT_MAX)
             {
                 Some(pause) => tokio::time::sleep(pause).await,
-                None => return Ok(Ok(Relayed::Unsent(unsent))),
+                None => return Ok(Ok((Relayed::Unsent(unsent), None))),
             }
             resends += 1;
             upstream = match self.session.upstream(&self.hello).await {

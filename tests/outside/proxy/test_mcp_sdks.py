@@ -110,11 +110,17 @@ def test_the_git_servers_diffs_leave_closed_files_out(gate):
     commit = ["-c", "user.name=Test", "-c", "user.email=test@example.com", "commit", "-am", "Two"]
     (project.folder / "a b.pem").write_text("-- a/x\n++ b/x\nhidden")
     (project.folder / "notes.md").write_text("plain")
+    own = ["my nómina/a.csv", "docs/prices.md"]
+    for name in own:
+        (project.folder / name).parent.mkdir()
+        (project.folder / name).write_text("hidden")
+    closed = f'"**/.git/**", "my nómina/", "{project.folder}/docs/prices.md",'
+    gate.swap((gate.folder / "policy.toml").read_text().replace('"**/.git/**",', closed))
     project.git("add", ".")
     with python_client(gate, "auto", project.target) as call:
         shown = [call("git_diff_staged", repo_path=".")]
         project.git(*commit)
-        for name in [".env", "a b.pem", "notes.md"]:
+        for name in [".env", "a b.pem", "notes.md", *own]:
             (project.folder / name).write_text(
                 "plainer" if name == "notes.md" else "++ b/y\nhidden 2"
             )
