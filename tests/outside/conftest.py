@@ -1,9 +1,12 @@
+import contextlib
+import functools
+
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from support import packages
 from support.certificates import Authority
-from support.databases import Postgres
+from support.databases import Postgres, Redis
 from support.desk import Desk, launch
 from support.gate import Gate
 from support.hooked import Hooked
@@ -22,6 +25,23 @@ def gate(tmp_path):
     gate = Gate(tmp_path)
     yield gate
     gate.close()
+
+
+@pytest.fixture(scope="module")
+def database_of():
+    """Starts a server of each kind when it is first needed."""
+    with contextlib.ExitStack() as running:
+        yield functools.cache(lambda kind: running.enter_context(kind()))
+
+
+@pytest.fixture(params=["sqlite", Postgres, Redis])
+def each_ledger(request, database_of, gate, monkeypatch):
+    """With `usefixtures`, the test's gate is on each kind of ledger in turn."""
+    if request.param != "sqlite":
+        url = database_of(request.param).new_url()
+        for name, value in [("URL", url), ("NETWORK_TIMEOUT_MS", "10000")]:
+            gate.env[f"ONCEGATE_LEDGER_{name}"] = value
+            monkeypatch.setenv(f"ONCEGATE_LEDGER_{name}", value)
 
 
 @pytest.fixture

@@ -71,7 +71,7 @@ class Spent:
     def run(self, tool: Callable[[], R], result_of: Callable[[R], object] = lambda r: r) -> R:
         with self._running():
             returned = tool()
-        self.settle("done", result_of(returned))
+        self._end(result_of(returned))
         return returned
 
     async def run_async(
@@ -84,7 +84,7 @@ class Spent:
             if error._claim():
                 await asyncio.to_thread(self.settle, "failed")
             raise
-        await asyncio.to_thread(self.settle, "done", result_of(returned))
+        await asyncio.to_thread(self._end, result_of(returned))
         return returned
 
     def settle(self, outcome: Literal["done", "failed"], result: object = None) -> None:
@@ -106,6 +106,13 @@ class Spent:
             logging.getLogger("oncegate").warning(
                 "intent %s stays charged: %s", self.intent_id, error
             )
+
+    def _end(self, result: object) -> None:
+        """A framework may have caught `NothingHappened`, which then comes as the result."""
+        if not isinstance(result, NothingHappened):
+            self.settle("done", result)
+        elif result._claim():
+            self.settle("failed")
 
     @contextlib.contextmanager
     def _running(self) -> Iterator[None]:

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware
@@ -18,7 +19,7 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command, Interrupt, interrupt
 
 from ._defaults import Schema
-from ._errors import AlreadyRan, Denied, Pending, Unavailable
+from ._errors import AlreadyRan, Denied, NothingHappened, Pending, Unavailable
 from ._gate import Gate
 from ._spent import UNKNOWN, Spent, spend_in_thread
 from ._tool_call import ToolCall, is_own_pause, json_in, lasting_id, note_of_edit, pause_for
@@ -53,17 +54,13 @@ class Gated(AgentMiddleware[Any, Any]):
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Output]
     ) -> Output:
         call = self._call(request)
-        while True:
-            try:
-                spent = call.spend()
-            except Pending as pending:
-                _pause(pending, call)
-            except Denied as denied:
-                return _instead(request, call, denied)
-            else:
-                break
+        try:
+            spent = _spend(call)
+        except Denied as denied:
+            return _instead(request, call, denied)
+        allowed = _allowed(request, spent)
         with _counting_pauses(call):
-            output = spent.run(lambda: handler(_canonical(request, spent)), _result_of)
+            output = spent.run(lambda: handler(allowed), partial(_result_of, allowed))
         return _kept(call, _noted(spent, output))
 
     async def awrap_tool_call(
@@ -71,18 +68,14 @@ class Gated(AgentMiddleware[Any, Any]):
     ) -> Output:
         call = self._call(request)
         with _awaited_by_step():
-            while True:
-                try:
-                    spent = await spend_in_thread(call.spend)
-                except Pending as pending:
-                    _pause(pending, call)
-                except Denied as denied:
-                    return _instead(request, call, denied)
-                else:
-                    break
+            try:
+                spent = await spend_in_thread(lambda: _spend(call))
+            except Denied as denied:
+                return _instead(request, call, denied)
+            allowed = _allowed(request, spent)
+            result_of = partial(_result_of, allowed)
             with _counting_pauses(call):
-                canonical = _canonical(request, spent)
-                output = await spent.run_async(lambda: handler(canonical), _result_of)
+                output = await spent.run_async(lambda: handler(allowed), result_of)
             return _kept(call, _noted(spent, output))
 
     def _call(self, request: ToolCallRequest) -> ToolCall:
@@ -91,6 +84,33 @@ class Gated(AgentMiddleware[Any, Any]):
         pauses = _carried(request, "pauses").get(call_id, 0)
         schema = _schema_of(request.tool)
         return ToolCall(self._gate, name, arguments, schema, call_id, self._target, pauses)
+
+
+class _Watched:
+    """Stands in for a tool in one call, since a `ToolNode` may make a message of its exception."""
+
+    def __init__(self, tool: BaseTool) -> None:
+        self._tool = tool
+        self.raised: NothingHappened | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._tool, name)
+
+    def invoke(self, *arguments: Any, **options: Any) -> Any:
+        with self._watching():
+            return self._tool.invoke(*arguments, **options)
+
+    async def ainvoke(self, *arguments: Any, **options: Any) -> Any:
+        with self._watching():
+            return await self._tool.ainvoke(*arguments, **options)
+
+    @contextlib.contextmanager
+    def _watching(self) -> Iterator[None]:
+        try:
+            yield
+        except NothingHappened as error:
+            self.raised = error
+            raise
 
 
 class _ToolNode(ToolNode):
@@ -127,6 +147,15 @@ def resume(interrupts: Iterable[Interrupt]) -> Command[Any]:
     return Command(
         resume={pause.id: pause.value for pause in interrupts if is_own_pause(pause.value)}
     )
+
+
+def _spend(call: ToolCall) -> Spent:
+    """On a resumed run a pause returns, and the gate is asked again."""
+    while True:
+        try:
+            return call.spend()
+        except Pending as pending:
+            _pause(pending, call)
 
 
 def _pause(pending: Pending, call: ToolCall) -> None:
@@ -224,11 +253,15 @@ def _instead(request: ToolCallRequest, call: ToolCall, denied: Denied) -> Output
     return ToolMessage(str(denied), name=call.tool, tool_call_id=call_id, status=status)
 
 
-def _canonical(request: ToolCallRequest, spent: Spent) -> ToolCallRequest:
-    return request.override(tool_call={**request.tool_call, "args": spent.arguments})
+def _allowed(request: ToolCallRequest, spent: Spent) -> ToolCallRequest:
+    tool: Any = None if request.tool is None else _Watched(request.tool)
+    return request.override(tool_call={**request.tool_call, "args": spent.arguments}, tool=tool)
 
 
-def _result_of(output: Output) -> object:
+def _result_of(allowed: ToolCallRequest, output: Output) -> object:
+    tool: object = allowed.tool
+    if isinstance(tool, _Watched) and tool.raised is not None:
+        return tool.raised
     if not isinstance(output, ToolMessage):
         return None
     return UNKNOWN if output.status == "error" else json_in(output.content)

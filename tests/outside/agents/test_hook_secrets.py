@@ -1,5 +1,7 @@
 """What a search or Git would show without naming it, and files that have a second name."""
 
+import pytest
+
 from support.hooked import ASKS, CLOSED, git
 
 
@@ -47,6 +49,7 @@ def test_a_search_asks_only_with_a_closed_file_in_its_reach(hooked):
     )
 
 
+@pytest.mark.usefixtures("each_ledger")
 def test_an_approved_search_runs_once_and_the_users_own_closed_files_count(hooked):
     search = {"command": "grep -r TOKEN ."}
     assert ASKS in hooked.refusal("Bash", search)

@@ -53,7 +53,14 @@ def oncegate(site, gate, monkeypatch):
 
 @pytest.fixture
 def kit(oncegate, gate):
-    return importlib.import_module("oncegate.testing").TestGate(gate.write("pay.toml", POLICY))
+    class OnOwnLedger(importlib.import_module("oncegate.testing").TestGate):
+        """A throw-away gate is always on SQLite."""
+
+        def __init__(self, policy):
+            oncegate.Gate.__init__(self, oncegate._native.Connection.init(gate.dir, policy, None))
+            self.asked = []
+
+    return OnOwnLedger(gate.write("pay.toml", POLICY))
 
 
 @pytest.fixture(params=["LangChain", "LangGraph", "AsyncLangGraph", "OpenAi", "PydanticAi"])
@@ -91,6 +98,7 @@ def test_the_gate_sees_a_default_also_inside_a_list(agent):
     assert agent.paid == []
 
 
+@pytest.mark.usefixtures("each_ledger")
 def test_the_same_call_under_the_same_id_runs_in_each_turn(agent, kit):
     small, large = calls(["pay", {"v": 5}]), calls(["pay", {"v": 30}])
     assert [agent.say(small), agent.say(small)] == ["paid 5"] * 2
@@ -101,6 +109,7 @@ def test_the_same_call_under_the_same_id_runs_in_each_turn(agent, kit):
     assert (agent.paid, len(kit.asked)) == ([5, 5, 30, 30], 2)
 
 
+@pytest.mark.usefixtures("each_ledger")
 def test_a_result_from_before_a_pause_reaches_the_model(agent, kit):
     assert agent.say(calls(["pay", {"v": 30}], ["look", {}], ["pay", {"v": 40}])) is None
     kit.answer(lambda request: request["arguments"]["v"] == 30 or None)
@@ -110,6 +119,7 @@ def test_a_result_from_before_a_pause_reaches_the_model(agent, kit):
     assert agent.paid == [30, 40]
 
 
+@pytest.mark.usefixtures("each_ledger")
 def test_an_approved_call_inside_a_subagent_runs_once(agent, kit):
     request = calls(["look", {}], ["pay", {"v": 5}], ["pay", {"v": 30}])
     for turn in [1, 2]:
@@ -128,18 +138,22 @@ def test_a_saved_run_with_a_subagent_runs_nothing_on_a_second_resume(agent, kit)
     assert "already run" in agent.resume() and agent.paid == [30]
 
 
-def test_an_openai_tools_exception_is_no_result(oncegate, gate):
-    desk = oncegate.Gate.init(gate.dir, gate.write("p.toml", POLICY))
-
+@pytest.mark.parametrize("framework", ["OpenAi", "LangGraph", "AsyncLangGraph"])
+@pytest.mark.usefixtures("each_ledger")
+def test_an_exception_that_the_framework_catches_is_no_result(oncegate, kit, gate, framework):
     def pay(v: int) -> str:
+        """Pay."""
         raise oncegate.NothingHappened if v == 1 else TimeoutError
 
-    agent = importlib.import_module("support.frameworks").OpenAi(desk, [pay])
-    with desk.conversation("c", **ALICE):
+    options = {} if framework == "OpenAi" else {"handle_tool_errors": "error"}
+    build = getattr(importlib.import_module("support.frameworks"), framework)
+    agent = build(kit, [pay], **options)
+    with kit.conversation("c", **ALICE):
         assert agent.say(calls(["pay", {"v": 1}], ["pay", {"v": 2}])).count("error") == 2
     assert [record["outcome"] for record in gate.audit() if "outcome" in record] == ["failed"]
 
 
+@pytest.mark.usefixtures("each_ledger")
 def test_naming_the_conversations_task_keeps_its_permissions(oncegate, kit):
     look, pay = kit.guard(tool="look")(lambda: "seen"), kit.guard(tool="pay")(lambda v: v)
     reader = ALICE | {"permissions": ["read:things"]}

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from support.proxy import POLICY, text
 from support.wire import RECORDER
 
@@ -25,6 +27,7 @@ def refusals(gate):
     return [(record["reason_code"], record.get("note", "")) for record in records]
 
 
+@pytest.mark.usefixtures("each_ledger")
 def test_a_link_is_never_followed_while_a_budget_comes_back(proxy):
     folder = proxy.gate.folder.resolve() / "open"
     folder.mkdir()

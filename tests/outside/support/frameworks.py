@@ -73,10 +73,14 @@ class LangChain:
 
 
 class LangGraph(LangChain):
+    def __init__(self, gate, tools, **options):
+        self.options = options
+        super().__init__(gate, tools)
+
     def build(self, tools, saver):
         graph = StateGraph(MessagesState)
         graph.add_node("model", lambda state: {"messages": [ChatModel().invoke(state["messages"])]})
-        graph.add_node("tools", langchain.tool_node(self.gate, tools))
+        graph.add_node("tools", langchain.tool_node(self.gate, tools, **self.options))
         graph.add_edge(START, "model").add_edge("tools", "model")
         return graph.add_conditional_edges("model", tools_condition).compile(saver)
 
