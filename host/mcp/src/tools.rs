@@ -6,7 +6,7 @@ use std::time::Duration;
 use oncegate::view::PolicyDetails;
 use oncegate::{Outcome, Tool};
 use oncegate_api::GetPolicyConfig;
-use oncegate_api::wire::Nothing;
+use oncegate_api::wire::WhichTool;
 
 use crate::diffs::{self, ClosedFiles};
 use crate::message::*;
@@ -101,7 +101,9 @@ impl Exchange {
     }
 
     async fn closed_files(&self, repository: String) -> Result<ClosedFiles, Object> {
-        let policy = self.executor().ask::<GetPolicyConfig>("active", Nothing {}).await;
+        let tool = self.policy_name(&*self.session.policy(None).await?, &self.params.text("name"));
+        let which = WhichTool { tool: Some(tool) };
+        let policy = self.executor().ask::<GetPolicyConfig>("active", which).await;
         let policy = policy.map_err(|cause| {
             error(INTERNAL_ERROR, format!("the gate cannot say which files are closed: {cause}"))
         })?;
