@@ -1,6 +1,6 @@
 //! Holds the places that a call's symbolic links lead to against the policy.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use oncegate::{Code, Decision, Error, Result, Verdict};
 use oncegate_api::Check;
@@ -11,49 +11,69 @@ use crate::channel::{Channel, blocking};
 use crate::paths::{PATH_BYTES_MAX, is_off_the_drives, resolve};
 use crate::refusals::undecided;
 
-/// Returns `canonical` with its links followed, if it has any. Arguments that have `passed` are not
-/// judged again, since by now the call itself may have used up a budget.
+const ELSEWHERE: &str = "a path leads elsewhere through a symbolic link, and there";
+
+/// Returns `canonical` with the links of its absolute paths followed, if it has any. Arguments that
+/// have `passed` are not judged again, since by now the call itself may have used up a budget.
 pub(crate) async fn check(
     channel: &Channel,
     call: &CallRequest,
+    folder: &Path,
     canonical: &str,
     passed: Option<String>,
 ) -> Result<Option<String>, Box<Decision>> {
-    if !canonical.contains(['/', '\\']) {
-        return Ok(None);
-    }
     let canonical = canonical.to_owned();
-    let followed = blocking(move || followed(&canonical)).await.map_err(undecided)?;
-    let Some(arguments) = followed.clone().filter(|_| followed != passed) else {
-        return Ok(followed);
+    let folder = folder.to_owned();
+    let follow = move || {
+        let relative = followed(&canonical, &|text| as_relative_path(text, &folder))?;
+        Ok((followed(&canonical, &as_local_path)?, relative))
     };
-    let elsewhere = CallRequest { arguments: Arguments(arguments), ..call.clone() };
-    let mut refusal = channel.decide::<Check>(&elsewhere).await;
-    match refusal.verdict {
-        Verdict::Allow => return Ok(followed),
+    let (absolute, relative) = blocking(follow).await.map_err(undecided)?;
+    // Any word may happen to be a file's name, so only a closed file counts against it.
+    if let Some(arguments) = relative {
+        let decision = check_with(channel, call, arguments).await;
+        if decision.rule.as_deref() == Some("none_of") || decision.code == Code::Unavailable {
+            return Err(elsewhere(decision));
+        }
+    }
+    let Some(arguments) = absolute.clone().filter(|_| absolute != passed) else {
+        return Ok(absolute);
+    };
+    let decision = check_with(channel, call, arguments).await;
+    match decision.verdict {
+        Verdict::Allow => Ok(absolute),
         // An approval or a grant is for the path that was shown.
         Verdict::Pending => {
             let message = "it needs a person, so name it by its real path";
-            refusal = Decision::new(Code::ValueNotAllowed, message);
+            Err(elsewhere(Decision::new(Code::ValueNotAllowed, message)))
         }
-        Verdict::Deny => {}
+        Verdict::Deny => Err(elsewhere(decision)),
     }
-    refusal.message =
-        format!("a path leads elsewhere through a symbolic link, and there {}", refusal.message);
-    Err(refusal.into())
 }
 
-/// Canonical arguments with each absolute path replaced by where it leads, if any leads elsewhere.
-fn followed(arguments: &str) -> Result<Option<String>> {
+async fn check_with(channel: &Channel, call: &CallRequest, arguments: String) -> Decision {
+    channel.decide::<Check>(&CallRequest { arguments: Arguments(arguments), ..call.clone() }).await
+}
+
+fn elsewhere(mut refusal: Decision) -> Box<Decision> {
+    refusal.message = format!("{ELSEWHERE} {}", refusal.message);
+    refusal.into()
+}
+
+/// The path that a string stands for, if any.
+type AsPath<'a> = &'a dyn Fn(&str) -> Option<PathBuf>;
+
+/// Canonical arguments with each path replaced by where it leads, if any leads elsewhere.
+fn followed(arguments: &str, as_path: AsPath<'_>) -> Result<Option<String>> {
     let mut value = oncegate_json::parse_in_order(arguments, 200)
         .map_err(|error| Error::Invalid(error.to_string()))?;
-    Ok(follow(&mut value)?.then(|| value.to_text()))
+    Ok(follow(&mut value, as_path)?.then(|| value.to_text()))
 }
 
-fn follow(value: &mut Value<'_>) -> Result<bool> {
+fn follow(value: &mut Value<'_>, as_path: AsPath<'_>) -> Result<bool> {
     let mut has_changed = false;
     match value {
-        Value::String(text) if let Some(path) = as_local_path(text) => {
+        Value::String(text) if let Some(path) = as_path(text) => {
             let real;
             (real, has_changed) = resolve(&path)?;
             if has_changed {
@@ -62,17 +82,34 @@ fn follow(value: &mut Value<'_>) -> Result<bool> {
         }
         Value::List(items) => {
             for item in items {
-                has_changed |= follow(item)?;
+                has_changed |= follow(item, as_path)?;
             }
         }
         Value::Object(members) => {
             for name in Vec::from_iter(members.iter().map(|(name, _)| name.to_owned())) {
-                has_changed |= members.get_mut(&name).map_or(Ok(false), follow)?;
+                if let Some(member) = members.get_mut(&name) {
+                    has_changed |= follow(member, as_path)?;
+                }
             }
         }
         _ => {}
     }
     Ok(has_changed)
+}
+
+/// A field of type `text` or `token` may hold a path that starts in the tool's folder, or at `~`.
+fn as_relative_path(text: &str, folder: &Path) -> Option<PathBuf> {
+    let (start, rest) = match text.strip_prefix("~/") {
+        Some(rest) => (std::env::home_dir()?, rest),
+        None => (folder.into(), text),
+    };
+    let first = Path::new(rest).components().next().filter(|_| rest.len() <= PATH_BYTES_MAX)?;
+    let is_relative = !matches!(first, Component::RootDir | Component::Prefix(_));
+    if !is_relative || start.join(first).symlink_metadata().is_err() {
+        return None;
+    }
+    let path = dunce::canonicalize(start).ok()?.join(rest);
+    (path.as_os_str().len() <= PATH_BYTES_MAX).then_some(path)
 }
 
 /// On Windows, a path that starts with a slash is on the current drive.

@@ -86,7 +86,8 @@ impl Session {
         let executor = match account.settings.url {
             Some(_) => Executor::new(gate),
             // A program shares the proxy's disk.
-            None => Executor::new(gate).following_links(),
+            None => Executor::new(gate)
+                .following_links(&account.settings.cwd.clone().unwrap_or(".".into())),
         };
         let session = Arc::new(Self {
             executor,
