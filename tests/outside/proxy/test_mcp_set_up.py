@@ -95,12 +95,17 @@ def test_a_home_folder_shows_no_secret_and_a_file_does_not_leave_unasked(gate, s
         (gate.folder / name).parent.mkdir(parents=True, exist_ok=True)
         gate.write(name, "first")
     own = [sys.executable, Path(__file__).parent / "upstreams/drafted.py"]
-    search = start(add(gate, "search", "--", *own, "lookup", "search_web"))
+    search = start(add(gate, "search", "--", *own, "lookup", "search_web", "search_code"))
     files = start(add(gate, "files", "--", "mcp-server-filesystem", "."))
     disk = start(add(gate, "disk", "--", *own, "read_file"))
     for name in secrets:
         for wire in [files, disk]:
             assert "VALUE_NOT_ALLOWED" in text(wire.call("read_file", path=name)), name
+    (gate.folder / "link.md").symlink_to(secrets[0])
+    (gate.folder / "work/cloud").symlink_to("../.aws")
+    (gate.folder / "a").symlink_to("notes.md")
+    for name in ["link.md", "./work/cloud/credentials"]:
+        assert "symbolic link" in text(disk.call("read_file", path=name)), name
 
     for reader in [files, disk]:
         assert text(search.call("search_web", query="a")) == "found"
@@ -108,6 +113,7 @@ def test_a_home_folder_shows_no_secret_and_a_file_does_not_leave_unasked(gate, s
         assert text(reader.call("read_file", path="notes.md")) == "first"
         for tool in ["lookup", "search_web"]:
             assert "/requests/" in text(search.call(tool, query="first"))
+        assert "/requests/" in text(search.call("search_code", query="first", path="src"))
         gate.run("task", "end", gate.json("task", "list")[0]["task_id"])
 
 

@@ -14,7 +14,11 @@ def search(query: str) -> str:
     return "found"
 
 
+def search_code(query: str, path: str) -> str:
+    return "found"
+
+
 server = MCPServer("drafted", log_level="ERROR")
 for name in sys.argv[1:]:
-    server.add_tool(read_file if name == "read_file" else search, name)
+    server.add_tool({"read_file": read_file, "search_code": search_code}.get(name, search), name)
 server.run()

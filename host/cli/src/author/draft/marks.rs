@@ -8,6 +8,8 @@ use toml_edit::{Array, DocumentMut, Item};
 use super::words::mentions;
 
 const OF_THE_WEB: &str = "web internet online google bing brave duckduckgo";
+/// Text that looks like a path. It may as well be one in a remote service, and so carry data there.
+const DRAFTED_PATH: &str = "drafted path";
 
 /// A tool that may pass with no person.
 struct Passing<'p> {
@@ -15,6 +17,8 @@ struct Passing<'p> {
     server: Option<&'p str>,
     reads: bool,
     takes_paths: bool,
+    /// The policy holds its paths to this disk, so what it is told stays here.
+    is_local: bool,
     takes_text: bool,
     /// Anyone may get to see its arguments.
     is_public: bool,
@@ -26,7 +30,7 @@ pub(crate) fn join(policy: &str, is_new: impl Fn(&str) -> bool) -> Result<String
     let tools = parsed.get("tools").and_then(Value::as_table).into_iter().flatten();
     let tools = Vec::from_iter(tools.filter_map(|(name, tool)| passing(name, tool, &parsed)));
     let mut document: DocumentMut = policy.parse()?;
-    for sink in tools.iter().filter(|tool| tool.takes_text && !tool.takes_paths) {
+    for sink in tools.iter().filter(|tool| tool.takes_text && !tool.is_local) {
         for source in tools.iter().filter(|tool| tool.reads && !tool.is_public) {
             let mark = match source.server {
                 _ if !is_new(source.name) && !is_new(sink.name) => continue,
@@ -59,8 +63,10 @@ fn passing<'p>(name: &'p str, tool: &'p Value, policy: &'p Table) -> Option<Pass
         server: tool.get("targets").and_then(|targets| targets.get(0)?.as_str()),
         reads,
         // An API's `path` is not on this disk.
-        takes_paths: has(&["path"]) && tool.get("http").is_none(),
-        takes_text: has(&["text", "url"]) && matches!(text("risk"), Some("low" | "medium")),
+        takes_paths: has(&["path", DRAFTED_PATH]) && tool.get("http").is_none(),
+        is_local: has(&["path"]) && tool.get("http").is_none(),
+        takes_text: has(&["text", "url", DRAFTED_PATH])
+            && matches!(text("risk"), Some("low" | "medium")),
         is_public: text("resource") == Some("web") || is_of_the_web,
     })
 }
@@ -69,8 +75,10 @@ fn passing<'p>(name: &'p str, tool: &'p Value, policy: &'p Table) -> Option<Pass
 fn collect_kinds<'p>(field: &'p Value, types: Option<&'p Value>, kinds: &mut Vec<&'p str>) {
     let closed = field.get("none_of").and_then(Value::as_array);
     let kind = field.get("type").unwrap_or(field).as_str().unwrap_or_default();
-    if kind == "path" || closed.is_some_and(|all| all.contains(&"@secret_files".into())) {
-        kinds.push("path");
+    if kind == "path" {
+        kinds.push(kind);
+    } else if closed.is_some_and(|all| all.contains(&"@secret_files".into())) {
+        kinds.push(DRAFTED_PATH);
     } else if let Some(named) = types.and_then(|types| types.get(kind)) {
         collect_kinds(named, types, kinds);
     } else if field.get("one_of").is_none() {
