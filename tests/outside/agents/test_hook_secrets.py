@@ -79,11 +79,25 @@ def test_git_asks_only_where_it_would_show_a_closed_file(hooked):
     (project / ".env").write_text("TOKEN=new\n")
     rows = [("git diff", ASKS), ("cd src && git diff", ASKS), ("git diff --stat", "")]
     hooked.assert_answers(shell_rows(*rows, ("git diff notes.txt", ""), ("git diff --cached", "")))
+    rows = [("git status -v", ""), ("git status -vv", ASKS), ("git status", "")]
+    hooked.assert_answers(shell_rows(*rows))
+    git(project, "add", ".env")
+    hooked.assert_answers(shell_rows(("git --no-pager status -bv notes.txt", ASKS)))
     git(project, "stash")
     git(project, "rm", ".env")
     git(project, "commit", "--message=Without")
     rows = [("git stash show -p", ASKS), ("git show", ASKS), ("git grep TOKEN", "")]
     hooked.assert_answers(shell_rows(*rows))
+
+
+def test_a_remotes_url_is_shown_unasked_only_without_a_credential(hooked):
+    git(hooked.project, "init")
+    git(hooked.project, "remote", "add", "origin", "https://kim@git.test/a")
+    hooked.assert_answers(shell_rows(("git remote -v", "")))
+    for user in ["kim:made-up", "made-up" * 4]:
+        git(hooked.project, "remote", "set-url", "origin", f"https://{user}@git.test/a")
+        rows = [("git remote -v", ASKS), ("git remote get-url origin", ASKS), ("git remote", "")]
+        hooked.assert_answers(shell_rows(*rows))
 
 
 def test_git_diff_of_two_folders_outside_a_repository_asks(hooked):

@@ -3,6 +3,7 @@
 
 mod git;
 mod options;
+mod remotes;
 mod search;
 
 use std::collections::BTreeSet;
@@ -13,6 +14,8 @@ use anyhow::{Result, ensure};
 use oncegate_executor::path_text;
 use oncegate_guest::field::shell::{self, Joint};
 
+use options::Words;
+use remotes::Remotes;
 pub(crate) use search::Search;
 
 /// Well within the hook's own deadline.
@@ -24,6 +27,7 @@ const FOLDERS_MAX: usize = 16;
 pub(crate) enum Reach {
     Search(Search),
     Git(git::Command),
+    Remotes(Remotes),
 }
 
 /// Collects the closed files among those that it is shown.
@@ -52,7 +56,7 @@ pub(crate) fn of_line(line: &str, cwd: &Path) -> Vec<Reach> {
         } else {
             let is_piped = before == Joint::Pipe;
             reaches
-                .extend(folders.iter().filter_map(|cwd| of_command(&command.words, cwd, is_piped)));
+                .extend(folders.iter().flat_map(|cwd| of_command(&command.words, cwd, is_piped)));
             if matches!(command.then, Joint::Next | Joint::IfFailed) {
                 folders.clone_from(&everywhere);
             }
@@ -63,16 +67,34 @@ pub(crate) fn of_line(line: &str, cwd: &Path) -> Vec<Reach> {
 }
 
 /// The program may stand behind a wrapper, such as `timeout 5`.
-fn of_command(words: &[String], cwd: &Path, is_piped: bool) -> Option<Reach> {
+fn of_command(words: &[String], cwd: &Path, is_piped: bool) -> Vec<Reach> {
     if words.first().is_some_and(|program| ["echo", "which", "command"].contains(&&**program)) {
-        return None;
+        return Vec::new();
     }
     let is_known = |word: &String| ["grep", "egrep", "fgrep", "rg", "git"].contains(&&**word);
-    let (program, rest) = words.get(words.iter().position(is_known)?..)?.split_first()?;
+    let command = words.iter().position(is_known).and_then(|at| words.get(at..)?.split_first());
+    let Some((program, rest)) = command else { return Vec::new() };
     match program.as_str() {
-        "git" => git::Command::showing_files(rest, cwd).map(Reach::Git),
-        "rg" => Search::of_ripgrep(rest, cwd, is_piped).map(Reach::Search),
-        _ => Search::of_grep(rest, cwd).map(Reach::Search),
+        "git" => of_git(rest, cwd),
+        "rg" => Vec::from_iter(Search::of_ripgrep(rest, cwd, is_piped).map(Reach::Search)),
+        _ => Vec::from_iter(Search::of_grep(rest, cwd).map(Reach::Search)),
+    }
+}
+
+/// `words` follow `git`.
+fn of_git(words: &[String], cwd: &Path) -> Vec<Reach> {
+    let showing = |words: &[String]| git::Command::showing_files(words, cwd).map(Reach::Git);
+    match words {
+        [option, folder, rest @ ..] if option == "-C" => of_git(rest, &cwd.join(folder)),
+        [option, rest @ ..] if option.starts_with('-') => of_git(rest, cwd),
+        // Once verbose, it shows the staged changes, and twice also the others.
+        [status, rest @ ..] if status == "status" => {
+            let times = Words::read(rest, "").values("-v --verbose").len();
+            let diffs = [vec!["diff".into(), "--cached".into()], vec!["diff".into()]];
+            diffs.iter().take(times).filter_map(|diff| showing(diff)).collect()
+        }
+        [remote, _, ..] if remote == "remote" => vec![Reach::Remotes(Remotes { cwd: cwd.into() })],
+        _ => Vec::from_iter(showing(words)),
     }
 }
 
@@ -84,6 +106,7 @@ pub(crate) fn closed_files(reaches: &[Reach], is_closed: &dyn Fn(&str) -> bool) 
         let looked = match reach {
             Reach::Search(search) => search.look(&mut finder),
             Reach::Git(command) => command.look(&mut finder),
+            Reach::Remotes(remotes) => remotes.look(),
         };
         if let (Err(cause), true) = (looked, finder.found.is_empty()) {
             return Some(format!("perhaps some, since {cause:#}"));
