@@ -103,6 +103,12 @@ fn syntax_that_a_list_does_not_know_is_found() {
         type = 'text', none_of = ['{prod,live}'] => !plain text
         type = 'token', none_of = ['prod\..*'] => !regular expression
         type = 'token', none_of = ['https://a.test/admin'] => !looks like a URL
+        type = 'token', none_of = ['/srv/keys'] => !looks like a path
+        type = 'text', none_of = ['/etc/passwd'] => !looks like a path
+        type = 'text', none_of = ['/kick', 'a/b/c'] => none
+        type = 'text', none_of = ['@secret_files', '/srv/keys'] => none
+        type = 'token', ask_unless = ['*@*example.com'] => !stranger
+        type = 'token', ask_unless = ['*@example.com', 'react@18.*'] => none
         type = 'token', pattern = 'INV-*' => no glob
         type = 'token', pattern = 'INV-[0-9]*', one_of = ['INV-1'] => none
         type = 'token', one_of = ['=', '!=', '{id}', '^'] => none
@@ -249,12 +255,23 @@ fn an_effect_needs_a_destination_unless_the_policy_says_otherwise() {
 }
 
 /// `t` offers a grant, refuses `x = "no"` and has the flaw. `u` only reads, and has none.
-const FLAWED: [(&str, &str, &str); 7] = [
+const FLAWED: [(&str, &str, &str); 9] = [
     ("y = { type = 'path', none_of = ['$HOME/.ssh/**'], optional = true }", "", "does not expand"),
     ("y = { type = 'token', one_of = ['a'], optional = true }", "", "leaves `y` out"),
     ("y = { type = 'map', optional = true }", "[types.map]\ntype = 'text'", "is a built-in type"),
     ("", "ask_after = ['seen']", "is never set"),
     ("", "approval = { count = 2 }", "`approval` never applies"),
+    (
+        "y = { type = 'integer', max = 5, ask_above = 5, optional = true, if_absent = 'pass' }",
+        "approval = { count = 2 }",
+        "`approval` never applies",
+    ),
+    (
+        "y = { type = 'money', currency = 'EUR', max_per_call = '5 EUR', ask_above = '9 EUR', \
+         optional = true, if_absent = 'pass' }",
+        "approval = { count = 2 }",
+        "`approval` never applies",
+    ),
     ("", "[budgets.b]\nlimit = 1\nper = 'user'\nwindow = 'day'", "no tool charges"),
     ("", "vouches = { k = ['/id'] }", "can write to `r` unasked"),
 ];

@@ -26,6 +26,9 @@ pub(super) fn doubt_about_entry(
     if let Some(diagnostic) = too_open(field, list, written, matcher) {
         return Some(Doubt { diagnostic, lets_through: true });
     }
+    if let Some(diagnostic) = closed_path_as_word(field, written, matcher) {
+        return Some(Doubt { diagnostic, lets_through: true });
+    }
     // An entry that is misread matches too little, which is safe only if it was to let values through.
     let is_to_stop = matcher.stops || list != List::NoneOf && is_negation(written);
     let diagnostic = misread(field, list, written, matcher)?;
@@ -41,7 +44,9 @@ fn too_open(field: &Field, list: List, written: &str, matcher: &Matcher) -> Opti
     let alternatives = globs::alternatives(text)?;
     alternatives.iter().filter(|text| has_wildcard(text)).find_map(|text| match &field.kind {
         Kind::Email { .. } => email(text),
-        Kind::Token { .. } => url_or_path(text),
+        Kind::Token { .. } => {
+            url_or_path(text).or_else(|| email(text).filter(|_| looks_like_address(text)))
+        }
         Kind::Path { base: None, .. } if list != List::NoneOf => {
             let is_rooted = text.starts_with('/') || text.starts_with("**/") || field.takes_drive_of(text);
             warn_if(
@@ -52,6 +57,24 @@ fn too_open(field: &Field, list: List, written: &str, matcher: &Matcher) -> Opti
         }
         _ => None,
     })
+}
+
+/// As a token or text, `/srv/keys` stops neither `/srv/keys/a` nor `/srv/./keys`.
+fn closed_path_as_word(field: &Field, written: &str, matcher: &Matcher) -> Option<Diagnostic> {
+    let text = if matcher.is_exception { written.get(1..)? } else { written };
+    let is_word = matches!(field.kind, Kind::Token { .. } | Kind::Text { .. });
+    let is_path = text.starts_with('/') && text.matches('/').count() > 1;
+    warn_if(
+        matcher.stops && is_word && is_path && unexpanded(text).is_none(),
+        "this looks like a path, which has other spellings and files below it",
+        "use `type = \"path\"`, or add `@secret_files` to `none_of`, which then reads paths",
+    )
+}
+
+/// Unlike a package's version, such as `react@18.*`.
+fn looks_like_address(text: &str) -> bool {
+    let domain = text.rsplit_once('@').and_then(|(_, domain)| domain.rsplit_once('.'));
+    domain.is_some_and(|(_, ending)| ending.starts_with(char::is_alphabetic))
 }
 
 fn misread(field: &Field, list: List, written: &str, matcher: &Matcher) -> Option<Diagnostic> {

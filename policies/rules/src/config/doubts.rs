@@ -1,7 +1,7 @@
 //! Finds a field's options that cannot do what they look like.
 
-use oncegate_guest::Diagnostic;
 use oncegate_guest::field::{Absence, Field, Kind, Limit, Matcher, doubt_about_folder};
+use oncegate_guest::{Amount, Diagnostic};
 
 use super::commands;
 use super::reader::{Item, Table};
@@ -28,9 +28,16 @@ pub(super) fn can_ask(field: &Field) -> bool {
         || is_stated(field, Limit::AskUnlessUnder)
         || field.if_absent == Absence::Ask
         || match &field.kind {
-            Kind::Money(money) => money.ask_above.is_some(),
+            Kind::Money(money) => money.ask_above.as_ref().is_some_and(|thresholds| {
+                let is_above_threshold = |cap: &Amount| {
+                    cap.limit_among(thresholds).is_none_or(|threshold| threshold.steps < cap.steps)
+                };
+                money.max_per_call.as_ref().is_none_or(|caps| caps.iter().any(is_above_threshold))
+            }),
             Kind::Shell(_) => true,
-            Kind::Integer(range) | Kind::Number(range) => range.ask_above.is_some(),
+            Kind::Integer(range) | Kind::Number(range) => {
+                range.ask_above.is_some() && (range.max.is_none() || range.ask_above < range.max)
+            }
             _ => false,
         }
 }
