@@ -114,6 +114,18 @@ fn a_stored_rule_that_no_longer_loads_makes_its_tool_ask_and_status_names_the_li
 }
 
 #[test]
+fn a_modules_own_reason_counts_beside_a_fields_and_no_grant_covers_it() {
+    let fields = "a = { type = 'token', ask_unless = ['known'] }, \
+        v = { type = 'token', optional = true, one_of = ['a'] }";
+    let shell = frozen_with("2", &tool(fields, "grant = { same = ['a'], for = '1h', calls = 5 }"));
+    let ask = || authorize(&shell, "t", r#"{"a":"strange"} --json"#);
+    let asked = ask().expect(3).says("`a` is not one of the values").says("no longer loads");
+    shell.run(&format!("approve {} --as bob --grant", asked.text("intent_id"))).expect(0);
+    ask().expect(0);
+    ask().expect(3);
+}
+
+#[test]
 fn an_earlier_stamp_is_moved_and_a_changed_module_is_the_users_own() {
     let current = PolicySource::new(REFUNDS).version();
     let earlier = stamped(&released("2"), "0.1.5");

@@ -12,6 +12,7 @@ import subprocess
 import pytest
 from pydantic import BaseModel
 
+from support.databases import Postgres, Redis
 from support.gate import ALICE, ROOT
 from support.packages import link_frameworks
 
@@ -39,6 +40,14 @@ resource = "agents"
 risk = "low"
 fields = { request = { type = "text", optional = true }, input = { type = "text", optional = true } }
 """  # noqa: E501
+FRAMEWORKS = ["LangChain", "LangGraph", "AsyncLangGraph", "OpenAi", "PydanticAi"]
+
+
+def on_each_ledger(test):
+    """Each framework on SQLite, and one on each database server."""
+    pairs = [(name, "sqlite") for name in FRAMEWORKS] + [("LangGraph", Postgres), ("OpenAi", Redis)]
+    test = pytest.mark.parametrize(("agent", "each_ledger"), pairs, indirect=True)(test)
+    return pytest.mark.usefixtures("each_ledger")(test)
 
 
 class Item(BaseModel):
@@ -63,7 +72,7 @@ def kit(oncegate, gate):
     return OnOwnLedger(gate.write("pay.toml", POLICY))
 
 
-@pytest.fixture(params=["LangChain", "LangGraph", "AsyncLangGraph", "OpenAi", "PydanticAi"])
+@pytest.fixture(params=FRAMEWORKS)
 def agent(request, kit):
     paid, looks = [], itertools.count(1)
 
@@ -98,7 +107,7 @@ def test_the_gate_sees_a_default_also_inside_a_list(agent):
     assert agent.paid == []
 
 
-@pytest.mark.usefixtures("each_ledger")
+@on_each_ledger
 def test_the_same_call_under_the_same_id_runs_in_each_turn(agent, kit):
     small, large = calls(["pay", {"v": 5}]), calls(["pay", {"v": 30}])
     assert [agent.say(small), agent.say(small)] == ["paid 5"] * 2
@@ -109,7 +118,7 @@ def test_the_same_call_under_the_same_id_runs_in_each_turn(agent, kit):
     assert (agent.paid, len(kit.asked)) == ([5, 5, 30, 30], 2)
 
 
-@pytest.mark.usefixtures("each_ledger")
+@on_each_ledger
 def test_a_result_from_before_a_pause_reaches_the_model(agent, kit):
     assert agent.say(calls(["pay", {"v": 30}], ["look", {}], ["pay", {"v": 40}])) is None
     kit.answer(lambda request: request["arguments"]["v"] == 30 or None)
@@ -119,7 +128,7 @@ def test_a_result_from_before_a_pause_reaches_the_model(agent, kit):
     assert agent.paid == [30, 40]
 
 
-@pytest.mark.usefixtures("each_ledger")
+@on_each_ledger
 def test_an_approved_call_inside_a_subagent_runs_once(agent, kit):
     request = calls(["look", {}], ["pay", {"v": 5}], ["pay", {"v": 30}])
     for turn in [1, 2]:
@@ -138,7 +147,11 @@ def test_a_saved_run_with_a_subagent_runs_nothing_on_a_second_resume(agent, kit)
     assert "already run" in agent.resume() and agent.paid == [30]
 
 
-@pytest.mark.parametrize("framework", ["OpenAi", "LangGraph", "AsyncLangGraph"])
+@pytest.mark.parametrize(
+    ("framework", "each_ledger"),
+    [("LangGraph", "sqlite"), ("AsyncLangGraph", Postgres), ("OpenAi", Redis)],
+    indirect=["each_ledger"],
+)
 @pytest.mark.usefixtures("each_ledger")
 def test_an_exception_that_the_framework_catches_is_no_result(oncegate, kit, gate, framework):
     def pay(v: int) -> str:
