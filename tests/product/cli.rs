@@ -181,6 +181,21 @@ fn an_accounts_gates_share_compiled_modules_unless_others_could_write_there() {
     assert_eq!(compiled("c/cache"), 1);
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_process_waits_for_another_that_compiles_the_same_module() {
+    let shell = Shell::new();
+    // The script has the turn, and puts the shared cache's code in place of compiling it.
+    let script = r#"oncegate init --dir gate --preset coding-agent --root . >/dev/null
+        mkdir -p own/turns own/compiled; exec 9>own/turns/$(echo $module | cut -c 1); flock 9
+        ONCEGATE_CACHE_DIR=$PWD/own oncegate --dir gate policy check gate/policy.toml >/dev/null 9>&- &
+        while kill -0 $! && ! ls -l /proc/$!/fd | grep -q turns/; do sleep 0.05; done
+        cp $ONCEGATE_CACHE_DIR/compiled/$module-* own/compiled; ls -i own/compiled >before
+        flock -u 9; wait $! && ls -i own/compiled | cmp - before"#;
+    let module = oncegate::Digest::of(oncegate::PolicySource::example().component());
+    shell.script(&format!("module={module}; {script}")).expect(0);
+}
+
 #[test]
 fn a_damaged_cache_is_made_again() {
     let shell = Shell::new();

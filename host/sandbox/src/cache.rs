@@ -1,10 +1,11 @@
 //! What a module compiled to, and what it made of a configuration, kept for the next process. A hook
 //! is one process for each call, and would otherwise spend most of its time on those two.
 
-use std::fs::{self, DirBuilder};
+use std::fs::{self, DirBuilder, TryLockError};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use oncegate_core::Digest;
 use serde::Serialize;
@@ -15,6 +16,7 @@ use wasmtime::component::Component;
 /// Of each kind. The oldest go first.
 const FILES_MAX: usize = 256;
 const BYTES_MAX: u64 = 512 << 20;
+const PATIENCE: Duration = Duration::from_secs(60);
 const SUM_EXTENSION: &str = "crc32";
 
 /// Whatever cannot be read or written here is worked out again.
@@ -36,6 +38,20 @@ impl Cache {
                 .or_else(|_| Component::deserialize(engine, fs::read(&path)?))
                 .ok()
         }
+    }
+
+    /// Whoever holds this compiles, and the others find the result. It is given up after a while, since
+    /// its holder may have been stopped. Modules share 16 of them, so that none need be removed.
+    pub(crate) fn turn_to_compile(&self, module: Digest) -> Option<fs::File> {
+        let folder = self.0.join("turns");
+        create_private(&folder).ok()?;
+        let turn = fs::File::create(folder.join(format!("{:.1}", module.to_string()))).ok()?;
+        let began = Instant::now();
+        while matches!(turn.try_lock(), Err(TryLockError::WouldBlock)) && began.elapsed() < PATIENCE
+        {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        Some(turn)
     }
 
     pub(crate) fn keep_component(&self, component: &Component, module: Digest) {
@@ -88,15 +104,19 @@ fn checksum(source: &mut impl Read) -> io::Result<[u8; 4]> {
 
 fn keep(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
-    let mut builder = DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(folder)?;
+    create_private(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
     file.write_all(bytes)?;
     file.as_file().sync_data()?;
     file.persist(path)?;
     prune(folder)
+}
+
+fn create_private(folder: &Path) -> io::Result<()> {
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(folder)
 }
 
 fn prune(folder: &Path) -> io::Result<()> {

@@ -76,14 +76,22 @@ impl Sandbox {
 
     /// Compiles a component, or takes it from the cache.
     pub fn compile(&self, bytes: &[u8]) -> Result<Module, Fault> {
+        self.compile_hashed(bytes, Digest::of(bytes))
+    }
+
+    /// The same for a caller that has their SHA-256, by which the cache knows them.
+    pub fn compile_hashed(&self, bytes: &[u8], digest: Digest) -> Result<Module, Fault> {
         contract::check_header(bytes)?;
         let engine = &self.0.engine;
         // The first module has no decisions to give way to, and would starve on a busy machine.
         let gives_way = self.0.has_compiled.swap(true, Ordering::Relaxed);
-        let digest = Digest::of(bytes);
-        let component = match self.cache().and_then(|cache| cache.component(engine, digest)) {
+        let cached = || self.cache()?.component(engine, digest);
+        let component = match cached() {
             Some(component) => component,
-            None => self.compile_anew(bytes, digest, gives_way)?,
+            None => {
+                let _turn = self.cache().and_then(|cache| cache.turn_to_compile(digest));
+                cached().map_or_else(|| self.compile_anew(bytes, digest, gives_way), Ok)?
+            }
         };
         check_resources(&component, &self.0.limits)?;
         let guard = GuardExports::find(engine, &component)?;
