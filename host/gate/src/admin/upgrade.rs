@@ -56,7 +56,7 @@ impl Gate {
         let source = PolicySource::new(&old.config);
         let successor = StoredPolicy {
             version: source.version(),
-            module: *built_in::DIGEST,
+            module: built_in::DIGEST,
             pushed_at: self.now(),
             inherited_rules: self
                 .shared

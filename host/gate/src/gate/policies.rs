@@ -49,7 +49,7 @@ impl Gate {
     fn require_signed(&self, stored: &StoredPolicy, layer: &str) -> Result<()> {
         let trust = |version| require_trusted(self.settings(), layer, version, &stored.signatures);
         let own = trust(stored.version);
-        if own.is_ok() || stored.module != *built_in::DIGEST {
+        if own.is_ok() || stored.module != built_in::DIGEST {
             return own;
         }
         for version in stored.signatures.iter().filter_map(|note| claimed_version(note)) {
@@ -65,7 +65,7 @@ impl Gate {
     }
 
     pub(crate) fn module_kind(&self, stored: &StoredPolicy) -> Result<ModuleKind> {
-        if stored.module == *built_in::DIGEST {
+        if stored.module == built_in::DIGEST {
             return Ok(ModuleKind::Current);
         }
         let module = self.shared.ledger.read(|txn| txn.content(stored.module))?;
@@ -80,12 +80,13 @@ impl Gate {
     }
 
     pub(crate) fn stored_source(&self, stored: &StoredPolicy) -> Result<PolicySource> {
-        let (module, config) = self
-            .shared
-            .ledger
-            .read(|txn| Ok((txn.content(stored.module)?, txn.content(stored.config)?)))?;
-        let config = String::from_utf8_lossy(&config).into();
-        let source = PolicySource::new("").named(&stored.name).module(module);
+        let content = |digest| self.shared.ledger.read(|txn| txn.content(digest));
+        let config = String::from_utf8_lossy(&content(stored.config)?).into();
+        let mut source = PolicySource::new("").named(&stored.name);
+        // A hook would spend a third of its time on reading and hashing what the binary has.
+        if stored.module != built_in::DIGEST {
+            source = source.module(content(stored.module)?);
+        }
         Ok(PolicySource {
             config,
             is_stored: true,

@@ -3,12 +3,11 @@
 //! `policies/rules/build` ends the module with a stamp: a custom section that holds its release and
 //! the SHA-256 of all before it. A stamp earns no trust. It only gets a module replaced or refused.
 
-use std::sync::LazyLock;
-
 use oncegate_core::Digest;
 
 pub(super) static MODULE: &[u8] = include_bytes!("../../assets/rules.wasm");
-pub(crate) static DIGEST: LazyLock<Digest> = LazyLock::new(|| Digest::of(MODULE));
+pub(crate) const DIGEST: Digest =
+    Digest(*include_bytes!(concat!(env!("OUT_DIR"), "/rules.sha256")));
 
 /// The section's id, its size, and its name.
 const STAMP_START: &[u8] = b"\x00\x62\x11oncegate-built-in";
@@ -36,7 +35,7 @@ pub(crate) enum ModuleKind {
 impl ModuleKind {
     /// `digest` is that of `module`.
     pub(crate) fn of(module: &[u8], digest: Digest) -> Self {
-        if digest == *DIGEST {
+        if digest == DIGEST {
             return Self::Current;
         }
         if UNSTAMPED.contains(&digest.to_string().as_str()) {

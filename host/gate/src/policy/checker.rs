@@ -111,7 +111,7 @@ impl Checker {
         let known = at_hand.find(|module| module.digest() == digest).cloned().or_else(|| {
             self.loaded.lock().iter().find_map(|policy| policy.module_with(digest).cloned())
         });
-        let compile = || self.sandbox.compile(&source.module);
+        let compile = || self.sandbox.compile_hashed(&source.module, digest);
         known.map_or_else(compile, Ok).map_err(|fault| source.faulty(fault))
     }
 

@@ -39,7 +39,7 @@ impl PolicySource {
         Self {
             name: "policy.toml".into(),
             module: Arc::new(built_in::MODULE.into()),
-            module_digest: Arc::default(),
+            module_digest: Arc::new(built_in::DIGEST.into()),
             layer: MAIN_LAYER.into(),
             targets: None,
             module_name: None,
