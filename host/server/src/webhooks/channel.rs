@@ -1,5 +1,7 @@
 //! Where messages go, and how they are written there. An agent's text always stays text.
 
+use std::ffi::OsString;
+use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -220,6 +222,7 @@ async fn show_on_desktop(text: &str) -> Result<(), String> {
         false => ("notify-send", ["--", "Oncegate", &text.replace('\\', r"\\")].map(String::from)),
     };
     let mut command = tokio::process::Command::new(program);
+    command.env("PATH", path_without_projects());
     // A proxy's own standard streams carry the protocol.
     command
         .args(arguments)
@@ -233,4 +236,18 @@ async fn show_on_desktop(text: &str) -> Result<(), String> {
         Ok(Err(error)) => Err(format!("{program} did not start: {error}")),
         Err(_) => Err(format!("{program} did not end")),
     }
+}
+
+/// An agent can plant a program in its project, as in an active virtual environment, and then bring
+/// a notice about. While it is confined, even a project that is no repository has a `.git`.
+fn path_without_projects() -> OsString {
+    let home = std::env::home_dir().unwrap_or_default();
+    let is_project = |top: &Path| !home.starts_with(top) && top.join(".git").exists();
+    let is_apart =
+        |step: &Path| step.canonicalize().is_ok_and(|real| !real.ancestors().any(is_project));
+    let listed = std::env::var_os("PATH").unwrap_or_default();
+    let kept = std::env::split_paths(&listed)
+        .filter(|folder| folder.is_absolute() && folder.ancestors().all(is_apart));
+    // An empty one would stand for the current folder.
+    std::env::join_paths(kept.chain(["/usr/bin".into()])).unwrap_or("/usr/bin".into())
 }
