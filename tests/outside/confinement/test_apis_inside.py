@@ -71,6 +71,7 @@ def test_an_sdk_refunds_within_its_cap_and_never_holds_the_key(confined, payment
         "python agent.py; env; cat /proc/[0-9]*/environ 2>&1 || true", "--variable=ONCEGATE_*"
     )
     assert done.stdout.split()[:2] == ["succeeded", "OVER_PER_CALL"] and SECRET not in done.stdout
+    assert "`payments` was refused" in done.stderr and "OVER_PER_CALL" in done.stderr
     assert payments.visits == [(f"Bearer {SECRET}", "amount=1800&charge=ch_1")]
 
 

@@ -8,6 +8,7 @@ use oncegate_executor::{explain, undecided};
 use serde::Serialize;
 
 use super::Body;
+use crate::refused::Refused;
 
 /// Why the API's own answer is not coming.
 pub(super) enum Refusal {
@@ -81,7 +82,10 @@ impl Refusal {
                     ),
                     _ => explain(&decision),
                 };
-                respond(status, &decision, decision.code.as_str(), &decision.message)
+                let mut response =
+                    respond(status, &decision, decision.code.as_str(), &decision.message);
+                response.extensions_mut().insert(Refused(decision.message));
+                response
             }
             Self::Failed { id, failure } => unanswered(id, &failure),
         }

@@ -17,6 +17,7 @@ use super::authority::Authority;
 use super::head::{self, Head};
 use super::place::Place;
 use super::terms::Terms;
+use crate::refused::Refused;
 use crate::{Agent, Body};
 
 /// How a request names its API.
@@ -105,7 +106,11 @@ async fn answer(terms: &Terms, route: &Route, request: Request<Incoming>) -> Res
         base_url,
         wait: None,
     };
-    terms.apis.answer(&name, agent, request).await
+    let response = terms.apis.answer(&name, agent, request).await;
+    if let Some(Refused(reason)) = response.extensions().get() {
+        (terms.on_refusal)(&format!("a request to the API `{name}` was refused. {reason}"));
+    }
+    response
 }
 
 fn apis_at<'t>(
