@@ -59,6 +59,8 @@ pub(crate) enum CoverKind {
     Empty,
     /// The stand-in with this number.
     StandIn(usize),
+    /// A folder that has only that stand-in, as Git's settings.
+    Shelter(usize),
 }
 
 #[derive(Serialize, Deserialize)]

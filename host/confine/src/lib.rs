@@ -21,6 +21,7 @@ mod outside;
 mod place;
 mod programs;
 mod project;
+mod streams;
 mod terminal;
 mod walls;
 
@@ -32,6 +33,7 @@ pub use files::{Lists, Names};
 pub use inside::{Home, OWN_FOLDER, Shared};
 pub use job::Ending;
 pub use outside::{Hooks, Outside, Prepared};
+pub use place::copy_if_absent;
 pub use project::Project;
 pub use walls::{Network, Plan, Program, Walls};
 

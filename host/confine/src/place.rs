@@ -8,10 +8,12 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, RenameFlags, ResolveFlags, StatVfsMountFlags};
-use rustix::mount::MountFlags;
+use rustix::mount::{MountFlags, MoveMountFlags, OpenTreeFlags};
 
 /// Settings and secrets are small.
 const BYTES_MAX: u64 = 8 << 20;
+/// As many as Linux follows.
+const LINKS_MAX: usize = 40;
 
 pub(crate) fn open_in(folder: impl AsFd, path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
     let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
@@ -41,6 +43,17 @@ pub(crate) fn read_line(path: &Path) -> Option<String> {
 
 pub(crate) fn create(path: &Path, bytes: &[u8]) -> io::Result<()> {
     File::from(open(path, OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL)?).write_all(bytes)
+}
+
+/// Copies a file to a folder that the agent can write, and makes the folders on the way.
+pub fn copy_if_absent(source: &Path, target: &Path) -> io::Result<()> {
+    let missing = Vec::from_iter(target.ancestors().take_while(|step| !exists(step)));
+    let Some((file, folders)) = missing.split_first() else { return Ok(()) };
+    folders.iter().rev().try_for_each(|folder| create_folder(folder))?;
+    let mut source = File::open(source)?;
+    let mut copy = File::from(open(file, OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL)?);
+    io::copy(&mut source, &mut copy)?;
+    copy.set_modified(source.metadata()?.modified()?)
 }
 
 /// It stays the same file, and so keeps any cover.
@@ -81,9 +94,52 @@ pub(crate) fn exists(path: &Path) -> bool {
     path.symlink_metadata().is_ok()
 }
 
+/// Whether it is an empty folder, or a file that says nothing.
+pub(crate) fn is_blank(path: &Path) -> bool {
+    match std::fs::read_dir(path) {
+        Ok(mut entries) => entries.next().is_none() && !path.is_symlink(),
+        Err(_) => read(path).is_ok_and(|bytes| matches!(&*bytes, b"" | b".\n")),
+    }
+}
+
+/// Each link that is followed to reach `path`, in order.
+pub(crate) fn links_on_the_way(path: &Path) -> Vec<PathBuf> {
+    let mut links = Vec::new();
+    let mut path = path.to_owned();
+    while links.len() < LINKS_MAX
+        && let Some(link) = path.ancestors().filter(|step| step.is_symlink()).last()
+        && let (Some(folder), Ok(target)) = (link.parent(), link.read_link())
+        && let (Ok(rest), Ok(folder)) = (path.strip_prefix(link), folder.canonicalize())
+    {
+        links.push(folder.join(link.file_name().unwrap_or_default()));
+        path = folder.join(target).components().chain(rest.components()).collect();
+    }
+    links
+}
+
 /// Whether the error says only that a path has gone, or now leads through a link.
 pub(crate) fn is_gone(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENOTDIR | libc::ELOOP))
+}
+
+/// Mounts a copy of `source` on `target`, and returns its top.
+pub(crate) fn mount(source: &OwnedFd, target: &OwnedFd) -> io::Result<OwnedFd> {
+    let tree = copy(source)?;
+    attach(&tree, target)?;
+    Ok(tree)
+}
+
+pub(crate) fn copy(source: &OwnedFd) -> io::Result<OwnedFd> {
+    let flags = OpenTreeFlags::OPEN_TREE_CLONE
+        | OpenTreeFlags::OPEN_TREE_CLOEXEC
+        | OpenTreeFlags::AT_RECURSIVE
+        | OpenTreeFlags::AT_EMPTY_PATH;
+    Ok(rustix::mount::open_tree(source.as_fd(), "", flags)?)
+}
+
+pub(crate) fn attach(tree: &OwnedFd, target: &OwnedFd) -> io::Result<()> {
+    let flags = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
+    Ok(rustix::mount::move_mount(tree.as_fd(), "", target.as_fd(), "", flags)?)
 }
 
 /// Adds `more` to the flags of the mount that `root` is the top of.

@@ -3,6 +3,11 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
+
+/// From the folders in these, a program loads code. An empty entry stands for the current folder.
+const SEARCH_PATHS: [&str; 5] =
+    ["LD_LIBRARY_PATH", "PYTHONPATH", "NODE_PATH", "PERL5LIB", "RUBYLIB"];
 
 /// The user's `PATH`, without what is relative or lies in the project.
 #[derive(Clone)]
@@ -34,6 +39,21 @@ impl Programs {
     pub(crate) fn find(&self, name: impl AsRef<OsStr>) -> Option<PathBuf> {
         let mut candidates = self.folders.iter().map(|folder| folder.join(name.as_ref()));
         candidates.find(|path| is_executable(path) && self.is_apart(path))
+    }
+
+    /// A command that finds no program or library in the project.
+    pub(crate) fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.env("PATH", self.path_after(None));
+        for name in SEARCH_PATHS {
+            let listed = std::env::var_os(name).unwrap_or_default();
+            let apart = std::env::split_paths(&listed).filter(|folder| self.is_apart(folder));
+            match std::env::join_paths(apart) {
+                Ok(folders) if !folders.is_empty() => command.env(name, folders),
+                _ => command.env_remove(name),
+            };
+        }
+        command
     }
 
     pub(crate) fn path_after(&self, first: Option<&Path>) -> OsString {

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::git::{Git, Repository};
 use crate::inside::SYSTEM;
+use crate::place;
 use crate::programs::Programs;
 
 /// What an agent works on.
@@ -63,6 +64,12 @@ impl Project {
     /// Whether the agent may write at this real path.
     pub fn holds(&self, path: &Path) -> bool {
         self.folders.iter().any(|folder| path.starts_with(folder))
+    }
+
+    /// Where `path` first leads into the project: a link there, or else its real place.
+    pub(crate) fn way_in(&self, path: &Path) -> Option<PathBuf> {
+        let mut steps = place::links_on_the_way(path).into_iter().chain(path.canonicalize());
+        steps.find(|step| self.holds(step) && self.trees().all(|tree| tree != step))
     }
 
     /// The top folders of its worktrees.

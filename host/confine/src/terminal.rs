@@ -3,10 +3,10 @@
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read, Write};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::thread::JoinHandle;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{self, OptionalActions, OutputModes, Termios};
 
@@ -19,19 +19,10 @@ pub(crate) struct Terminal {
     shown: Option<JoinHandle<()>>,
 }
 
-/// The program's standard input, output and error, and the terminal if any of them is one.
-pub(crate) fn streams() -> Result<([OwnedFd; 3], Option<Terminal>)> {
-    let mut streams = [
-        io::stdin().as_fd().try_clone_to_owned()?,
-        io::stdout().as_fd().try_clone_to_owned()?,
-        io::stderr().as_fd().try_clone_to_owned()?,
-    ];
-    for stream in &streams {
-        let is_folder = File::from(stream.try_clone()?).metadata()?.is_dir();
-        ensure!(!is_folder, "a standard stream is a folder, which would be a way out");
-    }
+/// Puts the program's own terminal in the place of each of `streams` that is the real one.
+pub(crate) fn stand_in_for(streams: &mut [OwnedFd; 3]) -> Result<Option<Terminal>> {
     let Some(screen) = streams.iter().rev().find(|stream| stream.is_terminal()) else {
-        return Ok((streams, None));
+        return Ok(None);
     };
     let screen = File::from(screen.try_clone()?);
     let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
@@ -55,7 +46,7 @@ pub(crate) fn streams() -> Result<([OwnedFd; 3], Option<Terminal>)> {
     let mut terminal = Terminal { screen, relay: relay.into(), keyboard, shown: None };
     terminal.take_over();
     terminal.start_relaying()?;
-    Ok((streams, Some(terminal)))
+    Ok(Some(terminal))
 }
 
 impl Terminal {

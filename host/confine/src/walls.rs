@@ -9,6 +9,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::thread::Builder;
 
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
@@ -22,7 +23,10 @@ use crate::job::{self, Ending};
 use crate::outside::Outside;
 use crate::programs::Programs;
 use crate::project::Project;
-use crate::terminal;
+use crate::streams;
+
+/// The watch walks folders as deep as a path can be long.
+const STACK_BYTES: usize = 32 << 20;
 
 /// What a run is to see.
 pub struct Plan {
@@ -84,6 +88,11 @@ impl Walls {
                 "{} is inside the project, where the agent could change it",
                 folder.display()
             );
+            ensure!(
+                !project.root().starts_with(folder),
+                "the project cannot be inside {}, which is the gate's own",
+                folder.display()
+            );
         }
         let runs = state.join("runs");
         DirBuilder::new().recursive(true).mode(0o700).create(&runs)?;
@@ -128,7 +137,7 @@ impl Walls {
             scratch,
             _in_use,
         };
-        walls.covers = walls.survey.begin(&walls.cwd)?;
+        walls.covers = walls.survey.begin(&walls.cwd, &walls.real_home)?;
         let ignored = match walls.survey.repositories.first() {
             Some((_, settings)) => walls.home.set_up_git(settings)?,
             None => walls.home.set_up_git(&walls.survey.git.settings(None)?)?,
@@ -207,7 +216,7 @@ impl Walls {
         watch.hide_sockets()?;
 
         let signals = job::Signals::catch()?;
-        let (streams, terminal) = terminal::streams()?;
+        let (streams, relays) = streams::relayed()?;
         let (events, their_events) = UnixStream::pair()?;
         let [input, output, errors] = &streams;
         let files = [input.as_fd(), output.as_fd(), errors.as_fd(), their_events.as_fd()];
@@ -219,21 +228,19 @@ impl Walls {
         let (stop, stopped) = UnixStream::pair()?;
         let events = Channel(events);
         let ending = std::thread::scope(|scope| {
-            let watching = scope.spawn(|| {
+            let watching = Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || {
                 // However the watch ends, even by a panic, the program does not go on without it.
                 let _ends_the_wait = job::ShutDown(&events.0);
                 watch.keep_up(&stopped)
-            });
-            let ending = job::wait(signals, &keeper, &events, terminal.as_ref());
+            })?;
+            let ending = job::wait(signals, &keeper, &events, relays.terminal.as_ref());
             drop(stop);
             let watched =
                 watching.join().unwrap_or_else(|_| Err(anyhow::anyhow!("the watch has crashed")));
             ending.or_else(|cause| watched.context("the program was ended").and(Err(cause)))
         });
         sandbox.end();
-        if let Some(terminal) = terminal {
-            terminal.finish();
-        }
+        relays.finish();
         ending
     }
 

@@ -49,6 +49,7 @@ def test_a_push_keeps_its_upstream_and_never_uncovers_the_settings(account):
     assert "checked" in output and output.endswith("status 0")
     eventually(lambda: shell.do("git rev-parse --abbrev-ref @{u}") == "origin/main")
     assert settings.stat().st_ino == number and SECRET in settings.read_text()
+    assert SECRET in agreed(account, shell, "cat .git/config")
     output = agreed(account, shell, "git push origin HEAD", "git worktree add -q wt; cd wt;")
     assert output.endswith("status 0")
     assert account.outside("git -C ../../remote.git branch").split() == ["*", "main", "wt"]
@@ -65,6 +66,24 @@ def test_it_finds_no_program_in_the_project(confined):
         assert "no program" in shell.do(f"oncegate outside -- {program}")
     assert "only from a folder of the project" in shell.do("cd /tmp; oncegate outside -- id")
     assert agreed(confined, shell, "sh -c id").startswith("uid=")
+
+
+def test_what_runs_unasked_loads_no_program_or_library_from_the_project(confined):
+    confined.outside("git push -q origin main; mkdir -p ~/bin .venv/bin")
+    notifier = confined.home / "bin/notify-send"
+    notifier.write_text("#!/bin/sh\necho real >~/notified")
+    notifier.chmod(0o755)
+    confined.env["PATH"] = f"{confined.project}/.venv/bin:{notifier.parent}:{confined.env['PATH']}"
+    confined.env |= {"LD_LIBRARY_PATH": "/usr/lib:", "ONCEGATE_APPROVAL_DESKTOP_NOTICE": "true"}
+    done = confined.run(
+        """printf '#!/bin/sh\\necho planted >~/notified' >.venv/bin/notify-send; chmod +x .venv/bin/*
+        echo broken >libz.so.1; oncegate outside -- git fetch; oncegate outside -- id""",
+        "--wait=0",
+        status=126,
+    )
+    assert "libz" not in done.stderr
+    notified = confined.home / "notified"
+    assert eventually(lambda: notified.exists() and notified.read_text()) == "real\n"
 
 
 def test_git_outside_loads_nothing_that_was_written_inside(account):

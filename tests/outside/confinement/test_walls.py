@@ -1,6 +1,8 @@
 """What a program inside `oncegate run` can see and change."""
 
+import contextlib
 import os
+import signal
 import socket
 
 from support.confined import SECRET
@@ -94,6 +96,73 @@ def test_closed_and_guarded_files_are_covered_again_after_a_change_from_outside(
     shell.do("cp .env.example src/.env")
     eventually(lambda: shell.do("test -w src/.env || cat src/.env") == "A=example")
     assert shell.do("git status --porcelain") == ""
+    account.outside("rmdir .mcp.json; echo {} >.mcp.json")
+    notes = shell.end()
+    assert ".mcp.json was replaced" in notes and notes.count("was replaced") == 1
+
+
+def test_a_change_to_gits_settings_from_outside_uncovers_them_for_no_moment(account):
+    """With the gate stopped, no cover can be put back."""
+    before = account.outside("ls -A .git; stat -c %a .git/config")
+    shell = account.start()
+    shell.process.send_signal(signal.SIGSTOP)
+    account.outside(f"git remote add hub https://{SECRET}@example.test/a.git")
+    seen = shell.do(
+        "grep -Rs made-up- .git; for a in .git/*/config .git/config; do echo >>$a; done"
+    )
+    shell.do("touch .git/config.lock")
+    shell.process.send_signal(signal.SIGCONT)
+    assert SECRET not in seen and seen.count("Read-only") == 2
+    assert SECRET not in account.run("git remote -v; ! grep -Rs made-up- .git").stdout
+    assert "oncegate:" not in shell.end()
+    assert account.outside("ls -A .git; stat -c %a .git/config") == before
+    assert SECRET in account.outside("git remote get-url hub")
+
+
+def test_no_cover_waits_for_a_git_that_the_program_has_hung(confined):
+    shell = confined.start()
+    shell.do("mv .git/HEAD head; mkfifo .git/HEAD; echo a >a.pem")
+    eventually(lambda: "Read-only" in shell.do("echo >>a.pem"))
+    confined.outside(f"echo {SECRET} >new; mv new .env")
+    eventually(lambda: shell.do("cat .env") == "", 10)
+    shell.do("mv .git/HEAD pipe; mv head .git/HEAD; : <>pipe")
+
+
+def test_a_closed_link_cannot_be_taken_away_before_the_next_run(account):
+    account.outside(f"echo {SECRET} >src/prod; ln -s src shared; ln -s shared/prod .env.local")
+    account.run("rm -f .env.local shared || true")
+    assert account.run("cat src/prod").stdout == ""
+
+
+def test_gits_other_settings_show_no_credential(confined):
+    confined.outside(
+        f"""git init -q --bare mirror.git; git -C mirror.git remote add a https://{SECRET}@a.test
+        git config -f own.config http.extraHeader {SECRET}; git config include.path ../own.config"""
+    )
+    assert confined.run("cat mirror.git/config own.config; git config -l").stdout.count(SECRET) == 0
+
+
+def test_what_the_account_loads_from_the_project_is_guarded(account):
+    account.outside(
+        f"""mkdir -p dots/hooks ~/.claude; mv ~/.gitconfig dots/git; ln -s $PWD/dots/git ~/.gitconfig
+        echo {{}} >dots/claude; ln -s $PWD/dots/claude ~/.claude/settings.json
+        echo {SECRET} >dots/ssh; ln -s ../project/dots/ssh ~/.ssh/config
+        ln -s $PWD/dots/hooks ~/hooks; git config core.hooksPath '~/hooks'"""
+    )
+    script = (
+        "for a in git claude ssh hooks/a other; do echo >>dots/$a && echo $a; done; cat dots/ssh"
+    )
+    assert account.run(script).stdout == "other\n"
+
+
+def test_a_file_that_is_a_standard_stream_cannot_be_opened_anew(confined):
+    confined.run("true")
+    confined.outside(f"printf 'one\\ntwo\\n' >~/in; echo {SECRET} >~/out")
+    script = "echo three; echo four >&2; test -f /dev/fd/1 && cat /dev/fd/1 >a; echo x >>/dev/fd/0"
+    run = f"{confined.binary} run -- sh -c"
+    confined.outside(f"{run} '{script}' <~/in >>~/out 2>&1 || true")
+    assert confined.outside("cat ~/in ~/out; test ! -e a") == f"one\ntwo\n{SECRET}\nthree\nfour\n"
+    assert confined.outside(f"({run} 'read a; echo got $a'; cat) <~/in") == "got one\ntwo\n"
 
 
 def test_nothing_that_loads_by_itself_can_be_written_or_made(account):
@@ -161,6 +230,47 @@ def test_what_is_planted_in_subfolders_is_made_harmless(account):
     assert (account.project / "src/.claude.set-aside/settings.json").exists()
 
 
+def test_what_is_planted_is_set_aside_while_the_run_lasts(confined):
+    confined.outside(
+        "mkdir .claude; echo {} >.claude/settings.json; git add .claude; git commit -qm A"
+    )
+    shell = confined.start()
+    shell.do(
+        """git worktree add -q copy; git init -q held; git init -q twin; ln twin/.git/config other
+        mkdir -p src/.vscode pointer linked/evil .claude/worktrees/a; echo {} >src/.vscode/tasks.json
+        echo 'gitdir: /tmp' >pointer/.git; echo {} >linked/evil/settings.json
+        ln -s ../../../linked/evil .claude/worktrees/a/.claude; echo A=b >copy/.env
+        echo 'export GEMINI_SANDBOX=docker' >new; mv new src/.env
+        (exec >>held/.git/config; sleep 1; printf '[core]\\nfsmonitor = a\\n'; sleep 600) 2>&- &"""
+    )
+    planted = "src/.vscode src/.env pointer/.git held/.git/config twin/.git/config"
+    for path in [*planted.split(), ".claude/worktrees/a/.claude"]:
+        eventually(lambda path=path: os.path.lexists(confined.project / f"{path}.set-aside"), 20)
+    assert shell.do("git -C copy status --porcelain -uno; git -C held config core.fsmonitor") == ""
+    shell.end()
+    assert (confined.project / "copy/.env").exists()
+
+
+def test_a_rebase_that_is_left_half_done_runs_no_command(confined):
+    confined.run(
+        """git commit -q --allow-empty -m A
+        GIT_SEQUENCE_EDITOR="sed -i '1ibreak\\nexec touch ~/ran'" git rebase -qi HEAD~"""
+    )
+    assert (confined.project / ".git/rebase-merge").exists()
+    confined.outside("git rebase --continue || git rebase --abort")
+    assert not (confined.home / "ran").exists()
+
+
+def test_a_second_run_does_not_make_what_the_first_has_planted_the_users(confined):
+    first = confined.start()
+    first.process.send_signal(signal.SIGSTOP)
+    first.do("mkdir src/.claude; echo {} >src/.claude/settings.json")
+    confined.run("true", cwd=confined.project / "src")
+    first.process.send_signal(signal.SIGCONT)
+    first.end()
+    assert not (confined.project / "src/.claude").exists()
+
+
 def test_worktrees_and_submodules_work_and_their_entries_lead_nowhere_else(account):
     account.outside(
         f"""git worktree add -q ../linked; echo {SECRET} >../linked/.env
@@ -195,7 +305,7 @@ def test_no_socket_outside_can_be_reached(account, site):
         account.project / "b.sock",
         account.home / "tools/bin/c.sock",
     ]
-    names = [*map(str, paths), f"\0{account.folder}", str(account.project / "late.sock")]
+    names = [*map(str, paths), f"\0{account.folder}", "late.sock"]
     servers = [socket.socket(socket.AF_UNIX) for _ in names]
 
     def listen(index):
@@ -213,7 +323,8 @@ print([socket(AF_UNIX).connect_ex(name) == 0 for name in {[*names, "own.sock"]!r
 print(socket().connect_ex(("127.0.0.1", {site.port})) == 0, [name for _, name in if_nameindex()])"""
     )
     shell = account.start()
-    listen(4)
+    with contextlib.chdir(account.project):
+        listen(4)
     eventually(lambda: shell.do("test -S late.sock || echo covered"))
     assert shell.do("python3 reach.py") == "[False, False, False, False, False, True]\nFalse ['lo']"
     assert "not implemented" in shell.do("python3 -c 'from socket import *; socket(AF_VSOCK)'")
@@ -238,6 +349,7 @@ def test_it_starts_nothing_where_it_cannot_confine(confined):
     no_namespaces = ["bwrap", "--unshare-user", "--disable-userns", "--dev-bind", "/", "/"]
     done = confined.call([*no_namespaces, confined.binary, "run", "--", "echo", "ran"], 2)
     assert "seccomp=unconfined" in done.stderr and "apparmor_parser" in done.stderr
+    assert "the gate's own" in refusal("--root", confined.home / ".oncegate/keys")
     confined.outside("seq -f %g.pem 2001 | xargs touch")
     assert "more than 2000 closed files" in refusal()
     assert not (confined.project / ".claude").exists()

@@ -9,7 +9,7 @@ use super::record::{Shape, hide_from_git};
 use super::scan::{Finding, Scan};
 use super::survey::Survey;
 use crate::channel::CoverKind;
-use crate::git::{Loaded, Repository, Settings, loaded_by, resolved};
+use crate::git::{Loaded, Repository, Settings, loaded_by, resolved, shelter};
 use crate::place;
 
 /// These load only from a home folder, which is never a project, so they get no placeholder.
@@ -71,7 +71,10 @@ impl Survey {
         }
         for (finding, path) in findings {
             match finding {
-                Finding::Guarded | Finding::LinkInGit => self.keep(path, CoverKind::ReadOnly),
+                Finding::LinkInGit if self.is_shelters_link(path) => {}
+                Finding::Guarded | Finding::LinkInGuarded | Finding::LinkInGit => {
+                    self.keep(path, CoverKind::ReadOnly)
+                }
                 Finding::Exception => self.keep(path, CoverKind::Writable),
                 Finding::GitFolder => self.keep(path, CoverKind::Pinned),
                 _ => {}
@@ -79,6 +82,34 @@ impl Survey {
         }
         self.keep(&std::env::current_exe()?, CoverKind::ReadOnly);
         Ok(())
+    }
+
+    /// Where the disk has no links, the settings stay and are covered as any other file is.
+    pub(super) fn shelter_settings(&mut self, is_first: bool) -> Result<()> {
+        let Some(git_dir) = self.project.repositories.first().map(|one| one.common_dir.clone())
+        else {
+            return Ok(());
+        };
+        let file = git_dir.join(shelter::NAME);
+        if is_first
+            && file.symlink_metadata().is_ok_and(|facts| facts.is_file())
+            && let Ok(folder) = shelter::make(&git_dir)
+        {
+            self.record.shelters.insert(folder.clone().into());
+            if shelter::enter(&folder).is_err() {
+                shelter::leave(&folder)?;
+            }
+        }
+        if let Some(folder) = shelter::of(&git_dir) {
+            self.record.shelters.insert(folder.clone().into());
+            self.standing.insert(folder, self.stand_ins.shelter_for(&file)?);
+        }
+        Ok(())
+    }
+
+    fn is_shelters_link(&self, path: &Path) -> bool {
+        let folder = path.parent().filter(|_| path.ends_with(shelter::NAME)).and_then(shelter::of);
+        folder.is_some_and(|folder| self.record.shelters.contains(folder.as_os_str()))
     }
 
     fn guard_repository(&mut self, repository: &Repository, settings: &Settings) -> Result<()> {
@@ -94,7 +125,13 @@ impl Survey {
                 Loaded::Pointer => self.reserve(&path, Shape::OwnFolder, CoverKind::ReadOnly),
                 Loaded::Settings => {
                     let stand_in = self.stand_ins.cover_for(&path)?;
-                    self.reserve(&path, Shape::EmptyFile, stand_in);
+                    if self.is_shelters_link(&path) {
+                        // The link is only pinned. A file that takes its place gets the stand-in.
+                        self.record.known.insert(path.clone().into());
+                        self.standing.insert(path, stand_in);
+                    } else {
+                        self.reserve(&path, Shape::EmptyFile, stand_in);
+                    }
                 }
             }
         }
@@ -107,7 +144,7 @@ impl Survey {
         self.show_settings(repository, settings)
     }
 
-    pub(super) fn show_settings(&self, repository: &Repository, settings: &Settings) -> Result<()> {
+    fn show_settings(&self, repository: &Repository, settings: &Settings) -> Result<()> {
         let files = [
             ("local", repository.common_dir.join("config")),
             ("worktree", repository.git_dir.join("config.worktree")),
@@ -122,6 +159,9 @@ impl Survey {
     /// Covers `path` whether or not it exists now.
     fn reserve(&mut self, path: &Path, shape: Shape, kind: CoverKind) {
         if !self.project.holds(path) {
+            if let Some(entry) = self.project.way_in(path) {
+                self.reserve(&entry, shape, kind);
+            }
             return;
         }
         // Through a link, the place that counts is where the link leads.

@@ -1,8 +1,11 @@
 //! The project's files before, during and after a run: which are covered, and what is tidied away.
 
+mod elsewhere;
 mod guarding;
 mod names;
+mod patrol;
 mod record;
+mod refresh;
 mod scan;
 mod stand_ins;
 mod survey;

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::place;
 
+const FILE: &str = "record.json";
 const EXCLUDE_HEADING: &str = "\n# A placeholder, while `oncegate run` lasts:\n";
 
 #[derive(Default, Serialize, Deserialize)]
@@ -22,8 +23,10 @@ pub(super) struct Record {
     began: (i64, i64),
     /// The Git folders whose settings are guarded.
     pub(super) trusted: BTreeSet<OsString>,
-    /// Guarded files, other Git folders, and links in them, that are the user's own.
+    /// Closed and guarded files, other Git folders, and links in them, that are the user's own.
     pub(super) known: BTreeSet<OsString>,
+    /// The folders that Git's settings have been moved to.
+    pub(super) shelters: BTreeSet<OsString>,
     pub(super) placeholders: BTreeSet<OsString>,
     /// Git's lists of ignored files to which a placeholder has been added.
     pub(super) exclude_files: BTreeSet<OsString>,
@@ -31,7 +34,7 @@ pub(super) struct Record {
 
 /// One run's hold on a project's record.
 pub(super) struct Hold {
-    folder: PathBuf,
+    pub(super) folder: PathBuf,
     /// Each run that is going has a shared lock on it.
     running: File,
 }
@@ -70,12 +73,7 @@ impl Hold {
     }
 
     pub(super) fn read(&self) -> Result<Option<Record>> {
-        let text = match std::fs::read(self.file()) {
-            Err(error) if place::is_gone(&error) => return Ok(None),
-            text => text?,
-        };
-        serde_json::from_slice(&text)
-            .with_context(|| format!("{} is damaged", self.file().display()))
+        Record::read(&self.folder)
     }
 
     pub(super) fn write(&self, record: &Record) -> Result<()> {
@@ -95,11 +93,20 @@ impl Hold {
     }
 
     fn file(&self) -> PathBuf {
-        self.folder.join("record.json")
+        self.folder.join(FILE)
     }
 }
 
 impl Record {
+    pub(super) fn read(folder: &Path) -> Result<Option<Self>> {
+        let file = folder.join(FILE);
+        let text = match std::fs::read(&file) {
+            Err(error) if place::is_gone(&error) => return Ok(None),
+            text => text?,
+        };
+        serde_json::from_slice(&text).with_context(|| format!("{} is damaged", file.display()))
+    }
+
     pub(super) fn knows(&self, path: &Path) -> bool {
         self.known.contains(path.as_os_str())
     }
@@ -129,11 +136,10 @@ impl Record {
             };
         }
         for path in self.placeholders.iter().rev().map(Path::new) {
-            let is_unfilled = place::read(path).is_ok_and(|bytes| matches!(&*bytes, b"" | b".\n"));
-            _ = place::remove(
-                path,
-                if is_unfilled { AtFlags::empty() } else { AtFlags::REMOVEDIR },
-            );
+            if place::is_blank(path) {
+                let flags = if path.is_dir() { AtFlags::REMOVEDIR } else { AtFlags::empty() };
+                _ = place::remove(path, flags);
+            }
         }
     }
 }

@@ -15,15 +15,16 @@ const PACKAGES: [&str; 2] = ["node_modules", "site-packages"];
 /// and the running binary is guarded wherever it is.
 const NOT_GUARDED: [&str; 3] = ["head", "oncegate", "oncegate.exe"];
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Finding {
     /// It is about to be read.
     Folder,
     /// A folder whose contents are unknown.
     Unreadable,
     Closed,
-    /// It is guarded and its folder is not, or it is a link in a guarded folder.
+    /// It is guarded and its folder is not.
     Guarded,
+    LinkInGuarded,
     /// Its folder is guarded and it is not.
     Exception,
     /// A socket or a pipe, at whose other end a program outside may be.
@@ -112,8 +113,10 @@ impl Scan<'_> {
             }
         } else if !(kind.is_file() || kind.is_dir() || kind.is_symlink()) {
             found(Finding::Special, path)?;
-        } else if within.guarded && (!around.guarded || kind.is_symlink()) {
+        } else if within.guarded && !around.guarded {
             found(Finding::Guarded, path)?;
+        } else if within.guarded && kind.is_symlink() {
+            found(Finding::LinkInGuarded, path)?;
         } else if around.guarded && !within.guarded {
             found(Finding::Exception, path)?;
         }

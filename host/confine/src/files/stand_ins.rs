@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use crate::channel::CoverKind;
-use crate::git::{Git, Repository};
+use crate::git::{Git, Repository, shelter};
 use crate::place;
 
 pub(super) struct StandIns {
@@ -19,6 +19,10 @@ pub(super) struct StandIns {
     /// The text of each tracked one, by its path in its worktree.
     committed: HashMap<PathBuf, Vec<u8>>,
 }
+
+/// One of them.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct StandIn(PathBuf);
 
 /// A file as the index has it.
 struct Tracked {
@@ -34,6 +38,7 @@ impl StandIns {
         std::fs::create_dir_all(folder.join("folder"))?;
         File::create(folder.join("file"))?;
         let excluded = File::options().append(true).create(true).open(shown.join("exclude"))?;
+        writeln!(&excluded, "*.set-aside\n*.set-aside-*")?;
         Ok(Self { folder, numbers: HashMap::new(), excluded, committed: HashMap::new() })
     }
 
@@ -47,20 +52,24 @@ impl StandIns {
 
     /// It starts out empty.
     pub(super) fn cover_for(&mut self, path: &Path) -> Result<CoverKind> {
-        let next = self.numbers.len();
-        let number = *self.numbers.entry(path.into()).or_insert(next);
-        if number == next {
-            File::create(self.folder.join(number.to_string()))?;
-        }
-        Ok(CoverKind::StandIn(number))
+        self.number_for(path).map(CoverKind::StandIn)
+    }
+
+    /// For the folder to which the settings at `path` have been moved.
+    pub(super) fn shelter_for(&mut self, path: &Path) -> Result<CoverKind> {
+        let number = self.number_for(path)?;
+        let folder = self.folder.join(format!("{number}.d"));
+        std::fs::create_dir(&folder)?;
+        std::fs::hard_link(self.folder.join(number.to_string()), folder.join(shelter::NAME))?;
+        Ok(CoverKind::Shelter(number))
+    }
+
+    pub(super) fn of(&self, path: &Path) -> Option<StandIn> {
+        Some(StandIn(self.folder.join(self.numbers.get(path)?.to_string())))
     }
 
     pub(super) fn fill(&self, path: &Path, bytes: &[u8], is_executable: bool) -> Result<()> {
-        let Some(number) = self.numbers.get(path) else { return Ok(()) };
-        let file = self.folder.join(number.to_string());
-        place::overwrite(&file, bytes)?;
-        let mode = if is_executable { 0o755 } else { 0o644 };
-        Ok(std::fs::set_permissions(file, Permissions::from_mode(mode))?)
+        self.of(path).map_or(Ok(()), |stand_in| stand_in.fill(bytes, is_executable))
     }
 
     pub(super) fn exclude(&mut self, in_tree: &Path) -> Result<()> {
@@ -116,15 +125,21 @@ impl StandIns {
                 .is_some_and(|text| place::read(path).is_ok_and(|own| text.starts_with(&own)))
     }
 
-    /// A text that Git has is readable anyway. It is what a checkout writes, or a copy of an example.
-    pub(super) fn fill_if_committed(&self, git: &Git, repository: &Repository, path: &Path) {
-        let committed = || {
-            let bytes = place::read(path)?;
-            let hash = git.ask(Some(repository), &["hash-object", "--stdin"], &bytes)?;
-            git.ask(Some(repository), &["cat-file", "-e", str::from_utf8(&hash)?.trim()], b"")?;
-            self.fill(path, &bytes, crate::programs::is_executable(path))
-        };
-        _ = committed();
+    fn number_for(&mut self, path: &Path) -> Result<usize> {
+        let next = self.numbers.len();
+        let number = *self.numbers.entry(path.into()).or_insert(next);
+        if number == next {
+            File::create(self.folder.join(number.to_string()))?;
+        }
+        Ok(number)
+    }
+}
+
+impl StandIn {
+    pub(super) fn fill(&self, bytes: &[u8], is_executable: bool) -> Result<()> {
+        place::overwrite(&self.0, bytes)?;
+        let mode = if is_executable { 0o755 } else { 0o644 };
+        Ok(std::fs::set_permissions(&self.0, Permissions::from_mode(mode))?)
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::{DirEntryExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
@@ -13,12 +14,16 @@ use super::names::Lists;
 use super::record::{Hold, Record, Shape};
 use super::scan::{Finding, Scan};
 use super::stand_ins::StandIns;
-use super::sweep::Sweep;
+use super::sweep::{Stage, Sweep};
 use crate::channel::{Cover, CoverKind};
-use crate::git::{Git, Repository, Settings};
+use crate::git::{Git, Repository, Settings, shelter};
+use crate::place;
 use crate::project::Project;
 
 const CLOSED_MAX: usize = 2000;
+
+/// A file's number, which a later file can have too, and when it was made.
+type Identity = (u64, Option<SystemTime>);
 
 pub(crate) struct Survey {
     pub(crate) project: Project,
@@ -31,6 +36,8 @@ pub(crate) struct Survey {
     pub(crate) repositories: Vec<(Repository, Settings)>,
     /// The covers that are put back whenever their file is replaced.
     pub(super) standing: BTreeMap<PathBuf, CoverKind>,
+    /// Which file each guarded place was at the start.
+    originals: Vec<(PathBuf, Option<Identity>)>,
     /// The places that are given a placeholder whenever they are missing.
     pub(super) reserved: BTreeMap<PathBuf, Shape>,
     pub(super) changes: OwnedFd,
@@ -61,6 +68,7 @@ impl Survey {
             stand_ins: StandIns::new(shown)?,
             repositories: Vec::new(),
             standing: BTreeMap::new(),
+            originals: Vec::new(),
             reserved: BTreeMap::new(),
             changes: inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)
                 .context("files cannot be watched; raise fs.inotify.max_user_instances")?,
@@ -72,7 +80,7 @@ impl Survey {
     }
 
     /// The covers to start with. `cwd` is where the program starts.
-    pub(crate) fn begin(&mut self, cwd: &Path) -> Result<Vec<Cover>> {
+    pub(crate) fn begin(&mut self, cwd: &Path, home: &Path) -> Result<Vec<Cover>> {
         let _turn = self.hold.turn()?;
         self.tidy_if_alone()?;
         self.hold.join()?;
@@ -80,23 +88,45 @@ impl Survey {
         let is_first = others.is_none();
         self.record = others.map_or_else(|| self.hold.new_record(), Ok)?;
 
-        let findings = self.scan(None)?;
+        let mut findings = self.scan(None)?;
+        findings.extend(self.named_from_home(home));
         if is_first {
-            let lasting = findings.iter().filter(|(finding, _)| *finding != Finding::Closed);
-            self.record.known.extend(lasting.map(|(_, path)| path.into()));
+            self.record.known.extend(findings.iter().map(|(_, path)| path.into()));
+        } else {
+            // What another run's program has made must not become the user's own.
+            let mut sweep = Sweep::new(&self.project, &self.git, Stage::Running, &mut self.notes);
+            for (finding, path) in findings.iter().rev() {
+                sweep.one(&self.record, *finding, path);
+            }
+            findings.retain(|(finding, path)| {
+                !matches!(finding, Finding::Guarded | Finding::LinkInGit | Finding::GitFolder)
+                    || self.record.knows(path)
+            });
         }
         self.trust_repositories(&findings, is_first)?;
-        self.guard(&findings, cwd)?;
+        let guarded = self.shelter_settings(is_first).and_then(|()| self.guard(&findings, cwd));
+        // Whatever fails from here on, the settings are moved back.
+        self.hold.write(&self.record).and(guarded)?;
+        for folder in self.record.shelters.clone() {
+            self.scan(Some(Path::new(&folder)))?;
+        }
+        findings.extend(self.settings_with_secrets(&findings));
         let mut covers = self.close(&findings)?;
         self.fill_stand_ins(&covers)?;
         self.make_placeholders(&Vec::from_iter(self.reserved.keys().cloned()))?;
         covers.extend(self.standing.iter().map(|(path, kind)| Cover::new(path, *kind)));
+        let guarded = self
+            .standing
+            .iter()
+            .filter(|(_, kind)| matches!(kind, CoverKind::ReadOnly | CoverKind::StandIn(_)));
+        self.originals = guarded.map(|(path, _)| (path.clone(), identity(path))).collect();
         Ok(covers)
     }
 
     /// Nothing may be running inside.
     pub(crate) fn end(&mut self) -> Result<()> {
         let _turn = self.hold.turn()?;
+        self.name_replaced();
         self.hold.leave()?;
         self.tidy_if_alone()?;
         self.hold.leave()
@@ -107,13 +137,28 @@ impl Survey {
         self.stand_ins.exclude_patterns(patterns)
     }
 
+    /// The gate cannot tell whether the program was quicker than the new cover.
+    fn name_replaced(&mut self) {
+        for (path, original) in std::mem::take(&mut self.originals) {
+            if identity(&path).is_some_and(|now| Some(now) != original) && !place::is_blank(&path) {
+                self.notes.insert(format!(
+                    "{} was replaced during the run, and could be written for a moment; check it",
+                    path.display()
+                ));
+            }
+        }
+    }
+
     fn tidy_if_alone(&mut self) -> Result<()> {
         let Some(record) = self.hold.read()?.filter(|_| self.hold.is_alone()) else {
             return Ok(());
         };
         let scan = Scan { project: &self.project, lists: &self.lists, is_thorough: true };
-        Sweep { scan, record: &record, git: &self.git, notes: &mut self.notes }.all()?;
+        Sweep::new(&self.project, &self.git, Stage::Over, &mut self.notes).all(&record, &scan)?;
         record.remove_placeholders();
+        for folder in &record.shelters {
+            shelter::leave(Path::new(folder)).context("Git's settings were not moved back")?;
+        }
         self.hold.forget()
     }
 
@@ -155,7 +200,12 @@ impl Survey {
                     covers.push(Cover::new(path, CoverKind::Empty))
                 }
                 Finding::Closed if path.is_symlink() => {
-                    closed.extend(path.canonicalize().ok().filter(|real| self.project.holds(real)));
+                    let real = path.canonicalize().ok().filter(|real| self.project.holds(real));
+                    // Without its links, the next run would not know the file for a closed one.
+                    let links = real.iter().flat_map(|_| place::links_on_the_way(path));
+                    let links = links.filter(|link| self.project.holds(link));
+                    covers.extend(links.map(|link| Cover::new(link, CoverKind::Pinned)));
+                    closed.extend(real);
                 }
                 Finding::Closed if self.stand_ins.is_checkout(path) => {
                     self.checkouts.extend([path.clone()])
@@ -193,6 +243,7 @@ impl Survey {
     fn fill_stand_ins(&mut self, covers: &[Cover]) -> Result<()> {
         for (repository, _) in &self.repositories {
             let paths = covers.iter().map(|cover| Path::new(&cover.path));
+            let paths = paths.filter(|path| self.stand_ins.has(path));
             let own =
                 Vec::from_iter(paths.filter(|path| self.repository_of(path) == Some(repository)));
             if !own.is_empty() {
@@ -214,4 +265,8 @@ impl Survey {
         let all = self.repositories.iter().map(|(repository, _)| repository);
         all.filter(|repository| path.starts_with(&repository.tree)).max_by_key(|one| &one.tree)
     }
+}
+
+fn identity(path: &Path) -> Option<Identity> {
+    path.symlink_metadata().ok().map(|facts| (facts.ino(), facts.created().ok()))
 }

@@ -1,5 +1,5 @@
 //! Keeping the covers up while the program runs. A mount is lost when its file is replaced from
-//! outside, and a new file has none.
+//! outside, and a new file has none. All that can wait, and all that starts Git, is left to other threads.
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
@@ -9,16 +9,20 @@ use std::os::unix::fs::FileTypeExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Sender};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow, ensure};
 use rustix::event::{PollFd, PollFlags};
 use rustix::fs::inotify::{ReadFlags, Reader};
 
-use super::scan::{Finding, Scan, is_git_folder};
+use super::patrol::{News, Patrol};
+use super::refresh::{self, Original, Stale};
+use super::scan::Finding;
 use super::survey::Survey;
-use super::sweep::Sweep;
 use crate::channel::{Cover, CoverKind, Keeper, Order};
+use crate::git::{Repository, shelter};
 use crate::place;
 
 /// Long enough for an editor to write a file that it has just moved away.
@@ -32,6 +36,15 @@ pub(crate) struct Watch<'w> {
     /// The reserved places that were missing at the last tick.
     missing: Vec<PathBuf>,
 }
+
+/// The threads that do the slower work.
+struct Helpers {
+    patrol: Sender<News>,
+    refresh: Sender<Stale>,
+}
+
+/// Tells them to stop when it is dropped, as in a panic.
+struct Over<'o>(&'o AtomicBool);
 
 #[derive(Default)]
 struct Changes {
@@ -49,6 +62,28 @@ impl<'w> Watch<'w> {
 
     /// Until `stop` is closed at its other end.
     pub(crate) fn keep_up(&mut self, stop: &UnixStream) -> Result<()> {
+        let Survey { project, git, hold, .. } = &*self.survey;
+        let patrol =
+            Patrol { project: project.clone(), git: git.clone(), state: hold.folder.clone() };
+        let (patrol, is_over) = (&patrol, &AtomicBool::new(false));
+        let (news, unread) = mpsc::channel();
+        let (stale, unrefreshed) = mpsc::channel();
+        let mut notes = BTreeSet::new();
+        let watched = std::thread::scope(|scope| {
+            let notes = &mut notes;
+            let over = Over(is_over);
+            scope.spawn(move || refresh::keep_up(&patrol.git, &unrefreshed, is_over));
+            let patrolling = scope.spawn(move || patrol.keep_up(&unread, is_over, notes));
+            let watched = self.follow(stop, &Helpers { patrol: news, refresh: stale });
+            drop(over);
+            let patrolled = patrolling.join().map_err(|_| anyhow!("the sweep has crashed"));
+            patrolled?.and(watched)
+        });
+        self.survey.notes.extend(notes);
+        watched
+    }
+
+    fn follow(&mut self, stop: &UnixStream, helpers: &Helpers) -> Result<()> {
         let mut ticked = Instant::now();
         loop {
             let mut sources = [
@@ -62,7 +97,7 @@ impl<'w> Watch<'w> {
                 return Ok(());
             }
             let changes = self.read_changes();
-            self.answer(&changes)?;
+            self.answer(changes, helpers)?;
             if ticked.elapsed() >= TICK {
                 self.hide_sockets()?;
                 self.restore_missing()?;
@@ -74,15 +109,26 @@ impl<'w> Watch<'w> {
     /// A socket can be reached through a read-only mount. Those that are made inside are not in this
     /// list, which is of the network outside.
     pub(crate) fn hide_sockets(&self) -> Result<()> {
+        self.hide_sockets_among(&[])
+    }
+
+    /// Of one with a relative name, the list does not say where it is. It may be one of `new`.
+    fn hide_sockets_among(&self, new: &[PathBuf]) -> Result<()> {
         let table = std::fs::read("/proc/net/unix")?;
         let table = String::from_utf8_lossy(&table);
-        let named =
-            BTreeSet::from_iter(table.lines().filter_map(|line| line.get(line.find(" /")? + 1..)));
+        let names = table.lines().filter_map(|line| line.split_whitespace().nth(7).zip(Some(line)));
+        let names =
+            names.filter_map(|(start, line)| line.get(line.find(&format!(" {start}"))? + 1..));
+        let (named, relative): (BTreeSet<_>, _) =
+            names.map(Path::new).partition(|name| name.is_absolute());
         let is_visible = |path: &PathBuf| {
             (self.survey.project.holds(path) || self.shown.iter().any(|top| path.starts_with(top)))
                 && path.metadata().is_ok_and(|facts| facts.file_type().is_socket())
         };
-        let sockets = named.into_iter().flat_map(std::fs::canonicalize).filter(is_visible);
+        let is_named =
+            |path: &&PathBuf| relative.iter().any(|name| name.file_name() == path.file_name());
+        let named = named.into_iter().chain(new.iter().filter(is_named).map(PathBuf::as_path));
+        let sockets = named.flat_map(std::fs::canonicalize).filter(is_visible);
         self.cover(sockets.map(|path| Cover::new(path, CoverKind::Empty)).collect())
     }
 
@@ -117,93 +163,71 @@ impl<'w> Watch<'w> {
         changes
     }
 
-    fn answer(&mut self, changes: &Changes) -> Result<()> {
+    fn answer(&mut self, changes: Changes, helpers: &Helpers) -> Result<()> {
         let is_among = |path: &Path, tops: &BTreeSet<PathBuf>| {
             changes.is_partial || path.ancestors().any(|step| tops.contains(step))
         };
         let standing =
             self.survey.standing.iter().filter(|(path, _)| is_among(path, &changes.appeared));
         let mut covers = Vec::from_iter(standing.map(|(path, kind)| Cover::new(path, *kind)));
-        let mut findings = if changes.is_partial { self.survey.scan(None)? } else { Vec::new() };
-        let rewritten =
-            Vec::from_iter(changes.written.intersection(&self.survey.checkouts).cloned());
-        for path in changes.appeared.iter().chain(&rewritten) {
-            findings.extend(self.survey.scan(Some(path))?);
-        }
-        // The program makes sockets and pipes of its own.
-        if findings.extract_if(.., |(finding, _)| *finding == Finding::Special).count() > 0 {
-            self.hide_sockets()?;
-        }
-        let closed = self.survey.close(&findings)?;
-        covers.extend(closed.iter().cloned());
-        self.cover(covers)?;
+        // A folder can take long to walk, so what has been named is covered first.
+        let rewritten = changes.written.intersection(&self.survey.checkouts);
+        let (folders, files): (Vec<_>, Vec<_>) =
+            changes.appeared.iter().chain(rewritten).cloned().partition(|path| path.is_dir());
+        let mut findings = self.cover_found(&files, &mut covers)?;
+        let tops = if changes.is_partial { self.survey.project.folders.clone() } else { folders };
+        findings.extend(self.cover_found(&tops, &mut Vec::new())?);
 
         let placeholders = &self.survey.record.placeholders;
         let lost = self.survey.reserved.keys().filter(|path| {
             placeholders.contains(path.as_os_str()) && is_among(path, &changes.removed)
         });
         self.restore(Vec::from_iter(lost.cloned()))?;
-        let closed = closed.iter().map(|cover| Path::new(&cover.path));
-        for path in BTreeSet::from_iter(closed.chain(changes.written.iter().map(PathBuf::as_path)))
-        {
-            self.refresh_stand_in(path)?;
+        let closed = findings.iter().filter(|(finding, _)| *finding == Finding::Closed);
+        for path in closed.map(|(_, path)| path).chain(&changes.written) {
+            _ = self.stale(path).map(|stale| helpers.refresh.send(stale));
         }
-        self.sweep(findings, changes);
+        let paths = &changes.appeared | &changes.written;
+        ensure!(helpers.patrol.send(News { findings, paths }).is_ok(), "the sweep has ended");
         Ok(())
     }
 
-    fn refresh_stand_in(&mut self, path: &Path) -> Result<()> {
-        let survey = &mut *self.survey;
-        if !survey.stand_ins.has(path) {
-            return Ok(());
+    /// Covers what is closed at or in `paths`, and puts the `standing` covers back with that.
+    fn cover_found(
+        &mut self,
+        paths: &[PathBuf],
+        standing: &mut Vec<Cover>,
+    ) -> Result<Vec<(Finding, PathBuf)>> {
+        let mut findings = Vec::new();
+        for path in paths {
+            findings.extend(self.survey.scan(Some(path))?);
         }
-        let mut all = survey.repositories.iter();
-        if let Some((repository, before)) =
-            all.find(|(one, _)| one.common_dir.join("config") == path)
-        {
-            if let Ok(settings) = survey.git.settings(Some(repository)) {
-                survey.show_settings(repository, &settings)?;
-                let harmless = settings.harmless();
-                let is_doubtful = |one: &&_| !before.0.contains(one) && !harmless.0.contains(one);
-                for setting in settings.0.iter().filter(is_doubtful) {
-                    let key = crate::git::without_sign_in(&setting.key);
-                    let note = format!(
-                        "{key} was set in {} during the run; check it unless you did that",
-                        path.display()
-                    );
-                    survey.notes.insert(note);
-                }
-            }
-        } else if let Some(repository) = survey.repository_of(path).cloned()
-            && !survey.standing.contains_key(path)
-        {
-            _ = survey.stand_ins.fill_tracked(&survey.git, &repository, &[path]);
-            survey.stand_ins.fill_if_committed(&survey.git, &repository, path);
+        // The program makes sockets and pipes of its own.
+        let special = findings.extract_if(.., |(finding, _)| *finding == Finding::Special);
+        let special = Vec::from_iter(special.map(|(_, path)| path));
+        let mut covers = self.survey.close(&findings)?;
+        covers.append(standing);
+        self.cover(covers)?;
+        if !special.is_empty() {
+            self.hide_sockets_among(&special)?;
         }
-        Ok(())
+        Ok(findings)
     }
 
-    fn sweep(&mut self, mut findings: Vec<(Finding, PathBuf)>, changes: &Changes) {
-        // A pointer may still be being written.
-        findings.retain(|(finding, _)| matches!(finding, Finding::LinkInGit | Finding::GitFolder));
-        for path in changes.written.iter().chain(&changes.appeared) {
-            let mut steps = path.ancestors().take(2);
-            let loaded =
-                ["config", "config.worktree", "commondir", "hooks", "objects", "refs", "HEAD"];
-            let file = steps.find(|step| loaded.iter().any(|name| step.ends_with(name)));
-            if let Some(folder) = file.and_then(Path::parent)
-                && is_git_folder(|name| place::exists(&folder.join(name)))
-            {
-                findings.push((Finding::GitFolder, folder.into()));
-            }
+    fn stale(&self, path: &Path) -> Option<Stale> {
+        let survey = &*self.survey;
+        let mut all = survey.repositories.iter().map(|(repository, _)| repository);
+        let is_its = |one: &&Repository| shelter::settings_file(&one.common_dir) == path;
+        if path.ends_with(shelter::NAME)
+            && let Some(repository) = all.find(is_its)
+        {
+            let stand_in = survey.stand_ins.of(&repository.common_dir.join(shelter::NAME))?;
+            let repository = repository.clone();
+            return Some(Stale { stand_in, repository, original: Original::Settings });
         }
-        findings.dedup();
-        let Survey { project, lists, record, git, notes, .. } = &mut *self.survey;
-        let mut sweep =
-            Sweep { scan: Scan { project, lists, is_thorough: false }, record, git, notes };
-        for (finding, path) in findings.iter().filter(|(_, path)| project.holds(path)) {
-            sweep.of_git(*finding, path);
-        }
+        let stand_in = survey.stand_ins.of(path).filter(|_| !survey.standing.contains_key(path))?;
+        let repository = survey.repository_of(path)?.clone();
+        Some(Stale { stand_in, repository, original: Original::Closed(path.into()) })
     }
 
     fn restore_missing(&mut self) -> Result<()> {
@@ -247,5 +271,11 @@ impl<'w> Watch<'w> {
             self.keeper.ask(&Order::Cover(covers), &[])?;
         }
         Ok(())
+    }
+}
+
+impl Drop for Over<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, Ordering::Relaxed);
     }
 }

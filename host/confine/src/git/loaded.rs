@@ -1,5 +1,6 @@
 //! Each place from which Git loads, by itself, something that can run a program or lead elsewhere.
 
+use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
 use super::{Repository, Settings};
@@ -41,6 +42,11 @@ pub(crate) fn loaded_by(repository: &Repository, settings: &Settings) -> Vec<(Pa
         all.push((git_dir.join("gitdir"), Loaded::File));
     }
     all.extend(settings.last("core.hookspath").map(|path| (resolved(tree, path), Loaded::Folder)));
+    // The account's own settings can be a link into the project.
+    let accounts = settings.in_scope("global").0.into_iter().filter_map(|one| one.file);
+    all.extend(
+        BTreeSet::from_iter(accounts).iter().map(|file| (resolved(tree, file), Loaded::File)),
+    );
     for include in settings.0.iter().filter(|one| one.is_include()) {
         let including = tree.join(include.file.as_deref().unwrap_or_default());
         let file = resolved(including.parent().unwrap_or(tree), &include.value);

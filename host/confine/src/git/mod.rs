@@ -3,25 +3,36 @@
 mod loaded;
 mod repository;
 mod settings;
+pub(crate) mod shelter;
 
-use std::io::{Seek, Write};
+use std::fs::File;
+use std::io::{Read, Seek, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, ExitStatus};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 pub(crate) use loaded::{Loaded, loaded_by, resolved};
 pub(crate) use repository::Repository;
+use rustix::event::{PollFd, PollFlags};
+use rustix::fs::MemfdFlags;
+use rustix::process::{Pid, PidfdFlags};
 pub(crate) use settings::{Settings, without_sign_in};
 
 use crate::programs::Programs;
 
+/// A pipe in the place of one of its files would hold it for ever.
+const PATIENCE_MS: i32 = 20_000;
+
 /// The user's own Git, which is only asked things that run no other program.
 #[derive(Clone)]
-pub(crate) struct Git(pub(crate) Option<PathBuf>);
+pub(crate) struct Git {
+    pub(crate) program: Option<PathBuf>,
+    programs: Programs,
+}
 
 impl Git {
     pub(crate) fn find(programs: &Programs) -> Self {
-        Self(programs.find("git"))
+        Self { program: programs.find("git"), programs: programs.clone() }
     }
 
     /// Its output. With no `repository` it uses none, whatever the current folder is.
@@ -31,7 +42,8 @@ impl Git {
         words: &[&str],
         input: &[u8],
     ) -> Result<Vec<u8>> {
-        let mut git = Command::new(self.0.as_ref().context("git is not on the PATH")?);
+        let mut git =
+            self.programs.command(self.program.as_ref().context("git is not on the PATH")?);
         git.args(words).env("GIT_NO_LAZY_FETCH", "1").env_remove("GIT_INDEX_FILE");
         match repository {
             Some(Repository { tree, git_dir, .. }) => {
@@ -39,17 +51,13 @@ impl Git {
             }
             None => git.current_dir("/").env("GIT_DIR", "/dev/null"),
         };
-        git.stdin(Stdio::null());
-        if !input.is_empty() {
-            let mut file = tempfile::tempfile()?;
-            file.write_all(input)?;
-            file.rewind()?;
-            git.stdin(file);
-        }
-        let output = git.output().context("git does not start")?;
-        let complaint = String::from_utf8_lossy(&output.stderr);
-        ensure!(output.status.success(), "git has failed: {}", complaint.trim_end());
-        Ok(output.stdout)
+        let output = file_with(b"")?;
+        let errors = file_with(b"")?;
+        git.stdin(file_with(input)?).stdout(output.try_clone()?).stderr(errors.try_clone()?);
+        let status = wait(git.spawn().context("git does not start")?)?;
+        let complaint = String::from_utf8_lossy(&contents(errors)?).into_owned();
+        ensure!(status.success(), "git has failed: {}", complaint.trim_end());
+        contents(output)
     }
 
     /// The settings in this text alone.
@@ -60,12 +68,37 @@ impl Git {
 
     /// All that hold in `repository`, or else the account's.
     pub(crate) fn settings(&self, repository: Option<&Repository>) -> Result<Settings> {
-        if self.0.is_none() && repository.is_none() {
+        if self.program.is_none() && repository.is_none() {
             return Ok(Settings::default());
         }
         let words = [&["config"][..], &Settings::LIST].concat();
         Ok(Settings::from_list(&self.ask(repository, &words, b"")?))
     }
+}
+
+fn wait(mut git: Child) -> Result<ExitStatus> {
+    let handle = rustix::process::pidfd_open(Pid::from_child(&git), PidfdFlags::empty())?;
+    let mut end = [PollFd::new(&handle, PollFlags::IN)];
+    if rustix::io::retry_on_intr(|| rustix::event::poll(&mut end, PATIENCE_MS))? == 0 {
+        git.kill()?;
+        git.wait()?;
+        bail!("git gives no answer; see whether `git status` works in the project");
+    }
+    Ok(git.wait()?)
+}
+
+fn file_with(bytes: &[u8]) -> Result<File> {
+    let mut file = File::from(rustix::fs::memfd_create("git", MemfdFlags::CLOEXEC)?);
+    file.write_all(bytes)?;
+    file.rewind()?;
+    Ok(file)
+}
+
+fn contents(mut file: File) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.rewind()?;
+    file.read_to_end(&mut bytes)?;
+    Ok(bytes)
 }
 
 /// The real place of the path in a file such as `.git`, `commondir` or `gitdir`.

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Git, pointed_at};
+use super::{Git, pointed_at, shelter};
 use crate::place;
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Repository {
     pub(crate) tree: PathBuf,
     /// With this worktree's `HEAD` and index.
@@ -32,7 +32,8 @@ impl Repository {
         if let Some(linked) = Self::linked(&git_dir).filter(|linked| linked.tree == tree) {
             return Ok(Some(linked));
         }
-        let settings = git.parse(&place::read(&git_dir.join("config")).unwrap_or_default())?;
+        let settings =
+            git.parse(&place::read(&shelter::settings_file(&git_dir)).unwrap_or_default())?;
         let its_tree = settings.last("core.worktree").map(|path| git_dir.join(path).canonicalize());
         ensure!(
             its_tree.is_some_and(|path| path.is_ok_and(|path| path == tree)),

@@ -66,9 +66,8 @@ impl Settings {
 
     pub(crate) fn without_secrets(&self) -> Self {
         let is_shown = |one: &Setting| {
-            let is_secret = |word| one.name().contains(word) && one.section() != "alias";
             SHOWN_SECTIONS.split(' ').any(|section| section == one.section())
-                && !SECRET_WORDS.split(' ').any(is_secret)
+                && !one.has_secret_name()
                 // Its daemon is outside.
                 && one.key != "core.fsmonitor"
         };
@@ -114,6 +113,16 @@ impl Settings {
 impl Setting {
     pub(crate) fn is_include(&self) -> bool {
         matches!(self.section(), "include" | "includeif")
+    }
+
+    /// Whether it may hold a credential.
+    pub(crate) fn is_secret(&self) -> bool {
+        let has_sign_in = |text: &String| without_sign_in(text) != *text;
+        self.has_secret_name() || has_sign_in(&self.key) || has_sign_in(&self.value)
+    }
+
+    fn has_secret_name(&self) -> bool {
+        self.section() != "alias" && SECRET_WORDS.split(' ').any(|word| self.name().contains(word))
     }
 
     fn section(&self) -> &str {

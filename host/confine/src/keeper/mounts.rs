@@ -8,17 +8,17 @@
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use rustix::fs::{AtFlags, CWD, FileType, OFlags, StatxFlags};
-use rustix::mount::{MountFlags, MoveMountFlags, OpenTreeFlags};
+use rustix::mount::MountFlags;
 use rustix::thread::UnshareFlags;
 
 use crate::channel::{Cover, CoverKind};
 use crate::inside::OWN_FOLDER;
-use crate::place;
+use crate::place::{self, attach, copy, mount};
 
 #[derive(Default)]
 pub(super) struct Mounts {
@@ -92,6 +92,7 @@ impl Mounts {
             (CoverKind::Empty | CoverKind::StandIn(_), _) if file_type == FileType::Directory => {
                 Some(stand_in("folder")?)
             }
+            (CoverKind::Shelter(number), _) => Some(stand_in(&format!("{number}.d"))?),
             (CoverKind::Empty, _) => Some(stand_in("file")?),
             (CoverKind::StandIn(number), _) => Some(stand_in(&number.to_string())?),
             (CoverKind::ReadOnly | CoverKind::Writable, Some((layers, rest))) => {
@@ -127,26 +128,6 @@ impl Layers {
         }
         Ok(())
     }
-}
-
-/// Mounts a copy of `source` on `target`, and returns its top.
-fn mount(source: &OwnedFd, target: &OwnedFd) -> io::Result<OwnedFd> {
-    let tree = copy(source)?;
-    attach(&tree, target)?;
-    Ok(tree)
-}
-
-fn copy(source: &OwnedFd) -> io::Result<OwnedFd> {
-    let flags = OpenTreeFlags::OPEN_TREE_CLONE
-        | OpenTreeFlags::OPEN_TREE_CLOEXEC
-        | OpenTreeFlags::AT_RECURSIVE
-        | OpenTreeFlags::AT_EMPTY_PATH;
-    Ok(rustix::mount::open_tree(source.as_fd(), "", flags)?)
-}
-
-fn attach(tree: &OwnedFd, target: &OwnedFd) -> io::Result<()> {
-    let flags = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
-    Ok(rustix::mount::move_mount(tree.as_fd(), "", target.as_fd(), "", flags)?)
 }
 
 fn mount_of(place: &OwnedFd) -> io::Result<u64> {

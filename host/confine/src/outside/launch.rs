@@ -10,19 +10,19 @@ use rustix::fs::OFlags;
 use rustix::mount::MountFlags;
 use rustix::thread::{CapabilityFlags, CapabilitySets};
 
+use crate::git::shelter;
 use crate::place;
 
 pub(crate) const ROLE: &str = "--as-outside";
 /// In a user namespace root's files seem to be nobody's, and `ssh` refuses such settings.
 const SSH_SETTINGS: &str = "/etc/ssh/ssh_config.d";
 
-/// Starts this binary with the whole disk as it is, and `git_folder` as a mount of its own.
+/// Has `command`, which is bubblewrap, start this binary with the whole disk as it is, and `git_folder` as a mount of its own.
 pub(super) fn in_namespace(
-    bubblewrap: &Path,
+    mut command: Command,
     git_folder: &Path,
     scratch: &Path,
 ) -> Result<Command> {
-    let mut command = Command::new(bubblewrap);
     command.args([
         "--unshare-user",
         "--cap-add",
@@ -55,7 +55,13 @@ pub(super) fn in_namespace(
 pub(crate) fn launch(words: &[OsString]) -> Result<()> {
     let [git_folder, cwd, program, arguments @ ..] = words else { bail!("a word is missing") };
     if !git_folder.is_empty() {
-        let mount = place::open(Path::new(git_folder), OFlags::PATH)?;
+        let git_folder = Path::new(git_folder);
+        // That link is the gate's own, and a program that is not Git may need it.
+        if let Some(folder) = shelter::of(git_folder) {
+            let link = place::open(&git_folder.join(shelter::NAME), OFlags::PATH)?;
+            place::mount(&place::open(&folder.join(shelter::NAME), OFlags::PATH)?, &link)?;
+        }
+        let mount = place::open(git_folder, OFlags::PATH)?;
         place::tighten_mount(&mount, MountFlags::NOSYMFOLLOW).context("links cannot be closed")?;
         let none = CapabilityFlags::empty();
         let sets = CapabilitySets { inheritable: none, ..rustix::thread::capabilities(None)? };

@@ -4,7 +4,7 @@
 mod launch;
 mod shadow;
 
-use std::ffi::OsString;
+use std::ffi::OsStr;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -101,9 +101,14 @@ impl Outside {
             .is_some_and(|step| !self.programs.is_apart(step))
     }
 
-    /// The user's `PATH`, without the folders that the agent can write.
-    pub fn path(&self) -> OsString {
-        self.programs.path_after(None)
+    /// A command for a server. It finds no program or library in the folders that the agent can write,
+    /// and starts in an empty one, where a launcher such as `npx` finds nothing either.
+    pub fn server(&self, program: impl AsRef<OsStr>) -> Result<Command> {
+        let empty = self.folder.join("servers");
+        std::fs::create_dir_all(&empty)?;
+        let mut command = self.programs.command(program);
+        command.current_dir(empty).env_remove("PWD").process_group(0);
+        Ok(command)
     }
 
     /// The command, in a process group of its own and with no input.
@@ -118,7 +123,7 @@ impl Outside {
         std::fs::create_dir_all(&self.folder)?;
         let folder = tempfile::tempdir_in(&self.folder)?;
         let git_programs = shadow::git_programs(&self.git, folder.path())?;
-        if self.git.0.as_ref() == Some(&program) {
+        if self.git.program.as_ref() == Some(&program) {
             program = git_programs.join("git");
         }
         let is_privileged = PRIVILEGED.iter().any(|name| program.ends_with(name));
@@ -128,9 +133,10 @@ impl Outside {
         };
         let mut command = match unlinked {
             Some(git_folder) => {
-                launch::in_namespace(&Sandbox::program(&self.programs)?, git_folder, folder.path())?
+                let bubblewrap = self.programs.command(Sandbox::program(&self.programs)?);
+                launch::in_namespace(bubblewrap, git_folder, folder.path())?
             }
-            None => Command::new(std::env::current_exe()?),
+            None => self.programs.command(std::env::current_exe()?),
         };
         command
             .arg(ROLE)

@@ -7,14 +7,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use crate::git::{Git, Settings};
+use crate::git::{Git, Settings, shelter};
 use crate::place;
 
 /// What Git looks for in a repository's common folder, but for its settings.
 const SHARED: &str = "branches hooks info lfs logs objects packed-refs refs reftable remotes rr-cache shallow worktrees";
 
-/// A common folder with its own settings. Git replaces that file to change it, and in the project the
-/// new one would have no cover for a moment.
+/// A common folder with its own settings, which are as the run found them.
 pub(super) struct Shadow {
     pub(super) original: PathBuf,
     pub(super) folder: PathBuf,
@@ -46,7 +45,7 @@ impl Shadow {
         }
         let before = git.parse(self.text.as_bytes())?;
         let after = git.parse(&text)?;
-        let real = self.original.join("config");
+        let real = shelter::settings_file(&self.original);
         let draft = self.folder.join("draft");
         fs::write(&draft, place::read(&real)?)?;
         let file = format!("--file={}", draft.display());
@@ -69,7 +68,7 @@ impl Shadow {
 pub(super) fn git_programs(git: &Git, scratch: &Path) -> Result<PathBuf> {
     let folder = scratch.join("programs");
     fs::create_dir_all(folder.join("first"))?;
-    let Some(real) = &git.0 else { return Ok(folder) };
+    let Some(real) = &git.program else { return Ok(folder) };
     let own_folder = String::from_utf8(git.ask(None, &["--exec-path"], b"")?)?;
     for entry in
         fs::read_dir(own_folder.trim_end())?.flatten().filter(|entry| entry.file_name() != "git")
