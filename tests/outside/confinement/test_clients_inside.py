@@ -4,6 +4,7 @@ import io
 import json
 import tarfile
 import threading
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 
@@ -99,6 +100,110 @@ def test_a_whole_job_asks_only_for_the_registry_and_the_push(confined, name):
     files = confined.outside("git -C ../../remote.git ls-tree --name-only main").split()
     assert " ".join(files) == ".gitignore check.js notes.txt package-lock.json package.json src"
     assert len(confined.calls("confined_shell")) == 4 and confined.calls("confined_tool")
+
+
+# Where each client lists a server, what it calls that server's tool, and how it takes a talk up again.
+WAYS = {
+    "codex": (".codex/config.toml", "mcp__desk.size", ["resume", "--last"]),
+    "gemini": (".gemini/settings.json", "mcp_desk_size", ["--resume=latest"]),
+    "copilot": (".copilot/mcp-config.json", "desk-size", ["--continue"]),
+}
+
+
+@pytest.mark.parametrize("name", WAYS)
+def test_a_client_goes_on_from_a_talk_outside_and_keeps_its_server(confined, name):
+    file, tool, resume = WAYS[name]
+    client = client_inside(confined, name)
+    wrapper, client.wrapper = client.wrapper, ()
+    client.run("Remember the word walnut", [])
+    (confined.home / "server.py").write_text(SERVER)
+    script, settings = str(confined.home / "server.py"), confined.home / file
+    if name == "codex":
+        entry = f'command = "python3"\nargs = ["{script}"]\nenv.PAT = "{SECRET}"'
+        settings.write_text(f'web_search = "live"\n[mcp_servers.desk]\n{entry}')
+    else:
+        entry = {"command": "python3", "args": [script], "env": {"PAT": "${CLOUD_TOKEN}"}}
+        before = json.loads(settings.read_text()) if settings.exists() else {}
+        settings.write_text(json.dumps(before | {"mcpServers": {"desk": entry}}))
+    client.wrapper, client.last_options = wrapper, resume
+    steps = [call(tool, {}), shell("curl -s -o /dev/null http://127.0.0.2:1/")]
+    with Approver(confined, {"name": "mcp__desk__size"}) as approver:
+        size, _ = client.run("Go on", steps)
+    assert f"size {len(SECRET)}" in size and len(approver.agreed) == 1
+    told = json.dumps(client.requests[-1])
+    assert "walnut" in told and "no connection to 127.0.0.2:1" in told
+    assert {"web_search", "web_search_preview"}.isdisjoint(
+        tool.get("type") for tool in client.requests[-1]["tools"]
+    )
+
+
+def test_codex_does_not_start_with_a_search_that_could_not_ask(confined):
+    for option in ["--search", "--config=web_search='live'"]:
+        done = confined.oncegate("run", "--", "codex", option, status=2)
+        assert "web search cannot be switched on" in done.stderr
+
+
+class Desk(BaseHTTPRequestHandler):
+    """An MCP server whose one tool says which credential it was sent."""
+
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        text = f"size {len(self.headers['Authorization'])}"
+        results = {
+            "initialize": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}},
+            "tools/call": {"content": [{"type": "text", "text": text}]},
+        }
+        result = results.get(request["method"], {})
+        body = json.dumps({"jsonrpc": "2.0", "id": request.get("id"), "result": result}).encode()
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+def test_remote_and_imported_servers_keep_their_credentials_and_their_limits(confined, site):
+    """A shell under the client's name asks the servers, as any program inside could."""
+    site.RequestHandlerClass = Desk
+    confined.run("true")
+    confined.outside("mkdir ~/bin; ln -s /bin/sh ~/bin/claude")
+    confined.env["PATH"] += f":{confined.home}/bin"
+    (confined.home / "server.py").write_text(SERVER)
+    file = confined.home / ".claude.json"
+    own = {"command": "python3", "args": [f"{confined.home}/server.py"]}
+    file.write_text(json.dumps({"mcpServers": {"desk": own | {"env": {"PAT": "${CLOUD_TOKEN}"}}}}))
+    confined.oncegate("mcp", "import", file, "--yes", "--dir", confined.home / ".oncegate")
+    desk = json.loads(file.read_text())["mcpServers"]["desk"]
+    servers = {
+        "wide": desk,
+        "narrow": desk | {"args": [*desk["args"], "--permission=read:nothing"]},
+        "far": {"type": "http", "url": site.url, "headers": {"Authorization": SECRET}},
+    }
+    file.write_text(json.dumps({"mcpServers": servers}))
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "a"}}
+    messages = [
+        {"id": 1, "method": "initialize", "params": hello},
+        {"method": "notifications/initialized"},
+        {"id": 2, "method": "tools/call", "params": {"name": "size", "arguments": {}}},
+    ]
+    lines = "".join(json.dumps({"jsonrpc": "2.0"} | message) + "\n" for message in messages)
+    (confined.project / "lines").write_text(lines)
+
+    def ask(name):
+        script = f"""grep made-up-s ~/.claude/.claude.json; mkfifo /tmp/in
+            (cat lines; exec sleep 600) >/tmp/in &
+            oncegate mcp --upstream {name} </tmp/in | {{ grep -m1 '"id":2'; kill $!; }}"""
+        done = confined.oncegate("run", "--", "claude", "-c", script)
+        assert SECRET not in done.stdout
+        return done.stdout + done.stderr
+
+    with Approver(confined, {}) as approver:
+        assert f"size {len(SECRET)}" in ask("wide") and f"size {len(SECRET)}" in ask("far")
+        assert "PERMISSION_DENIED" in ask("narrow") and "no MCP server" in ask("desk")
+    assert len(approver.agreed) == 2
 
 
 def test_a_client_keeps_its_sign_in_history_and_servers_but_no_other_secret(confined):

@@ -41,6 +41,8 @@ class Client:
     program = None
     # What comes before its name on the command line, and after it.
     wrapper, options = (), ()
+    # Options too, but Codex takes them as a subcommand just before the prompt.
+    last_options = ()
 
     def __init__(self, home, project):
         self.home, self.project = Path(home), Path(project)
@@ -53,6 +55,8 @@ class Client:
         """What the model got back from each step. `output` and `requests` keep the rest."""
         with MockModel(step(self) for step in steps) as model:
             arguments, variables = self.launch(prompt, model.url)
+            place = -1 if self.program == "codex" else 0
+            arguments[place:place] = self.last_options
             process = subprocess.Popen(
                 [*self.wrapper, self.program, *self.options, *arguments],
                 cwd=self.project,

@@ -56,6 +56,8 @@ class Responses:
 
     def events(self, call_id, name, arguments):
         call = {"call_id": call_id, "name": name}
+        if name and "." in name:
+            call["namespace"], call["name"] = name.split(".")
         if not name:
             content = [{"type": "output_text", "text": LAST_WORDS}]
             item = {"type": "message", "role": "assistant", "content": content}

@@ -15,7 +15,7 @@ use super::variables::{Variables, variable};
 use crate::files::as_text;
 
 /// What says where a server is and how to sign in, and so leaves the client's entry.
-pub(super) const MOVED: [&str; 12] = [
+pub(crate) const MOVED: [&str; 12] = [
     "command",
     "args",
     "cwd",
@@ -133,6 +133,36 @@ pub(super) fn read(name: String, value: &Value, around: &Surroundings<'_>) -> Re
         (None, None) => bail!("it has neither `command` nor `url`"),
     }
     Ok(foreign)
+}
+
+/// The server of an entry in `file`, as its client would start it now in `project`. It has a folder
+/// only if it needs one.
+#[cfg(target_os = "linux")]
+pub(crate) fn as_it_starts(
+    value: &Value,
+    file: &Path,
+    project: &Path,
+) -> Result<oncegate::settings::Upstream> {
+    use super::dialect::Dialect;
+
+    fn fill_in(value: &mut Value, variables: &Variables<'_>) -> Result<()> {
+        match value {
+            Value::String(text) => *text = variables.fill_in(text)?,
+            Value::Array(all) => all.iter_mut().try_for_each(|one| fill_in(one, variables))?,
+            Value::Object(all) => all.values_mut().try_for_each(|one| fill_in(one, variables))?,
+            _ => {}
+        }
+        Ok(())
+    }
+    let dialect = if file.ends_with("config.toml") { Dialect::Codex } else { Dialect::Common };
+    let mut value = value.clone();
+    fill_in(&mut value, &Variables::new(dialect, file, Some(project))?)?;
+    // In Codex's spelling nothing is a variable, so none is filled in twice.
+    let variables = Variables::new(Dialect::Codex, file, Some(project))?;
+    let around = Surroundings { variables, project: Some(project), folder: project };
+    let NewServer { mut settings, filled_in, .. } = read(String::new(), &value, &around)?.server;
+    settings.extend(filled_in);
+    Ok(settings.try_into()?)
 }
 
 /// The variable through which a client hands this header to the proxy.

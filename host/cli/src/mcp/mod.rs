@@ -4,7 +4,7 @@ mod add;
 pub(crate) mod api;
 mod dialect;
 mod entries;
-mod foreign;
+pub(crate) mod foreign;
 mod import;
 mod login;
 mod presets;

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-
 use oncegate_hook::EVENT_BYTES_MAX;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::unix::OwnedWriteHalf;
@@ -12,7 +11,6 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{Semaphore, mpsc};
 
 use super::hook::Hook;
-
 use super::messages::{Answer, Request};
 use super::outside::Commands;
 use super::report::Report;
@@ -27,7 +25,6 @@ pub(super) struct Door {
     pub(super) commands: Commands,
     pub(super) servers: Servers,
     pub(super) report: Arc<Report>,
-
     pub(super) root: PathBuf,
 }
 
@@ -65,10 +62,10 @@ impl Door {
             _ = answers.send(Answer::Status(status.unwrap_or(NOT_RUN))).await;
         };
         if let Ok(Request::Server { name }) = &request {
-            return match self.servers.start(name, &self.commands.outside) {
+            return match self.servers.start(name, &self.commands.outside).await {
                 Ok(server) => {
                     send(&mut writer, &Answer::Open).await?;
-                    self.servers.relay(server, reader, writer).await
+                    self.servers.relay(name, server, reader, writer).await
                 }
                 Err(error) => {
                     self.report.add(&format!("{error:#}"));

@@ -9,7 +9,6 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use oncegate_confine::{DOOR, is_inside};
-
 use oncegate_hook::EVENT_BYTES_MAX;
 
 use super::messages::{Answer, Request};

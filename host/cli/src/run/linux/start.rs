@@ -97,8 +97,9 @@ impl Session<'_> {
         let ending = walls.run(program);
         serving.abort();
         drop(entered);
-        _ = runtime
-            .block_on(async { tokio::time::timeout(SETTLING_TIME, terms.executor.finish()).await });
+        let settling =
+            async { tokio::join!(terms.executor.finish(), oncegate_mcp::stop_upstreams()) };
+        _ = runtime.block_on(async { tokio::time::timeout(SETTLING_TIME, settling).await });
         runtime.shutdown_timeout(SETTLING_TIME);
         if let Some(Err(error)) = installed.map(|client| client.keep_sign_in(walls.home())) {
             note(&format!("oncegate: the client's sign-in was not kept: {error:#}"));
@@ -132,6 +133,8 @@ impl Session<'_> {
         let target = target_for(project.identity());
         let task =
             gate.begin_task(&NewTask::new(&caller).session(&target).title(&target))?.task.task_id;
+        // The inbox starts only after the first request, and must announce that too.
+        oncegate_server::start_following(gate)?;
         let own_ports = {
             let gate = gate.clone();
             let dir = options.dir.clone();
@@ -185,7 +188,7 @@ impl Session<'_> {
             terms: terms.clone(),
             gate_dir: options.dir.clone(),
             root: project.root().into(),
-            clients: installed.map(|client| client.servers.clone()).unwrap_or_default(),
+            entries: installed.map(|client| client.servers.clone()).unwrap_or_default(),
         };
         Door {
             commands: Commands {
@@ -195,7 +198,6 @@ impl Session<'_> {
             },
             servers,
             report: self.report.clone(),
-
             root: project.root().into(),
         }
     }

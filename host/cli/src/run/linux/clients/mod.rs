@@ -1,6 +1,7 @@
 //! A known client inside: a throw-away copy of its settings with the hook in it, its sign-in, and this
 //! project's history.
 
+mod history;
 mod known;
 mod settings;
 
@@ -16,7 +17,7 @@ use oncegate_egress::tunnel::Place;
 use oncegate_hook::Client;
 use serde_json::{Map, Value, json};
 
-use super::servers::ClientsServer;
+use super::servers::Entry;
 use crate::client_file::{self, ClientFile};
 
 pub(super) struct Installed {
@@ -25,7 +26,7 @@ pub(super) struct Installed {
     real: PathBuf,
     /// Where its model is.
     pub(super) models: Vec<Place>,
-    pub(super) servers: BTreeMap<String, ClientsServer>,
+    pub(super) servers: BTreeMap<String, Entry>,
     /// For the user.
     pub(super) notes: Vec<String>,
     /// By file, the members of the sign-in as they were copied in.
@@ -82,6 +83,9 @@ impl Installed {
             installed.sign_in.insert(name, kept);
         }
         installed.find_model(&files, program);
+        if client == Client::Codex {
+            settings::switch_codex_search_off(&mut program.words)?;
+        }
         settings::add_hook(client, &mut files, &inside, setting.wait);
         for (name, value) in files.iter().filter(|(_, value)| **value != json!({})) {
             let text =
@@ -93,7 +97,9 @@ impl Installed {
                 walls.share(&Shared { source, target: inside.join(name), is_writable: false });
             }
         }
-        let source = installed.history(setting)?;
+        let source = setting.state.join("history").join(client.name());
+        crate::files::create_private_dir(&source)?;
+        history::copy_in(client, &installed.real.join(known.history), setting.root, &source);
         walls.share(&Shared { source, target: inside.join(known.history), is_writable: true });
         Ok(installed)
     }
@@ -146,26 +152,6 @@ impl Installed {
             urls.extend(known.model_hosts.split(' ').map(|host| format!("https://{host}")));
         }
         self.models = urls.iter().filter_map(|url| Place::of_url(url)).collect();
-    }
-
-    /// It is kept apart from the real folder, where a link in it could mislead the client outside.
-    fn history(&self, setting: &Setting<'_>) -> Result<PathBuf> {
-        let folder = setting.state.join("history").join(self.client.name());
-        if !folder.exists() {
-            crate::files::create_private_dir(&folder)?;
-            let name =
-                setting.root.to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-            let earlier = self.real.join("projects");
-            for entry in walkdir::WalkDir::new(earlier.join(name)).into_iter().flatten() {
-                let copy = folder.join(entry.path().strip_prefix(&earlier)?);
-                if entry.file_type().is_dir() {
-                    std::fs::create_dir(copy)?;
-                } else if entry.file_type().is_file() {
-                    std::fs::copy(entry.path(), copy)?;
-                }
-            }
-        }
-        Ok(folder)
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
 
+use anyhow::{Result, ensure};
 use heck::ToSnakeCase;
 use oncegate::Digest;
 use oncegate_confine::OWN_FOLDER;
@@ -12,6 +13,8 @@ use serde_json::{Map, Value, json};
 
 use super::Installed;
 use super::known::known;
+use crate::mcp::foreign;
+use crate::run::linux::servers::Entry;
 
 /// A server with one of these members needs a credential.
 const CREDENTIALS: [&str; 9] = [
@@ -27,11 +30,14 @@ const CREDENTIALS: [&str; 9] = [
 ];
 /// The client must outwait the hook.
 const SPARE_SECONDS: u64 = 30;
+/// So many letters and digits in a row are no word.
+const KEY_LENGTH_MIN: usize = 20;
 const SECRET_WORDS: [&str; 6] = ["token", "secret", "passw", "auth", "key", "credential"];
 
 impl Installed {
     pub(super) fn leave_secrets_out(&mut self, name: &str, file: &mut Value, root: &Path) {
         let Some(file) = file.as_object_mut() else { return };
+        let real_file = self.real_file(name);
         if let Some(variables) = file.get_mut("env").and_then(Value::as_object_mut) {
             let mut starts =
                 known(self.client).variables.split(' ').filter_map(|glob| glob.split('*').next());
@@ -41,50 +47,61 @@ impl Installed {
         for member in ["shell_environment_policy", "otel", "telemetry"] {
             file.remove(member);
         }
+        // A project's own server takes the place of the account's of that name.
+        self.move_servers_out(file, &real_file, root);
         if name == ".claude.json"
             && let Some(projects) = file.get_mut("projects").and_then(Value::as_object_mut)
         {
             projects.retain(|folder, _| root.starts_with(folder));
             for project in projects.values_mut().filter_map(Value::as_object_mut) {
-                self.move_servers_out(project);
+                self.move_servers_out(project, &real_file, root);
             }
         }
-        self.move_servers_out(file);
     }
 
-    fn move_servers_out(&mut self, settings: &mut Map<String, Value>) {
+    fn move_servers_out(&mut self, settings: &mut Map<String, Value>, file: &Path, root: &Path) {
         for list in ["mcpServers", "mcp_servers"] {
             let Some(servers) = settings.get_mut(list).and_then(Value::as_object_mut) else {
                 continue;
             };
-            servers.retain(|name, server| self.move_out(name, server));
+            servers.retain(|name, server| match self.move_out(name, server, file, root) {
+                Ok(()) => true,
+                Err(_) if is_disabled(server) => false,
+                Err(cause) => {
+                    self.notes.push(format!("the MCP server `{name}` is left out: {cause:#}"));
+                    false
+                }
+            });
         }
     }
 
-    /// Whether the client can still use the server.
-    fn move_out(&mut self, name: &str, server: &mut Value) -> bool {
+    fn move_out(&mut self, name: &str, server: &mut Value, file: &Path, root: &Path) -> Result<()> {
         let program = Path::new(server.get("command").and_then(Value::as_str).unwrap_or_default());
-        let arguments = server.get("args").and_then(Value::as_array).cloned().unwrap_or_default();
-        let upstream = arguments.iter().skip_while(|word| *word != "--upstream").nth(1);
-        let outside_name = match upstream.filter(|_| program.ends_with("oncegate")) {
-            Some(upstream) => upstream.clone(),
-            None if !needs_credential(server) => return true,
-            None => {
-                let Ok(described) = serde_json::from_value(server.clone()) else {
-                    self.notes.push(format!("the MCP server `{name}` is left out, since its credential would be inside; put it behind the gate with `oncegate mcp import`"));
-                    return false;
-                };
-                self.servers.insert(name.into(), described);
-                name.into()
-            }
-        };
-        if let Some(entry) = server.as_object_mut() {
-            entry.retain(|member, _| member != "cwd" && !CREDENTIALS.contains(&member.as_str()));
-            entry.insert("command".into(), format!("{OWN_FOLDER}/bin/oncegate").into());
-            entry.insert("args".into(), json!(["mcp", "--upstream", outside_name]));
+        let is_proxy = program.ends_with("oncegate");
+        if !is_proxy && !needs_credential(server) {
+            return Ok(());
         }
-        true
+        ensure!(
+            is_proxy || server.get("oauth").is_none(),
+            "its sign-in would be inside; put it behind the gate with `oncegate mcp import`"
+        );
+        let upstream = foreign::as_it_starts(server, file, root)?;
+        let entry = if is_proxy { Entry::Proxy(upstream) } else { Entry::Plain(upstream) };
+        self.servers.insert(name.into(), entry);
+        if let Some(members) = server.as_object_mut() {
+            let is_moved =
+                |member: &str| foreign::MOVED.contains(&member) || CREDENTIALS.contains(&member);
+            members.retain(|member, _| !is_moved(member));
+            members.entry("type").and_modify(|kind| *kind = "stdio".into());
+            members.insert("command".into(), format!("{OWN_FOLDER}/bin/oncegate").into());
+            members.insert("args".into(), json!(["mcp", "--upstream", name]));
+        }
+        Ok(())
     }
+}
+
+fn is_disabled(server: &Value) -> bool {
+    server.get("disabled") == Some(&json!(true)) || server.get("enabled") == Some(&json!(false))
 }
 
 fn needs_credential(server: &Value) -> bool {
@@ -98,7 +115,11 @@ fn needs_credential(server: &Value) -> bool {
     let is_secret = |word: &str| {
         let has_sign_in = word.split_once("://").is_some_and(|(_, rest)| rest.contains(['@', '?']));
         let is_named = word.starts_with('-') || word.contains(['=', ':']);
+        let is_key = |part: &str| {
+            part.len() >= KEY_LENGTH_MIN && part.contains(|c: char| c.is_ascii_digit())
+        };
         has_sign_in
+            || word.split(|c: char| !c.is_ascii_alphanumeric()).any(is_key)
             || is_named && SECRET_WORDS.iter().any(|secret| word.to_lowercase().contains(secret))
     };
     CREDENTIALS.iter().any(is_given) || words.any(is_secret)
@@ -125,6 +146,31 @@ pub(super) fn codex_provider(config: &Value, words: &[OsString]) -> (Vec<String>
         last(&format!("/model_providers/{provider}/base_url")).or_else(|| last("/openai_base_url"));
     (Vec::from_iter(url), Vec::from_iter(last(&format!("/model_providers/{provider}/env_key"))))
 }
+
+/// Codex's provider runs its searches, and no hook is told, so they cannot be made to ask. An option
+/// comes before all of Codex's files, the project's too.
+pub(super) fn switch_codex_search_off(words: &mut Vec<OsString>) -> Result<()> {
+    let switches_on = |word: &str| {
+        let setting =
+            word.trim_start_matches("--config=").trim_start_matches("-c").trim_start_matches('=');
+        let is_set = setting.split_once('=').is_some_and(|(key, _)| key.trim() == "web_search");
+        word == "--search" || is_set && !setting.contains("disabled")
+    };
+    ensure!(
+        !words.iter().filter_map(|word| word.to_str()).any(switches_on),
+        "Codex's web search cannot be switched on, since the gate could not ask you before a search; \
+         leave that option out"
+    );
+    // Codex drops the settings before a subcommand if others follow it.
+    let is_setting = |word: &OsString| {
+        word.to_str().is_some_and(|word| word.starts_with("-c") || word.starts_with("--config"))
+    };
+    let options = words.iter().take_while(|word| *word != "--").count();
+    let last = words.iter().take(options).rposition(is_setting);
+    words.insert(last.unwrap_or(1), "--config=web_search=\"disabled\"".into());
+    Ok(())
+}
+
 /// Replaces any hook of the gate's that the user has installed, and switches the client's own sandbox
 /// off, since none can start inside. `folder` is the client's own there.
 pub(super) fn add_hook(
@@ -165,6 +211,7 @@ pub(super) fn add_hook(
         Client::Copilot => set(file, &["version"], 1.into()),
         Client::Codex => {
             let config = files.entry("config.toml").or_default();
+            set(config, &["web_search"], "disabled".into());
             set(config, &["sandbox_mode"], "danger-full-access".into());
             trusted
                 .into_iter()

@@ -108,6 +108,9 @@ impl Hook<'_> {
         let refusals = self.report.take_untold();
         let context = format!("Oncegate: {}", visible(&refusals.join(" ")));
         let output = json!({"hookEventName": event.hook_event_name, "additionalContext": context});
-        (!refusals.is_empty()).then(|| json!({"hookSpecificOutput": output}))
+        (!refusals.is_empty()).then(|| match self.client {
+            Client::Copilot => json!({"additionalContext": context}),
+            _ => json!({"hookSpecificOutput": output}),
+        })
     }
 }
