@@ -1,4 +1,4 @@
-"""What `oncegate run` costs: its start beside sandbox-runtime's, and a build inside it."""
+"""What `oncegate run` costs: its start beside sandbox-runtime's, and a hook and a build inside."""
 
 import argparse
 import json
@@ -17,6 +17,15 @@ BUILD = "ls src/*.c | xargs -n 1 -P 2 cc -O1 -c -o /dev/null"
 SOURCE = (
     '#include <stdio.h>\n#include <stdlib.h>\nint f{0}(int a) {{ return printf("%d", a * {0}); }}\n'
 )
+# Inside, the gate's share of the work is in another process, so this counts the clock.
+HOOKS = """import json, statistics, subprocess, time
+event = {"hook_event_name": "PreToolUse", "session_id": "one", "tool_name": "Bash"}
+event = json.dumps(event | {"tool_input": {"command": "git log --oneline | head -n 5"}}).encode()
+def ms(*words):
+    start = time.monotonic()
+    subprocess.run(["oncegate", *words], input=event, capture_output=True, check=True)
+    return (time.monotonic() - start) * 1000
+print(*map(statistics.median, zip(*[(ms("hook", "claude"), ms("--version")) for _ in range(99)])))"""
 
 
 def cost(confined, words):
@@ -75,6 +84,8 @@ def measure(confined, arguments):
     (own, _), (peers, _) = compare(confined, [[*run, "true"], [*peer, "true"]], 9)
     print(f"Processor time of `true` among {FILES} files: {own * 1000:.0f} ms in `oncegate run`,")
     print(f"  {peers * 1000:.0f} ms in sandbox-runtime, a share of {own / peers:.2f}")
+    hook, version = map(float, confined.call([*run, "python3", "-c", HOOKS], 0).stdout.split())
+    print(f"A hook inside: {hook:.1f} ms, {hook / version:.2f} times `--version`")
     build = ["sh", "-c", BUILD]
     (_, inside), (_, outside) = compare(confined, [[*run, *build], build], 5)
     print(f"A build of {arguments.sources} C files: {inside:.2f} s inside, with the start,")
