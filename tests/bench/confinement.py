@@ -17,6 +17,8 @@ BUILD = "ls src/*.c | xargs -n 1 -P 2 cc -O1 -c -o /dev/null"
 SOURCE = (
     '#include <stdio.h>\n#include <stdlib.h>\nint f{0}(int a) {{ return printf("%d", a * {0}); }}\n'
 )
+COLD = """export ONCEGATE_CACHE_DIR=$HOME/cold-$1
+seq $1 | xargs -P 0 -I @ $0 policy check ~/.oncegate/policy.toml"""
 # Inside, the gate's share of the work is in another process, so this counts the clock.
 HOOKS = """import json, statistics, subprocess, time
 event = {"hook_event_name": "PreToolUse", "session_id": "one", "tool_name": "Bash"}
@@ -25,7 +27,8 @@ def ms(*words):
     start = time.monotonic()
     subprocess.run(["oncegate", *words], input=event, capture_output=True, check=True)
     return (time.monotonic() - start) * 1000
-print(*map(statistics.median, zip(*[(ms("hook", "claude"), ms("--version")) for _ in range(99)])))"""
+pairs = [(ms("hook", "claude"), ms("--version")) for _ in range(99)]
+print(*map(statistics.median, zip(*pairs)))"""
 
 
 def cost(confined, words):
@@ -86,6 +89,8 @@ def measure(confined, arguments):
     print(f"  {peers * 1000:.0f} ms in sandbox-runtime, a share of {own / peers:.2f}")
     hook, version = map(float, confined.call([*run, "python3", "-c", HOOKS], 0).stdout.split())
     print(f"A hook inside: {hook:.1f} ms, {hook / version:.2f} times `--version`")
+    one, many = (cost(confined, ["sh", "-c", COLD, confined.binary, count])[0] for count in [1, 8])
+    print(f"On a cold cache: {one:.1f} s of processor time for one, {many:.1f} s for 8 at once")
     build = ["sh", "-c", BUILD]
     (_, inside), (_, outside) = compare(confined, [[*run, *build], build], 5)
     print(f"A build of {arguments.sources} C files: {inside:.2f} s inside, with the start,")

@@ -102,7 +102,7 @@ def test_a_whole_job_asks_only_for_the_registry_and_the_push(confined, name):
     assert len(confined.calls("confined_shell")) == 4 and confined.calls("confined_tool")
 
 
-# Where each client lists a server, what it calls that server's tool, and how it takes a talk up again.
+# Where each client lists a server, what it calls that server's tool, and how it resumes a talk.
 WAYS = {
     "codex": (".codex/config.toml", "mcp__desk.size", ["resume", "--last"]),
     "gemini": (".gemini/settings.json", "mcp_desk_size", ["--resume=latest"]),

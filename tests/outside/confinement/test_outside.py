@@ -76,8 +76,9 @@ def test_what_runs_unasked_loads_no_program_or_library_from_the_project(confined
     confined.env["PATH"] = f"{confined.project}/.venv/bin:{notifier.parent}:{confined.env['PATH']}"
     confined.env |= {"LD_LIBRARY_PATH": "/usr/lib:", "ONCEGATE_APPROVAL_DESKTOP_NOTICE": "true"}
     done = confined.run(
-        """printf '#!/bin/sh\\necho planted >~/notified' >.venv/bin/notify-send; chmod +x .venv/bin/*
-        echo broken >libz.so.1; oncegate outside -- git fetch; oncegate outside -- id""",
+        """printf '#!/bin/sh\\necho planted >~/notified' >.venv/bin/notify-send
+        chmod +x .venv/bin/*; echo broken >libz.so.1
+        oncegate outside -- git fetch; oncegate outside -- id""",
         "--wait=0",
         status=126,
     )

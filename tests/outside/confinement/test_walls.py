@@ -144,7 +144,8 @@ def test_gits_other_settings_show_no_credential(confined):
 
 def test_what_the_account_loads_from_the_project_is_guarded(account):
     account.outside(
-        f"""mkdir -p dots/hooks ~/.claude; mv ~/.gitconfig dots/git; ln -s $PWD/dots/git ~/.gitconfig
+        f"""mkdir -p dots/hooks ~/.claude; mv ~/.gitconfig dots/git
+        ln -s $PWD/dots/git ~/.gitconfig
         echo {{}} >dots/claude; ln -s $PWD/dots/claude ~/.claude/settings.json
         echo {SECRET} >dots/ssh; ln -s ../project/dots/ssh ~/.ssh/config
         ln -s $PWD/dots/hooks ~/hooks; git config core.hooksPath '~/hooks'"""
@@ -237,7 +238,8 @@ def test_what_is_planted_is_set_aside_while_the_run_lasts(confined):
     shell = confined.start()
     shell.do(
         """git worktree add -q copy; git init -q held; git init -q twin; ln twin/.git/config other
-        mkdir -p src/.vscode pointer linked/evil .claude/worktrees/a; echo {} >src/.vscode/tasks.json
+        mkdir -p src/.vscode pointer linked/evil .claude/worktrees/a
+        echo {} >src/.vscode/tasks.json
         echo 'gitdir: /tmp' >pointer/.git; echo {} >linked/evil/settings.json
         ln -s ../../../linked/evil .claude/worktrees/a/.claude; echo A=b >copy/.env
         echo 'export GEMINI_SANDBOX=docker' >new; mv new src/.env

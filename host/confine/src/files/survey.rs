@@ -44,6 +44,8 @@ pub(crate) struct Survey {
     pub(super) watched: HashMap<i32, PathBuf>,
     /// Closed files that have no cover for as long as they hold their committed text.
     pub(super) checkouts: BTreeSet<PathBuf>,
+    /// What another run's program had made when this one began.
+    pub(super) suspects: Vec<(Finding, PathBuf)>,
     /// Closed files that Git tracks.
     pub(crate) tracked: Vec<PathBuf>,
     /// For the user.
@@ -74,6 +76,7 @@ impl Survey {
                 .context("files cannot be watched; raise fs.inotify.max_user_instances")?,
             watched: HashMap::new(),
             checkouts: BTreeSet::new(),
+            suspects: Vec::new(),
             tracked: Vec::new(),
             notes: BTreeSet::new(),
         })
@@ -98,10 +101,11 @@ impl Survey {
             for (finding, path) in findings.iter().rev() {
                 sweep.one(&self.record, *finding, path);
             }
-            findings.retain(|(finding, path)| {
-                !matches!(finding, Finding::Guarded | Finding::LinkInGit | Finding::GitFolder)
-                    || self.record.knows(path)
-            });
+            let is_others = |(finding, path): &mut (Finding, PathBuf)| {
+                matches!(finding, Finding::Guarded | Finding::LinkInGit | Finding::GitFolder)
+                    && !self.record.knows(path)
+            };
+            self.suspects = findings.extract_if(.., is_others).collect();
         }
         self.trust_repositories(&findings, is_first)?;
         let guarded = self.shelter_settings(is_first).and_then(|()| self.guard(&findings, cwd));

@@ -65,8 +65,11 @@ impl<'w> Watch<'w> {
         let Survey { project, git, hold, .. } = &*self.survey;
         let patrol =
             Patrol { project: project.clone(), git: git.clone(), state: hold.folder.clone() };
-        let (patrol, is_over) = (&patrol, &AtomicBool::new(false));
+        let patrol = &patrol;
+        let is_over = &AtomicBool::new(false);
         let (news, unread) = mpsc::channel();
+        let findings = std::mem::take(&mut self.survey.suspects);
+        _ = news.send(News { findings, paths: BTreeSet::new() });
         let (stale, unrefreshed) = mpsc::channel();
         let mut notes = BTreeSet::new();
         let watched = std::thread::scope(|scope| {

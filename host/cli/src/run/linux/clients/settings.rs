@@ -212,6 +212,10 @@ pub(super) fn add_hook(
         Client::Codex => {
             let config = files.entry("config.toml").or_default();
             set(config, &["web_search"], "disabled".into());
+            let profiles = config.get_mut("profiles").and_then(Value::as_object_mut);
+            for profile in profiles.into_iter().flat_map(Map::values_mut) {
+                set(profile, &["web_search"], "disabled".into());
+            }
             set(config, &["sandbox_mode"], "danger-full-access".into());
             trusted
                 .into_iter()
