@@ -44,7 +44,7 @@ impl Decimal {
     fn from_json_number(text: &str) -> Result<Self, String> {
         let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
         let exponent = exponent.parse::<i32>().ok().filter(|e| e.unsigned_abs() <= EXPONENT_MAX);
-        let exponent = exponent.ok_or(format!("has an exponent beyond {EXPONENT_MAX}"))?;
+        let exponent = exponent.ok_or_else(|| format!("has an exponent beyond {EXPONENT_MAX}"))?;
         let (negative, whole, fraction) = split(mantissa);
 
         let shift = exponent.unsigned_abs() as usize;

@@ -5,6 +5,8 @@
 //!
 //! To add a rule to the built-in TOML instead of replacing it, see the `oncegate-rules` crate.
 
+#[cfg(target_arch = "wasm32")]
+mod allocator;
 mod conditions;
 mod decimal;
 pub mod field;
@@ -188,8 +190,16 @@ pub fn encode(value: &impl Serialize) -> Result<Vec<u8>, Diagnostic> {
 ///
 /// If that was of another type. The call then ends in `POLICY_FAULT`.
 #[expect(clippy::expect_used, reason = "a bug in the module, which must refuse the call")]
-pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> T {
+pub fn decode<'b, T: serde::Deserialize<'b>>(bytes: &'b [u8]) -> T {
     postcard::from_bytes(bytes).expect("a rule is decoded as the type that was encoded")
+}
+
+/// Drops `value`, except in a module, whose whole memory is wiped after the decision anyway.
+#[doc(hidden)]
+pub fn discard<T>(value: T) {
+    if cfg!(target_arch = "wasm32") {
+        std::mem::forget(value);
+    }
 }
 
 impl Tool {

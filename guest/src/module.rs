@@ -17,12 +17,6 @@ pub mod bindings {
     });
 }
 
-/// Unlike the standard library's copy, this one starts in the heap that the linker has set aside.
-/// Growing the memory would cost each decision two system calls.
-#[cfg(target_arch = "wasm32")]
-#[global_allocator]
-static ALLOCATOR: dlmalloc::GlobalDlmalloc = dlmalloc::GlobalDlmalloc;
-
 /// The contract's exports for the policy `P`.
 pub struct Module<P>(PhantomData<P>);
 
@@ -161,6 +155,7 @@ fn evaluate<P: Policy>(
             conditions.typed = P::fields(&rule).map(|fields| fields.typed(arguments, &reads));
         }
     }
+    crate::discard(rule);
     Ok((call.arguments, evaluated))
 }
 

@@ -39,7 +39,10 @@ impl Fields {
         let mut walk =
             Walk { destinations: is_read("destinations").then(Vec::new), ..Walk::default() };
         let mut args = walk.object(self, arguments);
-        args.retain(|name, _| is_read(&format!("/{}", name.replace('~', "~0").replace('/', "~1"))));
+        args.retain(|name, _| match name.contains(['~', '/']) {
+            true => is_read(&format!("/{}", name.replace('~', "~0").replace('/', "~1"))),
+            false => reads.iter().any(|read| read.as_str().and_then(|read| read.strip_prefix('/')) == Some(name)),
+        });
         let mut typed = Object::default();
         typed.insert("args", Value::Object(args));
         if is_read("amounts") {

@@ -11,20 +11,20 @@ use crate::rule::{BudgetRule, amount_as_written};
 use crate::when::{Money, Node, Scope, Type, Value, Variable};
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Program {
-    pub(crate) action: String,
-    pub(crate) resource: String,
-    pub(crate) time_zone: String,
+pub(crate) struct Program<'p> {
+    pub(crate) action: &'p str,
+    pub(crate) resource: &'p str,
+    pub(crate) time_zone: &'p str,
     /// The type of `args`, with only the fields that are read.
     pub(crate) arguments: Type,
-    pub(crate) rules: Vec<Compiled>,
+    pub(crate) rules: Vec<Compiled<'p>>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Compiled {
-    pub(crate) name: String,
+pub(crate) struct Compiled<'p> {
+    pub(crate) name: &'p str,
     pub(crate) when: Option<Node>,
-    pub(crate) reason: String,
+    pub(crate) reason: &'p str,
     pub(crate) then: Option<Then>,
     pub(crate) budgets: Vec<BudgetRule>,
 }
@@ -42,15 +42,15 @@ struct Typed {
     destinations: Value,
 }
 
-impl Program {
+impl Program<'_> {
     /// INVARIANT: a rule that cannot be evaluated refuses the call.
     pub(crate) fn judge(&self, call: &Call) -> Vec<Finding> {
         let typed = Typed::read(&call.typed, &self.arguments);
         let variable = |variable| self.value_of(variable, call, typed.as_ref()?);
-        let mut scope = Scope::new(&variable, &self.time_zone);
+        let mut scope = Scope::new(&variable, self.time_zone);
         let mut findings = Vec::new();
         for rule in &self.rules {
-            let finding = |reason, outcome| Finding { rule: rule.name.clone(), reason, outcome };
+            let finding = |reason, outcome| Finding { rule: rule.name.into(), reason, outcome };
             let outcomes = match rule.when.as_ref().map_or(Ok(true), |when| scope.holds(when)) {
                 Ok(false) => continue,
                 Ok(true) => rule.outcomes(call, &variable),
@@ -58,7 +58,7 @@ impl Program {
             };
             match outcomes {
                 Ok(outcomes) => findings.extend(
-                    outcomes.into_iter().map(|outcome| finding(rule.reason.clone(), outcome)),
+                    outcomes.into_iter().map(|outcome| finding(rule.reason.into(), outcome)),
                 ),
                 Err(cause) => findings.push(finding(
                     format!("the rule `{}` cannot judge the call, since {cause}", rule.name),
@@ -75,8 +75,8 @@ impl Program {
             Variable::Amounts => typed.amounts.clone(),
             Variable::Destinations => typed.destinations.clone(),
             Variable::Tool => Value::text(&call.tool),
-            Variable::Action => Value::text(&self.action),
-            Variable::Resource => Value::text(&self.resource),
+            Variable::Action => Value::text(self.action),
+            Variable::Resource => Value::text(self.resource),
             Variable::Target => Value::text(call.target.as_deref().unwrap_or_default()),
             Variable::User => Value::text(&call.user),
             Variable::Agent => Value::text(&call.agent),
@@ -105,7 +105,7 @@ impl Typed {
     }
 }
 
-impl Compiled {
+impl Compiled<'_> {
     fn outcomes(
         &self,
         call: &Call,

@@ -147,7 +147,10 @@ impl<E: Extension> Policy for Rules<E> {
     }
 
     fn judge(program: &[u8], call: &contract::Call) -> Vec<Finding> {
-        oncegate_guest::decode::<guard::Program>(program).judge(call)
+        let program = oncegate_guest::decode::<guard::Program<'_>>(program);
+        let findings = program.judge(call);
+        oncegate_guest::discard(program);
+        findings
     }
 
     fn explain(config: &str, call: &Call, checks: &mut Vec<Check>) {

@@ -163,7 +163,7 @@ impl BudgetRule {
                 name => Ok(Owner::Other(name.into())),
             }),
             Per::Task => {
-                context.task.clone().map(Owner::Other).ok_or("the call is in no task".into())
+                context.task.clone().map(Owner::Other).ok_or_else(|| "the call is in no task".into())
             }
         };
         let limits = match &self.stated_limit {

@@ -177,9 +177,9 @@ fn watch(tool: &Tool, rules: &[Parsed<'_>], time_zone: &str, config: &str) -> Re
         });
         let Written { name, reason, then, budgets, .. } = written;
         compiled.push(Compiled {
-            name: name.clone(),
+            name,
             when,
-            reason: reason.clone(),
+            reason,
             then: then.clone(),
             budgets: budgets.clone(),
         });
@@ -189,11 +189,11 @@ fn watch(tool: &Tool, rules: &[Parsed<'_>], time_zone: &str, config: &str) -> Re
     );
     let mut members = if let Type::Object(members) = arguments { members } else { BTreeMap::new() };
     members.retain(|name, _| fields.contains(name));
-    let names = compiled.iter().map(|rule| rule.name.clone()).collect();
+    let names = compiled.iter().map(|rule| rule.name.into()).collect();
     let program = Program {
-        action: tool.action.clone(),
-        resource: tool.resource.clone(),
-        time_zone: time_zone.into(),
+        action: &tool.action,
+        resource: &tool.resource,
+        time_zone,
         arguments: Type::Object(members),
         rules: compiled,
     };

@@ -46,6 +46,10 @@ impl<'s> Scope<'s> {
                 false => self.value(&choice.otherwise),
             },
             Node::Loop(each) => self.run(each),
+            // Most conditions are of this shape, which needs no list.
+            Node::Call(function, operands) if let [left, right] = &operands[..] => {
+                functions::apply(*function, &[self.value(left)?, self.value(right)?], self.zone)
+            }
             Node::Call(function, operands) => {
                 functions::apply(*function, &self.values(operands)?, self.zone)
             }
