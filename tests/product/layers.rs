@@ -201,20 +201,22 @@ fn a_push_that_takes_or_breaks_anothers_changes_nothing() {
     for (layer, policy, cause) in [
         ("marketing", MARKETING.replace("leads]", "refund]"), "both declare the tool `refund`"),
         ("marketing", MARKETING.replace("leads]", "Refund]"), "both declare the tool"),
+        ("new", route("twin", "/Orders;a/1.json/", ""), "a route belongs to one layer"),
+        ("marketing", MARKETING.replace("'EUR',", "'EUR', secret = true,"), "its field `value`"),
         ("new", SECURITY.into(), "both declare the budget `all_money`"),
         ("new", route("search", "/orders/search", ""), "a route belongs to one layer"),
         ("new", route("any", "/{kind}/1", "kind = 'token'"), "a route belongs to one layer"),
-        ("marketing", MARKETING.replace("'send'", "'write'"), "the action of the tool `gift_card`"),
-        ("marketing", MARKETING.replace("'EUR',", "'EUR', as = 'minor',"), "the field `value`"),
+        ("marketing", MARKETING.replace("'send'", "'write'"), "`gift_card`, and this changes its action"),
+        ("marketing", MARKETING.replace("'EUR',", "'EUR', as = 'minor',"), "its field `value`"),
         (
             "marketing",
             MARKETING.replace("'money', currency = 'EUR', max_per_call = '900000 EUR'", "'number'"),
-            "the field `value`",
+            "its field `value`",
         ),
         (
             "main",
             SUPPORT.replace("marks = ['customer_data']", second_reader),
-            "the mark `customer_data` of the tool `customer`",
+            "takes the mark `customer_data` off it",
         ),
         ("main", SUPPORT.replace("marks = ['customer_data']", ""), "customer_data"),
         (
@@ -298,6 +300,51 @@ fn a_layers_key_changes_only_that_layer_and_uses_only_its_targets() {
 }
 
 #[test]
+fn a_team_gets_no_tool_out_of_a_rule_in_two_steps_or_by_going_back() {
+    let desk = company();
+    let marketing = team(&desk, "marketing", &[]);
+    ship(&marketing, "marketing", &MARKETING.replace("900000", "10")).unwrap();
+    marketing.change_layer("marketing", LayerChange::Rollback).unwrap();
+    assert_eq!(desk.authorize(&call("leads", "{}").target("payments")).code, Code::ToolNotAllowed);
+
+    marketing.change_layer("marketing", LayerChange::Remove).unwrap();
+    let retyped = MARKETING.replace("'money', currency = 'EUR', max_per_call = '900000 EUR'", "'integer'");
+    assert_contains(&ship(&marketing, "marketing", &retyped).unwrap_err().to_string(), "its field `value`");
+    assert!(ship(&team(&desk, "sales", &[]), "sales", &retyped).is_err());
+    ship(&marketing, "marketing", MARKETING).unwrap();
+
+    let support = team(&desk, "main", &[]);
+    let decoy = SUPPORT.replace("[tools.customer]", "[tools.decoy]");
+    ship(&support, "main", &decoy).unwrap();
+    let unmarked = format!("{decoy}\n[tools.customer]\naction = 'read'\nresource = 'customers'\nrisk = 'low'");
+    assert_contains(&ship(&support, "main", &unmarked).unwrap_err().to_string(), "takes the mark");
+    ship(&desk.gate, "main", &unmarked).unwrap();
+}
+
+#[test]
+fn a_team_moves_no_request_out_of_a_rule_and_reads_no_secret_of_another() {
+    let route = |tool: &str, path: &str| {
+        format!(
+            "[tools.{tool}]\naction = 'write'\nresource = 'r'\nrisk = 'low'\ntargets = ['shop']\n\
+             http = {{ method = 'POST', path = '{path}' }}\nfields.id = 'token'\n"
+        )
+    };
+    let desk = Desk::new(&tool("password = { type = 'text', secret = true }", ""));
+    let shop = team(&desk, "shop", &["shop"]);
+    let own = route("refund", "/refunds/{id}");
+    ship(&shop, "shop", &own).unwrap();
+    ship(&desk.gate, "security", "[rules.r]\ntools = ['refund']\nthen = 'ask'").unwrap();
+    for (policy, cause) in [
+        (route("refund", "/unused/{id}"), "changes its route"),
+        (own.clone() + &route("heir", "/refunds/7"), "lets `heir` take its requests"),
+        (own.clone() + "[rules.peek]\ntools = ['t']\nwhen = 'args.password < \"m\"'\nthen = 'ask'", "a secret of the tool `t`"),
+    ] {
+        assert_contains(&ship(&shop, "shop", &policy).unwrap_err().to_string(), cause);
+    }
+    ship(&shop, "shop", &(own + &route("other", "/orders/{id}"))).unwrap();
+}
+
+#[test]
 fn a_grant_and_a_token_outlive_a_change_of_another_layer() {
     let desk = Desk::new(PAY);
     desk.granted(&pay("kim", 10));
@@ -378,13 +425,15 @@ fn sqlite_a_layer_has_its_own_publishers_and_the_log_names_the_signer() {
         .expect(0)
         .says("rules.cap: the rule is new");
     shell.run("policy push policy.toml --activate").expect(0);
-    shell.run("policy list").expect(0).says("security  security.toml  signed by sam+");
+    shell.run("policy list").expect(0).says("security  policy.pack  signed by sam+");
     shell.run("audit list").expect(0).says("layer security signed by sam");
     assert_eq!(shell.run("policy show --layer security").expect(0).stdout, SECURITY);
     assert_eq!(shell.run("policy show").expect(0).stdout, SUPPORT);
     shell.run("policy show --layer securty").expect(2).says("there are main, security");
     shell.run("policy backtest security.toml --layer security").expect(0);
     shell.run("policy remove --layer security").expect(0).says("rules.cap: the rule is gone");
+    shell.run("status").expect(0).says("`[layers.security]`, and no such layer is active");
     shell.run("policy rollback --layer security").expect(0);
+    shell.run("policy diff active security.toml --layer security").expect(0).says("decide alike");
     shell.run("status").expect(0).says("layer security: ");
 }

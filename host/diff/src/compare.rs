@@ -4,26 +4,43 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::outline::{Outline, Table, Tables, items, written};
+use crate::outline::{Outline, PRESET, Table, Tables, items, walls, written};
 use crate::settings::{Change, changes};
 use crate::{Diff, Lead, Way};
 
 impl Diff {
     pub(crate) fn compare(&mut self, old: &Outline, new: &Outline) {
+        self.conditions = new.rules.values().filter_map(|rule| rule.get("when").as_str()).collect();
+        // The hook hands it each call of a tool that is not declared.
+        let stand_in = new.tools.get_key_value("other_tool").map(|(name, _)| name);
         for (name, before, after) in side_by_side(&old.tools, &new.tools) {
             let place = format!("tools.{name}");
             let lead = Lead { tools: vec![glob::Pattern::escape(name)], ..Lead::default() };
             match (before, after) {
-                (Some(before), Some(after)) => self.compare_tables(&place, before, after, &lead),
+                (Some(before), Some(after)) => {
+                    let kept = items(after.get("targets"));
+                    let has_left_an_api = items(before.get("targets")).iter().any(|api| !kept.contains(api));
+                    if let Some(heir) = heir_of_route(name, before, &new.tools).filter(|_| has_left_an_api) {
+                        let message = format!("`{heir}` may take its requests to a target that it has left");
+                        self.add(Way::Looser, &format!("{place}.http"), message, Lead::default());
+                    }
+                    self.compare_tables(&place, before, after, &lead);
+                }
                 (None, _) => self.add(Way::Looser, &place, "the tool is new", lead),
-                (Some(before), None) => match heir_of_route(before, &new.tools) {
+                (Some(before), None) => match heir_of_route(name, before, &new.tools).or(stand_in) {
                     Some(heir) => {
                         let message =
-                            format!("the tool is gone, and `{heir}` may take its requests");
+                            format!("the tool is gone, and `{heir}` may take its calls");
                         self.add(Way::Looser, &place, message, lead);
                     }
                     None => self.add(Way::Stricter, &place, "the tool is gone", lead),
                 },
+            }
+        }
+        if old.walls != new.walls {
+            let [old, new] = [old, new].map(|own| own.walls.clone().or_else(|| walls(PRESET)).unwrap_or_default());
+            for ((name, before), after) in old.iter().zip(new.values()) {
+                self.compare_tables(&format!("types.{name}"), before, after, &Lead::default());
             }
         }
         // A budget that comes or goes shows in what charges it.
@@ -56,7 +73,18 @@ impl Diff {
         }
         let keys = BTreeSet::from_iter(old.settings.keys().chain(new.settings.keys()));
         for key in keys.into_iter().filter(|key| old.get(key) != new.get(key)) {
-            for Change { way, message, mut hints } in changes(key, old, new) {
+            let is_read = |word: &str| self.conditions.contains(word);
+            let feeds_a_rule = match key.as_str() {
+                // The call then runs with the list's spelling.
+                "one_of" => lead.field.last().is_some_and(|name| is_read(name)) || is_read("destinations"),
+                "ask_unless_vouched" | "links" => is_read("destinations"),
+                _ => false,
+            };
+            for Change { mut way, mut message, mut hints } in changes(key, old, new) {
+                if way == Way::Stricter && feeds_a_rule && old.get(key).is_null() {
+                    way = Way::Looser;
+                    message.push_str(", which changes what a rule sees");
+                }
                 hints.extend(lead.hints.iter().cloned());
                 self.add(way, &format!("{place}.{key}"), message, Lead { hints, ..lead.clone() });
             }
@@ -118,7 +146,7 @@ fn is_idle_when_absent(field: &Table) -> bool {
 }
 
 /// A tool whose route may fit the requests of one that is `gone`.
-fn heir_of_route<'t>(gone: &Table, tools: &'t Tables) -> Option<&'t String> {
+fn heir_of_route<'t>(name: &str, gone: &Table, tools: &'t Tables) -> Option<&'t String> {
     let path = gone.get("http").get("path")?;
     let segments =
         |path: &Value| Vec::from_iter(written(path).to_lowercase().split('/').map(String::from));
@@ -135,7 +163,7 @@ fn heir_of_route<'t>(gone: &Table, tools: &'t Tables) -> Option<&'t String> {
         let is_left_out = items(route.get("not_for")?).contains(path);
         Some((fits || spans(route) || spans(gone.get("http"))) && has_method && !is_left_out)
     };
-    tools.iter().find(|(_, tool)| may_fit(tool.get("http")) == Some(true)).map(|(name, _)| name)
+    tools.iter().find(|(other, tool)| *other != name && may_fit(tool.get("http")) == Some(true)).map(|(name, _)| name)
 }
 
 /// The texts and numbers in a condition.

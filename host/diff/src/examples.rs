@@ -41,7 +41,8 @@ pub(crate) fn add(
         for difference in differences {
             let calls = calls_for(&difference.lead, &open.tools).take(TRIES_FOR_EACH);
             difference.example = calls.zip(&mut tries).find_map(|((tool, arguments), _)| {
-                let [before, after] = [&old, &new].map(|side| side.answer(tool, &arguments));
+                let target = open.tools.get(tool).and_then(|own| items(own.get("targets")).first()).map(written);
+                let [before, after] = [&old, &new].map(|side| side.answer(tool, &arguments, target.as_deref()));
                 let shows = if is_looser {
                     after.is_weaker_than(&before)
                 } else {
@@ -49,7 +50,7 @@ pub(crate) fn add(
                 };
                 shows.then(|| Example {
                     tool: tool.into(),
-                    arguments,
+                    arguments, target,
                     old: before.in_words(),
                     new: after.in_words(),
                 })
@@ -74,12 +75,11 @@ impl Side {
         })
     }
 
-    fn answer(&self, tool: &str, arguments: &Value) -> Answer {
+    fn answer(&self, tool: &str, arguments: &Value, target: Option<&str>) -> Answer {
         let Some(gate) = &self.gate else { return Answer::Refused(Code::ToolNotAllowed) };
         let caller = Caller::new("user", "agent").permissions(["*:*"]);
         let mut call = Call::new(&caller, tool, arguments.to_string());
-        call.target =
-            self.tools.get(tool).and_then(|own| items(own.get("targets")).first()).map(written);
+        call.target = target.map(Into::into);
         let decision = gate.check(&call);
         let quorum = || Some(gate.intent(gate.propose(&call).intent_id?).ok()?.quorum);
         match decision.verdict {
@@ -113,39 +113,39 @@ fn calls_for<'t>(lead: &'t Lead, tools: &'t Tables) -> impl Iterator<Item = (&'t
     let globs = Vec::from_iter(lead.tools.iter().filter_map(|glob| glob::Pattern::new(glob).ok()));
     let chosen = tools.iter().filter(move |(name, _)| globs.iter().any(|glob| glob.matches(name)));
     chosen.flat_map(|(name, tool)| {
-        calls_of(tool, lead).into_iter().map(move |call| (name.as_str(), call))
+        calls_of(tool, lead).map(move |call| (name.as_str(), call))
     })
 }
 
-fn calls_of(tool: &Table, lead: &Lead) -> Vec<Value> {
-    let call = |path: &[String], probe: Probe<'_>| {
-        let mut call = arguments(tool, path, probe);
-        let stated = match probe {
-            Probe::Like(text) => text.split_once(' ').filter(|(_, unit)| unit.len() == 3),
-            _ => None,
-        };
-        if let Some(code) = stated.map(|(_, unit)| unit.into()).or(usual_currency(tool)) {
-            set_currency(tool, &mut call, &code);
-        }
-        call
-    };
-    let mut hints = lead.hints.clone();
-    hints.extend(lead.hints.iter().filter_map(|hint| one_more(hint)));
-    let mut calls = Vec::new();
-    let mut paths = vec![lead.field.clone()];
-    if lead.field.is_empty() {
-        calls.push(call(&[], Probe::Ordinary));
-        paths = tool.fields.keys().map(|name| vec![name.clone()]).collect();
-    }
+fn calls_of<'t>(tool: &'t Table, lead: &'t Lead) -> impl Iterator<Item = Value> {
+    let mut hints = Vec::from_iter(lead.hints.iter().take(TRIES_FOR_EACH).cloned());
+    hints.extend(Vec::from_iter(hints.iter().filter_map(|hint| one_more(hint))));
     // Who must agree shows only in a call that asks.
     let thresholds = tool.fields.values().flat_map(|field| items(field.get("ask_above")));
     hints.extend(thresholds.filter_map(|limit| one_more(&written(limit))));
-    for hint in hints.iter().map(String::as_str).chain(STRANGERS) {
-        calls.extend(paths.iter().map(|path| call(path, Probe::Like(hint))));
+    hints.extend(STRANGERS.map(String::from));
+    let paths = match lead.field.is_empty() {
+        true => tool.fields.keys().map(|name| vec![name.clone()]).collect(),
+        false => vec![lead.field.clone()],
+    };
+    let plain = lead.field.is_empty().then(|| call(tool, &[], Probe::Ordinary));
+    let hinted = hints.into_iter().flat_map(move |hint| {
+        paths.clone().into_iter().map(move |path| call(tool, &path, Probe::Like(&hint)))
+    });
+    let last = [Probe::Absent, Probe::Ordinary].into_iter().map(|probe| call(tool, &lead.field, probe));
+    plain.into_iter().chain(hinted).chain(last)
+}
+
+fn call(tool: &Table, path: &[String], probe: Probe<'_>) -> Value {
+    let mut call = arguments(tool, path, probe);
+    let stated = match probe {
+        Probe::Like(text) => text.split_once(' ').filter(|(_, unit)| unit.len() == 3),
+        _ => None,
+    };
+    if let Some(code) = stated.map(|(_, unit)| unit.into()).or(usual_currency(tool)) {
+        set_currency(tool, &mut call, &code);
     }
-    calls.extend([Probe::Absent, Probe::Ordinary].map(|probe| call(&lead.field, probe)));
-    calls.dedup();
-    calls
+    call
 }
 
 /// The next whole number, with the same unit.

@@ -24,6 +24,9 @@ pub struct Diff {
     /// Words that people read, which change no answer.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub reworded: Vec<Difference>,
+    /// The text of all the new policy's conditions.
+    #[serde(skip)]
+    conditions: String,
 }
 
 /// One way in which they differ.
@@ -47,6 +50,9 @@ pub struct Example {
     pub tool: String,
     /// As they were sent.
     pub arguments: serde_json::Value,
+    /// Where it was to run, if the tool lists targets.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target: Option<String>,
     /// The old policy's answer.
     pub old: String,
     /// The new one's.

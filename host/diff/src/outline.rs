@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 
 use oncegate::PolicySource;
-use serde_json::Value;
+use oncegate_rules::PathType;
+use serde_json::{Value, json};
+
+pub(crate) const PRESET: &str = "preset = 'coding-agent'";
 
 /// A tool, a field, a budget or a rule.
 #[derive(Clone, Default, PartialEq)]
@@ -23,12 +26,15 @@ pub(crate) struct Outline {
     pub(crate) tools: Tables,
     pub(crate) budgets: Tables,
     pub(crate) rules: Tables,
+    /// The two lists that `oncegate run` reads, whether or not a tool does.
+    pub(crate) walls: Option<Tables>,
 }
 
 impl Outline {
     /// `None` if the built-in module cannot read it.
     pub(crate) fn of(source: Option<&PolicySource>) -> Option<Self> {
-        let whole = oncegate_rules::outline(source.map_or("", PolicySource::config))?;
+        let config = source.map_or("", PolicySource::config);
+        let whole = oncegate_rules::outline(config)?;
         let whole = serde_json::to_value(whole).ok()?;
         let section = |name, read: fn(&Value) -> Table| {
             members(whole.get(name)).map(|(name, value)| (name, read(&value))).collect()
@@ -37,6 +43,7 @@ impl Outline {
             tools: section("tools", Table::of_tool),
             budgets: section("budgets", Table::of_budget),
             rules: section("rules", Table::new),
+            walls: walls(config),
         })
     }
 }
@@ -100,7 +107,7 @@ impl Table {
             "object" => field.fields = fields_in(&options),
             "either" => {
                 let choices = items(&options).iter().map(Self::of_field);
-                field.parts = choices.map(|choice| (choice.kind().into(), choice)).collect();
+                field.parts = choices.map(|choice| (choice.name_as_choice(), choice)).collect();
             }
             _ => field.settings.extend(members(Some(&options))),
         }
@@ -119,6 +126,12 @@ impl Table {
         field
     }
 
+    /// Money is the one type that can be two choices of an `either`.
+    fn name_as_choice(&self) -> String {
+        let is_second = self.kind() == "money" && self.get("notation") != "String";
+        if is_second { "money as a number".into() } else { self.kind().into() }
+    }
+
     fn take(&mut self, key: &str) -> Value {
         self.settings.remove(key).unwrap_or_default()
     }
@@ -127,6 +140,23 @@ impl Table {
         let value = self.take(old);
         self.settings.insert(new.into(), value);
     }
+}
+
+/// `None` if it has neither type, and so has the preset's.
+pub(crate) fn walls(config: &str) -> Option<Tables> {
+    let read = |config| ["file", "written_file"].map(|name| PathType::read(config, name));
+    let ([file, written], [usual_file, usual_written]) = match read(config) {
+        [None, None] => return None,
+        own @ [Some(_), Some(_)] => (own, [None, None]),
+        own => (own, read(PRESET)),
+    };
+    let table = |entries: Vec<String>| {
+        let entry = |text: &String| json!({"shown": text, "is_exception": text.starts_with('!')});
+        Table::new(&json!({"in run": Vec::from_iter(entries.iter().map(entry))}))
+    };
+    let closed = table(file.or(usual_file)?.closed_entries());
+    let guarded = table(written.or(usual_written)?.guarded_entries());
+    Some([("file".into(), closed), ("written_file".into(), guarded)].into())
 }
 
 fn fields_in(pairs: &Value) -> Tables {

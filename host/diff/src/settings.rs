@@ -1,7 +1,7 @@
 //! Which way a change of each setting goes.
 
 use std::cmp::Ordering;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use oncegate::Quorum;
 use oncegate_guest::{Amount, Decimal};
@@ -52,6 +52,10 @@ pub(crate) fn changes(key: &str, old: &Table, new: &Table) -> Vec<Change> {
         "max" | "ask_above" | "max_length" | "max_items" => only(pair.bound(Ordering::Less)),
         "min" => only(pair.bound(Ordering::Greater)),
         "approval_waits" if !comes_or_goes => only(pair.bound(Ordering::Less)),
+        // A value that is spelt as this list has it may then be on the other.
+        "one_of" if pair.old.is_null() && either_has("ask_unless") => only(pair.unknown()),
+        // A folder on a drive makes the field take such paths at all.
+        "under" | "ask_unless_under" if pair.old.is_null() && written(pair.new).contains(':') => only(pair.unknown()),
         // Beside each other, either of the two lets a value through.
         "ask_unless" | "ask_unless_under" if comes_or_goes && either_has("ask_unless_vouched") => {
             only(pair.unknown())
@@ -69,7 +73,7 @@ pub(crate) fn changes(key: &str, old: &Table, new: &Table) -> Vec<Change> {
         "one_of" | "ask_unless" | "domains" | "hosts" | "schemes" | "targets" | "other_units"
         | "ignore" | "vouches" => pair.list(Way::Looser),
         "under" | "ask_unless_under" => pair.folders(),
-        "none_of" | "refused" | "marks" | "ask_after" | "budgets" | "item_budgets" | "tools" => {
+        "none_of" | "in run" | "refused" | "marks" | "ask_after" | "budgets" | "item_budgets" | "tools" => {
             pair.list(Way::Stricter)
         }
         // Only a command that is understood has its paths checked.
@@ -171,9 +175,10 @@ impl Pair<'_> {
         }
         let (old, new) = (items(self.old), items(self.new));
         let is_exception = |entry: &Value| entry.get("is_exception") == Some(&Value::Bool(true));
+        let [in_old, in_new] = [old, new].map(HashSet::<&Value>::from_iter);
         let mut changes = Vec::new();
         for (verb, own, other, way, reverse) in
-            [("adds", new, old, more, less), ("drops", old, new, less, more)]
+            [("adds", new, &in_old, more, less), ("drops", old, &in_new, less, more)]
         {
             let changed = own.iter().filter(|entry| !other.contains(entry));
             let (exceptions, plain): (Vec<_>, Vec<_>) =
@@ -182,10 +187,10 @@ impl Pair<'_> {
             changes.extend(entries(reverse, verb, &exceptions));
         }
         // An exception is only about the entries before it.
-        let kept = |own: &[Value], other: &[Value]| {
+        let kept = |own: &[Value], other: &HashSet<&Value>| {
             Vec::from_iter(own.iter().filter(|entry| other.contains(entry)).cloned())
         };
-        if old.iter().any(is_exception) && kept(old, new) != kept(new, old) {
+        if old.iter().any(is_exception) && kept(old, &in_new) != kept(new, &in_old) {
             changes.push(Change::new(
                 Way::Looser,
                 "its entries are in another order, which may be looser".into(),

@@ -231,7 +231,10 @@ impl<'s> Session<'s> {
             return Ok(call);
         }
         let policy = self.policy().await?;
-        ToolCall::other(&name, &input, |tool| policy.tools.contains_key(tool))
+        // Another layer must not take a call away from the one that judges all other tools.
+        let owner = policy.tool_layers.get("other_tool");
+        let is_beside = |tool: &str| owner.is_none() || policy.tool_layers.get(tool) == owner;
+        ToolCall::other(&name, &input, |tool| policy.tools.contains_key(tool) && is_beside(tool))
     }
 
     async fn closed_files_in_reach(&self, call: &ToolCall) -> Result<Option<String>> {

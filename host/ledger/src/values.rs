@@ -65,6 +65,10 @@ impl StoredPolicy {
     }
 }
 
+/// Each tool that has left the policy, with the last version that declared it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct DroppedTools(pub(crate) BTreeMap<String, Digest>);
+
 /// What the head has no room for, once a gate has had a layer besides the main one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -33,7 +33,7 @@ BY_ROLE = {
     "POST /v1/revoke": "operator",
     "POST /v1/freeze": "operator",
     "POST /v1/thaw": "operator",
-    "GET /v1/status": "executor operator auditor",
+    "GET /v1/status": "executor operator layer_operator auditor",
     "GET /v1/budgets": OVERSEERS,
     "POST /v1/budgets/{id}/raise": "operator",
     "POST /v1/intents/{id}/correct": "operator",
@@ -44,13 +44,14 @@ BY_ROLE = {
     "POST /v1/audit/checkpoints": OVERSEERS,
     "GET /v1/audit/key": OVERSEERS,
     "POST /v1/audit/erase": "operator",
-    "GET /v1/policies": OVERSEERS,
-    "POST /v1/policies": "operator",
-    "GET /v1/policies/{id}": "executor operator auditor",
+    "GET /v1/policies": "operator layer_operator auditor",
+    "POST /v1/policies": "operator layer_operator",
+    "GET /v1/policies/{id}": "executor operator layer_operator auditor",
     "GET /v1/policies/{id}/config": "executor operator auditor",
-    "GET /v1/policies/{id}/files": OVERSEERS,
-    "POST /v1/policies/{id}/activate": "operator",
-    "POST /v1/rollback": "operator",
+    "GET /v1/policies/{id}/files": "operator layer_operator auditor",
+    "POST /v1/policies/{id}/activate": "operator layer_operator",
+    "POST /v1/rollback": "operator layer_operator",
+    "POST /v1/layers/{id}/remove": "operator layer_operator",
     "GET /v1/keys": OVERSEERS,
     "POST /v1/keys": "operator",
     "POST /v1/keys/{id}/revoke": "operator",
@@ -88,13 +89,15 @@ FOR_ALL = {
 def test_every_route_answers_every_role_as_listed(gate):
     gate.init()
     keys = {role: gate.key(role, role) for role in ROLES} | {"none": None, "wrong": "ogk_no"}
+    keys["layer_operator"] = gate.key("team", "operator", "--layer", "main")
     server = gate.serve()
     # A route cannot be mounted without getting its series.
     series = re.findall(r'method="(\w+)",route="([^"]+)"', server.get("/metrics").text)
     assert {" ".join(route) for route in series} == BY_ROLE.keys() | FOR_ALL.keys()
 
     for route in BY_ROLE | FOR_ALL:
-        method, path = re.sub(r"\{\*?id\}", "nothing", route).split()
+        name = "main" if "/layers/" in route else "nothing"
+        method, path = re.sub(r"\{\*?id\}", name, route).split()
         for role, key in keys.items():
             reply = server.request(method, path, key)
             if route in FOR_ALL:
@@ -102,7 +105,7 @@ def test_every_route_answers_every_role_as_listed(gate):
             elif role in BY_ROLE[route].split():
                 assert reply.status in (200, 400, 404, 409, 422), (route, role, reply.text)
             else:
-                assert reply.status == (403 if role in ROLES else 401), (route, role)
+                assert reply.status == (401 if role in ["none", "wrong"] else 403), (route, role)
                 # Vendors' SDKs read an error only as plain JSON.
                 media_type = "json" if "/api/" in route else "problem+json"
                 assert reply.headers["content-type"] == f"application/{media_type}"

@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 use oncegate::audit::Source;
-use oncegate::{Checker, PolicySource, Settings, visible};
-use oncegate_api::wire::Nothing;
+use oncegate::{Checker, MAIN_LAYER, PolicySource, Settings, visible};
 use oncegate_diff::{Diff, Difference, Example};
 
 use crate::options::{GlobalOptions, OtherLayers, is_version};
@@ -14,13 +13,16 @@ use crate::output::{Output, Status, note};
 
 #[derive(Args)]
 pub(crate) struct Compare {
-    /// A configuration, a pack, or a stored version or the start of one
+    /// A configuration, a pack, a stored version or the start of one, or `active`
     old: String,
     /// The same, for what is to take its place
     new: String,
     /// The component of both configurations, if not the built-in module
     #[arg(long, value_name = "FILE")]
     module: Option<PathBuf>,
+    /// The layer that `active` stands for
+    #[arg(long, value_name = "NAME", default_value = MAIN_LAYER)]
+    layer: String,
     #[command(flatten)]
     others: OtherLayers,
     /// Write Markdown, for a pull request
@@ -35,9 +37,15 @@ pub(crate) fn run(options: &GlobalOptions, compare: &Compare, out: Output) -> Re
     let checker = Checker::new(&settings)?;
     checker.inspect(&old)?;
     checker.inspect(&new)?;
-    let old_layers = compare.others.beside(&old, &settings.limits)?;
-    let new_layers = compare.others.beside(&new, &settings.limits)?;
-    // A stored version has loaded beside the gate's other layers, which are not at hand here.
+    let mut old_layers = compare.others.beside(&old, &settings.limits)?;
+    let mut new_layers = compare.others.beside(&new, &settings.limits)?;
+    if compare.old == "active" && old_layers.len() == 1 {
+        let gate = options.connect()?;
+        old_layers = gate.layers_of(gate.active_version()?)?;
+        new_layers = vec![new.clone().in_layer(&compare.layer)];
+        new_layers.extend(old_layers.iter().filter(|other| other.layer() != compare.layer).cloned());
+    }
+    // A stored version has loaded beside other layers, which may not be at hand here.
     if !is_version(&compare.new) {
         checker.load_layers(&new_layers)?;
     }
@@ -70,12 +78,7 @@ impl Compare {
             )?);
         }
         let gate = options.connect()?;
-        let details = gate.send::<oncegate_api::GetPolicy>(name, Nothing {})?;
-        anyhow::ensure!(
-            details.layers.is_empty(),
-            "`{name}` is several layers together; name one layer's version, from `oncegate policy list`"
-        );
-        Ok(gate.policy_source(details.policy_version)?)
+        Ok(gate.policy_source(super::policies::version_named(&gate, name, &self.layer)?)?)
     }
 }
 
@@ -91,13 +94,18 @@ pub(super) fn describe(diff: &Diff) -> Vec<String> {
         lines.push(format!("{}:", heading.to_lowercase()));
         for Difference { place, message, example, .. } in differences {
             lines.push(format!("  {place}: {message}"));
-            if let Some(Example { tool, arguments, old, new }) = example {
-                lines.push(format!("    {tool} {arguments}"));
+            if let Some(example @ Example { old, new, .. }) = example {
+                lines.push(format!("    {}", call_of(example)));
                 lines.push(format!("    before, it {old}; now it {new}"));
             }
         }
     }
     lines
+}
+
+fn call_of(Example { tool, arguments, target, .. }: &Example) -> String {
+    let target = target.as_ref().map(|target| format!(" --target {target}"));
+    format!("{tool} {arguments}{}", target.unwrap_or_default())
 }
 
 fn markdown(diff: &Diff) -> Vec<String> {
@@ -106,8 +114,8 @@ fn markdown(diff: &Diff) -> Vec<String> {
         lines.extend([format!("### {heading}"), String::new()]);
         for Difference { place, message, example, .. } in differences {
             lines.push(format!("- {}: {}", code(place), code(message)));
-            if let Some(Example { tool, arguments, old, new }) = example {
-                let call = code(&format!("{tool} {arguments}"));
+            if let Some(example @ Example { old, new, .. }) = example {
+                let call = code(&call_of(example));
                 lines.push(format!("  - {call}: before, it {}; now it {}", code(old), code(new)));
             }
         }

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use clap::Subcommand;
-use oncegate::MAIN_LAYER;
+use oncegate::{Digest, MAIN_LAYER};
 use oncegate::audit::Source;
 use oncegate::view::{Declared, Swap};
 use oncegate_api::wire::{Activation, Nothing, Paging, Upload, WhichLayer};
@@ -123,20 +123,7 @@ pub(crate) fn run(options: &GlobalOptions, command: &PolicyCommand, out: Output)
             show_swap(options, &gate, &swap, &swap, out)
         }
         PolicyCommand::Show { version, layer } => {
-            let version = if version == "active" {
-                let layers = gate.send::<api::GetStatus>("", Nothing {})?.layers;
-                let names = Vec::from_iter(layers.keys().cloned()).join(", ");
-                *layers.get(layer).with_context(|| {
-                    format!("no active layer is named `{layer}`; there are {names}")
-                })?
-            } else {
-                let details = gate.send::<api::GetPolicy>(version, Nothing {})?;
-                ensure!(
-                    details.layers.is_empty(),
-                    "`{version}` is several layers together; name one with --layer"
-                );
-                details.policy_version
-            };
+            let version = version_named(&gate, version, layer)?;
             let config = gate.send::<api::GetPolicyFiles>(&version.to_string(), Nothing {})?.config;
             out.show_file(
                 &serde_json::json!({"policy_version": version, "config": config}),
@@ -167,6 +154,19 @@ pub(crate) fn run(options: &GlobalOptions, command: &PolicyCommand, out: Output)
             })
         }
     }
+}
+
+/// The version of one layer that `name` stands for. `active` is what `layer` runs.
+pub(super) fn version_named(gate: &Connection, name: &str, layer: &str) -> Result<Digest> {
+    if name == "active" {
+        let layers = gate.send::<api::GetStatus>("", Nothing {})?.layers;
+        let names = Vec::from_iter(layers.keys().cloned()).join(", ");
+        let version = layers.get(layer).copied();
+        return version.with_context(|| format!("no active layer is named `{layer}`; there are {names}"));
+    }
+    let details = gate.send::<api::GetPolicy>(name, Nothing {})?;
+    ensure!(details.layers.is_empty(), "`{name}` is several layers together; `oncegate policy list` has each one's version");
+    Ok(details.policy_version)
 }
 
 /// Prints `answer`, with what `policy diff` says of the layer that has changed.

@@ -216,6 +216,9 @@ pub(super) fn warnings(status: &view::Status) -> Vec<String> {
     for view::FutureCharge { budget, owner, amount, unit, until, .. } in &status.future_charges {
         warnings.push(format!("{amount} {unit} charged to the budget `{budget}` of {owner} is dated in the future, up to {until:.0}, and counts until then; a clock was or is wrong"));
     }
+    for layer in &status.absent_layers {
+        warnings.push(format!("the settings have `[layers.{layer}]`, and no such layer is active"));
+    }
     warnings.extend(status.short_quorums.iter().map(ToString::to_string));
     warnings
 }

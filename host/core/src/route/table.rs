@@ -100,6 +100,26 @@ impl Routes {
         Ok(())
     }
 
+    /// Whether `tool` takes here each request that it takes in `other`.
+    pub fn keeps(&self, other: &Self, tool: &str) -> bool {
+        other.by_tool.get(tool).is_none_or(|old| {
+            self.by_tool.get(tool).is_some_and(|own| {
+                own.route.method == old.route.method
+                    && own.route.path == old.route.path
+                    && own.route.slashes == old.route.slashes
+                    && own.route.also_post >= old.route.also_post
+                    && own.apis.is_superset(&old.apis)
+            })
+        })
+    }
+
+    /// The tools here whose routes may fit a request that `tool` takes in `other`.
+    pub fn rivals_of(&self, other: &Self, tool: &str) -> impl Iterator<Item = &str> {
+        let entry = other.by_tool.get(tool);
+        let rivals = self.by_tool.iter().filter(move |(_, own)| entry.is_some_and(|entry| own.rivals(entry)));
+        rivals.map(|(tool, _)| tool.as_str())
+    }
+
     /// The route of `tool`.
     pub fn of(&self, tool: &str) -> Option<&Route> {
         self.by_tool.get(tool).map(|entry| &entry.route)

@@ -72,17 +72,19 @@ impl Template {
         shapes.collect::<String>().to_ascii_lowercase()
     }
 
-    /// Whether some path may fit both, in any letter case.
+    /// Whether some path may fit both, on a server that ignores letter case, a final slash or an ending.
     pub(super) fn overlaps(&self, other: &Self) -> bool {
         let is_apart = |(one, other): (&Segment, &Segment)| !one.overlaps(other);
         let is_single = |(one, other): &(&Segment, &Segment)| !one.spans() && !other.spans();
-        let from_start = self.segments.iter().zip(&other.segments);
-        let from_end = self.segments.iter().rev().zip(other.segments.iter().rev());
-        let can_reach = |one: &Self, other: &Self| {
-            one.segments.len() >= other.segments.len() || one.segments.iter().any(Segment::spans)
-        };
-        can_reach(self, other)
-            && can_reach(other, self)
+        let [own, other] = [self, other].map(|template| match &template.segments[..] {
+            [rest @ .., Segment::Literal(last)] if last.is_empty() => rest,
+            all => all,
+        });
+        let from_start = own.iter().zip(other);
+        let from_end = own.iter().rev().zip(other.iter().rev());
+        let can_reach = |one: &[Segment], other: &[Segment]| one.len() >= other.len() || one.iter().any(Segment::spans);
+        can_reach(own, other)
+            && can_reach(other, own)
             && !from_start.take_while(is_single).any(is_apart)
             && !from_end.take_while(is_single).any(is_apart)
     }
@@ -155,10 +157,12 @@ impl Segment {
 
     fn overlaps(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Literal(one), Self::Literal(other)) => Case::Any.is_same(one, other),
+            (Self::Literal(one), Self::Literal(other)) => {
+                Case::Any.is_same(stem(one), stem(other))
+            }
             (Self::Literal(text), Self::Parameter(parameter))
             | (Self::Parameter(parameter), Self::Literal(text)) => {
-                parameter.value(text, Case::Any).is_some()
+                parameter.value(text, Case::Any).is_some() || parameter.value(stem(text), Case::Any).is_some()
             }
             (Self::Parameter(_), Self::Parameter(_)) => true,
         }
@@ -180,6 +184,14 @@ impl Segment {
         let after = plain(after)?;
         Ok(Self::Parameter(Parameter { name: name.into(), before, after, takes_slashes }))
     }
+}
+
+/// Without `;parameters`, or an ending that only names a format. Slack's `chat.delete` has none.
+fn stem(segment: &str) -> &str {
+    const FORMATS: [&str; 7] = ["json", "xml", "html", "csv", "txt", "yaml", "js"];
+    let bare = segment.split(';').next().unwrap_or(segment);
+    let is_format = |ending: &str| ending.is_empty() || FORMATS.iter().any(|own| own.eq_ignore_ascii_case(ending));
+    bare.rsplit_once('.').filter(|(_, ending)| is_format(ending)).map_or(bare, |(stem, _)| stem)
 }
 
 fn plain(text: &str) -> Result<String, String> {

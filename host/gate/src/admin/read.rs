@@ -24,6 +24,8 @@ impl Gate {
             status.broken_rules = broken.cloned().collect();
         }
         status.layers = self.layers()?;
+        let named = self.settings().layers.keys().cloned();
+        status.absent_layers = named.filter(|name| !status.layers.contains_key(name)).collect();
         status.short_quorums = self.short_quorums()?;
         status.freezes = self.freezes()?;
         for (_, counter) in counters {
@@ -49,6 +51,7 @@ impl Gate {
                 .active
                 .ok_or_else(|| Error::Unavailable("no policy is active".into()))?,
             layers: Default::default(),
+            absent_layers: Vec::new(),
             frozen: head.frozen,
             freezes: Vec::new(),
             freeze_count,

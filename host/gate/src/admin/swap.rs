@@ -35,8 +35,9 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    pub(super) fn continuity(&self) -> Continuity {
-        self.old.as_ref().map(|old| old.continuity_with(&self.new)).unwrap_or_default()
+    pub(super) fn continuity(&self, layer: &str) -> Continuity {
+        let Some(old) = &self.old else { return Continuity::default() };
+        Continuity { dropped_tools: old.tools_dropped_by(&self.new, layer), ..old.continuity_with(&self.new) }
     }
 }
 
@@ -84,7 +85,7 @@ impl Gate {
                 stack: plan.new.stack.clone(),
                 layer: layer.into(),
                 direction,
-                continuity: plan.continuity(),
+                continuity: plan.continuity(layer),
             };
             let (actor, now, also) = (self.actor.clone(), self.now(), also.clone());
             let committed = self.ledger().commit(move |txn| {
@@ -140,11 +141,14 @@ impl Gate {
 
     /// A stored version as `layer` would run it, if this gate trusts it there.
     fn pushed_for(&self, layer: &str, version: Digest) -> Result<PolicySource> {
-        let Some(targets) = self.stored_policy(version)?.layers.remove(layer) else {
+        let Some(mut targets) = self.stored_policy(version)?.layers.remove(layer) else {
             return Err(Error::Invalid(format!(
                 "the policy {version:.12} was not pushed for the layer `{layer:.64}`"
             )));
         };
+        if let Some(key) = &self.actor.layer_key {
+            targets = Some(targets.map_or_else(|| key.targets.clone(), |own| &own & &key.targets));
+        }
         let source = self.stored_source(&self.stored_policy(self.successor_of(version)?)?)?;
         let source = PolicySource { targets, ..source.in_layer(layer) };
         self.require_runnable(&source).map(|()| source)
@@ -173,7 +177,10 @@ impl Gate {
         let layers = Vec::from_iter(others.iter().chain(source).cloned());
         let new = self.shared.checker.try_layers(&layers)?;
         match &old {
-            Ok(old) => new.require_rules_kept(old, layer)?,
+            Ok(old) => {
+                new.require_rules_kept(old, layer)?;
+                self.require_returning_tools_kept(old, &new, layer)?;
+            }
             Err(cause) if self.actor.layer_key.is_some() => {
                 return Err(Error::Conflict(format!(
                     "only a key for all layers can change a policy that does not load: {cause}"
@@ -182,5 +189,19 @@ impl Gate {
             Err(_) => {}
         }
         Ok(Plan { old: old.ok(), new, others })
+    }
+
+    /// A team could otherwise retype a tool by dropping it first. A key for all layers may.
+    fn require_returning_tools_kept(&self, old: &Policy, new: &Policy, layer: &str) -> Result<()> {
+        if !new.layers.get(layer).is_some_and(|own| own.is_from_a_team()) {
+            return Ok(());
+        }
+        let dropped = self.shared.ledger.read(|txn| txn.dropped_tools())?;
+        for tool in new.tools_of(layer).filter(|tool| !old.manifest.tools.contains_key(*tool)) {
+            if let Some(version) = dropped.get(tool) {
+                new.require_tool_kept(&*self.policy(*version)?, tool, layer)?;
+            }
+        }
+        Ok(())
     }
 }

@@ -33,9 +33,10 @@ impl Evaluator<'_> {
                 )
                 .into());
             }
+            let is_whole = guard.sees_secrets || guard.layer == self.layer.name;
             let judged = Judged {
                 tool: self.name,
-                arguments: canonical.text.as_str(),
+                arguments: if is_whole { &canonical.text } else { &canonical.masked.text }.as_str(),
                 typed: typed.unwrap_or("{}"),
                 circumstances,
             };

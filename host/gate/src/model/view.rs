@@ -25,6 +25,9 @@ pub struct Status {
     /// For those who may change it, the version of each of its layers.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub layers: BTreeMap<String, Digest>,
+    /// The layers that the settings name and that are not active, as after a misspelling.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub absent_layers: Vec<String>,
     /// The read-only switch.
     pub frozen: bool,
     /// Each freeze that is on, of everyone or of one agent, user or tool; up to 1000.

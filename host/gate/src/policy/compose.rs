@@ -123,7 +123,12 @@ impl Policy {
             let loaded = layer.module.load_rules(&layer.config, &self.manifest, is_whole);
             let book = loaded.map_err(|error| (*source, source.refused(error)))?;
             self.add_budgets(layer, book.budgets.clone()).map_err(|error| (*source, error))?;
-            guards.push(Guard { layer: layer.name.clone(), module: layer.module.clone(), book });
+            let sees_secrets = !layer.is_from_a_team();
+            let guard = Guard { layer: layer.name.clone(), module: layer.module.clone(), book, sees_secrets };
+            if !sees_secrets {
+                self.require_no_secret_read(&guard).map_err(|error| (*source, error))?;
+            }
+            guards.push(guard);
         }
         // The same layers must find the same rule first, in whatever order they were given.
         guards.sort_by(|one, other| one.layer.cmp(&other.layer));

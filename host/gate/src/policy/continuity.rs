@@ -25,6 +25,7 @@ impl Policy {
         Continuity {
             has_same_task_rules: self.has_task_rules_of(new),
             changed_tools: Some(changed.into_keys().collect()),
+            dropped_tools: Vec::new(),
         }
     }
 

@@ -10,6 +10,8 @@ pub(crate) struct Guard {
     pub(crate) layer: String,
     pub(crate) module: Module,
     pub(crate) book: Rulebook,
+    /// Those of other layers' tools.
+    pub(crate) sees_secrets: bool,
 }
 
 impl Guard {

@@ -53,6 +53,10 @@ impl Policy {
         self.tool_layers.get(tool).map(Arc::as_ref)
     }
 
+    pub(crate) fn tools_of(&self, layer: &str) -> impl Iterator<Item = &String> {
+        self.tool_layers.iter().filter(move |(_, own)| own.name == layer).map(|(tool, _)| tool)
+    }
+
     pub(crate) fn layer_of_budget(&self, budget: &str) -> Option<&Layer> {
         self.budget_layers.get(budget).map(Arc::as_ref)
     }
@@ -65,6 +69,11 @@ impl Policy {
     pub fn config_of(&self, tool: &str) -> &str {
         let main = || self.layers.get(oncegate_core::MAIN_LAYER).map(Arc::as_ref);
         self.layer_of(tool).or_else(main).map_or("", |layer| &layer.config)
+    }
+
+    /// The configuration of each layer, by its name.
+    pub fn configs(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.layers.iter().map(|(name, layer)| (name.as_str(), layer.config.as_str()))
     }
 
     /// What may not be meant in one layer. A mark that another layer reads is not set in vain.
@@ -153,6 +162,11 @@ impl Layer {
             inherited_rules: source.inherited_rules.clone(),
         };
         Ok((layer, manifest))
+    }
+
+    /// Whether a layer's key has pushed or activated it.
+    pub(crate) fn is_from_a_team(&self) -> bool {
+        self.targets.is_some()
     }
 
     /// Its configuration, as its module was given it.

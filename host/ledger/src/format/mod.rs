@@ -25,7 +25,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use space::is_content;
 pub(crate) use space::{Space, is_head, key};
 
-use crate::values::{Archive, AttemptId, Layers, Pair, Postings, Upcoming};
+use crate::values::{Archive, AttemptId, DroppedTools, Layers, Pair, Postings, Upcoming};
 use crate::{Error, Head, Result, damaged};
 
 /// The version of a store's layout and of its values.
@@ -78,7 +78,7 @@ macro_rules! stored_as_json {
         }
     )*};
 }
-stored_as_json!(Archive, AttemptId, Layers, Pair, Upcoming);
+stored_as_json!(Archive, AttemptId, DroppedTools, Layers, Pair, Upcoming);
 
 /// For values that are their own fixed part.
 macro_rules! stored_as_postcard {

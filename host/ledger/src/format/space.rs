@@ -24,6 +24,8 @@ pub(crate) enum Space {
     Policy = b'p',
     /// The active layers, and the earlier versions of each.
     Layers = b'l',
+    /// The tools that layers have dropped.
+    DroppedTools = b'd',
     /// Digest to a module or a configuration.
     Content = b'm',
     /// Key id to a public JWK.

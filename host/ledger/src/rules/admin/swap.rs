@@ -1,10 +1,12 @@
 //! Changing the active policy, one layer at a time.
 
+use std::collections::BTreeMap;
+
 use oncegate_core::{Digest, Event, MAIN_LAYER, Record, Stack, Time};
 
 use crate::format::Space;
 use crate::rules::Whose;
-use crate::values::{Layers, Watched};
+use crate::values::{DroppedTools, Layers, Watched};
 use crate::{Error, Result, StoredPolicy, Txn, Upcoming};
 
 const ROLLBACKS_MAX: usize = 32;
@@ -46,6 +48,8 @@ pub struct Continuity {
     pub has_same_task_rules: bool,
     /// The tools that offered a grant and whose rules change, if that is known.
     pub changed_tools: Option<Vec<String>>,
+    /// The tools that leave, and that a team must not bring back with other types.
+    pub dropped_tools: Vec<String>,
 }
 
 impl Txn<'_> {
@@ -114,6 +118,11 @@ impl Txn<'_> {
         if layers != before {
             self.put(Space::Layers, &[], &layers)?;
         }
+        if let Some(from) = from.filter(|_| !continuity.dropped_tools.is_empty()) {
+            let mut dropped = self.dropped_tools()?;
+            dropped.extend(continuity.dropped_tools.iter().map(|tool| (tool.clone(), from)));
+            self.put(Space::DroppedTools, &[], &DroppedTools(dropped))?;
+        }
         self.keep_stack(stack, now)?;
         self.head.active = Some(stack.version());
 
@@ -145,6 +154,11 @@ impl Txn<'_> {
             record.signer = self.policy(version)?.and_then(|stored| stored.signer());
         }
         Ok(record)
+    }
+
+    /// Each tool that has left the policy, with the last version that declared it.
+    pub fn dropped_tools(&self) -> Result<BTreeMap<String, Digest>> {
+        Ok(self.get::<DroppedTools>(Space::DroppedTools, &[])?.unwrap_or_default().0)
     }
 
     /// The version that `layer` ran before.
