@@ -1,7 +1,10 @@
 //! Each decision gets a fresh instance, and most are over within a few dozen KiB. So the first
 //! allocations only move a pointer, and are never freed. Longer work goes on in a real heap.
 
-#![allow(unsafe_code, reason = "an allocator cannot be safe code, and this one runs inside the sandbox")]
+#![allow(
+    unsafe_code,
+    reason = "an allocator cannot be safe code, and this one runs inside the sandbox"
+)]
 
 use std::alloc::{GlobalAlloc, Layout};
 use std::cell::UnsafeCell;
@@ -23,7 +26,8 @@ struct Allocator {
 unsafe impl Sync for Allocator {}
 
 #[global_allocator]
-static ALLOCATOR: Allocator = Allocator { arena: UnsafeCell::new([0; ARENA_BYTES]), used: AtomicUsize::new(0) };
+static ALLOCATOR: Allocator =
+    Allocator { arena: UnsafeCell::new([0; ARENA_BYTES]), used: AtomicUsize::new(0) };
 
 impl Allocator {
     fn start(&self) -> *mut u8 {

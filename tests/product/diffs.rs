@@ -130,24 +130,37 @@ fn a_change_inside_a_preset_and_another_module_are_looser() {
 
 #[test]
 fn what_only_looks_stricter_is_looser() {
-    let money = |cap| format!("x = {{ type = 'either', string = {{ type = 'money', currency = 'EUR', max_per_call = '{cap} EUR' }}, number = {{ type = 'money', currency = 'EUR', as = 'number' }} }}");
+    let money = |cap| {
+        format!(
+            "x = {{ type = 'either', string = {{ type = 'money', currency = 'EUR', max_per_call = '{cap} EUR' }}, number = {{ type = 'money', currency = 'EUR', as = 'number' }} }}"
+        )
+    };
     let routes = |targets| {
-        let other = tool("id = 'token'", "targets = ['a', 'b']\nhttp = { method = 'GET', path = '/{id}' }");
-        tool("", &format!("targets = {targets}\nhttp = {{ method = 'GET', path = '/purge' }}\n")).replace("tools.t", "tools.u") + &other
+        let other =
+            tool("id = 'token'", "targets = ['a', 'b']\nhttp = { method = 'GET', path = '/{id}' }");
+        tool("", &format!("targets = {targets}\nhttp = {{ method = 'GET', path = '/purge' }}\n"))
+            .replace("tools.t", "tools.u")
+            + &other
     };
     let stand_in = tool("", "").replace("tools.t", "tools.other_tool");
-    let ruled = |fields, when| tool(fields, &format!("[rules.r]\nwhen = '{when}'\nthen = 'refuse'"));
+    let ruled =
+        |fields, when| tool(fields, &format!("[rules.r]\nwhen = '{when}'\nthen = 'refuse'"));
     let is_prod = r#"args.x == "PROD""#;
     let has_none = "size(destinations) == 0";
     for [old, new] in [
         [100, 900].map(|cap| tool(&money(cap), "")),
         ["['a', 'b']", "['b']"].map(routes),
         [tool("", "") + &stand_in, stand_in.clone()],
-        ["'.env', '.key'", "'.key'"].map(|list| tool("", &format!("[types.file]\ntype = 'path'\nnone_of = [{list}]"))),
-        ["x = 'token'", "x = { type = 'token', one_of = ['prod'] }"].map(|fields| ruled(fields, is_prod)),
-        ["x = 'token'", "x = { type = 'token', ask_unless_vouched = 'k' }"].map(|fields| ruled(fields, has_none)),
-        ["", ", one_of = ['a']"].map(|more| tool(&format!("x = {{ type = 'token', ask_unless = ['a']{more} }}"), "")),
-        ["", r", under = ['C:\Users']"].map(|more| tool(&format!("x = {{ type = 'path'{more} }}"), "")),
+        ["'.env', '.key'", "'.key'"]
+            .map(|list| tool("", &format!("[types.file]\ntype = 'path'\nnone_of = [{list}]"))),
+        ["x = 'token'", "x = { type = 'token', one_of = ['prod'] }"]
+            .map(|fields| ruled(fields, is_prod)),
+        ["x = 'token'", "x = { type = 'token', ask_unless_vouched = 'k' }"]
+            .map(|fields| ruled(fields, has_none)),
+        ["", ", one_of = ['a']"]
+            .map(|more| tool(&format!("x = {{ type = 'token', ask_unless = ['a']{more} }}"), "")),
+        ["", r", under = ['C:\Users']"]
+            .map(|more| tool(&format!("x = {{ type = 'path'{more} }}"), "")),
     ] {
         let diff = Diff::between(Some(&PolicySource::new(&old)), Some(&PolicySource::new(&new)));
         assert!(diff.looser.iter().any(|found| found.place != "configuration"), "{new}\n{diff:?}");

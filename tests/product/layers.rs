@@ -206,7 +206,11 @@ fn a_push_that_takes_or_breaks_anothers_changes_nothing() {
         ("new", SECURITY.into(), "both declare the budget `all_money`"),
         ("new", route("search", "/orders/search", ""), "a route belongs to one layer"),
         ("new", route("any", "/{kind}/1", "kind = 'token'"), "a route belongs to one layer"),
-        ("marketing", MARKETING.replace("'send'", "'write'"), "`gift_card`, and this changes its action"),
+        (
+            "marketing",
+            MARKETING.replace("'send'", "'write'"),
+            "`gift_card`, and this changes its action",
+        ),
         ("marketing", MARKETING.replace("'EUR',", "'EUR', as = 'minor',"), "its field `value`"),
         (
             "marketing",
@@ -308,15 +312,20 @@ fn a_team_gets_no_tool_out_of_a_rule_in_two_steps_or_by_going_back() {
     assert_eq!(desk.authorize(&call("leads", "{}").target("payments")).code, Code::ToolNotAllowed);
 
     marketing.change_layer("marketing", LayerChange::Remove).unwrap();
-    let retyped = MARKETING.replace("'money', currency = 'EUR', max_per_call = '900000 EUR'", "'integer'");
-    assert_contains(&ship(&marketing, "marketing", &retyped).unwrap_err().to_string(), "its field `value`");
+    let retyped =
+        MARKETING.replace("'money', currency = 'EUR', max_per_call = '900000 EUR'", "'integer'");
+    assert_contains(
+        &ship(&marketing, "marketing", &retyped).unwrap_err().to_string(),
+        "its field `value`",
+    );
     assert!(ship(&team(&desk, "sales", &[]), "sales", &retyped).is_err());
     ship(&marketing, "marketing", MARKETING).unwrap();
 
     let support = team(&desk, "main", &[]);
     let decoy = SUPPORT.replace("[tools.customer]", "[tools.decoy]");
     ship(&support, "main", &decoy).unwrap();
-    let unmarked = format!("{decoy}\n[tools.customer]\naction = 'read'\nresource = 'customers'\nrisk = 'low'");
+    let unmarked =
+        format!("{decoy}\n[tools.customer]\naction = 'read'\nresource = 'customers'\nrisk = 'low'");
     assert_contains(&ship(&support, "main", &unmarked).unwrap_err().to_string(), "takes the mark");
     ship(&desk.gate, "main", &unmarked).unwrap();
 }
@@ -337,7 +346,11 @@ fn a_team_moves_no_request_out_of_a_rule_and_reads_no_secret_of_another() {
     for (policy, cause) in [
         (route("refund", "/unused/{id}"), "changes its route"),
         (own.clone() + &route("heir", "/refunds/7"), "lets `heir` take its requests"),
-        (own.clone() + "[rules.peek]\ntools = ['t']\nwhen = 'args.password < \"m\"'\nthen = 'ask'", "a secret of the tool `t`"),
+        (
+            own.clone()
+                + "[rules.peek]\ntools = ['t']\nwhen = 'args.password < \"m\"'\nthen = 'ask'",
+            "a secret of the tool `t`",
+        ),
     ] {
         assert_contains(&ship(&shop, "shop", &policy).unwrap_err().to_string(), cause);
     }

@@ -41,7 +41,9 @@ impl Fields {
         let mut args = walk.object(self, arguments);
         args.retain(|name, _| match name.contains(['~', '/']) {
             true => is_read(&format!("/{}", name.replace('~', "~0").replace('/', "~1"))),
-            false => reads.iter().any(|read| read.as_str().and_then(|read| read.strip_prefix('/')) == Some(name)),
+            false => reads
+                .iter()
+                .any(|read| read.as_str().and_then(|read| read.strip_prefix('/')) == Some(name)),
         });
         let mut typed = Object::default();
         typed.insert("args", Value::Object(args));

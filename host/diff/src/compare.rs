@@ -19,26 +19,33 @@ impl Diff {
             match (before, after) {
                 (Some(before), Some(after)) => {
                     let kept = items(after.get("targets"));
-                    let has_left_an_api = items(before.get("targets")).iter().any(|api| !kept.contains(api));
-                    if let Some(heir) = heir_of_route(name, before, &new.tools).filter(|_| has_left_an_api) {
-                        let message = format!("`{heir}` may take its requests to a target that it has left");
+                    let has_left_an_api =
+                        items(before.get("targets")).iter().any(|api| !kept.contains(api));
+                    if let Some(heir) =
+                        heir_of_route(name, before, &new.tools).filter(|_| has_left_an_api)
+                    {
+                        let message =
+                            format!("`{heir}` may take its requests to a target that it has left");
                         self.add(Way::Looser, &format!("{place}.http"), message, Lead::default());
                     }
                     self.compare_tables(&place, before, after, &lead);
                 }
                 (None, _) => self.add(Way::Looser, &place, "the tool is new", lead),
-                (Some(before), None) => match heir_of_route(name, before, &new.tools).or(stand_in) {
-                    Some(heir) => {
-                        let message =
-                            format!("the tool is gone, and `{heir}` may take its calls");
-                        self.add(Way::Looser, &place, message, lead);
+                (Some(before), None) => {
+                    match heir_of_route(name, before, &new.tools).or(stand_in) {
+                        Some(heir) => {
+                            let message =
+                                format!("the tool is gone, and `{heir}` may take its calls");
+                            self.add(Way::Looser, &place, message, lead);
+                        }
+                        None => self.add(Way::Stricter, &place, "the tool is gone", lead),
                     }
-                    None => self.add(Way::Stricter, &place, "the tool is gone", lead),
-                },
+                }
             }
         }
         if old.walls != new.walls {
-            let [old, new] = [old, new].map(|own| own.walls.clone().or_else(|| walls(PRESET)).unwrap_or_default());
+            let [old, new] = [old, new]
+                .map(|own| own.walls.clone().or_else(|| walls(PRESET)).unwrap_or_default());
             for ((name, before), after) in old.iter().zip(new.values()) {
                 self.compare_tables(&format!("types.{name}"), before, after, &Lead::default());
             }
@@ -76,7 +83,9 @@ impl Diff {
             let is_read = |word: &str| self.conditions.contains(word);
             let feeds_a_rule = match key.as_str() {
                 // The call then runs with the list's spelling.
-                "one_of" => lead.field.last().is_some_and(|name| is_read(name)) || is_read("destinations"),
+                "one_of" => {
+                    lead.field.last().is_some_and(|name| is_read(name)) || is_read("destinations")
+                }
                 "ask_unless_vouched" | "links" => is_read("destinations"),
                 _ => false,
             };
@@ -163,7 +172,10 @@ fn heir_of_route<'t>(name: &str, gone: &Table, tools: &'t Tables) -> Option<&'t 
         let is_left_out = items(route.get("not_for")?).contains(path);
         Some((fits || spans(route) || spans(gone.get("http"))) && has_method && !is_left_out)
     };
-    tools.iter().find(|(other, tool)| *other != name && may_fit(tool.get("http")) == Some(true)).map(|(name, _)| name)
+    tools
+        .iter()
+        .find(|(other, tool)| *other != name && may_fit(tool.get("http")) == Some(true))
+        .map(|(name, _)| name)
 }
 
 /// The texts and numbers in a condition.

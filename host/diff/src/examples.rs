@@ -41,8 +41,13 @@ pub(crate) fn add(
         for difference in differences {
             let calls = calls_for(&difference.lead, &open.tools).take(TRIES_FOR_EACH);
             difference.example = calls.zip(&mut tries).find_map(|((tool, arguments), _)| {
-                let target = open.tools.get(tool).and_then(|own| items(own.get("targets")).first()).map(written);
-                let [before, after] = [&old, &new].map(|side| side.answer(tool, &arguments, target.as_deref()));
+                let target = open
+                    .tools
+                    .get(tool)
+                    .and_then(|own| items(own.get("targets")).first())
+                    .map(written);
+                let [before, after] =
+                    [&old, &new].map(|side| side.answer(tool, &arguments, target.as_deref()));
                 let shows = if is_looser {
                     after.is_weaker_than(&before)
                 } else {
@@ -50,7 +55,8 @@ pub(crate) fn add(
                 };
                 shows.then(|| Example {
                     tool: tool.into(),
-                    arguments, target,
+                    arguments,
+                    target,
                     old: before.in_words(),
                     new: after.in_words(),
                 })
@@ -112,9 +118,7 @@ impl Answer {
 fn calls_for<'t>(lead: &'t Lead, tools: &'t Tables) -> impl Iterator<Item = (&'t str, Value)> {
     let globs = Vec::from_iter(lead.tools.iter().filter_map(|glob| glob::Pattern::new(glob).ok()));
     let chosen = tools.iter().filter(move |(name, _)| globs.iter().any(|glob| glob.matches(name)));
-    chosen.flat_map(|(name, tool)| {
-        calls_of(tool, lead).map(move |call| (name.as_str(), call))
-    })
+    chosen.flat_map(|(name, tool)| calls_of(tool, lead).map(move |call| (name.as_str(), call)))
 }
 
 fn calls_of<'t>(tool: &'t Table, lead: &'t Lead) -> impl Iterator<Item = Value> {
@@ -132,7 +136,8 @@ fn calls_of<'t>(tool: &'t Table, lead: &'t Lead) -> impl Iterator<Item = Value> 
     let hinted = hints.into_iter().flat_map(move |hint| {
         paths.clone().into_iter().map(move |path| call(tool, &path, Probe::Like(&hint)))
     });
-    let last = [Probe::Absent, Probe::Ordinary].into_iter().map(|probe| call(tool, &lead.field, probe));
+    let last =
+        [Probe::Absent, Probe::Ordinary].into_iter().map(|probe| call(tool, &lead.field, probe));
     plain.into_iter().chain(hinted).chain(last)
 }
 

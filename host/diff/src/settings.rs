@@ -55,7 +55,9 @@ pub(crate) fn changes(key: &str, old: &Table, new: &Table) -> Vec<Change> {
         // A value that is spelt as this list has it may then be on the other.
         "one_of" if pair.old.is_null() && either_has("ask_unless") => only(pair.unknown()),
         // A folder on a drive makes the field take such paths at all.
-        "under" | "ask_unless_under" if pair.old.is_null() && written(pair.new).contains(':') => only(pair.unknown()),
+        "under" | "ask_unless_under" if pair.old.is_null() && written(pair.new).contains(':') => {
+            only(pair.unknown())
+        }
         // Beside each other, either of the two lets a value through.
         "ask_unless" | "ask_unless_under" if comes_or_goes && either_has("ask_unless_vouched") => {
             only(pair.unknown())
@@ -73,9 +75,8 @@ pub(crate) fn changes(key: &str, old: &Table, new: &Table) -> Vec<Change> {
         "one_of" | "ask_unless" | "domains" | "hosts" | "schemes" | "targets" | "other_units"
         | "ignore" | "vouches" => pair.list(Way::Looser),
         "under" | "ask_unless_under" => pair.folders(),
-        "none_of" | "in run" | "refused" | "marks" | "ask_after" | "budgets" | "item_budgets" | "tools" => {
-            pair.list(Way::Stricter)
-        }
+        "none_of" | "in run" | "refused" | "marks" | "ask_after" | "budgets" | "item_budgets"
+        | "tools" => pair.list(Way::Stricter),
         // Only a command that is understood has its paths checked.
         "passing" => {
             Vec::from_iter(pair.list(Way::Looser).into_iter().map(|change| match change.way {

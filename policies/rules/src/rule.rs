@@ -162,9 +162,11 @@ impl BudgetRule {
                 "" => Err("it is empty".into()),
                 name => Ok(Owner::Other(name.into())),
             }),
-            Per::Task => {
-                context.task.clone().map(Owner::Other).ok_or_else(|| "the call is in no task".into())
-            }
+            Per::Task => context
+                .task
+                .clone()
+                .map(Owner::Other)
+                .ok_or_else(|| "the call is in no task".into()),
         };
         let limits = match &self.stated_limit {
             Some(stated) => stated.read(call, stated_limits),

@@ -28,7 +28,10 @@ pub(super) fn run(check: &Check, settings: &Settings, out: Output) -> Result<Sta
     };
     let ok = policy.is_some() && (!check.strict || report.problems.is_empty());
     let verdict = match &policy {
-        None if layers.len() > 1 => format!("does not load beside the other layers: {}", count(report.problems.len(), "error")),
+        None if layers.len() > 1 => format!(
+            "does not load beside the other layers: {}",
+            count(report.problems.len(), "error")
+        ),
         None => format!("does not load: {}", count(report.problems.len(), "error")),
         Some(policy) => format!(
             "loads as {:.12}: {}, {}, {}",

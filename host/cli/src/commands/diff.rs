@@ -43,7 +43,8 @@ pub(crate) fn run(options: &GlobalOptions, compare: &Compare, out: Output) -> Re
         let gate = options.connect()?;
         old_layers = gate.layers_of(gate.active_version()?)?;
         new_layers = vec![new.clone().in_layer(&compare.layer)];
-        new_layers.extend(old_layers.iter().filter(|other| other.layer() != compare.layer).cloned());
+        new_layers
+            .extend(old_layers.iter().filter(|other| other.layer() != compare.layer).cloned());
     }
     // A stored version has loaded beside other layers, which may not be at hand here.
     if !is_version(&compare.new) {

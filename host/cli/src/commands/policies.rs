@@ -4,9 +4,9 @@ use anyhow::{Context, Result, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use clap::Subcommand;
-use oncegate::{Digest, MAIN_LAYER};
 use oncegate::audit::Source;
 use oncegate::view::{Declared, Swap};
+use oncegate::{Digest, MAIN_LAYER};
 use oncegate_api::wire::{Activation, Nothing, Paging, Upload, WhichLayer};
 use oncegate_api::{self as api, Connection};
 use oncegate_diff::Diff;
@@ -162,10 +162,14 @@ pub(super) fn version_named(gate: &Connection, name: &str, layer: &str) -> Resul
         let layers = gate.send::<api::GetStatus>("", Nothing {})?.layers;
         let names = Vec::from_iter(layers.keys().cloned()).join(", ");
         let version = layers.get(layer).copied();
-        return version.with_context(|| format!("no active layer is named `{layer}`; there are {names}"));
+        return version
+            .with_context(|| format!("no active layer is named `{layer}`; there are {names}"));
     }
     let details = gate.send::<api::GetPolicy>(name, Nothing {})?;
-    ensure!(details.layers.is_empty(), "`{name}` is several layers together; `oncegate policy list` has each one's version");
+    ensure!(
+        details.layers.is_empty(),
+        "`{name}` is several layers together; `oncegate policy list` has each one's version"
+    );
     Ok(details.policy_version)
 }
 

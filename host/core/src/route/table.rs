@@ -116,7 +116,10 @@ impl Routes {
     /// The tools here whose routes may fit a request that `tool` takes in `other`.
     pub fn rivals_of(&self, other: &Self, tool: &str) -> impl Iterator<Item = &str> {
         let entry = other.by_tool.get(tool);
-        let rivals = self.by_tool.iter().filter(move |(_, own)| entry.is_some_and(|entry| own.rivals(entry)));
+        let rivals = self
+            .by_tool
+            .iter()
+            .filter(move |(_, own)| entry.is_some_and(|entry| own.rivals(entry)));
         rivals.map(|(tool, _)| tool.as_str())
     }
 

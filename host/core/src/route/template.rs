@@ -82,7 +82,9 @@ impl Template {
         });
         let from_start = own.iter().zip(other);
         let from_end = own.iter().rev().zip(other.iter().rev());
-        let can_reach = |one: &[Segment], other: &[Segment]| one.len() >= other.len() || one.iter().any(Segment::spans);
+        let can_reach = |one: &[Segment], other: &[Segment]| {
+            one.len() >= other.len() || one.iter().any(Segment::spans)
+        };
         can_reach(own, other)
             && can_reach(other, own)
             && !from_start.take_while(is_single).any(is_apart)
@@ -157,12 +159,11 @@ impl Segment {
 
     fn overlaps(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Literal(one), Self::Literal(other)) => {
-                Case::Any.is_same(stem(one), stem(other))
-            }
+            (Self::Literal(one), Self::Literal(other)) => Case::Any.is_same(stem(one), stem(other)),
             (Self::Literal(text), Self::Parameter(parameter))
             | (Self::Parameter(parameter), Self::Literal(text)) => {
-                parameter.value(text, Case::Any).is_some() || parameter.value(stem(text), Case::Any).is_some()
+                parameter.value(text, Case::Any).is_some()
+                    || parameter.value(stem(text), Case::Any).is_some()
             }
             (Self::Parameter(_), Self::Parameter(_)) => true,
         }
@@ -190,7 +191,9 @@ impl Segment {
 fn stem(segment: &str) -> &str {
     const FORMATS: [&str; 7] = ["json", "xml", "html", "csv", "txt", "yaml", "js"];
     let bare = segment.split(';').next().unwrap_or(segment);
-    let is_format = |ending: &str| ending.is_empty() || FORMATS.iter().any(|own| own.eq_ignore_ascii_case(ending));
+    let is_format = |ending: &str| {
+        ending.is_empty() || FORMATS.iter().any(|own| own.eq_ignore_ascii_case(ending))
+    };
     bare.rsplit_once('.').filter(|(_, ending)| is_format(ending)).map_or(bare, |(stem, _)| stem)
 }
 

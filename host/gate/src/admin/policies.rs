@@ -23,7 +23,8 @@ impl Gate {
         let plan = self.plan(self.active_stack()?, &source.layer, Some(source))?;
         self.store(&source.to_stored(self.now()), source)?;
         let is_shown = self.actor.layer_key.is_none();
-        let changed = plan.continuity(&source.layer).changed_tools.filter(|_| is_shown).unwrap_or_default();
+        let changed =
+            plan.continuity(&source.layer).changed_tools.filter(|_| is_shown).unwrap_or_default();
         Ok(Pushed {
             version: self.successor_of(source.version())?,
             warnings: plan.new.warnings_of(&source.layer),

@@ -37,7 +37,10 @@ pub(super) struct Plan {
 impl Plan {
     pub(super) fn continuity(&self, layer: &str) -> Continuity {
         let Some(old) = &self.old else { return Continuity::default() };
-        Continuity { dropped_tools: old.tools_dropped_by(&self.new, layer), ..old.continuity_with(&self.new) }
+        Continuity {
+            dropped_tools: old.tools_dropped_by(&self.new, layer),
+            ..old.continuity_with(&self.new)
+        }
     }
 }
 

@@ -124,7 +124,12 @@ impl Policy {
             let book = loaded.map_err(|error| (*source, source.refused(error)))?;
             self.add_budgets(layer, book.budgets.clone()).map_err(|error| (*source, error))?;
             let sees_secrets = !layer.is_from_a_team();
-            let guard = Guard { layer: layer.name.clone(), module: layer.module.clone(), book, sees_secrets };
+            let guard = Guard {
+                layer: layer.name.clone(),
+                module: layer.module.clone(),
+                book,
+                sees_secrets,
+            };
             if !sees_secrets {
                 self.require_no_secret_read(&guard).map_err(|error| (*source, error))?;
             }

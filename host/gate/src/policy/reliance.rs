@@ -24,7 +24,8 @@ impl Policy {
     /// The same, for one tool that `layer` declares, or did. `old` may be long past.
     pub(crate) fn require_tool_kept(&self, old: &Self, tool: &str, layer: &str) -> Result<()> {
         for guard in self.guards.iter().filter(|guard| guard.layer != layer) {
-            let loss = self.first_loss(old, tool, guard)?.or_else(|| self.lost_requests(old, tool, guard));
+            let loss =
+                self.first_loss(old, tool, guard)?.or_else(|| self.lost_requests(old, tool, guard));
             if let Some(loss) = loss {
                 return Err(Error::Conflict(format!(
                     "a rule of the layer `{}` relies on the tool `{tool}`, and this {loss}; change that layer first",
@@ -44,25 +45,36 @@ impl Policy {
 
     /// Completes "this ...", with what `guard` would have found in `tool` under `old`, and no longer does.
     fn first_loss(&self, old: &Self, tool: &str, guard: &Guard) -> Result<Option<String>> {
-        let [Some(before), Some(after)] = [old, self].map(|policy| policy.manifest.tools.get(tool)) else {
+        let [Some(before), Some(after)] = [old, self].map(|policy| policy.manifest.tools.get(tool))
+        else {
             return Ok(None);
         };
-        if let Some(mark) = guard.marks_read().find(|mark| old.sets(tool, mark) && !self.sets(tool, mark)) {
+        if let Some(mark) =
+            guard.marks_read().find(|mark| old.sets(tool, mark) && !self.sets(tool, mark))
+        {
             return Ok(Some(format!("takes the mark `{mark}` off it")));
         }
         let reads = guard.book.watches.get(tool).map_or(&[][..], |watch| &watch.reads);
         let old_fields = old.fields(tool)?;
         let new_fields = self.fields(tool)?;
         let is_changed = |field: &&FieldShape| {
-            let is_hidden = |secrets: &[String]| secrets.iter().any(|secret| is_within(&field.pointer, secret));
+            let is_hidden =
+                |secrets: &[String]| secrets.iter().any(|secret| is_within(&field.pointer, secret));
             !new_fields.contains(field) || is_hidden(&after.secrets) && !is_hidden(&before.secrets)
         };
         for read in reads {
-            if read == "action" && before.action != after.action || read == "resource" && before.resource != after.resource {
+            if read == "action" && before.action != after.action
+                || read == "resource" && before.resource != after.resource
+            {
                 return Ok(Some(format!("changes its {read}")));
             }
-            if let Some(field) = old_fields.iter().filter(|field| is_part_of(field, read)).find(is_changed) {
-                return Ok(Some(format!("changes its field `{}`", field.pointer.trim_start_matches('/'))));
+            if let Some(field) =
+                old_fields.iter().filter(|field| is_part_of(field, read)).find(is_changed)
+            {
+                return Ok(Some(format!(
+                    "changes its field `{}`",
+                    field.pointer.trim_start_matches('/')
+                )));
             }
         }
         let is_trusted = guard.marks_read().any(|mark| old.sets(tool, mark))
@@ -80,17 +92,23 @@ impl Policy {
         };
         let [before, after] = [old, self].map(|policy| &policy.manifest.routes);
         let is_singled_out = || self.manifest.tools.keys().any(|other| misses(other));
-        if self.manifest.tools.contains_key(tool) && !after.keeps(before, tool) && is_singled_out() {
+        if self.manifest.tools.contains_key(tool) && !after.keeps(before, tool) && is_singled_out()
+        {
             return Some("changes its route".into());
         }
         let is_heir = |other: &&str| *other != tool && !before.keeps(after, other) && misses(other);
-        after.rivals_of(before, tool).find(is_heir).map(|heir| format!("lets `{heir}` take its requests"))
+        after
+            .rivals_of(before, tool)
+            .find(is_heir)
+            .map(|heir| format!("lets `{heir}` take its requests"))
     }
 
     /// A module of one's own could misreport a call's values or leave a mark out.
     fn has_module_from_a_team(&self, old: &Self, tool: &str) -> bool {
         self.layer_of(tool).zip(old.layer_of(tool)).is_some_and(|(new, old)| {
-            new.is_from_a_team() && !new.module_kind.is_built_in() && new.module.digest() != old.module.digest()
+            new.is_from_a_team()
+                && !new.module_kind.is_built_in()
+                && new.module.digest() != old.module.digest()
         })
     }
 
@@ -98,8 +116,11 @@ impl Policy {
     pub(super) fn require_no_secret_read(&self, guard: &Guard) -> Result<()> {
         for (name, watch) in &guard.book.watches {
             let is_foreign = self.layer_of(name).is_some_and(|own| own.name != guard.layer);
-            let mut secrets = self.manifest.tools.get(name).into_iter().flat_map(|tool| &tool.secrets);
-            let is_read = |secret: &&String| is_foreign && watch.reads.iter().any(|read| is_within(secret, read));
+            let mut secrets =
+                self.manifest.tools.get(name).into_iter().flat_map(|tool| &tool.secrets);
+            let is_read = |secret: &&String| {
+                is_foreign && watch.reads.iter().any(|read| is_within(secret, read))
+            };
             if let Some(secret) = secrets.find(is_read) {
                 return Err(Error::Forbidden(format!(
                     "a rule of the layer `{}` reads `{}`, a secret of the tool `{name}`, which takes a key for all layers",
@@ -112,7 +133,10 @@ impl Policy {
     }
 
     fn sets(&self, tool: &str, mark: &str) -> bool {
-        self.manifest.task_rules.get(tool).is_some_and(|rule| rule.marks.iter().any(|own| own == mark))
+        self.manifest
+            .task_rules
+            .get(tool)
+            .is_some_and(|rule| rule.marks.iter().any(|own| own == mark))
     }
 
     fn fields(&self, tool: &str) -> Result<Vec<FieldShape>> {

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use oncegate::MAIN_LAYER;
 use oncegate::{Digest, Gate, settings};
 use oncegate_confine::{Lists, Names, Plan, Project, Shared, Walls};
-use oncegate::MAIN_LAYER;
 use oncegate_rules::PathType;
 
 use crate::options::GlobalOptions;
@@ -103,12 +103,18 @@ impl Surroundings {
     /// A main layer that lacks one of the two types has the preset's. Other layers only add to them.
     fn lists(&self) -> Result<Lists> {
         let policy = self.gate.active_policy()?;
-        let (main, others): (Vec<_>, Vec<_>) = policy.configs().partition(|(layer, _)| *layer == MAIN_LAYER);
+        let (main, others): (Vec<_>, Vec<_>) =
+            policy.configs().partition(|(layer, _)| *layer == MAIN_LAYER);
         let list = |name, entries: fn(&PathType) -> Vec<String>| {
             let read = |(_, config): &(&str, &str)| PathType::read(config, name);
-            let own = main.iter().find_map(read).or_else(|| PathType::read("preset = \"coding-agent\"", name));
-            let mut all = entries(&own.with_context(|| format!("the policy has no type `{name}`"))?);
-            let added = Vec::from_iter(others.iter().filter_map(read).flat_map(|other| entries(&other)));
+            let own = main
+                .iter()
+                .find_map(read)
+                .or_else(|| PathType::read("preset = \"coding-agent\"", name));
+            let mut all =
+                entries(&own.with_context(|| format!("the policy has no type `{name}`"))?);
+            let added =
+                Vec::from_iter(others.iter().filter_map(read).flat_map(|other| entries(&other)));
             // An entry that is there already keeps its exceptions.
             let is_new = |entry: &String| !entry.starts_with('!') && !all.contains(entry);
             all.extend(Vec::from_iter(added.into_iter().filter(is_new)));
@@ -116,7 +122,10 @@ impl Surroundings {
         };
         let mut guarded = list("written_file", PathType::guarded_entries)?;
         guarded.push("**/.oncegate/".into());
-        Ok(Lists { closed: Names::new(&list("file", PathType::closed_entries)?)?, guarded: Names::new(&guarded)? })
+        Ok(Lists {
+            closed: Names::new(&list("file", PathType::closed_entries)?)?,
+            guarded: Names::new(&guarded)?,
+        })
     }
 }
 
