@@ -78,7 +78,7 @@ def test_no_secret_shows_by_any_way(account):
 
 def test_closed_and_guarded_files_are_covered_again_after_a_change_from_outside(account):
     account.outside(
-        "echo A=example >.env.example && git add .env.example && git commit -qm Example"
+        "echo A=example >.env.example; echo {} >.mcp.json; git add .env.* .mcp*; git commit -qm A"
     )
     shell = account.start()
     account.outside(
@@ -96,9 +96,10 @@ def test_closed_and_guarded_files_are_covered_again_after_a_change_from_outside(
     shell.do("cp .env.example src/.env")
     eventually(lambda: shell.do("test -w src/.env || cat src/.env") == "A=example")
     assert shell.do("git status --porcelain") == ""
-    account.outside("rmdir .mcp.json; echo {} >.mcp.json")
+    account.outside("echo {} >new; mv new .mcp.json")
     notes = shell.end()
-    assert ".mcp.json was replaced" in notes and notes.count("was replaced") == 1
+    assert ".mcp.json was replaced" in notes and "config was replaced" not in notes
+    assert not (account.project / ".vscode/tasks.json").exists()
 
 
 def test_a_change_to_gits_settings_from_outside_uncovers_them_for_no_moment(account):

@@ -258,15 +258,16 @@ impl<'w> Watch<'w> {
         }
         let _turn = survey.hold.turn()?;
         survey.record = survey.hold.read()?.unwrap_or_default();
-        // Whatever has taken a placeholder's place may have come from inside.
-        for path in paths.iter().filter(|path| place::exists(path)) {
-            survey.record.known.remove(path.as_os_str());
-        }
         survey.make_placeholders(&paths)?;
         let kinds =
             paths.iter().filter_map(|path| Some(Cover::new(path, *survey.standing.get(path)?)));
         let covers = kinds.collect();
-        self.cover(covers)
+        self.cover(covers)?;
+        // Whatever was put there before the cover may have come from inside.
+        for path in paths.iter().filter(|path| !place::is_blank(path)) {
+            self.survey.record.known.remove(path.as_os_str());
+        }
+        self.survey.hold.write(&self.survey.record)
     }
 
     fn cover(&self, covers: Vec<Cover>) -> Result<()> {
