@@ -62,6 +62,9 @@ impl Caller {
 
 /// One spelling for all the ways to write a name: in any letter case, normal form or padding.
 pub fn folded_name(name: &str) -> String {
+    if name.is_ascii() {
+        return name.trim().to_ascii_lowercase();
+    }
     icu_normalizer::ComposingNormalizerBorrowed::new_nfc()
         .normalize(&name.trim().to_uppercase().to_lowercase())
         .into()

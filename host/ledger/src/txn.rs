@@ -187,6 +187,16 @@ impl<'t> Txn<'t> {
         after: &[u8],
         mut visit: impl FnMut(&mut Self, &[u8], T) -> Result<bool>,
     ) -> Result<()> {
+        self.scan_bytes(space, after, |txn, id, value| visit(txn, id, decode(value)?))
+    }
+
+    /// [`Txn::scan`], with each value as it is stored.
+    pub(crate) fn scan_bytes(
+        &mut self,
+        space: Space,
+        after: &[u8],
+        mut visit: impl FnMut(&mut Self, &[u8], &[u8]) -> Result<bool>,
+    ) -> Result<()> {
         // Others wait for a commit, and it never needs many.
         let rows = if self.will_commit { 32 } else { 256 };
         let (mut after, end) = (key(space, after), vec![space as u8 + 1]);
@@ -205,7 +215,7 @@ impl<'t> Txn<'t> {
             );
             for (key, value) in page {
                 if let (Some(value), [_, id @ ..]) = (value, key.as_slice())
-                    && !visit(self, id, decode(&value)?)?
+                    && !visit(self, id, &value)?
                 {
                     return Ok(());
                 }

@@ -36,7 +36,7 @@ impl Gate {
         };
         let (key, first) = (whose.key(), record.clone());
         let bulk = self.ledger().commit(move |txn| txn.revoke_in_bulk(&[key], first.clone()))?;
-        self.close_revoked(vec![bulk], &record)
+        self.close_revoked_among(&whose, vec![bulk], &record)
     }
 
     /// For a server: finishes the revocations of a process that was killed half way.
@@ -53,12 +53,22 @@ impl Gate {
         revocations: Vec<BulkRevocation>,
         record: &Record,
     ) -> Result<Vec<IntentId>> {
+        self.close_revoked_among(&Whose::All, revocations, record)
+    }
+
+    /// INVARIANT: `revocations` cover nothing but intents of `whose`.
+    fn close_revoked_among(
+        &self,
+        whose: &Whose<'_>,
+        revocations: Vec<BulkRevocation>,
+        record: &Record,
+    ) -> Result<Vec<IntentId>> {
         let (revocations, mut closed) = (Arc::new(revocations), Vec::new());
         if revocations.is_empty() {
             return Ok(closed);
         }
         let is_revoked = |intent: &Intent| revocations.iter().any(|bulk| bulk.covers(intent));
-        self.each_step_of(IntentSet::Open, is_revoked, |intents| {
+        self.each_step_among(IntentSet::Open, whose, is_revoked, |intents| {
             let (revocations, record) = (revocations.clone(), record.clone());
             closed.extend(self.step(move |txn| {
                 let mut ids = Vec::new();

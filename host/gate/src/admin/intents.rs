@@ -1,7 +1,7 @@
 //! Listing intents, in pages whose size and work are bounded.
 
-use oncegate_core::{self as stored, IntentId, State};
-use oncegate_ledger::{self as ledger, IntentSet, Txn};
+use oncegate_core::{self as stored, Caller, IntentId, State};
+use oncegate_ledger::{self as ledger, IntentPage, IntentSet, Txn, Whose};
 
 use crate::base::Result;
 use crate::gate::Gate;
@@ -60,40 +60,51 @@ impl Gate {
 
     /// Whether more follows.
     fn fill_from(&self, page: &mut Page<'_>, sets: &[IntentSet]) -> Result<bool> {
-        loop {
-            let (intents, is_end) = self.shared.ledger.read(|txn| merged(txn, sets, page.last))?;
-            for intent in intents {
-                if !page.offer(intent) {
-                    return Ok(true);
-                }
+        let IntentFilter { user, agent, .. } = page.filter;
+        let whose = match (user, agent) {
+            (Some(user), Some(agent)) => Whose::Both(&Caller::new(user, agent)),
+            (Some(user), None) => Whose::User(user),
+            (None, Some(agent)) => Whose::Agent(agent),
+            (None, None) => Whose::All,
+        };
+        while page.looked_bytes < LOOK_BYTES {
+            let read = self.shared.ledger.read(|txn| merged(txn, sets, &whose, page.last))?;
+            if !read.intents.into_iter().all(|intent| page.offer(intent)) {
+                return Ok(true);
             }
-            if is_end {
+            if read.next.is_none() {
                 return Ok(false);
             }
+            page.last = read.next;
+            page.looked_bytes += read.bytes;
         }
+        Ok(true)
     }
 }
 
-/// The next intents of all `sets` as they now stand, in order, and whether they are the last.
+/// The next intents of all `sets` as they now stand, in order.
 fn merged(
     txn: &mut Txn<'_>,
     sets: &[IntentSet],
+    whose: &Whose<'_>,
     after: Option<IntentId>,
-) -> ledger::Result<(Vec<stored::Intent>, bool)> {
+) -> ledger::Result<IntentPage> {
     let (mut intents, mut ends) = (Vec::new(), Vec::new());
+    let mut bytes = 0;
     for set in sets {
-        let page = txn.intent_page(*set, after)?;
+        let page = txn.intent_page_of(*set, whose, after)?;
         intents.extend(page.intents);
         ends.extend(page.next);
+        bytes += page.bytes;
     }
-    let end = ends.into_iter().min();
-    intents.retain(|intent| end.is_none_or(|end| intent.id <= end));
+    let next = ends.into_iter().min();
+    intents.retain(|intent| next.is_none_or(|end| intent.id <= end));
     // One that was closed between the two reads is there twice, and the later read is kept.
     intents.reverse();
     intents.sort_by_key(|intent| intent.id);
     intents.dedup_by_key(|intent| intent.id);
     let intents = intents.into_iter().map(|intent| txn.lapse(intent));
-    Ok((intents.collect::<ledger::Result<_>>()?, end.is_none()))
+    Ok(IntentPage { intents: intents.collect::<ledger::Result<_>>()?, next, bytes })
 }
 
 struct Page<'p> {
@@ -111,11 +122,10 @@ impl Page<'_> {
     fn offer(&mut self, intent: stored::Intent) -> bool {
         let is_wanted = self.filter.accepts(&intent);
         let is_full = self.items.len() >= self.limit || self.bytes >= PAGE_BYTES;
-        if is_wanted && is_full || self.looked_bytes >= LOOK_BYTES {
+        if is_wanted && is_full {
             return false;
         }
         self.last = Some(intent.id);
-        self.looked_bytes += intent.bytes();
         if is_wanted {
             self.bytes += intent.bytes();
             self.items.push(intent.into());
@@ -127,11 +137,12 @@ impl Page<'_> {
     fn fill_with_waiting(&mut self, txn: &mut Txn<'_>) -> ledger::Result<bool> {
         let after = self.last;
         for id in txn.waiting_ids()?.into_iter().filter(|id| Some(*id) > after) {
-            if let Some(intent) = txn.intent(id)?
-                && !self.offer(intent)
-            {
+            let Some(intent) = txn.intent(id)? else { continue };
+            let bytes = intent.bytes();
+            if self.looked_bytes >= LOOK_BYTES || !self.offer(intent) {
                 return Ok(true);
             }
+            self.looked_bytes += bytes;
         }
         Ok(false)
     }

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use oncegate_core::Intent;
-use oncegate_ledger::{self as ledger, IntentSet, Txn};
+use oncegate_ledger::{self as ledger, IntentSet, Txn, Whose};
 
 use super::Gate;
 use crate::base::Result;
@@ -29,11 +29,22 @@ impl Gate {
         &self,
         set: IntentSet,
         wanted: impl Fn(&Intent) -> bool,
+        take: impl FnMut(Vec<Intent>) -> Result<()>,
+    ) -> Result<()> {
+        self.each_step_among(set, &Whose::All, wanted, take)
+    }
+
+    /// The same, and faster, where all that are wanted are of `whose`.
+    pub(crate) fn each_step_among(
+        &self,
+        set: IntentSet,
+        whose: &Whose<'_>,
+        wanted: impl Fn(&Intent) -> bool,
         mut take: impl FnMut(Vec<Intent>) -> Result<()>,
     ) -> Result<()> {
         let mut after = None;
         loop {
-            let mut page = self.shared.ledger.read(|txn| txn.intent_page(set, after))?;
+            let mut page = self.shared.ledger.read(|txn| txn.intent_page_of(set, whose, after))?;
             page.intents.retain(&wanted);
             page.intents.chunks(STEP).try_for_each(|step| take(step.to_vec()))?;
             after = page.next;

@@ -39,6 +39,20 @@ impl Whose<'_> {
         }
     }
 
+    /// `false` only if a brake with this key covers no call of this user and agent.
+    pub(crate) fn may_include(&self, user: &str, agent: &str) -> bool {
+        let names = |own: &str, written: &str| {
+            let own = folded_name(own);
+            own == written || own == folded_name(written)
+        };
+        match self {
+            Self::User(own) => names(own, user),
+            Self::Agent(own) => names(own, agent),
+            Self::Both(own) => own.user == user && own.agent == agent,
+            _ => true,
+        }
+    }
+
     /// Every key by which a brake can name a call with these approvals.
     pub(crate) fn keys_of(caller: &Caller, tool: &str, approvals: &[Approval]) -> Vec<Digest> {
         let mut keys = vec![Whose::All.key(), Whose::Both(caller).key()];

@@ -2,7 +2,8 @@
 
 use oncegate_core::{CallId, Caller, Code, Digest, Intent, IntentId, State, Time};
 
-use crate::format::Space;
+use crate::format::{Space, decode};
+use crate::rules::Whose;
 use crate::store::READ_BYTES;
 use crate::values::Listed;
 use crate::{Error, Result, Txn};
@@ -31,6 +32,8 @@ pub struct IntentPage {
     pub intents: Vec<Intent>,
     /// Where to go on, unless this is the end.
     pub next: Option<IntentId>,
+    /// How much was read for it.
+    pub bytes: usize,
 }
 
 impl Txn<'_> {
@@ -45,16 +48,30 @@ impl Txn<'_> {
     /// The intents that follow `after` in one set, as they are stored: a few, however large they
     /// are and however many there are.
     pub fn intent_page(&mut self, set: IntentSet, after: Option<IntentId>) -> Result<IntentPage> {
+        self.intent_page_of(set, &Whose::All, after)
+    }
+
+    /// The same, with most of those left out, and not even decoded, that are not of `whose`.
+    pub fn intent_page_of(
+        &mut self,
+        set: IntentSet,
+        whose: &Whose<'_>,
+        after: Option<IntentId>,
+    ) -> Result<IntentPage> {
         const ROWS_MAX: usize = 256;
 
-        let mut page = IntentPage { intents: Vec::new(), next: None };
-        let mut bytes = 0;
-        self.scan(set.space(), after.as_ref().map_or(&[], |id| &id.0), |_, _, intent: Intent| {
-            bytes += intent.bytes();
-            if page.intents.len() + 1 == ROWS_MAX || bytes >= READ_BYTES {
-                page.next = Some(intent.id);
+        let mut page = IntentPage { intents: Vec::new(), next: None, bytes: 0 };
+        let mut rows = 0;
+        self.scan_bytes(set.space(), after.as_ref().map_or(&[], |id| &id.0), |_, _, stored| {
+            let (id, user, agent) = IntentPage::peek(stored)?;
+            if whose.may_include(user, agent) {
+                page.intents.push(decode(stored)?);
             }
-            page.intents.push(intent);
+            rows += 1;
+            page.bytes += stored.len();
+            if rows == ROWS_MAX || page.bytes >= READ_BYTES {
+                page.next = Some(id);
+            }
             Ok(page.next.is_none())
         })?;
         Ok(page)
