@@ -111,6 +111,12 @@ fn a_search_finds_the_same_with_the_index_and_in_the_archive() {
     let task = desk.begin("");
     let rare = desk.authorize(&read("alice", 0).task(task)).intent_id;
     desk.approved(&refund("1"));
+    // A record's place in the log does not say its time.
+    let start = desk.gate.now();
+    let at = |seconds| Some(start.plus_seconds(seconds));
+    desk.clock.advance(3600);
+    desk.authorize(&read("kim", 1));
+    desk.clock.advance(-3600);
     // Refusals are the quickest records to make, and these fill a chapter of the index.
     std::thread::scope(|scope| {
         for user in ["a", "b", "c", "d", "e", "f", "g", "h"] {
@@ -120,6 +126,7 @@ fn a_search_finds_the_same_with_the_index_and_in_the_archive() {
             });
         }
     });
+    desk.clock.advance(7200);
     desk.authorize(&read("Alice", 7));
     let find = |set: &dyn Fn(&mut Search), is_backward: bool| {
         let (mut search, mut found) = (Search::default(), Vec::new());
@@ -132,19 +139,23 @@ fn a_search_finds_the_same_with_the_index_and_in_the_archive() {
             *(if is_backward { &mut search.before } else { &mut search.after }) = Some(next);
         }
     };
-    let searches: [&dyn Fn(&mut Search); 6] = [
+    let searches: [&dyn Fn(&mut Search); 9] = [
         &|search| search.intent = rare,
         &|search| search.task = Some(task),
         &|search| search.user = Some("ALICE".into()),
         &|search| search.user = Some("c".into()),
         &|search| search.approver = Some("Bob".into()),
         &|search| search.text = Some("order-7".into()),
+        &|search| (search.since, search.until) = (at(3600), at(7201)),
+        &|search| (search.since, search.until) = (at(3601), at(7201)),
+        &|search| search.until = at(0),
     ];
     let all = || searches.map(|set| [find(set, false), find(set, true)]);
     let scanned = all();
-    assert_eq!(scanned.each_ref().map(|[found, _]| found.len()), [1, 2, 5, 520, 1, 1]);
+    assert_eq!(scanned.each_ref().map(|[found, _]| found.len()), [1, 2, 5, 520, 1, 1, 2, 1, 0]);
     assert!(desk.gate.index_audit().unwrap());
     assert_eq!(all(), scanned);
+    desk.clock.advance(1);
     archive(&desk);
     assert_eq!(all(), scanned);
 }

@@ -1,6 +1,6 @@
 //! Keeping the log's index up to date, and asking it where to look.
 
-use oncegate_core::Record;
+use oncegate_core::{Record, Time};
 use oncegate_ledger::{CHAPTER, Term};
 
 use crate::audit::{PAGE, parse};
@@ -26,6 +26,7 @@ impl Gate {
             self.shared.ledger.read(|txn| Ok((txn.indexed_chapters()?, txn.next_seq()? - 1)))?;
         let (mut reached, mut terms) = (u64::from(chapter) * CHAPTER, Vec::new());
         let end = reached + CHAPTER;
+        let mut times = Vec::new();
         while reached < end {
             let page = if end <= length {
                 self.log_entries(reached, PAGE.min((end - reached) as usize))?
@@ -35,10 +36,12 @@ impl Gate {
             let Some(last) = page.last() else { return Ok(false) };
             reached = last.seq;
             for entry in &page {
-                terms.extend(words_of(&parse(entry)?).map(|word| (entry.seq, self.term(&word))));
+                let record = parse(entry)?;
+                terms.extend(words_of(&record).map(|word| (entry.seq, self.term(&word))));
+                times.push(record.ts);
             }
         }
-        self.step(move |txn| txn.index_chapter(chapter, &terms)).map(|()| true)
+        self.step(move |txn| txn.index_chapter(chapter, &terms, &times)).map(|()| true)
     }
 
     /// Which of the records above `low` and up to `high` may have this intent's id, task's id or user.
@@ -51,12 +54,7 @@ impl Gate {
         let Some(term) = word.map(|word| self.term(word)) else {
             return Ok(Stretches { found: vec![(low, high)], next: None });
         };
-        let reach = CHAPTERS_MAX * CHAPTER;
-        let (low, high, next) = match (high.saturating_sub(low) > reach, is_backward) {
-            (false, _) => (low, high, None),
-            (true, true) => (high - reach, high, Some(high - reach + 1)),
-            (true, false) => (low, low + reach, Some(low + reach)),
-        };
+        let (low, high, next) = within_reach(low, high, is_backward);
         let mut found = self.shared.ledger.read(|txn| {
             let indexed = u64::from(txn.indexed_chapters()?);
             let chapters =
@@ -72,8 +70,41 @@ impl Gate {
         Ok(Stretches { found, next })
     }
 
+    /// Which of those records may be from `since` to `until`.
+    pub(super) fn stretches_in_time(
+        &self,
+        since: Option<Time>,
+        until: Option<Time>,
+        (low, high): (u64, u64),
+        is_backward: bool,
+    ) -> Result<Stretches> {
+        let (mut low, high, next) = within_reach(low, high, is_backward);
+        let chapters = (low / CHAPTER) as u32..high.div_ceil(CHAPTER) as u32;
+        let mut found = Vec::new();
+        for skipped in
+            self.shared.ledger.read(|txn| txn.chapters_outside(since, until, chapters))?
+        {
+            let start = u64::from(skipped) * CHAPTER;
+            found.push((low, start));
+            low = start + CHAPTER;
+        }
+        found.push((low, high));
+        found.retain(|(start, end)| start < end);
+        Ok(Stretches { found, next })
+    }
+
     fn term(&self, word: &str) -> Term {
         Term(self.fingerprint(&format!("index {}", word.to_lowercase())))
+    }
+}
+
+/// The part of a stretch that one search covers, and where the next goes on.
+fn within_reach(low: u64, high: u64, is_backward: bool) -> (u64, u64, Option<u64>) {
+    let reach = CHAPTERS_MAX * CHAPTER;
+    match (high.saturating_sub(low) > reach, is_backward) {
+        (false, _) => (low, high, None),
+        (true, true) => (high - reach, high, Some(high - reach + 1)),
+        (true, false) => (low, low + reach, Some(low + reach)),
     }
 }
 

@@ -90,8 +90,12 @@ impl Gate {
         let high = search.before.map_or(length, |before| length.min(before.saturating_sub(1)));
         let (search, is_backward) = (search.in_lower_case(), search.before.is_some());
         let word = search.ids().chain(search.user.clone()).next();
-        let mut stretches =
-            self.stretches(word.as_deref(), (search.after.unwrap_or(0), high), is_backward)?;
+        let range = (search.after.unwrap_or(0), high);
+        let mut stretches = if word.is_none() && search.since.or(search.until).is_some() {
+            self.stretches_in_time(search.since, search.until, range, is_backward)?
+        } else {
+            self.stretches(word.as_deref(), range, is_backward)?
+        };
         if !is_backward {
             stretches.found.reverse();
         }
@@ -113,7 +117,8 @@ impl Gate {
                     } else {
                         low = entry.seq
                     }
-                    if holds_all(&entry, &needles)
+                    if search.may_fit_in_time(&entry)
+                        && holds_all(&entry, &needles)
                         && let record = crate::audit::parse(&entry)?
                         && search.fits(&record)
                     {
@@ -203,6 +208,16 @@ impl Search {
         texts.chain(others).filter(is_plain).collect()
     }
 
+    /// Reads only the record's time, so that few need parsing.
+    fn may_fit_in_time(&self, entry: &Entry) -> bool {
+        let time = || entry.record.split_once(r#""ts":""#)?.1.split_once('"')?.0.parse().ok();
+        self.since.or(self.until).is_none() || time().is_none_or(|time| self.has_time(time))
+    }
+
+    fn has_time(&self, time: Time) -> bool {
+        self.since.is_none_or(|since| time >= since) && self.until.is_none_or(|until| time < until)
+    }
+
     /// Its own names and text are in lower case.
     fn fits(&self, record: &Record) -> bool {
         fn same<T: PartialEq>(wanted: &Option<T>, actual: &Option<T>) -> bool {
@@ -223,8 +238,7 @@ impl Search {
         let starts = |wanted: &Option<String>, id: Option<String>| {
             wanted.as_ref().is_none_or(|start| id.is_some_and(|id| id.starts_with(start)))
         };
-        self.since.is_none_or(|since| record.ts >= since)
-            && self.until.is_none_or(|until| record.ts < until)
+        self.has_time(record.ts)
             && (names(&self.user, &personal.acting_on_behalf_of) || is_subject(&self.user, "user"))
             && (names(&self.agent, &personal.actor) || is_subject(&self.agent, "agent"))
             && (names(&self.tool, &record.tool) || is_subject(&self.tool, "tool"))
