@@ -35,3 +35,21 @@ fn a_session_is_found_by_its_name_never_expires_and_keeps_its_marks() {
     assert!(desk.authorize(&send("one")).is_allow());
     assert_replays(&desk.gate);
 }
+
+#[test]
+fn idle_sessions_give_up_their_lapsed_facts_and_live_on() {
+    let desk = Desk::new(MAIL);
+    let begin = |name: usize| {
+        let session = NewTask::new(&alice()).session(name.to_string()).prompt("kim@example.com");
+        desk.gate.begin_task(&session).unwrap().task.task_id
+    };
+    let idle = Vec::from_iter((0..40).map(begin));
+    desk.clock.advance(90 * 86_400);
+    let fresh = begin(40);
+    (0..4).for_each(|_| drop(desk.authorize(&call("inbox", ""))));
+    for id in idle {
+        let task = desk.gate.task(id).unwrap();
+        assert_eq!((task.facts, task.state.as_str()), (0, "live"));
+    }
+    assert_ne!(desk.gate.task(fresh).unwrap().facts, 0);
+}

@@ -82,9 +82,12 @@ impl Txn<'_> {
         (self.now.unix_seconds() - self.head.pruned_at.unix_seconds()).abs() < seconds
     }
 
+    /// Unless tasks still have something to give up, in which case the next commit goes on.
     fn note_pruned(&mut self) -> Result<()> {
-        self.head.pruned_at = self.now;
-        self.sweep_tasks(SWEPT_EACH_TIME)
+        if !self.sweep_tasks(SWEPT_EACH_TIME)? {
+            self.head.pruned_at = self.now;
+        }
+        Ok(())
     }
 
     fn forget(&mut self, set: IntentSet, intent: &Intent) -> Result<()> {

@@ -103,6 +103,16 @@ impl Txn<'_> {
         }
     }
 
+    /// A standing task never ends by itself, and one that is idle adds no fact that would push out
+    /// its lapsed ones. Says whether it had any.
+    pub(crate) fn drop_facts_if_idle(&mut self, task: &mut Task) -> Result<bool> {
+        let before = task.facts;
+        if task.is_standing() && task.used_at.plus_seconds(self.options.fact_seconds) <= self.now {
+            self.drop_lapsed_facts(task)?;
+        }
+        Ok(task.facts < before)
+    }
+
     fn still_vouches(&self, task: &Task, voucher: &Voucher) -> bool {
         let end = voucher.at.plus_seconds(self.options.fact_seconds);
         let has_lapsed = task.is_standing() && !self.now.is_within(voucher.at, end);

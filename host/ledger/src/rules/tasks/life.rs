@@ -138,17 +138,24 @@ impl Txn<'_> {
         self.put(Space::Task, &task.id.0, task)
     }
 
-    /// Looks at the next few tasks, round and round: it closes those that have run out, and
-    /// forgets those that ended long ago.
-    pub(crate) fn sweep_tasks(&mut self, count: usize) -> Result<()> {
+    /// Looks at the next few tasks, round and round: it closes those that have run out, forgets
+    /// those that ended long ago, and drops idle ones' lapsed facts. Says whether it found such facts.
+    pub(crate) fn sweep_tasks(&mut self, count: usize) -> Result<bool> {
         let Sweep(after) = self.get(Space::Sweep, &[])?.unwrap_or_default();
-        let tasks = self.tasks(after, count)?;
+        let mut tasks = self.tasks(after, count)?;
+        let mut had_lapsed_facts = false;
+        for task in &mut tasks {
+            had_lapsed_facts |= self.drop_facts_if_idle(task)?;
+        }
         let horizon = self.horizon(self.now);
         for task in tasks.iter().filter(|task| !task.is_live() && task.used_at < horizon) {
             self.delete(Space::Task, &task.id.0);
         }
         let last = tasks.last().filter(|_| tasks.len() == count).map(|task| task.id);
-        if last == after { Ok(()) } else { self.put(Space::Sweep, &[], &Sweep(last)) }
+        if last != after {
+            self.put(Space::Sweep, &[], &Sweep(last))?;
+        }
+        Ok(had_lapsed_facts)
     }
 
     pub(crate) fn pair(&self, caller: &Caller) -> Result<Pair> {
