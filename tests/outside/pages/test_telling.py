@@ -152,3 +152,16 @@ def test_always_allowing_a_site_holds_in_the_next_conversation(desk):
     expect(page.get_by_role("region", name="Its grant")).to_contain_text("in every conversation")
     codes = [fetch(url)["code"] for url in ["https://docs.test/b", "https://other.test/a"]]
     assert codes == ["OK", "HUMAN_APPROVAL_REQUIRED"]
+
+
+def test_the_audit_page_cuts_long_calls_short_and_an_intents_own_page_does_not(desk):
+    desk.start(FILES)
+    headers = desk.enrol("bob", "--role", "auditor").headers()
+    call = {"tool": "change", "arguments": {"path": "/a", "text": "\u200b" * 60_000 + "the end"}}
+    first, _ = (desk.server.post("/v1/propose", desk.agent, call | {"call_id": id}) for id in "ab")
+
+    listed = desk.server.get("/audit", headers=headers).text
+    assert listed.count("cut short") == 2 and "the end" not in listed
+    whole = desk.server.get(f"/audit?intent={first['intent_id']}", headers=headers).text
+    assert "cut short" not in whole and "the end" in whole and whole.count("{200b}") >= 60_000
+    assert len(listed) < 300_000 and len(whole) < 700_000

@@ -1,4 +1,5 @@
-//! A call's arguments as rows. Each value is there in full, whatever its module says of it.
+//! A call's arguments as rows. Each value is there in full, whatever its module says of it, unless
+//! the audit page lists it beside other calls.
 
 use std::collections::BTreeMap;
 
@@ -13,6 +14,8 @@ use super::diff::Diff;
 /// Past this, the arguments are shown as their one text.
 const ROWS_MAX: usize = 500;
 const BRIEF_ROWS: usize = 4;
+/// A list of calls shows about this much of each one's arguments.
+const LISTED_BYTES: usize = 16 << 10;
 const MASK: &str = "[secret]";
 
 #[derive(Clone, Default, PartialEq, Serialize)]
@@ -34,6 +37,8 @@ pub(super) struct Row {
     diff: Option<Diff>,
     /// For a chain of commands, the text in pieces, of which every second is a command that asks.
     pieces: Vec<String>,
+    /// Only in a list of calls, each of which has a page that shows it whole.
+    is_cut: bool,
 }
 
 #[derive(Clone, PartialEq, Serialize)]
@@ -89,6 +94,22 @@ pub(super) fn labelled_rows(gate: &Gate, record: &Record) -> Vec<Row> {
     match (record.policy_version.filter(is_active), &record.tool, &record.personal.arguments) {
         (Some(version), Some(tool), Some(arguments)) => rows(gate, version, tool, arguments),
         _ => recorded_rows(record),
+    }
+}
+
+/// For a list of calls, where a few long ones would make the page too large to open.
+pub(super) fn cut_short(rows: &mut [Row]) {
+    if rows.iter().map(|row| row.path.len() + row.text.len()).sum::<usize>() <= LISTED_BYTES {
+        return;
+    }
+    let share = (LISTED_BYTES / rows.len()).max(64);
+    for row in rows.iter_mut().filter(|row| row.path.len().max(row.text.len()) > share) {
+        for text in [&mut row.path, &mut row.text] {
+            text.truncate(text.floor_char_boundary(share));
+        }
+        row.lines = row.text.lines().count();
+        row.diff = None;
+        row.is_cut = true;
     }
 }
 

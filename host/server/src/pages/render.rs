@@ -16,6 +16,9 @@ use crate::routes::Answer;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+/// Past this, hidden characters in a row share a mark, which is far larger than one of them.
+const SINGLE_MARKS_MAX: usize = 1000;
+
 macro_rules! templates {
     ($($name:literal)*) => { [$(($name, include_str!(concat!("../../assets/", $name))),)*] };
 }
@@ -78,8 +81,13 @@ fn pieces(text: &str, is_prose: bool) -> Vec<(String, &'static str)> {
             None if is_hidden(c) => "hidden",
             None => "plain",
         };
+        let has_many = pieces.len() > SINGLE_MARKS_MAX;
         match (pieces.last_mut(), kind) {
             (Some((run, "plain")), "plain") => run.push(c),
+            // A line feed's mark is followed by a break.
+            (Some((run, "hidden")), "hidden") if has_many && c != '\n' && run != "\n" => {
+                run.push(c)
+            }
             (_, "plain" | "hidden") => pieces.push((c.into(), kind)),
             _ if c == '\r' => {}
             _ => pieces.push((u32::from(c).to_string(), kind)),

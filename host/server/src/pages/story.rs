@@ -5,19 +5,23 @@ use std::collections::{BTreeMap, BTreeSet};
 use oncegate::{Approval, Code, Event, Gate, IntentId, Outcome, Record, Verdict};
 use serde_json::{Value, json};
 
-use super::arguments::{Row, in_brief, labelled_rows, plain_rows, recorded_rows};
+use super::arguments::{Row, cut_short, in_brief, labelled_rows, plain_rows, recorded_rows};
 
 const STEPS_MAX: usize = 30;
 
 /// Each intent's records, in the log's order.
 type Calls = BTreeMap<IntentId, Vec<Record>>;
 
+/// Makes rows fit their page.
+type Fit = fn(&mut [Row]);
+
 /// One story for each call that is among `found`, and each other record by itself.
 pub(super) fn tell(gate: &Gate, found: &[Record]) -> Vec<Value> {
     let ids = BTreeSet::from_iter(found.iter().filter_map(|record| record.intent_id));
+    let fit: Fit = if ids.len() > 1 { cut_short } else { |_| {} };
     let Ok(calls) = gate.records_of(&ids) else {
         // A part of a story could mislead, while a record by itself is true.
-        return found.iter().map(|record| step(record, None)).collect();
+        return found.iter().map(|record| step(record, None, fit)).collect();
     };
     let named = calls.values().flatten().flat_map(|record| [record.grant_id, record.replaced_by]);
     let others = named.flatten().filter(|id| !ids.contains(id)).collect();
@@ -27,10 +31,10 @@ pub(super) fn tell(gate: &Gate, found: &[Record]) -> Vec<Value> {
     let items = found.iter().filter_map(|record| {
         match record.intent_id.and_then(|id| related.get_key_value(&id)) {
             Some((id, records)) => told.insert(id).then(|| {
-                let story = Story { id: *id, records, related: &related };
+                let story = Story { id: *id, records, related: &related, fit };
                 json!({"story": story.to_value(gate, record)})
             }),
-            None => Some(step(record, None)),
+            None => Some(step(record, None, fit)),
         }
     });
     items.collect()
@@ -40,6 +44,7 @@ struct Story<'s> {
     id: IntentId,
     records: &'s [Record],
     related: &'s Calls,
+    fit: Fit,
 }
 
 impl Story<'_> {
@@ -51,7 +56,7 @@ impl Story<'_> {
         let with_arguments = self.run().filter(|run| run.personal.arguments.is_some());
         let with_arguments = with_arguments.or(opening);
         let arguments = with_arguments.map(recorded_rows).unwrap_or_default();
-        let labelled = with_arguments.map(|own| labelled_rows(gate, own)).unwrap_or_default();
+        let labelled = with_arguments.map(|own| self.rows(gate, own)).unwrap_or_default();
         let intent = gate.intent(self.id).ok();
         // An intent that was spent at once keeps no summary, and one that was refused does not exist.
         let summary = intent.as_ref().map(|intent| intent.summary.clone());
@@ -75,9 +80,15 @@ impl Story<'_> {
             "replacement": self.replacement(gate),
             "refusals": refusals,
             "steps_left_out": self.records.len() - steps.len(),
-            "steps": Vec::from_iter(steps.into_iter().map(|record| step(record, Some(&arguments)))),
+            "steps": Vec::from_iter(steps.into_iter().map(|record| step(record, Some(&arguments), self.fit))),
             "arguments": labelled,
         })
+    }
+
+    fn rows(&self, gate: &Gate, record: &Record) -> Vec<Row> {
+        let mut rows = labelled_rows(gate, record);
+        (self.fit)(&mut rows);
+        rows
     }
 
     /// Where there are too many, the latest of what the caller has only repeated are left out.
@@ -132,7 +143,7 @@ impl Story<'_> {
     fn replacement(&self, gate: &Gate) -> Option<Value> {
         let id = self.records.iter().find_map(|record| record.replaced_by)?;
         let first = self.related.get(&id).and_then(|records| records.first());
-        Some(json!({"id": id, "arguments": first.map(|own| labelled_rows(gate, own))}))
+        Some(json!({"id": id, "arguments": first.map(|own| self.rows(gate, own))}))
     }
 
     /// The log says how a call ended. Only for one that it leaves open does the ledger's `state` count.
@@ -171,25 +182,33 @@ fn without_arguments(record: &Record) -> Record {
 }
 
 /// One record. Its arguments are left out where they are the story's, which are `told`.
-fn step(record: &Record, told: Option<&[Row]>) -> Value {
-    let shown = recorded_rows(record);
+fn step(record: &Record, told: Option<&[Row]>, fit: Fit) -> Value {
+    let mut shown = recorded_rows(record);
+    let compared = compared(record, &shown, fit);
+    let is_told = told == Some(shown.as_slice());
+    fit(&mut shown);
     json!({
-        "compared": compared(record, &shown),
-        "arguments": (told != Some(shown.as_slice())).then_some(&shown),
+        "compared": compared,
+        "arguments": (!is_told).then_some(&shown),
         "record": without_arguments(record),
     })
 }
 
 /// For a mismatch, each field as it was approved and as it was `shown`.
-fn compared(record: &Record, shown: &[Row]) -> Option<Vec<Value>> {
+fn compared(record: &Record, shown: &[Row], fit: Fit) -> Option<Vec<Value>> {
     let approved = record.personal.approved_arguments.as_ref().filter(|_| !shown.is_empty())?;
     let approved = plain_rows(Some(approved), record.replayable == Some(false));
     let paths = BTreeSet::from_iter(approved.iter().chain(shown).map(|row| &row.path));
+    let mut fitted = [approved.clone(), shown.to_vec()];
+    fitted.iter_mut().for_each(|rows| fit(rows));
+    let [fitted_approved, fitted_shown] = &fitted;
     let fields = paths.into_iter().map(|path| {
-        let before = approved.iter().find(|row| row.path == *path);
-        let after = shown.iter().find(|row| row.path == *path);
+        let before = approved.iter().zip(fitted_approved).find(|(row, _)| row.path == *path);
+        let after = shown.iter().zip(fitted_shown).find(|(row, _)| row.path == *path);
+        let ((before, fitted_before), (after, fitted_after)) = (before.unzip(), after.unzip());
         let differs = before != after || record.personal.fields.contains(path);
-        json!({"path": path, "approved": before, "shown": after, "differs": differs})
+        let path = fitted_before.or(fitted_after).map(|row| &row.path);
+        json!({"path": path, "approved": fitted_before, "shown": fitted_after, "differs": differs})
     });
     Some(fields.collect())
 }
