@@ -63,7 +63,8 @@ impl Gate {
         &self,
         request: DecisionRequest<Call, Redemption>,
     ) -> Result<Decision> {
-        let mut decided = self.try_decide(request.as_ref(), Wait::Elsewhere).await;
+        // It takes many kilobytes, which each future and task around it would otherwise copy.
+        let mut decided = Box::pin(self.try_decide(request.as_ref(), Wait::Elsewhere)).await;
         if matches!(decided, Err(Undecided::NeedsOwnThread)) {
             let gate = self.clone();
             let work = move || pollster::block_on(gate.try_decide(request.as_ref(), Wait::Here));
