@@ -52,12 +52,11 @@ impl Txn<'_> {
     /// Logs `decision` about `intent`, and makes it the ruling.
     fn conclude(
         &mut self,
-        record: &Record,
+        mut record: Record,
         mut decision: Decision,
         intent: Intent,
     ) -> Result<Ruling> {
         decision.risk = record.risk;
-        let mut record = record.clone();
         record.set_intent(&intent);
         record.set_decision(&decision);
         if intent.is_erased() && intent.is_stored() {

@@ -113,7 +113,7 @@ impl Txn<'_> {
         } else if is_enough && intent.request.extras.iter().any(|extras| extras.grant.is_some()) {
             decision.message += ", with no grant, since not each of them gave one";
         }
-        self.conclude(record, decision, intent)
+        self.conclude(record.clone(), decision, intent)
     }
 
     pub(crate) fn reject(
@@ -130,7 +130,7 @@ impl Txn<'_> {
         self.end_carried_approvals(&intent)?;
         self.note_answered(&intent)?;
         self.save(&mut intent)?;
-        self.conclude(&record, self.standing(&intent), intent)
+        self.conclude(record, self.standing(&intent), intent)
     }
 
     /// Takes a person's approval out of a request that still waits, and says whether there was one.
@@ -182,7 +182,7 @@ impl Txn<'_> {
         let life = token_life(now, intent.ttl_seconds);
         self.renew(&mut intent, life)?;
         self.save(&mut intent)?;
-        self.conclude(&record.clone().by(&intent.caller.agent), self.standing(&intent), intent)
+        self.conclude(record.clone().by(&intent.caller.agent), self.standing(&intent), intent)
     }
 
     /// Records that an intent's token could not be signed. One that nobody was asked about is
@@ -192,7 +192,7 @@ impl Txn<'_> {
         if record.event == Event::Issue || record.event == Event::Propose && intent.ask.is_none() {
             self.void(&mut intent, Code::Unavailable)?;
         }
-        self.conclude(&record.clone().by(&intent.caller.agent), refusal.clone(), intent).map(drop)
+        self.conclude(record.clone().by(&intent.caller.agent), refusal.clone(), intent).map(drop)
     }
 }
 

@@ -74,7 +74,7 @@ impl Txn<'_> {
             (Some(assessment.risk), facts.to_records(&terms.needs));
         record.overruns = assessment.overruns();
         let code = if needs_nobody { Code::ApprovedByPolicy } else { Code::HumanApprovalRequired };
-        self.conclude(&record, Decision::new(code, ""), intent.clone())?;
+        self.conclude(record, Decision::new(code, ""), intent.clone())?;
 
         let has_new_reason = intent.asks.iter().any(|reason| !old.asks.contains(reason));
         let mut rejection = answer.clone();

@@ -50,20 +50,20 @@ impl Txn<'_> {
 
         for key in &proposal.attempt_keys {
             if let Some(spent) = self.indexed_intent(key)? {
-                return self.conclude(record, self.answer_to_attempt(&spent, Some(*key)), spent);
+                return self.conclude(record.clone(), self.answer_to_attempt(&spent, Some(*key)), spent);
             }
         }
         let mut named = self.intent_of_call_id(repeats, Some(new))?;
         if let Some(closed) = named.take_if(|intent| !intent.state.is_open()) {
             let executor = if let Step::Authorize(executor) = step { Some(executor) } else { None };
-            return self.conclude(record, self.repeated(&closed, executor), closed);
+            return self.conclude(record.clone(), self.repeated(&closed, executor), closed);
         }
         let mut record = record.clone();
         let mut task = None;
         if let Some(id) = new.task_id() {
             let Some(mut live) = self.task(id)?.filter(Task::is_live) else {
                 return self.conclude(
-                    &record,
+                    record,
                     Decision::new(Code::InvalidTask, "the task is over"),
                     new.clone(),
                 );
@@ -72,7 +72,7 @@ impl Txn<'_> {
             task = Some(live);
         }
         if !new.only_reads && self.is_frozen_for(new)? {
-            return self.conclude(&record, read_only(), new.clone());
+            return self.conclude(record, read_only(), new.clone());
         }
         let mut intent = match step {
             _ if new.call_id.is_some() => named.unwrap_or_else(|| new.clone()),
@@ -90,7 +90,7 @@ impl Txn<'_> {
         } else {
             self.standing(&intent)
         };
-        self.conclude(&record, decision, intent)
+        self.conclude(record, decision, intent)
     }
 
     /// An approved one if there is one, then one that waits, then a rejection. Only `authorize`

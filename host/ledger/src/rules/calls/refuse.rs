@@ -39,7 +39,7 @@ impl Txn<'_> {
             let executor =
                 Executor { name: String::new(), attempt: record.personal.attempt.clone() };
             return self
-                .conclude(record, self.repeated(&intent, Some(&executor)), intent)
+                .conclude(record.clone(), self.repeated(&intent, Some(&executor)), intent)
                 .map(Some);
         }
         if let Some(Shown { call_keys, caller }) = shown {

@@ -69,7 +69,7 @@ impl Txn<'_> {
                 self.standing(&intent)
             }
         };
-        self.conclude(&record, decision, intent)
+        self.conclude(record, decision, intent)
     }
 
     /// An intent that names no target does not undo a rejection of its call on one.
