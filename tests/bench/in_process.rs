@@ -2,7 +2,7 @@
 //!
 //! Each line is a measure and its microseconds. Every measure is taken in each round, in turn, so
 //! that a busy machine weighs on all alike. `--bench DIR` adds a gate with a long log, and
-//! `--bench check` takes one round of `check` alone.
+//! `--bench check` or `--bench authorize` takes one round of that alone.
 #![expect(clippy::unwrap_used, reason = "a benchmark that goes wrong should stop")]
 
 use std::path::Path;
@@ -50,6 +50,9 @@ fn main() {
             "check\t{}",
             [0; 3].map(|_| check(gate, &refund())).into_iter().fold(f64::MAX, f64::min)
         );
+    }
+    if argument.as_deref() == Some("authorize") {
+        return println!("authorize\t{}", authorize(gate));
     }
 
     let limits = Limits { memory_bytes: 128 << 20, fuel: 1 << 32, output_bytes: 1 << 20 };

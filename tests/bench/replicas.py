@@ -52,7 +52,7 @@ def measure(new_gate):
             return sum(load.per_second for load in loads)
 
         for whose, own_calls, target in [
-            ("each with its own users", lambda n: calls[n::REPLICAS], "at least 3"),
+            ("each with its own users", lambda n: calls[n::REPLICAS], "at least 3.3"),
             ("any user on any", lambda n: calls[100 * n :] + calls[: 100 * n], ""),
             ("one budget for all", lambda _: calls[:1], ""),
         ]:

@@ -16,6 +16,8 @@ from statistics import median, quantiles
 
 from api import measure as measure_api
 from bystander import measure as measure_bystander
+from growth import measure as measure_growth
+from growth import peak_mb
 from long_log import measure as measure_long_log
 from playwright.sync_api import sync_playwright
 from replicas import measure as measure_replicas
@@ -60,7 +62,7 @@ def rust_benchmark():
         "-q",
         "--release",
         "--workspace",
-        "--benches",
+        "--bench=in_process",
         "--message-format=json",
     ]
     artifacts = map(json.loads, subprocess.check_output(build).splitlines())
@@ -137,15 +139,8 @@ def audit():
     gate.run("audit", "checkpoint")
     for command, least in [("audit verify", 100), ("audit replay", 10), ("policy backtest", 10)]:
         arguments = command.split() + ["policy.toml"] * command.startswith("policy")
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         began = time.monotonic()
-        process = subprocess.Popen([BINARY, *arguments], cwd=gate.folder, env=gate.env, **quiet)
-        # The kernel's own count at exit would include this script's memory, from before the exec.
-        peak = 0
-        while process.poll() is None:
-            peak = max(peak, resident_mb(process, "VmHWM"))
-            time.sleep(0.02)
-        assert process.returncode == 0
+        peak = peak_mb(gate, *arguments)
         rate = count / (time.monotonic() - began)
         row(f"`{command}`, a million records", [rate], "/s", target=f"{least},000/s")
         row("Its peak memory", [peak], " MB", target="under 200 MB")
@@ -153,6 +148,10 @@ def audit():
 
 def long_log():
     measure_long_log(FOLDER, OPTIONS.small)
+
+
+def growth():
+    measure_growth(FOLDER, OPTIONS.small)
 
 
 def library():
@@ -216,9 +215,12 @@ def mcp():
         times = timeit.repeat(lambda: wire.call("pay", **ARGUMENTS), number=1, repeat=500)
         return median(times) * 1000
 
-    added = [each_ms(gated[0]) - each_ms(direct) for _ in range(ROUNDS)]
+    added, lone = [], []
+    for _ in range(ROUNDS):
+        added.append(each_ms(gated[0]) - each_ms(direct))
+        lone.append(in_rust("authorize")["authorize"][0] / 1000)
     assert gate.json("budgets")[0]["spent"] == f"{18 * 500 * ROUNDS}.00"
-    row("Added to an MCP call", added, " ms", target="under 1 ms")
+    row("Added to an MCP call", added, " ms", lone, "a lone `authorize`", "at most 3")
 
     free = collections.deque(gated[1:])
 
@@ -344,7 +346,7 @@ def stop_gates():
 
 
 PARTS = [http, start, swap, library, python, audit, freeze, mcp, ledgers, bystander, inbox, hook]
-PARTS += [long_log, api, rules, replicas]
+PARTS += [long_log, growth, api, rules, replicas]
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", help=", ".join(part.__name__ for part in PARTS))
 parser.add_argument("--peer", type=Path, default=HERE, help="a folder with another policy for OPA")
