@@ -4,8 +4,6 @@ use std::sync::Arc;
 
 use oncegate::{Actor, Approver, Decision, Error, Gate, Identity, IntentId, Result, Role, Verdict};
 
-use crate::route::CallOperation;
-use crate::spans::Span;
 use crate::wire::Person;
 
 /// Who asks, and the gate that is asked in their name.
@@ -29,19 +27,6 @@ impl Context {
             origin: origin.map(Into::into),
             is_local: false,
         }
-    }
-
-    /// Decides a call without a thread of its own, if that is brief.
-    pub async fn decide<O: CallOperation>(
-        &self,
-        input: O::Input,
-        traceparent: Option<&str>,
-    ) -> Result<Decision> {
-        let request = O::request(self, input)?;
-        let span = Span::begin(&self.gate, &request, traceparent);
-        let decision = self.gate.decide_async(request).await?;
-        span.into_iter().for_each(|span| span.end(&decision));
-        Ok(self.with_link(decision))
     }
 
     /// Who answers a request: the credential's holder, or the person whom it may name.

@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::context::Context;
+use crate::spans::Span;
 
 /// The longest that one request may wait for a person.
 pub const WAIT_SECONDS_MAX: u32 = 60;
@@ -64,6 +65,21 @@ pub trait Operation: 'static {
 pub trait CallOperation: Operation<Output = Decision> {
     /// What the gate is to decide.
     fn request(context: &Context, input: Self::Input) -> Result<DecisionRequest<Call, Redemption>>;
+}
+
+impl Context {
+    /// Decides a call without a thread of its own, if that is brief.
+    pub async fn decide<O: CallOperation>(
+        &self,
+        input: O::Input,
+        traceparent: Option<&str>,
+    ) -> Result<Decision> {
+        let request = O::request(self, input)?;
+        let span = Span::begin(&self.gate, &request, traceparent);
+        let decision = self.gate.decide_async(request).await?;
+        span.into_iter().for_each(|span| span.end(&decision));
+        Ok(self.with_link(decision))
+    }
 }
 
 /// Something that is made from the table of operations.
