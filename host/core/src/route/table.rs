@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::template::{Case, Template};
+use super::template::{Anchor, Case, Template};
 use super::{BodyFormat, Route};
 
 const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
@@ -13,6 +13,8 @@ pub struct Routes {
     by_tool: BTreeMap<String, Entry>,
     /// The tool that has each API, method and shape of a path.
     taken: BTreeMap<[String; 3], String>,
+    /// So that a request is tried against a few routes, however many there are.
+    by_anchor: BTreeMap<Anchor, Vec<String>>,
 }
 
 #[derive(Debug)]
@@ -83,6 +85,7 @@ impl Routes {
                 return Err(fault(format!("ties with that of `{other}`"), Some(help)));
             }
         }
+        self.by_anchor.entry(template.anchor()).or_default().push(tool.into());
         self.by_tool.insert(tool.into(), Entry { route, apis, template, not_for });
         Ok(())
     }
@@ -97,6 +100,9 @@ impl Routes {
         }
         self.by_tool.extend(other.by_tool);
         self.taken.extend(other.taken);
+        for (anchor, tools) in other.by_anchor {
+            self.by_anchor.entry(anchor).or_default().extend(tools);
+        }
         Ok(())
     }
 
@@ -177,7 +183,7 @@ impl Routes {
         path: &[String],
         case: Case,
     ) -> Option<RouteMatch<'_>> {
-        let entries = self.by_tool.iter();
+        let entries = self.candidates(path);
         let entries =
             entries.filter(|(_, entry)| entry.route.method == method && entry.apis.contains(api));
         let fitting = entries
@@ -186,6 +192,13 @@ impl Routes {
             fitting.max_by(|(.., one), (.., other)| one.closeness.cmp(&other.closeness))?;
         let is_left_out = entry.not_for.iter().any(|other| other.fit(path, Case::Any).is_some());
         (!is_left_out).then_some(RouteMatch { tool, route: &entry.route, values: fit.values })
+    }
+
+    /// Among them is every route that fits `path`.
+    fn candidates(&self, path: &[String]) -> impl Iterator<Item = (&String, &Entry)> {
+        let anchored = Anchor::all_in(path).filter_map(|anchor| self.by_anchor.get(&anchor));
+        let tools = BTreeSet::from_iter(anchored.flatten());
+        tools.into_iter().filter_map(|tool| self.by_tool.get_key_value(tool))
     }
 }
 
@@ -211,4 +224,37 @@ fn without_ending(path: &[String]) -> Vec<String> {
         last.truncate(last.find(['.', ';']).filter(|start| *start > 0).unwrap_or(last.len()));
     }
     bare
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn routes(paths: impl IntoIterator<Item = String>) -> Routes {
+        let mut routes = Routes::default();
+        for path in paths {
+            let slashes = Vec::from_iter(path.contains("{rest}").then(|| "rest".into()));
+            let route = Route { method: "POST".into(), path: path.clone(), slashes, ..Route::default() };
+            routes.add(&path, route, ["api".into()].into()).unwrap();
+        }
+        routes
+    }
+
+    #[test]
+    fn a_request_is_tried_against_few_of_many_routes_and_finds_the_closest() {
+        let many = (0..1000).map(|number| format!("/repos/{{owner}}/Part{number}/{{id}}"));
+        let mut all = routes(many.chain(["/{rest}/end".into()]));
+        let other = routes(["/orgs/{rest}/members".into()]);
+        all.merge(other).unwrap();
+        for (path, tool) in [
+            ("repos/kim/Part7/end", Some("/repos/{owner}/Part7/{id}")),
+            ("repos/kim/part7/end", Some("/{rest}/end")),
+            ("orgs/a/b/members", Some("/orgs/{rest}/members")),
+            ("repos/kim/other/1", None),
+        ] {
+            let path = Vec::from_iter(path.split('/').map(String::from));
+            assert_eq!(all.find("api", "POST", &path).map(|found| found.tool), tool);
+            assert!(all.candidates(&path).count() <= 2);
+        }
+    }
 }

@@ -35,6 +35,10 @@ pub(super) struct Fit {
     pub(super) values: Vec<(String, String)>,
 }
 
+/// A place in a path, with the segment that stands there in lower case. Every path has `None`.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Anchor(Option<(usize, String)>);
+
 /// Whether the text of a template must have the path's letter case.
 #[derive(Clone, Copy)]
 pub(super) enum Case {
@@ -70,6 +74,16 @@ impl Template {
             Segment::Parameter(Parameter { before, after, .. }) => format!("/{before}{{}}{after}"),
         });
         shapes.collect::<String>().to_ascii_lowercase()
+    }
+
+    /// One that each path has which fits: its last literal segment whose place is fixed.
+    pub(super) fn anchor(&self) -> Anchor {
+        let fixed = self.segments.iter().take_while(|segment| !segment.spans());
+        let literals = fixed.enumerate().filter_map(|(place, segment)| match segment {
+            Segment::Literal(text) => Some((place, text.to_ascii_lowercase())),
+            Segment::Parameter(_) => None,
+        });
+        Anchor(literals.last())
     }
 
     /// Whether some path may fit both, on a server that ignores letter case, a final slash or an ending.
@@ -149,6 +163,13 @@ impl Template {
             Segment::Parameter(parameter) => Some(parameter),
             Segment::Literal(_) => None,
         })
+    }
+}
+
+impl Anchor {
+    pub(super) fn all_in(path: &[String]) -> impl Iterator<Item = Self> {
+        let segments = path.iter().map(|segment| segment.to_ascii_lowercase()).enumerate();
+        segments.map(Some).chain([None]).map(Self)
     }
 }
 
