@@ -63,7 +63,7 @@ impl Txn<'_> {
         let mut page = IntentPage { intents: Vec::new(), next: None, bytes: 0 };
         let mut rows = 0;
         self.scan_bytes(set.space(), after.as_ref().map_or(&[], |id| &id.0), |_, _, stored| {
-            let (id, user, agent) = IntentPage::peek(stored)?;
+            let (id, user, agent) = Space::peek_at_intent(stored)?;
             if whose.may_include(user, agent) {
                 page.intents.push(decode(stored)?);
             }
