@@ -78,7 +78,9 @@ def listing(folder, count):
         lists.append(functools.partial(empty_list_ms, server, key))
     # The server indexes the log within seconds.
     time.sleep(5)
-    compare(f"An agent's empty `GET /v1/intents` after {full.count:,} tokens", *lists, "after none", 4)
+    compare(
+        f"An agent's empty `GET /v1/intents` after {full.count:,} tokens", *lists, "after none", 4
+    )
     since = ["audit", "list", "--since", datetime.now(UTC).isoformat()]
     searches = [lambda gate=filled.gate: command_ms(gate, *since) for filled in [full, empty]]
     compare("An empty `audit list --since` after those", *searches, "after none", 4)

@@ -234,7 +234,8 @@ mod tests {
         let mut routes = Routes::default();
         for path in paths {
             let slashes = Vec::from_iter(path.contains("{rest}").then(|| "rest".into()));
-            let route = Route { method: "POST".into(), path: path.clone(), slashes, ..Route::default() };
+            let route =
+                Route { method: "POST".into(), path: path.clone(), slashes, ..Route::default() };
             routes.add(&path, route, ["api".into()].into()).unwrap();
         }
         routes

@@ -71,7 +71,11 @@ impl Txn<'_> {
     pub fn repeat(&mut self, repeat: &Repeat) -> Result<Ruling> {
         self.require_active(repeat.judged_by)?;
         let intent = self.known_intent(repeat.id)?;
-        self.conclude(repeat.record.clone(), self.answer_to_attempt(&intent, Some(repeat.attempt)), intent)
+        self.conclude(
+            repeat.record.clone(),
+            self.answer_to_attempt(&intent, Some(repeat.attempt)),
+            intent,
+        )
     }
 
     /// Fails with [`Error::AttemptedUnder`] while a policy other than `known` may have let this

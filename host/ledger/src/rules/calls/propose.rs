@@ -50,7 +50,11 @@ impl Txn<'_> {
 
         for key in &proposal.attempt_keys {
             if let Some(spent) = self.indexed_intent(key)? {
-                return self.conclude(record.clone(), self.answer_to_attempt(&spent, Some(*key)), spent);
+                return self.conclude(
+                    record.clone(),
+                    self.answer_to_attempt(&spent, Some(*key)),
+                    spent,
+                );
             }
         }
         let mut named = self.intent_of_call_id(repeats, Some(new))?;
