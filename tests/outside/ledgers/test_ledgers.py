@@ -266,3 +266,20 @@ def test_tls_verifies_the_databases_certificate(gate, kind):
         assert "certificate" in gate.run("init", "--ledger", url, status=2).stderr
         gate.env["SSL_CERT_FILE"] = str(authority.bundle)
         gate.run("init", "--ledger", url)
+
+
+def test_redis_copies_each_large_record_once_when_the_log_is_read(gate):
+    policy = UNATTENDED.replace('{ order_id = "token" }', '{ order_id = "text" }')
+    with Redis("--slowlog-log-slower-than", "0", "--slowlog-max-len", "9999") as database:
+        init(gate, database.new_url(), policy)
+        key, server = gate.app_key(), gate.serve()
+        read = {"tool": "read_order", "arguments": {"order_id": "a" * 540_000}} | ALICE
+        assert [server.post("/v1/authorize", key, read).status for _ in range(12)] == [200] * 12
+        server.stop()
+        client = ["redis-cli", "-p", str(database.port), "-a", PASSWORD, "--no-auth-warning"]
+        subprocess.check_output([*client, "SLOWLOG", "RESET"])
+        records = len(gate.audit("--limit", "1000"))
+        words = subprocess.check_output([*client, "SLOWLOG", "GET", "9999"]).split()
+    ranges = [words[at + 2 : at + 4] for at, word in enumerate(words) if word == b"LRANGE"]
+    copied = sum(len(range(int(first), min(int(last) + 1, records))) for first, last in ranges)
+    assert 12 < records <= copied <= 2 * records

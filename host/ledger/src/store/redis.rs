@@ -94,19 +94,23 @@ static SCAN: LazyLock<Script> = LazyLock::new(|| {
     )
 });
 
-/// Finding a place in a list takes a walk, so it takes several entries each time.
+/// Finding a place in a list takes a walk, so it takes several entries each time. The script copies all
+/// that it takes, so it starts with one, and takes no more than would fit at the largest size so far.
 static ENTRIES: LazyLock<Script> = LazyLock::new(|| {
     Script::new(
         "local gone = tonumber(redis.call('GET', KEYS[2]) or 0)
         local page, bytes, first, limit = {}, 0, math.max(ARGV[1] - gone, 0), tonumber(ARGV[2])
+        local largest = 1
         while #page < limit do
             local from = first + #page
-            local to = from + math.min(31, limit - #page - 1)
+            local fitting = math.floor((ARGV[3] - bytes) / largest)
+            local to = from + math.min(31, limit - #page - 1, 3 * #page, fitting)
             local some = redis.call('LRANGE', KEYS[1], string.format('%d', from), string.format('%d', to))
             if #some == 0 then break end
             for _, element in ipairs(some) do
                 table.insert(page, element)
                 bytes = bytes + #element
+                largest = math.max(largest, #element)
                 if bytes >= tonumber(ARGV[3]) then return {gone, page} end
             end
         end
