@@ -78,7 +78,7 @@ impl Counter {
     /// All that was spent at or after `since`. That includes what a faster clock has recorded, so
     /// a slow one cannot reopen a day.
     pub fn spent_since(&self, since: Time) -> Decimal {
-        self.sums.since(since)
+        spent_since(&self.sums.0, since)
     }
 
     /// What its raises add at `now`, and when the first of them ends.
@@ -118,12 +118,13 @@ impl Raises {
     }
 }
 
-impl Sums {
-    pub(crate) fn since(&self, since: Time) -> Decimal {
-        let counted = self.0.iter().rev().take_while(|sum| sum.last >= since);
-        counted.fold(Decimal::ZERO, |total, sum| total.saturating_add(sum.amount))
-    }
+/// All that `sums` hold from `since` on.
+pub(crate) fn spent_since(sums: &[Sum], since: Time) -> Decimal {
+    let counted = sums.iter().rev().take_while(|sum| sum.last >= since);
+    counted.fold(Decimal::ZERO, |total, sum| total.saturating_add(sum.amount))
+}
 
+impl Sums {
     /// `window` is the budget's, with where it starts now.
     pub(crate) fn add(&mut self, amount: Decimal, window: (&Window, Time), now: Time) {
         if self.0.is_empty() {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use oncegate_core::arguments::MASK;
 use oncegate_core::{Code, Event, Record, TaskFacts, TaskId, Terms, Tool, Verdict};
 
-use super::{Checked, Open, Replay, require};
+use super::{Checked, Open, Replay, require, start_of};
 use crate::audit::rerunning::rerun::{Rerun, caller, key, verdict};
 use crate::policy::Policy;
 
@@ -189,17 +189,17 @@ impl Replay<'_> {
     /// Puts the gate's key for each owner in place of this run's, and says whether all are known.
     fn use_the_gates_owners(&mut self, record: &Record, terms: &mut Terms) -> bool {
         for (charge, recorded) in terms.charges.iter().zip(&record.charges) {
-            self.owners.entry(charge.debit.owner).or_insert(recorded.owner);
+            self.owners.entry(start_of(charge.debit.owner)).or_insert(recorded.owner);
         }
         let has_earlier_counters = self.history.format_3_seq != Some(1);
         let mut knows_all = true;
         for charge in &mut terms.charges {
-            match self.owners.get(&charge.debit.owner) {
+            match self.owners.get(&start_of(charge.debit.owner)) {
                 Some(owner) => charge.debit.owner = *owner,
                 None => knows_all = false,
             }
             let known = Vec::from_iter(
-                charge.spellings.iter().filter_map(|own| self.owners.get(own).copied()),
+                charge.spellings.iter().filter_map(|own| self.owners.get(&start_of(*own)).copied()),
             );
             knows_all &= !has_earlier_counters || known.len() == charge.spellings.len();
             charge.spellings = known;

@@ -82,7 +82,9 @@ pub fn replay(source: &dyn Source, trust: &Trust, settings: &Settings) -> Result
             records.push(replay.history.read(record, policy.transpose()?));
         }
         for (recorded, rerun) in records.iter().zip(rerun_all(environment, &records)?) {
-            replay.owners.extend(recorded.raised_owner(&secret).map(|(gates, own)| (own, gates)));
+            replay
+                .owners
+                .extend(recorded.raised_owner(&secret).map(|(gates, own)| (start_of(own), gates)));
             replay.check(recorded, rerun);
         }
         Ok(())
@@ -106,8 +108,8 @@ struct Replay<'r> {
     approvals: HashMap<Key, Option<Vec<Approval>>>,
     /// Approved calls that are spent and not settled, which may turn out never to have been sent.
     unsettled: HashMap<Key, (Open, Option<Vec<Approval>>)>,
-    /// From this run's key for an owner to the gate's, which only a charge reveals.
-    owners: HashMap<OwnerKey, OwnerKey>,
+    /// From the start of this run's key for an owner to the gate's key, which only a charge reveals.
+    owners: HashMap<Key, OwnerKey>,
     has_unowned_charges: bool,
     /// Whether a later release than the first has written any record so far.
     has_second_release: bool,
@@ -154,6 +156,11 @@ impl Replay<'_> {
         let approvals = self.approvals.get(&key(record.intent_id)).and_then(Option::as_deref);
         self.history.consents.follow(record, approvals)
     }
+}
+
+/// Enough to tell owners apart, since nobody else knows the secret of this run's keys.
+fn start_of(owner: OwnerKey) -> Key {
+    owner.0.first_chunk().copied().unwrap_or_default()
 }
 
 fn require(holds: bool, difference: &str) -> Checked {
