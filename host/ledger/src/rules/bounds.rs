@@ -223,3 +223,36 @@ fn a_rule_that_fails_leaves_nothing_but_the_record_of_its_refusal() {
     let events = Vec::from_iter(look.unwrap().iter().map(|entry| entry.parse().unwrap().event));
     assert_eq!(events, [Event::BudgetRaise, Event::Revoke]);
 }
+
+#[test]
+fn a_page_decodes_only_the_intents_of_those_who_are_asked_about() {
+    let store = Store::with_tokens(100, 0);
+    let caller = crate::format::golden::intent().caller;
+    let decoded = |whose| {
+        let page = store.ledger.read(|txn| txn.intent_page_of(IntentSet::Open, &whose, None));
+        page.unwrap().intents.len()
+    };
+    let (user, agent) = (caller.user.to_uppercase(), caller.agent.to_uppercase());
+    assert_eq!(
+        [Whose::User(&user), Whose::Agent(&agent), Whose::Both(&caller)].map(decoded),
+        [100; 3]
+    );
+    assert_eq!([Whose::User(&agent), Whose::Agent(&user)].map(decoded), [0; 2]);
+}
+
+#[test]
+fn a_search_by_time_reads_one_row_for_each_chapter() {
+    let store = Store::with_tokens(0, 0);
+    let at = Time::from_unix_seconds;
+    let index = store.ledger.commit(move |txn| {
+        let chapters = [[10, 20], [90, 30], [40, 50], [70, 80]];
+        (0..)
+            .zip(chapters)
+            .try_for_each(|(number, times)| txn.index_chapter(number, &[], &times.map(at)))
+    });
+    index.unwrap();
+    let (outside, work) = store.work_of(|ledger| {
+        ledger.read(|txn| txn.chapters_outside(Some(at(50)), Some(at(60)), 0..9))
+    });
+    assert!(outside == [0, 3] && work.rows_read <= 5, "{outside:?} {work:?}");
+}
