@@ -37,26 +37,31 @@ impl Channel {
         blocking(move || gate.send::<O>(&id, input)).await
     }
 
-    /// A failure to ask is a refusal.
+    /// [`Channel::decide_here`] in a task, which keeps its memory reserved even if the caller goes.
     pub(crate) async fn decide<O>(&self, call: &CallRequest) -> Decision
     where
         O: CallOperation<Input = CallRequest>,
     {
-        let reservation = match self.memory.reserve(call.arguments.0.as_bytes()).await {
+        let own = self.clone();
+        let call = call.clone();
+        let decide = tokio::spawn(async move { Ok(own.decide_here::<O>(call).await) });
+        finished(decide).await.unwrap_or_else(undecided)
+    }
+
+    /// A failure to ask is a refusal.
+    pub(crate) async fn decide_here<O>(&self, call: CallRequest) -> Decision
+    where
+        O: CallOperation<Input = CallRequest>,
+    {
+        let _reservation = match self.memory.reserve(call.arguments.0.as_bytes()).await {
             Ok(reservation) => reservation,
             Err(problem) => return undecided(problem.into()),
         };
-        let gate = self.gate.clone();
-        let call = call.clone();
-        // A task of its own keeps the reservation even if the caller goes.
-        let decide = tokio::spawn(async move {
-            let _held = reservation;
-            match gate.context() {
-                Some(context) => context.decide::<O>(call, None).await,
-                None => blocking(move || gate.send::<O>("", call)).await,
-            }
-        });
-        finished(decide).await.unwrap_or_else(undecided)
+        let decided = match self.gate.context() {
+            Some(context) => context.decide::<O>(call, None).await,
+            None => self.ask::<O>("", call).await,
+        };
+        decided.unwrap_or_else(undecided)
     }
 
     /// A failure is only logged, since the call has run.

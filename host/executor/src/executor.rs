@@ -183,8 +183,8 @@ impl Executor {
             let is_own_attempt = call.attempt.is_none()
                 && own.channel.gate.gate().is_none_or(Gate::may_lose_answers);
             let decision = match is_own_attempt {
-                true => own.authorize_as_own_attempt(call).await,
-                false => own.channel.decide::<Authorize>(&call).await,
+                true => Box::pin(own.authorize_as_own_attempt(call)).await,
+                false => own.channel.decide_here::<Authorize>(call).await,
             };
             // INVARIANT: nobody else knows an attempt that was made here, so its call has not run.
             let won_unheard = is_own_attempt && decision.same_attempt && decision.outcome.is_none();
