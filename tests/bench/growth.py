@@ -89,10 +89,10 @@ def listing(folder, count):
 
 
 def audit_page(folder):
-    with sync_playwright() as playwright:
-        with Desk(Gate(tempfile.mkdtemp(dir=folder)), launch(playwright)) as desk:
-            desk.start(NOTES)
-            headers = desk.enrol("bob", "--role", "auditor").headers()
+    gate = Gate(tempfile.mkdtemp(dir=folder))
+    with sync_playwright() as playwright, Desk(gate, launch(playwright)) as desk:
+        desk.start(NOTES)
+        headers = desk.enrol("bob", "--role", "auditor").headers()
     for _ in range(9):
         assert desk.server.post("/v1/authorize", desk.app, note("a\u200b" * 249_000)).status == 200
     before = resident_mb(desk.server.process, "VmHWM")

@@ -309,7 +309,7 @@ def hook():
         assert hooked.refusal("Bash", look) == ""
         hooks.append((time.perf_counter() - started) * 1000)
         versions.append(timeit.timeit(lambda: hooked.run("--version"), number=1) * 1000)
-    target = "under 3, or under 30 ms"
+    target = "under 2.5"
     row("`oncegate hook`, a whole process", hooks, " ms", versions, "`--version`", target)
 
 
