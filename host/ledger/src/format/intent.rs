@@ -73,12 +73,10 @@ pub(crate) struct AddedToIntent {
 /// The first fields of [`v1::Intent`], up to its user and its agent.
 type Start<'b> = (v1::IntentId, u64, v1::State, v1::Time, u32, &'b str, &'b str);
 
-impl super::Space {
-    /// The id, the user and the agent of a stored intent, whose rest is not decoded.
-    pub(crate) fn peek_at_intent(stored: &[u8]) -> Result<(IntentId, &str, &str)> {
-        let (id, .., user, agent): Start<'_> = postcard::from_bytes(stored).map_err(damaged)?;
-        Ok((IntentId(id), user, agent))
-    }
+/// The id, the user and the agent of a stored intent, whose rest is not decoded.
+pub(crate) fn peek_at_intent(stored: &[u8]) -> Result<(IntentId, &str, &str)> {
+    let (id, .., user, agent): Start<'_> = postcard::from_bytes(stored).map_err(damaged)?;
+    Ok((IntentId(id), user, agent))
 }
 
 impl Stored for Intent {

@@ -19,6 +19,7 @@ mod state;
 mod task;
 mod v1;
 
+pub(crate) use intent::peek_at_intent;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 #[cfg(any(feature = "postgres", feature = "redis"))]

@@ -2,7 +2,7 @@
 
 use oncegate_core::{CallId, Caller, Code, Digest, Intent, IntentId, State, Time};
 
-use crate::format::{Space, decode};
+use crate::format::{Space, decode, peek_at_intent};
 use crate::rules::Whose;
 use crate::store::READ_BYTES;
 use crate::values::Listed;
@@ -63,7 +63,7 @@ impl Txn<'_> {
         let mut page = IntentPage { intents: Vec::new(), next: None, bytes: 0 };
         let mut rows = 0;
         self.scan_bytes(set.space(), after.as_ref().map_or(&[], |id| &id.0), |_, _, stored| {
-            let (id, user, agent) = Space::peek_at_intent(stored)?;
+            let (id, user, agent) = peek_at_intent(stored)?;
             if whose.may_include(user, agent) {
                 page.intents.push(decode(stored)?);
             }
