@@ -12,7 +12,7 @@ from support.gate import ROOT
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(\w+)(?: file=(\S+))?\n(.*?)^```", re.MULTILINE | re.DOTALL)
 # A network and processes of its own, so that the default port is free and no server outlives it.
-APART = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child"]
+APART = ["unshare", "--map-root-user", "--net", "--pid", "--mount-proc", "--fork", "--kill-child"]
 
 
 def read(path):
