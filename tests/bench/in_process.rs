@@ -79,7 +79,7 @@ fn main() {
         measure("check", || check(gate, &refund())),
         measure("check among 5000 tools", || check(&large, &refund())),
         measure("load 5000 tools", || {
-            each_us(1, || drop(large.push_policy(&PolicySource::new(&many)).unwrap()))
+            each_us(1, || drop(large.admin().push_policy(&PolicySource::new(&many)).unwrap()))
         }),
         measure("commit", || each_us(CALLS, commit)),
         measure("authorize", || authorize(gate)),
@@ -104,7 +104,7 @@ fn main() {
     for (name, take) in (0..ROUNDS).flat_map(|_| &measures) {
         println!("{name}\t{}", take());
     }
-    let spent = gate.balances(None, 1).unwrap().first().unwrap().spent;
+    let spent = gate.admin().balances(None, 1).unwrap().first().unwrap().spent;
     assert_eq!(spent, (18 * 3 * CALLS * ROUNDS).into(), "the ledger has every allow");
 }
 

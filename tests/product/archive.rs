@@ -15,7 +15,7 @@ fn read(user: &str, order: usize) -> Call {
 fn archive(desk: &Desk) -> u64 {
     desk.clock.advance(1);
     let place = desk.dir.path().join("old/log");
-    desk.gate.archive(desk.gate.now(), place.to_str()).unwrap().records
+    desk.gate.audit().archive(desk.gate.now(), place.to_str()).unwrap().records
 }
 
 fn segments(desk: &Desk) -> Vec<PathBuf> {
@@ -38,7 +38,7 @@ fn proofs_replay_and_erasure_work_across_ledger_and_archive() {
     let desk = Desk::new(&unattended_refunds());
     let old = desk.authorize(&refund("50")).intent_id.unwrap();
     desk.authorize(&read("zebedee", 1));
-    let kept = desk.gate.checkpoint().unwrap();
+    let kept = desk.gate.audit().checkpoint().unwrap();
     let whole = serde_json::json!(desk.audit());
     assert_eq!(archive(&desk), kept.size);
     assert_eq!(serde_json::json!(desk.audit()), whole);
@@ -48,7 +48,7 @@ fn proofs_replay_and_erasure_work_across_ledger_and_archive() {
     desk.authorize(&read("zebedee", 2));
 
     assert_contains(&archived_text(&desk), "zebedee");
-    assert_eq!(desk.gate.erase(&Erasure::User("Zebedee".into())).unwrap().erased, 2);
+    assert_eq!(desk.gate.audit().erase(&Erasure::User("Zebedee".into())).unwrap().erased, 2);
     assert!(
         !archived_text(&desk).contains("zebedee") && !outlives_erasure(desk.dir.path(), "zebedee")
     );
@@ -76,7 +76,7 @@ fn an_archive_moves_only_with_its_files() {
     let desk = Desk::new(REFUNDS);
     archive(&desk);
     let (old, new) = (desk.dir.path().join("old/log"), desk.dir.path().join("new"));
-    let point = || desk.reopen(settings()).archive(desk.gate.now(), new.to_str());
+    let point = || desk.reopen(settings()).audit().archive(desk.gate.now(), new.to_str());
     assert_contains(&point().unwrap_err().to_string(), "copy its files");
     std::fs::rename(old, &new).unwrap();
     point().unwrap();
@@ -98,7 +98,7 @@ fn erasures_beside_archive_runs_leave_no_name_and_lose_no_record() {
         // A name of its own, since another test searches the files of a server that they share.
         for user in (0..5).map(|round| format!("ignatius{round}")) {
             (0..40).for_each(|order| drop(desk.authorize(&read(&user, order))));
-            assert_eq!(desk.gate.erase(&Erasure::User(user)).unwrap().erased, 40);
+            assert_eq!(desk.gate.audit().erase(&Erasure::User(user)).unwrap().erased, 40);
         }
     });
     assert!(!archived_text(&desk).contains("ignatius"));
@@ -133,7 +133,7 @@ fn a_search_finds_the_same_with_the_index_and_in_the_archive() {
         set(&mut search);
         search.before = is_backward.then_some(u64::MAX);
         loop {
-            let page = desk.gate.search_audit(&search).unwrap();
+            let page = desk.gate.audit().search_audit(&search).unwrap();
             found.extend(page.items.iter().map(|record| record.seq));
             let Some(next) = page.next else { return found };
             *(if is_backward { &mut search.before } else { &mut search.after }) = Some(next);
@@ -153,7 +153,7 @@ fn a_search_finds_the_same_with_the_index_and_in_the_archive() {
     let all = || searches.map(|set| [find(set, false), find(set, true)]);
     let scanned = all();
     assert_eq!(scanned.each_ref().map(|[found, _]| found.len()), [1, 2, 5, 520, 1, 1, 2, 1, 0]);
-    assert!(desk.gate.index_audit().unwrap());
+    assert!(desk.gate.audit().index_audit().unwrap());
     assert_eq!(all(), scanned);
     desk.clock.advance(1);
     archive(&desk);
@@ -172,7 +172,7 @@ fn a_backup_of_a_busy_gate_is_of_one_moment() {
                 desk.authorize(&refund("1"));
             }
         });
-        let backup = desk.gate.back_up(&folder);
+        let backup = desk.gate.admin().back_up(&folder);
         is_over.store(true, Ordering::Relaxed);
         backup.unwrap().records
     });
@@ -183,9 +183,9 @@ fn a_backup_of_a_busy_gate_is_of_one_moment() {
         .unwrap();
     let mut search = Search::default();
     (search.code, search.limit) = (Some(Code::Ok), 1000.try_into().ok());
-    let ran = restored.search_audit(&search).unwrap().items.len();
-    assert_eq!(restored.status().unwrap().audit_records, length);
-    assert_eq!(restored.balances(None, 1).unwrap()[0].spent, ran.into());
+    let ran = restored.audit().search_audit(&search).unwrap().items.len();
+    assert_eq!(restored.admin().status().unwrap().audit_records, length);
+    assert_eq!(restored.admin().balances(None, 1).unwrap()[0].spent, ran.into());
     assert_replays(&restored);
 
     // And back into a store of the first kind.

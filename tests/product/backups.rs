@@ -33,14 +33,15 @@ fn nothing_that_was_open_in_a_backup_runs_after_its_restore() {
     desk.approved(&named);
     let token = desk.token(&issued);
     desk.granted(&pay("d", 5));
-    let invitation = desk.gate.invite(&Identity::new("kim", [Role::Approver])).unwrap().code;
+    let invitation =
+        desk.gate.admin().invite(&Identity::new("kim", [Role::Approver])).unwrap().code;
     let folder = tempfile::tempdir().unwrap();
-    desk.gate.back_up(folder.path()).unwrap();
+    desk.gate.admin().back_up(folder.path()).unwrap();
     assert_eq!([&plain, &named].map(|call| desk.authorize(call).code), [Code::Ok, Code::Ok]);
     assert_eq!(desk.redeem(&token, &issued).code, Code::Ok);
 
     let restored = open(&desk, folder.path());
-    let status = restored.status().unwrap();
+    let status = restored.admin().status().unwrap();
     assert!(status.frozen);
     assert_contains(status.freezes[0].reason.as_ref().unwrap(), "restored from a backup");
     assert_eq!(restored.issue(&pay("e", 1)).code, Code::ReadOnly);
@@ -53,7 +54,7 @@ fn nothing_that_was_open_in_a_backup_runs_after_its_restore() {
     for call in [plain, pay("d", 4)] {
         assert_eq!(restored.authorize(&call).decision().code, Code::HumanApprovalRequired);
     }
-    assert!(restored.invited(&invitation).is_err());
+    assert!(restored.admin().invited(&invitation).is_err());
     assert_replays(&restored);
 }
 
@@ -84,15 +85,16 @@ fn an_erasure_in_a_gate_or_in_its_backup_leaves_the_other_whole() {
         desk.authorize(&by(user, refund("1")));
     }
     desk.clock.advance(1);
-    desk.gate.archive(desk.gate.now(), place.path().to_str()).unwrap();
+    desk.gate.audit().archive(desk.gate.now(), place.path().to_str()).unwrap();
     let folder = tempfile::tempdir().unwrap();
-    desk.gate.back_up(folder.path()).unwrap();
+    desk.gate.admin().back_up(folder.path()).unwrap();
 
-    let erased = open(&desk, folder.path()).erase(&Erasure::User("ines-roy".into())).unwrap();
+    let erased =
+        open(&desk, folder.path()).audit().erase(&Erasure::User("ines-roy".into())).unwrap();
     assert_eq!(erased.erased, 1);
     assert_contains(&erased.originals[0], &only_file(place.path(), "none"));
     assert_replays(&desk.reopen(settings()));
-    desk.gate.erase(&Erasure::User("jon-weir".into())).unwrap();
+    desk.gate.audit().erase(&Erasure::User("jon-weir".into())).unwrap();
     assert_replays(&open(&desk, folder.path()));
 }
 
@@ -197,7 +199,7 @@ fn a_first_serve_into_a_log_puts_its_keys_in_a_private_file() {
     assert_contains(&text, "enrol#");
     let key = text.split_whitespace().find(|word| word.starts_with("ogk_")).unwrap();
     let gate = Gate::builder().settings(embedded_settings()).open(shell.path(".oncegate")).unwrap();
-    assert_eq!(gate.authenticate(key).unwrap().unwrap().name, "operator");
+    assert_eq!(gate.admin().authenticate(key).unwrap().unwrap().name, "operator");
 }
 
 #[test]

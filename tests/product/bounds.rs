@@ -29,7 +29,7 @@ fn a_revocation_holds_from_its_first_record_and_lists_every_id_once() {
 
     let revoked = std::thread::scope(|scope| {
         let revoking = scope.spawn(|| desk.gate.revoke(&Revocation::User("alice".into())).unwrap());
-        while desk.gate.audit(first_seq, 1).unwrap().is_empty() {
+        while desk.gate.audit().records(first_seq, 1).unwrap().is_empty() {
             std::thread::yield_now();
         }
         let last = desk.redeem(issued[299].token.as_ref().unwrap(), &note(299, 0));
@@ -86,7 +86,7 @@ fn pages_of_large_intents_and_records_stay_small_and_leave_nothing_out() {
         Desk::new(&tool("v = { type = 'text', max_length = 1000000 }", "").replace("low", "high"));
     let ids: BTreeSet<_> = (0..12).map(|number| desk.pending(&note(number, MIB / 2))).collect();
 
-    for state in [None, Some("pending".into())] {
+    for state in [None, Some(oncegate::IntentState::Pending)] {
         let mut filter = IntentFilter::default();
         filter.state = state;
         let (first, next) = desk.gate.intent_page(&filter, None, 1000).unwrap();
@@ -98,9 +98,9 @@ fn pages_of_large_intents_and_records_stay_small_and_leave_nothing_out() {
     for is_backward in [false, true] {
         let mut search = Search::default();
         (search.tool, search.before) = (Some("t".into()), is_backward.then_some(u64::MAX));
-        let first = desk.gate.search_audit(&search).unwrap();
+        let first = desk.gate.audit().search_audit(&search).unwrap();
         *(if is_backward { &mut search.before } else { &mut search.after }) = first.next;
-        let second = desk.gate.search_audit(&search).unwrap();
+        let second = desk.gate.audit().search_audit(&search).unwrap();
         assert_eq!((first.items.len(), second.items.len()), (8, 4));
         let found = first.items.iter().chain(&second.items).filter_map(|record| record.intent_id);
         assert_eq!(found.collect::<BTreeSet<_>>(), ids);

@@ -84,7 +84,7 @@ fn a_failed_call_returns_its_charge_to_the_day_that_paid_and_only_once() {
     for _ in 0..2 {
         assert_eq!(
             desk.gate.settle(today.intent_id.unwrap(), Outcome::Failed).unwrap().state,
-            "failed"
+            oncegate::IntentState::Failed
         );
         assert_eq!(left(&desk.gate.check(&refund("1"))), "95.00 CNY");
     }
@@ -159,7 +159,7 @@ fn a_budget_that_asks_lets_only_an_approved_call_past_its_limit() {
     desk.gate.approve(pending.intent_id.unwrap(), &Approver::new("bob")).unwrap();
     let spent = desk.authorize(&on("3"));
     assert_eq!((&spent.code, left(&spent).as_str()), (&Code::Ok, "0 calls"));
-    assert_eq!(desk.gate.balances(None, 9).unwrap()[0].spent, 2.into());
+    assert_eq!(desk.gate.admin().balances(None, 9).unwrap()[0].spent, 2.into());
 }
 
 #[test]

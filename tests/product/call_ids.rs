@@ -67,7 +67,7 @@ fn a_call_that_ran_stays_run_across_swaps_a_freeze_and_an_erasure() {
     assert!(desk.authorize(&call).same_attempt);
     desk.gate.thaw().unwrap();
     assert_replays(&desk.gate);
-    desk.gate.erase(&Erasure::User("alice".into())).unwrap();
+    desk.gate.audit().erase(&Erasure::User("alice".into())).unwrap();
     assert!(desk.authorize(&call).same_attempt);
 }
 
@@ -80,7 +80,7 @@ fn a_swap_that_respells_an_approved_call_asks_again_and_a_rollback_revives_nothi
     desk.swap(&asking("token"));
     assert_ne!(desk.approved(&call), first);
     assert_eq!(desk.authorize(&call).code, Code::Ok);
-    desk.gate.rollback_policy().unwrap();
+    desk.gate.admin().change_layer("main", oncegate::LayerChange::Rollback).unwrap();
     assert_eq!(desk.redeem(&token, &call).code, Code::PolicyChanged);
     assert_eq!(desk.authorize(&call).code, Code::Replay);
     assert_replays(&desk.gate);
@@ -151,6 +151,6 @@ fn context_is_no_part_of_the_call_and_is_bounded_and_erasable() {
     for call in [pay("kim", 18).context("why", "a".repeat(4096)), pay("kim", 18).call_id(" ")] {
         assert_eq!(desk.gate.propose(&call).code, Code::InvalidArguments);
     }
-    desk.gate.erase(&Erasure::User("alice".into())).unwrap();
+    desk.gate.audit().erase(&Erasure::User("alice".into())).unwrap();
     assert!(!outlives_erasure(desk.dir.path(), "a late parcel"));
 }

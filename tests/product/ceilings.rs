@@ -9,8 +9,8 @@ fn limited(desk: &Desk, permissions: &[&str], agents: &[&str]) -> Gate {
     let mut identity = Identity::new("app", [Role::Executor, Role::Issuer]);
     identity.permissions = permissions.iter().map(|&text| text.into()).collect();
     identity.agents = agents.iter().map(|&text| text.into()).collect();
-    let key = desk.gate.add_key(&identity, None).unwrap().key;
-    desk.gate.acting_as((&desk.gate.authenticate(&key).unwrap().unwrap()).into())
+    let key = desk.gate.admin().add_key(&identity, None).unwrap().key;
+    desk.gate.acting_as((&desk.gate.admin().authenticate(&key).unwrap().unwrap()).into())
 }
 
 fn stating(agent: &str, permissions: &[&str]) -> Call {
@@ -88,5 +88,5 @@ fn a_key_with_a_ceiling_has_no_say_in_a_task_whose_calls_may_have_any_permission
     assert!(
         limited.say(standing, "evil@example.com").is_err() && limited.end_task(standing).is_err()
     );
-    assert_eq!(desk.gate.task(standing).unwrap().marks, ["secret"]);
+    assert_eq!(desk.gate.admin().task(standing).unwrap().marks, ["secret"]);
 }

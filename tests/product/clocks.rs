@@ -52,17 +52,19 @@ fn nothing_from_a_clock_that_was_a_year_fast_works_and_the_gate_goes_on() {
     let (token, approved) = (desk.token(&refund("1")), desk.approved(&refund("2")));
     desk.gate.reject(desk.pending(&refund("3")), &Approver::new("bob"), "").unwrap();
     desk.pending(&refund("4"));
-    let key = desk.gate.add_key(&Identity::new("app", [Role::Executor]), Some(600)).unwrap().key;
-    let invitation = desk.gate.invite(&Identity::new("kim", [Role::Approver])).unwrap().code;
-    desk.gate.follow_audit("webhook", 1, 0, 10).unwrap().unwrap();
+    let key =
+        desk.gate.admin().add_key(&Identity::new("app", [Role::Executor]), Some(600)).unwrap().key;
+    let invitation =
+        desk.gate.admin().invite(&Identity::new("kim", [Role::Approver])).unwrap().code;
+    desk.gate.admin().follow_audit("webhook", 1, 0, 10).unwrap().unwrap();
 
     desk.clock.advance(-YEAR);
     assert_eq!(desk.redeem(&token, &refund("1")).code, Code::Expired);
     assert_eq!(desk.gate.collect(approved).unwrap().code, Code::Expired);
-    assert!(desk.gate.authenticate(&key).unwrap().is_none());
-    assert!(desk.gate.invited(&invitation).is_err());
+    assert!(desk.gate.admin().authenticate(&key).unwrap().is_none());
+    assert!(desk.gate.admin().invited(&invitation).is_err());
 
-    assert!(desk.gate.follow_audit("webhook", 2, 0, 10).unwrap().is_some());
+    assert!(desk.gate.admin().follow_audit("webhook", 2, 0, 10).unwrap().is_some());
     desk.approved(&refund("3"));
     assert_eq!(desk.authorize(&refund("3")).code, Code::Ok);
 }
@@ -71,7 +73,7 @@ fn nothing_from_a_clock_that_was_a_year_fast_works_and_the_gate_goes_on() {
 fn status_shows_a_charge_that_is_dated_in_the_future_for_as_long_as_it_is() {
     let desk = Desk::new(&unattended_refunds());
     desk.authorize(&refund("1"));
-    assert!(desk.gate.status().unwrap().future_charges.is_empty());
+    assert!(desk.gate.admin().status().unwrap().future_charges.is_empty());
     desk.clock.advance(YEAR);
     desk.authorize(&refund("18"));
     let dated = desk.gate.now();
@@ -79,11 +81,13 @@ fn status_shows_a_charge_that_is_dated_in_the_future_for_as_long_as_it_is() {
     desk.clock.advance(10 - YEAR);
     assert_eq!(left(&desk.authorize(&refund("2"))), "79.00 CNY");
     desk.clock.advance(1);
-    let [charge] = &desk.gate.status().unwrap().future_charges[..] else { panic!("not one") };
+    let [charge] = &desk.gate.admin().status().unwrap().future_charges[..] else {
+        panic!("not one")
+    };
     assert_eq!((&*charge.owner, &*charge.amount.to_string()), ("user alice", "18.00"));
     assert_eq!(charge.until, dated);
     desk.clock.advance(YEAR);
-    assert!(desk.gate.status().unwrap().future_charges.is_empty());
+    assert!(desk.gate.admin().status().unwrap().future_charges.is_empty());
 }
 
 /// Once it is armed, it jumps after the next reading, as if the call then waited for its turn.

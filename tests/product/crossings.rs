@@ -28,7 +28,7 @@ pub(crate) fn assert_backtests_alike(
     policy: &PolicySource,
     since: Option<Time>,
 ) -> Prediction {
-    let mut backtest = gate.backtest(policy, since).unwrap();
+    let mut backtest = gate.audit().backtest(policy, since).unwrap();
     while backtest.advance().unwrap().is_some() {}
     let found = backtest.prediction();
     assert_eq!(
@@ -40,7 +40,7 @@ pub(crate) fn assert_backtests_alike(
 }
 
 fn differences(gate: &Gate) -> String {
-    let trust = Trust::new(&gate.checkpoint_key().unwrap()).unwrap();
+    let trust = Trust::new(&gate.audit().checkpoint_key().unwrap()).unwrap();
     format!("{:?}", audit::replay(gate, &trust, gate.settings()).unwrap().differences)
 }
 
@@ -49,7 +49,7 @@ fn a_raise_lifts_only_the_budget() {
     let money = "{ type = 'money', currency = 'EUR', max_per_call = '50 EUR', ask_above = '20 EUR', budgets = ['b'] }";
     let budget = "[budgets.b]\nlimit = '10 EUR'\nper = 'everyone'\nwindow = 'day'";
     let desk = Desk::new(&tool(&format!("v = {{ type = 'list', items = {money} }}"), budget));
-    desk.gate.raise_budget(("b", &oncegate::BudgetOwner::Everyone), "200", 60, None).unwrap();
+    desk.gate.admin().raise_budget("b", &oncegate::BudgetOwner::Everyone, "200", 60, None).unwrap();
     let answers = ["50,50,50", "15,15", "5,10"]
         .map(|list| desk.authorize(&call("t", &format!(r#"{{"v":[{list}]}}"#))).code);
     assert_eq!(answers, [Code::OverPerCall, Code::HumanApprovalRequired, Code::Ok]);
@@ -208,7 +208,7 @@ fn a_backtest_of_the_active_policy_changes_nothing_after_repeats_or_an_erasure()
     for candidate in &candidates {
         assert_eq!(assert_backtests_alike(&desk.gate, candidate, None).unknown, 0);
     }
-    desk.gate.erase(&Erasure::User("bob".into())).unwrap();
+    desk.gate.audit().erase(&Erasure::User("bob".into())).unwrap();
     for candidate in &candidates {
         assert_eq!(assert_backtests_alike(&desk.gate, candidate, None).unknown, 1);
     }
@@ -234,7 +234,7 @@ fn a_corrected_call_that_was_never_sent_keeps_its_approval_and_is_charged_in_ful
     let desk = Desk::new(REFUNDS);
     let id = spent_on_approval(&desk, &refund("18"));
     for amount in ["10", "5"] {
-        desk.gate.correct_charge(id, None, amount, None).unwrap();
+        desk.gate.admin().correct_charge(id, None, amount, None).unwrap();
     }
     desk.gate.settle_unsent(id).unwrap();
     let again = desk.authorize(&refund("18"));
@@ -329,7 +329,8 @@ fn a_call_id_outlives_pruning_and_an_attempt_its_standing_task() {
 /// Adds an allow like `honest`, for the intent `id`.
 fn forge(desk: &Desk, honest: &Record, id: IntentId) {
     let mut forged = honest.clone();
-    (forged.seq, forged.intent_id) = (desk.gate.status().unwrap().audit_records + 1, Some(id));
+    (forged.seq, forged.intent_id) =
+        (desk.gate.admin().status().unwrap().audit_records + 1, Some(id));
     store(desk, forged);
 }
 
@@ -344,7 +345,7 @@ fn sqlite_replay_holds_to_other_freezes_after_an_erased_thaw() {
     let operator = desk.gate.acting_as(oncegate::Actor::operator("olga"));
     operator.thaw_scope(&FreezeScope::User("carol".into()), None).unwrap();
     assert_eq!(desk.authorize(&by("carol", call("t", ""))).code, Code::Ok);
-    desk.gate.erase(&Erasure::User("olga".into())).unwrap();
+    desk.gate.audit().erase(&Erasure::User("olga".into())).unwrap();
     assert_eq!(differences(&desk.gate), "[]");
 
     forge(&desk, &honest, IntentId::new(honest.ts, [7; 12]));

@@ -23,7 +23,7 @@ fn an_edit_of_400_to_18_runs_once_the_old_call_never_and_the_receipt_tells_both(
     }
     let codes = race(|index| desk.authorize(&pay("kim", [18, 400][index % 2])).code);
     assert_eq!(codes.iter().filter(|code| **code == Code::Ok).count(), 1);
-    let trust = Trust::new(&desk.gate.checkpoint().unwrap().public_key).unwrap();
+    let trust = Trust::new(&desk.gate.audit().checkpoint().unwrap().public_key).unwrap();
     for id in [old, new.intent_id.unwrap()] {
         let records = audit::receipt(&desk.gate, id).unwrap().verify(&trust).unwrap();
         let story = serde_json::to_string(&records).unwrap();
@@ -32,7 +32,7 @@ fn an_edit_of_400_to_18_runs_once_the_old_call_never_and_the_receipt_tells_both(
             .for_each(|part| assert_contains(&story, part));
     }
     assert_replays(&desk.gate);
-    desk.gate.erase(&Erasure::User("bob".into())).unwrap();
+    desk.gate.audit().erase(&Erasure::User("bob".into())).unwrap();
     assert_eq!(desk.gate.intent(old).unwrap().rejected.unwrap().by, None);
     assert_replays(&desk.gate);
 }
@@ -79,7 +79,7 @@ fn an_edit_carries_only_its_editors_approval_and_none_if_it_has_a_new_reason() {
     let approvers = |decision: &Decision| {
         let intent = desk.gate.intent(decision.intent_id.unwrap()).unwrap();
         (
-            intent.state,
+            intent.state.to_string(),
             Vec::from_iter(intent.approvers.into_iter().map(|approval| approval.name)).join(" "),
         )
     };
@@ -127,5 +127,5 @@ fn an_edit_cannot_make_a_twin_of_a_request_that_waits() {
     let (small, large) = (desk.pending(&pay("kim", 18)), desk.pending(&pay("kim", 400)));
     let error = edit(&desk, large, "bob", &pay("kim", 18)).unwrap_err();
     assert_contains(&error.to_string(), &format!("already waits as {small}"));
-    assert_eq!(desk.gate.intent(large).unwrap().state, "pending");
+    assert_eq!(desk.gate.intent(large).unwrap().state.as_str(), "pending");
 }

@@ -7,7 +7,7 @@ use oncegate::{Actor, Approver, Call, Code, Gate, Identity, Role};
 use crate::support::*;
 
 fn erase(gate: &Gate, name: &str) -> u64 {
-    gate.erase(&Erasure::User(name.into())).unwrap().erased
+    gate.audit().erase(&Erasure::User(name.into())).unwrap().erased
 }
 
 fn order(user: &str, order_id: &str) -> Call {
@@ -16,7 +16,7 @@ fn order(user: &str, order_id: &str) -> Call {
 
 fn owners(desk: &Desk) -> Vec<Option<String>> {
     let mut owners: Vec<_> =
-        desk.gate.balances(None, 9).unwrap().into_iter().map(|b| b.owner).collect();
+        desk.gate.admin().balances(None, 9).unwrap().into_iter().map(|b| b.owner).collect();
     owners.sort();
     owners
 }
@@ -40,16 +40,16 @@ fn a_person_is_erased_however_their_name_was_written() {
         let mut agent = Identity::new("bot", [Role::Agent]);
         agent.user = Some(name.into());
         for identity in [agent, Identity::new(name, [Role::Operator])] {
-            keys.push(desk.gate.add_key(&identity, None).unwrap().key);
+            keys.push(desk.gate.admin().add_key(&identity, None).unwrap().key);
         }
-        desk.gate.invite(&Identity::new(name, [Role::Approver])).unwrap();
+        desk.gate.admin().invite(&Identity::new(name, [Role::Approver])).unwrap();
     }
     assert!(outlives_erasure(desk.dir.path(), "ve-Quist"));
 
     // They erase themselves.
     erase(&desk.gate.acting_as(Actor::operator(spellings[0])), spellings[2]);
-    assert!(keys.iter().all(|key| desk.gate.authenticate(key).unwrap().is_none()));
-    assert!(desk.gate.people().unwrap().is_empty());
+    assert!(keys.iter().all(|key| desk.gate.admin().authenticate(key).unwrap().is_none()));
+    assert!(desk.gate.admin().people().unwrap().is_empty());
     assert_gone(&desk, &["ve-Quist", "VE-QUIST", "ve-quist", "quist-order", "quist-laptop"]);
 }
 
@@ -132,7 +132,7 @@ fn a_name_in_a_reason_is_erased_and_one_in_anothers_call_is_pointed_out() {
         .unwrap();
     desk.pending(&order("alice", "IDA-MOSS"));
 
-    let erased = desk.gate.erase(&Erasure::User("ida-moss".into())).unwrap();
+    let erased = desk.gate.audit().erase(&Erasure::User("ida-moss".into())).unwrap();
     assert_eq!(erased.still_mentioned_in.len(), 1);
     let reasons = desk.gate.freezes().unwrap().into_iter().map(|freeze| freeze.reason);
     assert_eq!(Vec::from_iter(reasons), [None, Some("frida-mossberg".into())]);
@@ -164,7 +164,7 @@ fn sqlite_a_large_file_is_cleared_while_another_process_decides() {
     file.execute_batch("CREATE TABLE scrub_0_old_audit AS SELECT * FROM audit").unwrap();
     file.execute_batch("CREATE VIEW recent AS SELECT seq FROM audit").unwrap();
     leave_in_free_space(&file, "kaja-nyberg");
-    let failed = desk.gate.erase(&Erasure::User("kaja-nyberg".into())).unwrap_err();
+    let failed = desk.gate.audit().erase(&Erasure::User("kaja-nyberg".into())).unwrap_err();
     assert_contains(&failed.to_string(), "--rewrite-files");
     file.execute_batch("DROP VIEW recent; DELETE FROM state WHERE key > x'7e'").unwrap();
     leave_in_free_space(&file, "kaja-nyberg");
@@ -181,7 +181,7 @@ fn sqlite_a_large_file_is_cleared_while_another_process_decides() {
         }
     });
     assert_gone(&desk, &["kaja-nyberg"]);
-    let balances = desk.gate.balances(None, 9).unwrap();
+    let balances = desk.gate.admin().balances(None, 9).unwrap();
     let spent = balances.iter().find(|balance| balance.owner.is_some()).unwrap().spent;
     assert_eq!(spent, allowed.into());
     assert_eq!(count("SELECT count(*) FROM state WHERE key > x'7e'"), 300);

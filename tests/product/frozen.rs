@@ -26,7 +26,9 @@ fn opened(shell: &Shell, notes: &Value) -> Gate {
     let gate = Gate::builder().settings(settings).clock(clock).open(shell.path("gate")).unwrap();
     if shell.path("archive").exists() {
         // This moves no record, and tells the gate where its archive now is.
-        gate.archive(oncegate::Time::from_unix_ms(0), shell.path("archive").to_str()).unwrap();
+        gate.audit()
+            .archive(oncegate::Time::from_unix_ms(0), shell.path("archive").to_str())
+            .unwrap();
     }
     gate
 }
@@ -42,8 +44,8 @@ fn the_gate_opens_with_its_tokens_budgets_requests_keys_and_log() {
         assert_eq!(left(&redeem("live_token")), "64.00 CNY");
         gate.approve(noted("pending_intent").parse().unwrap(), &Approver::new("bob")).unwrap();
         assert_eq!(left(gate.authorize(&refund("4")).decision()), "60.00 CNY");
-        assert_eq!(gate.authenticate(noted("api_key")).unwrap().unwrap().name, "bot");
-        assert_eq!(gate.people().unwrap()[0].identity.groups, ["finance"]);
+        assert_eq!(gate.admin().authenticate(noted("api_key")).unwrap().unwrap().name, "bot");
+        assert_eq!(gate.admin().people().unwrap()[0].identity.groups, ["finance"]);
         shell.run("--dir gate audit replay --checkpoint checkpoint.txt").expect(0).says("1 erased");
         shell.run("--dir gate policy upgrade --dry-run").expect(0);
     }
@@ -61,7 +63,10 @@ fn the_second_keeps_its_task_grant_brakes_and_archive() {
     assert_eq!(outcome(call("post", "{}")), "mark secret");
     assert_eq!(outcome(call("inbox", "{}").call_id("call-1")), "REPLAY");
     assert_eq!([8, 7].map(|amount| outcome(pay("kim", amount))), ["OK", "risk"]);
-    assert_eq!(gate.authenticate(noted("task_key")).unwrap().unwrap().user.unwrap(), "alice");
+    assert_eq!(
+        gate.admin().authenticate(noted("task_key")).unwrap().unwrap().user.unwrap(),
+        "alice"
+    );
 
     let elsewhere = redemption(noted("target_token"), &refund("1"));
     assert_eq!(gate.redeem(&elsewhere).decision().code, Code::IntentMismatch);

@@ -34,10 +34,11 @@ fn a_grant_covers_only_the_same_caller_place_tool_and_values_and_no_more_money()
     assert_eq!(desk.redeem(&proposed.token.unwrap(), &noted).grant_id, Some(id));
     let own = desk.authorize(&pay("kim", 40));
     assert_eq!((own.code, own.grant_id), (Code::Ok, None));
-    assert_eq!(desk.gate.grant(id).unwrap().unwrap().calls_left, 4);
+    assert_eq!(desk.gate.admin().grant(id).unwrap().unwrap().calls_left, 4);
     assert_replays(&desk.gate);
     let mut backtest = desk
         .gate
+        .audit()
         .backtest(&PolicySource::new(&PAY.replace("calls = 5", "calls = 6")), None)
         .unwrap();
     while backtest.advance().unwrap().is_some() {}
@@ -115,7 +116,7 @@ fn any_other_value_need_mark_or_overrun_asks_and_a_granted_call_vouches_for_noth
     for _ in 0..2 {
         assert!(desk.authorize(&send(r#","n":1"#)).grant_id.is_some());
     }
-    assert_eq!(desk.gate.task(task).unwrap().facts, 0);
+    assert_eq!(desk.gate.admin().task(task).unwrap().facts, 0);
     assert_eq!(desk.would(&send(r#","n":0"#)), "unvouched to, overrun b");
     desk.authorize(&call("inbox", "").task(task));
     assert_eq!(desk.would(&send(r#","n":0"#)), "unvouched to, mark secret, overrun b");
@@ -144,17 +145,19 @@ fn a_grant_ends_for_good_and_takes_its_tokens_with_it() {
         |desk, grant| drop(desk.gate.revoke(&Revocation::Intent(grant.grant_id)).unwrap()),
         |desk, grant| desk.gate.withdraw(grant.grant_id).unwrap(),
         |desk, _| desk.clock.advance(60),
-        |desk, grant| drop(desk.gate.revoke_grant(grant.grant_id, None).unwrap()),
+        |desk, grant| drop(desk.gate.admin().revoke_grant(grant.grant_id, None).unwrap()),
         |desk, _| desk.gate.freeze().and(desk.gate.thaw()).unwrap(),
         |desk, _| drop(desk.gate.revoke(&Revocation::User("alice".into())).unwrap()),
         |desk, _| drop(desk.gate.revoke(&Revocation::Agent("bot".into())).unwrap()),
         |desk, _| drop(desk.gate.revoke(&Revocation::All).unwrap()),
-        |desk, _| drop(desk.gate.remove_person("Bob").unwrap()),
+        |desk, _| drop(desk.gate.admin().remove_person("Bob").unwrap()),
         |desk, _| {
             desk.swap(&PAY.replace("500", "499"));
-            desk.gate.rollback_policy().unwrap();
+            desk.gate.admin().change_layer("main", oncegate::LayerChange::Rollback).unwrap();
         },
-        |desk, _| assert!(desk.gate.erase(&Erasure::User("bob".into())).unwrap().erased > 0),
+        |desk, _| {
+            assert!(desk.gate.audit().erase(&Erasure::User("bob".into())).unwrap().erased > 0)
+        },
     ];
     let desk = Desk::new(PAY);
     for (number, end) in ends.into_iter().enumerate() {
@@ -166,10 +169,10 @@ fn a_grant_ends_for_good_and_takes_its_tokens_with_it() {
             "{PAY}[tools.other{number}]\naction = 'read'\nresource = 'r'\nrisk = 'low'"
         ));
         let token = desk.gate.propose(&pay(&to, 1)).token.unwrap();
-        end(&desk, desk.gate.grant(id).unwrap().unwrap());
+        end(&desk, desk.gate.admin().grant(id).unwrap().unwrap());
         assert!(!desk.redeem(&token, &pay(&to, 1)).is_allow(), "{number}");
         assert_eq!(
-            (desk.would(&pay(&to, 2)), desk.gate.grants(None).unwrap().0.len()),
+            (desk.would(&pay(&to, 2)), desk.gate.admin().grants(None).unwrap().0.len()),
             ("risk".into(), 0),
             "{number}"
         );
@@ -177,7 +180,7 @@ fn a_grant_ends_for_good_and_takes_its_tokens_with_it() {
     let task = desk.begin("");
     desk.granted(&pay("kim", 1).task(task));
     desk.gate.end_task(task).unwrap();
-    assert!(desk.gate.grants(None).unwrap().0.is_empty());
+    assert!(desk.gate.admin().grants(None).unwrap().0.is_empty());
     assert_replays(&desk.gate);
 }
 
@@ -195,9 +198,9 @@ fn each_of_a_quorum_must_give_it_the_narrowest_terms_hold_and_more_is_an_error()
     answer(id, "bob", granting(Some(60), None)).unwrap();
     assert_eq!(desk.would(&pay("kim", 1)), "risk");
     answer(id, "carol", granting(None, Some(2))).unwrap();
-    let grant = desk.gate.grant(id).unwrap().unwrap();
+    let grant = desk.gate.admin().grant(id).unwrap().unwrap();
     assert_eq!((grant.calls, grant.expires_at), (2, desk.gate.now().plus_seconds(60)));
-    assert!(desk.gate.revoke_grant(id, Some(&Approver::new("dan"))).is_err());
+    assert!(desk.gate.admin().revoke_grant(id, Some(&Approver::new("dan"))).is_err());
 
     let id = desk.pending(&pay("lee", 9));
     answer(id, "bob", Default::default()).unwrap();
@@ -237,11 +240,12 @@ fn a_policy_cannot_offer_a_grant_that_reaches_too_far() {
         (PAY.replace("type = 'money',", "type = 'money', secret = true,"), "a secret here"),
     ] {
         assert_contains(
-            &desk.gate.push_policy(&PolicySource::new(&policy)).err().unwrap().to_string(),
+            &desk.gate.admin().push_policy(&PolicySource::new(&policy)).err().unwrap().to_string(),
             cause,
         );
     }
-    let idle = desk.gate.push_policy(&PolicySource::new(&PAY.replace("'high'", "'low'"))).unwrap();
+    let idle =
+        desk.gate.admin().push_policy(&PolicySource::new(&PAY.replace("'high'", "'low'"))).unwrap();
     assert_contains(&idle.warnings.to_string(), "`grant` never applies");
     desk.swap(REFUNDS);
     let refused = desk.gate.approve_with(
@@ -262,14 +266,14 @@ fn sqlite_replay_catches_a_call_that_claims_a_grant_which_does_not_cover_it() {
         let desk = Desk::new(PAY);
         let id = desk.granted(&pay("kim", 40));
         if is_revoked {
-            desk.gate.revoke_grant(id, None).unwrap();
+            desk.gate.admin().revoke_grant(id, None).unwrap();
         }
         desk.authorize(&arguments);
         let mut forged = desk.audit().pop().unwrap();
         (forged.decision, forged.reason_code, forged.grant_id) =
             (Some(oncegate::Verdict::Allow), Some(Code::Ok), Some(id));
         crate::proofs::store(&desk, forged);
-        let trust = audit::Trust::new(&desk.gate.checkpoint().unwrap().public_key).unwrap();
+        let trust = audit::Trust::new(&desk.gate.audit().checkpoint().unwrap().public_key).unwrap();
         let replayed = audit::replay(&desk.gate, &trust, &settings()).unwrap();
         assert_contains(&replayed.differences[0].message, cause);
     }

@@ -76,7 +76,7 @@ fn a_panic_shows_its_text_only_for_a_tool_with_no_secret() {
             .unwrap();
         let decision = gate.authorize(&call("t", r#"{"a":"hunter22"}"#)).permit().unwrap_err();
         assert_eq!(decision.code, Code::PolicyFault);
-        let log = serde_json::to_string(&gate.audit(0, 9).unwrap()).unwrap();
+        let log = serde_json::to_string(&gate.audit().records(0, 9).unwrap()).unwrap();
         assert_eq!(
             format!("{decision}{log}").to_lowercase().contains("hunter22"),
             shows,
@@ -109,10 +109,10 @@ fn a_file_that_is_no_policy_module_is_refused_with_what_it_is_and_the_active_one
         (component(&next_core, &next_wit), "contract version oncegate:policy/guest@3.0.0"),
         (component(&core_module("loop_in_load"), WIT), "limits.guest_fuel"),
     ] {
-        assert_contains(&desk.gate.push_policy(&source).err().unwrap().to_string(), cause);
+        assert_contains(&desk.gate.admin().push_policy(&source).err().unwrap().to_string(), cause);
         assert_eq!(desk.gate.check(&refund("18")).code, Code::HumanApprovalRequired);
     }
-    assert_eq!(desk.gate.policies().unwrap().len(), 1);
+    assert_eq!(desk.gate.admin().policies().unwrap().len(), 1);
 }
 
 #[test]

@@ -33,7 +33,7 @@ fn a_lasting_grant_holds_in_later_tasks_of_the_same_user_and_agent_until_its_tim
     let id = desk.granted(&fetch("https://docs.test/a").task(first));
     desk.gate.end_task(first).unwrap();
     desk.clock.advance(29 * DAY);
-    desk.gate.prune().unwrap();
+    desk.gate.admin().prune().unwrap();
 
     let later = desk.authorize(&fetch("https://docs.test/b?c").task(desk.begin("")));
     assert_eq!((later.code, later.grant_id), (Code::Ok, Some(id)));
@@ -44,13 +44,13 @@ fn a_lasting_grant_holds_in_later_tasks_of_the_same_user_and_agent_until_its_tim
     for unlike in [by("bob", fetch("https://docs.test/")), other_agent, elsewhere] {
         assert_eq!(desk.gate.check(&unlike).code, Code::HumanApprovalRequired);
     }
-    let grant = desk.gate.grant(id).unwrap().unwrap();
+    let grant = desk.gate.admin().grant(id).unwrap().unwrap();
     assert_eq!((grant.lasting, grant.task_id, grant.calls_left), (true, None, 8));
     assert_eq!(grant.values, ["docs.test"]);
     desk.clock.advance(DAY);
     assert_eq!(next_time(&desk, fetch("https://docs.test/b")), ASKS);
     assert_replays(&desk.gate);
-    let mut backtest = desk.gate.backtest(&PolicySource::new(FETCH), None).unwrap();
+    let mut backtest = desk.gate.audit().backtest(&PolicySource::new(FETCH), None).unwrap();
     while backtest.advance().unwrap().is_some() {}
     assert_eq!(backtest.prediction().changes.len(), 0);
 }
@@ -103,8 +103,8 @@ fn whatever_ends_a_grant_ends_a_lasting_one() {
     let endings: [fn(&Desk); 5] = [
         |desk| desk.gate.freeze().and(desk.gate.thaw()).unwrap(),
         |desk| drop(desk.gate.revoke(&Revocation::User("alice".into())).unwrap()),
-        |desk| drop(desk.gate.remove_person("bob").unwrap()),
-        |desk| drop(desk.gate.erase(&Erasure::User("alice".into())).unwrap()),
+        |desk| drop(desk.gate.admin().remove_person("bob").unwrap()),
+        |desk| drop(desk.gate.audit().erase(&Erasure::User("alice".into())).unwrap()),
         |desk| desk.swap(&FETCH.replace("'medium'", "'high'")),
     ];
     let desk = Desk::new(FETCH);

@@ -63,8 +63,8 @@ window = 'day'
 ";
 
 fn ship(gate: &Gate, layer: &str, policy: &str) -> Result<Swap> {
-    let version = gate.push_policy(&PolicySource::new(policy).in_layer(layer))?.version;
-    gate.change_layer(layer, LayerChange::Activate { version, replaces: None })
+    let version = gate.admin().push_policy(&PolicySource::new(policy).in_layer(layer))?.version;
+    gate.admin().change_layer(layer, LayerChange::Activate { version, replaces: None })
 }
 
 fn company() -> Desk {
@@ -86,8 +86,8 @@ fn team(desk: &Desk, layer: &str, targets: &[&str]) -> Gate {
     let mut identity = Identity::new("team", [Role::Operator]);
     identity.layer = Some(layer.into());
     identity.targets.extend(targets.iter().map(ToString::to_string));
-    let key = desk.gate.add_key(&identity, None).unwrap().key;
-    desk.gate.acting_as(Actor::from(&desk.gate.authenticate(&key).unwrap().unwrap()))
+    let key = desk.gate.admin().add_key(&identity, None).unwrap().key;
+    desk.gate.acting_as(Actor::from(&desk.gate.admin().authenticate(&key).unwrap().unwrap()))
 }
 
 #[test]
@@ -120,7 +120,7 @@ fn every_layer_judges_a_call_and_the_log_names_the_one_that_stopped_it() {
 
     // Another process, an auditor and a backtest all find the layers by the one version.
     assert_eq!(desk.reopen(settings()).check(&gift(800_000)).layer.unwrap(), "security");
-    let trust = audit::Trust::new(&desk.gate.checkpoint().unwrap().public_key).unwrap();
+    let trust = audit::Trust::new(&desk.gate.audit().checkpoint().unwrap().public_key).unwrap();
     let folder = desk.dir.path().join("export");
     audit::export(&desk.gate, &folder).unwrap();
     let replayed =
@@ -142,7 +142,7 @@ fn every_layer_judges_a_call_and_the_log_names_the_one_that_stopped_it() {
 #[test]
 fn each_layer_goes_back_and_forth_by_itself() {
     let desk = company();
-    let change = |layer, change| desk.gate.change_layer(layer, change);
+    let change = |layer, change| desk.gate.admin().change_layer(layer, change);
     ship(&desk.gate, "security", &SECURITY.replace("5000", "50")).unwrap();
     ship(&desk.gate, "marketing", &MARKETING.replace("900000", "70")).unwrap();
     let task = desk.begin("");
@@ -168,7 +168,7 @@ fn each_layer_goes_back_and_forth_by_itself() {
     change("marketing", LayerChange::Rollback).unwrap();
     assert_eq!(desk.would(&gift(71)), "OVER_PER_CALL");
 
-    let version = desk.gate.layers().unwrap()["marketing"];
+    let version = desk.gate.admin().layers().unwrap()["marketing"];
     let elsewhere = change("security", LayerChange::Activate { version, replaces: None });
     assert_contains(&elsewhere.unwrap_err().to_string(), "was not pushed for the layer `security`");
     let late = change(
@@ -195,7 +195,7 @@ fn a_push_that_takes_or_breaks_anothers_changes_nothing() {
     };
     ship(&desk.gate, "orders", &route("order", "/orders/{id}", "id = 'token'")).unwrap();
     ship(&desk.gate, "posts", &tool("", "ask_after = ['customer_data']")).unwrap();
-    let before = desk.gate.status().unwrap().policy_version;
+    let before = desk.gate.admin().status().unwrap().policy_version;
     let second_reader =
         "[tools.other]\naction = 'read'\nresource = 'o'\nrisk = 'low'\nmarks = ['customer_data']";
     for (layer, policy, cause) in [
@@ -234,18 +234,18 @@ fn a_push_that_takes_or_breaks_anothers_changes_nothing() {
     ] {
         assert_contains(&ship(&desk.gate, layer, &policy).unwrap_err().to_string(), cause);
     }
-    let removal = desk.gate.change_layer("main", LayerChange::Remove).unwrap_err();
+    let removal = desk.gate.admin().change_layer("main", LayerChange::Remove).unwrap_err();
     assert_contains(&removal.to_string(), "customer_data");
-    assert_eq!(desk.gate.status().unwrap().policy_version, before);
+    assert_eq!(desk.gate.admin().status().unwrap().policy_version, before);
     ship(&desk.gate, "new", &route("lines", "/orders/{id}/lines", "id = 'token'")).unwrap();
 
     // What was stored beside other layers is held against those that are active by now.
     let unmarked = MARKETING.replace("gift_card", "voucher");
     let stored =
-        desk.gate.push_policy(&PolicySource::new(&unmarked).in_layer("marketing")).unwrap();
+        desk.gate.admin().push_policy(&PolicySource::new(&unmarked).in_layer("marketing")).unwrap();
     ship(&desk.gate, "audit", "[rules.r]\ntools = ['gift_card']\nthen = 'ask'").unwrap();
     assert_contains(
-        &desk.gate.activate_policy(stored.version).unwrap_err().to_string(),
+        &desk.gate.admin().activate_policy(stored.version).unwrap_err().to_string(),
         "gift_card",
     );
 }
@@ -282,8 +282,8 @@ fn a_layers_key_changes_only_that_layer_and_uses_only_its_targets() {
     for refused in [
         ship(&marketing, "security", ""),
         ship(&marketing, "main", SUPPORT),
-        marketing.change_layer("security", LayerChange::Remove),
-        marketing.rollback_policy(),
+        marketing.admin().change_layer("security", LayerChange::Remove),
+        marketing.admin().change_layer("main", oncegate::LayerChange::Rollback),
     ] {
         assert_contains(&refused.unwrap_err().to_string(), "only the layer `marketing`");
     }
@@ -296,7 +296,10 @@ fn a_layers_key_changes_only_that_layer_and_uses_only_its_targets() {
 
     // The limit stays with the version, whoever activates it.
     let next = PolicySource::new(&MARKETING.replace("900000", "10")).in_layer("marketing");
-    desk.gate.activate_policy(marketing.push_policy(&next).unwrap().version).unwrap();
+    desk.gate
+        .admin()
+        .activate_policy(marketing.admin().push_policy(&next).unwrap().version)
+        .unwrap();
     assert_eq!(desk.authorize(&gift(1).task(desk.begin("")).target("cards")).code, Code::Ok);
     assert_eq!(desk.authorize(&gift(1).target("payments")).code, Code::ToolNotAllowed);
     assert_eq!(desk.authorize(&pay_back(1).target("payments")).code, Code::Ok);
@@ -308,10 +311,10 @@ fn a_team_gets_no_tool_out_of_a_rule_in_two_steps_or_by_going_back() {
     let desk = company();
     let marketing = team(&desk, "marketing", &[]);
     ship(&marketing, "marketing", &MARKETING.replace("900000", "10")).unwrap();
-    marketing.change_layer("marketing", LayerChange::Rollback).unwrap();
+    marketing.admin().change_layer("marketing", LayerChange::Rollback).unwrap();
     assert_eq!(desk.authorize(&call("leads", "{}").target("payments")).code, Code::ToolNotAllowed);
 
-    marketing.change_layer("marketing", LayerChange::Remove).unwrap();
+    marketing.admin().change_layer("marketing", LayerChange::Remove).unwrap();
     let retyped =
         MARKETING.replace("'money', currency = 'EUR', max_per_call = '900000 EUR'", "'integer'");
     assert_contains(

@@ -12,32 +12,38 @@ fn kim() -> Member {
 }
 
 fn check(desk: &Desk, finding: Finding) {
-    let [handle] = desk.gate.members_to_check().unwrap()[..] else { panic!("nobody is due") };
-    let check = desk.gate.begin_member_check(handle).unwrap().unwrap();
-    assert!(desk.gate.begin_member_check(handle).unwrap().is_none(), "a token is used twice");
-    desk.gate.end_member_check(check, finding).unwrap();
+    let [handle] = desk.gate.admin().members_to_check().unwrap()[..] else {
+        panic!("nobody is due")
+    };
+    let check = desk.gate.admin().begin_member_check(handle).unwrap().unwrap();
+    assert!(
+        desk.gate.admin().begin_member_check(handle).unwrap().is_none(),
+        "a token is used twice"
+    );
+    desk.gate.admin().end_member_check(check, finding).unwrap();
 }
 
 #[test]
 fn a_provider_that_stays_silent_suspends_a_member_and_ends_nothing() {
     let desk = Desk::new(REFUNDS);
-    let session = desk.gate.sign_in_member(&kim(), Some("refresh-me"), false).unwrap().session;
+    let session =
+        desk.gate.admin().sign_in_member(&kim(), Some("refresh-me"), false).unwrap().session;
     let approve = |amount| desk.gate.approve(desk.pending(&refund(amount)), &Approver::new("Kim"));
     assert!(!is_on_disk(desk.dir.path(), "refresh-me"));
-    assert_eq!(desk.gate.members_to_check().unwrap(), []);
+    assert_eq!(desk.gate.admin().members_to_check().unwrap(), []);
 
     desk.clock.advance(RECHECK);
     check(&desk, Finding::Unknown);
     approve("1").unwrap();
     desk.clock.advance(GRACE);
     assert!(matches!(approve("2"), Err(Error::Forbidden(_))));
-    assert!(desk.gate.signed_in(&session).unwrap().is_none());
+    assert!(desk.gate.admin().signed_in(&session).unwrap().is_none());
     // Their API key can still pull a brake.
-    desk.gate.refuse_if_disowned("kim").unwrap();
+    desk.gate.admin().refuse_if_disowned("kim").unwrap();
 
     check(&desk, Finding::Member(kim().into()));
     approve("2").unwrap();
-    assert!(desk.gate.signed_in(&session).unwrap().is_some());
+    assert!(desk.gate.admin().signed_in(&session).unwrap().is_some());
     assert!(desk.authorize(&refund("1")).is_allow());
     assert_replays(&desk.gate);
 }
@@ -45,29 +51,29 @@ fn a_provider_that_stays_silent_suspends_a_member_and_ends_nothing() {
 #[test]
 fn a_check_that_a_new_sign_in_has_overtaken_changes_nothing() {
     let desk = Desk::new(REFUNDS);
-    desk.gate.sign_in_member(&kim(), Some("old"), false).unwrap();
+    desk.gate.admin().sign_in_member(&kim(), Some("old"), false).unwrap();
     desk.clock.advance(RECHECK);
-    let handle = desk.gate.members_to_check().unwrap()[0];
-    let late = desk.gate.begin_member_check(handle).unwrap().unwrap();
-    let session = desk.gate.sign_in_member(&kim(), Some("new"), false).unwrap().session;
-    desk.gate.end_member_check(late, Finding::Disowned).unwrap();
-    assert!(desk.gate.signed_in(&session).unwrap().is_some());
+    let handle = desk.gate.admin().members_to_check().unwrap()[0];
+    let late = desk.gate.admin().begin_member_check(handle).unwrap().unwrap();
+    let session = desk.gate.admin().sign_in_member(&kim(), Some("new"), false).unwrap().session;
+    desk.gate.admin().end_member_check(late, Finding::Disowned).unwrap();
+    assert!(desk.gate.admin().signed_in(&session).unwrap().is_some());
 
     desk.clock.advance(RECHECK);
     check(&desk, Finding::Disowned);
-    assert!(desk.gate.signed_in(&session).unwrap().is_none());
-    assert!(desk.gate.refuse_if_disowned("kim").is_err());
+    assert!(desk.gate.admin().signed_in(&session).unwrap().is_none());
+    assert!(desk.gate.admin().refuse_if_disowned("kim").is_err());
 }
 
 #[test]
 fn the_approval_of_a_member_who_cannot_be_checked_ends_with_the_providers_word() {
     let desk = Desk::new(REFUNDS);
-    desk.gate.sign_in_member(&kim(), None, false).unwrap();
+    desk.gate.admin().sign_in_member(&kim(), None, false).unwrap();
     desk.gate.approve(desk.pending(&refund("1")), &Approver::new("kim")).unwrap();
     desk.clock.advance(RECHECK + GRACE);
-    assert_eq!(desk.gate.members_to_check().unwrap(), []);
+    assert_eq!(desk.gate.admin().members_to_check().unwrap(), []);
     assert!(!desk.authorize(&refund("1")).is_allow());
 
-    desk.gate.sign_in_member(&kim(), None, false).unwrap();
+    desk.gate.admin().sign_in_member(&kim(), None, false).unwrap();
     desk.gate.approve(desk.pending(&refund("2")), &Approver::new("kim")).unwrap();
 }

@@ -39,7 +39,7 @@ fn a_freeze_stops_its_own_scope_and_a_thaw_revives_nothing() {
 
         desk.gate.freeze().and(desk.gate.thaw()).unwrap();
         assert!(desk.gate.thaw_scope(&FreezeScope::Agent("nobody".into()), None).is_err());
-        let status = desk.gate.status().unwrap();
+        let status = desk.gate.admin().status().unwrap();
         assert_eq!(
             (status.frozen, status.freezes.len(), status.freezes[0].reason.as_deref()),
             (false, 1, Some("leak"))
@@ -69,7 +69,7 @@ fn a_freeze_holds_in_any_letter_case_and_a_thaw_that_lifts_nothing_says_what_is_
     }
     let undeclared = desk.gate.freeze_scope(&FreezeScope::Tool("refund".into()), None);
     assert_contains(&undeclared.unwrap_err().to_string(), "does not declare");
-    assert_eq!(desk.gate.status().unwrap().freeze_count, 0);
+    assert_eq!(desk.gate.admin().status().unwrap().freeze_count, 0);
     assert_replays(&desk.gate);
 }
 
@@ -89,13 +89,13 @@ fn an_erased_user_stays_frozen_without_a_name() {
     let desk = Desk::new(REFUNDS);
     desk.gate.freeze_scope(&FreezeScope::User("alice".into()), Some("alice's laptop")).unwrap();
     desk.gate.revoke(&oncegate::Revocation::Agent("alice".into())).unwrap();
-    desk.gate.erase(&Erasure::User("alice".into())).unwrap();
+    desk.gate.audit().erase(&Erasure::User("alice".into())).unwrap();
     desk.gate.freeze_scope(&FreezeScope::User("alice".into()), None).unwrap();
     desk.clock.advance(1);
-    desk.gate.erase(&Erasure::Before(desk.gate.now())).unwrap();
-    desk.gate.erase(&Erasure::User("alice".into())).unwrap();
+    desk.gate.audit().erase(&Erasure::Before(desk.gate.now())).unwrap();
+    desk.gate.audit().erase(&Erasure::User("alice".into())).unwrap();
     assert!(
-        !serde_json::json!([desk.gate.status().unwrap(), desk.audit()])
+        !serde_json::json!([desk.gate.admin().status().unwrap(), desk.audit()])
             .to_string()
             .contains("alice")
     );
@@ -152,9 +152,13 @@ fn a_raise_gives_one_owner_room_for_a_time() {
         ("refunds", "0"),
         ("other", "5"),
     ] {
-        assert!(desk.gate.raise_budget((budget, &alice), amount, 60, None).is_err(), "{amount}");
+        assert!(
+            desk.gate.admin().raise_budget(budget, &alice, amount, 60, None).is_err(),
+            "{amount}"
+        );
     }
-    let raised = desk.gate.raise_budget(("refunds", &alice), "60 cny", 60, Some("sale")).unwrap();
+    let raised =
+        desk.gate.admin().raise_budget("refunds", &alice, "60 cny", 60, Some("sale")).unwrap();
     assert_eq!(raised.remaining.to_string(), "160.00");
     let three = |user| [(); 3].map(|()| desk.authorize(&by(user, refund("50"))).is_allow());
     assert_eq!((three("alice"), three("bob")), ([true; 3], [true, true, false]));
@@ -174,11 +178,11 @@ fn a_corrected_charge_is_what_counts_and_what_a_failure_returns() {
     let [first, second] =
         ["50", "40"].map(|amount| desk.authorize(&refund(amount)).intent_id.unwrap());
     desk.gate.settle(first, Outcome::Done).unwrap();
-    desk.gate.correct_charge(first, None, "5", Some("typo")).unwrap();
-    desk.gate.correct_charge(second, Some("refunds"), "45.00 CNY", None).unwrap();
+    desk.gate.admin().correct_charge(first, None, "5", Some("typo")).unwrap();
+    desk.gate.admin().correct_charge(second, Some("refunds"), "45.00 CNY", None).unwrap();
     assert_eq!(left(&desk.authorize(&refund("50"))), "0.00 CNY");
     desk.gate.settle(second, Outcome::Failed).unwrap();
-    assert!(desk.gate.correct_charge(second, None, "0", None).is_err());
+    assert!(desk.gate.admin().correct_charge(second, None, "0", None).is_err());
     assert_eq!(left(&desk.authorize(&refund("45"))), "0.00 CNY");
     assert_replays(&desk.gate);
     assert_same_backtest_from_an_export(&desk, &unattended_refunds(), 0);
@@ -186,10 +190,10 @@ fn a_corrected_charge_is_what_counts_and_what_a_failure_returns() {
 
 fn assert_same_backtest_from_an_export(desk: &Desk, candidate: &str, newly_denied: u64) {
     let (folder, candidate) = (desk.dir.path().join("export"), PolicySource::new(candidate));
-    desk.gate.checkpoint().and(audit::export(&desk.gate, &folder)).unwrap();
+    desk.gate.audit().checkpoint().and(audit::export(&desk.gate, &folder)).unwrap();
     let outside =
         Backtest::of(Export::open(&folder).unwrap(), desk.gate.settings(), &candidate, None);
-    let [own, outside] = [desk.gate.backtest(&candidate, None), outside].map(|backtest| {
+    let [own, outside] = [desk.gate.audit().backtest(&candidate, None), outside].map(|backtest| {
         let mut backtest = backtest.unwrap();
         while backtest.advance().unwrap().is_some() {}
         serde_json::json!(backtest.prediction())
@@ -201,12 +205,14 @@ fn assert_same_backtest_from_an_export(desk: &Desk, candidate: &str, newly_denie
 #[test]
 fn a_rotated_key_works_beside_its_successor_until_the_overlap_ends() {
     let desk = Desk::new(REFUNDS);
-    let old = desk.gate.add_key(&Identity::new("shop", [Role::Executor]), Some(1000)).unwrap();
+    let old =
+        desk.gate.admin().add_key(&Identity::new("shop", [Role::Executor]), Some(1000)).unwrap();
     desk.clock.advance(1);
-    let new = desk.gate.rotate_key("shop", 60).unwrap();
-    assert!(desk.gate.rotate_key(&old.entry.id, 60).is_err());
-    assert!(desk.gate.rotate_key("shop", 60).is_err());
-    let working = || [&old, &new].map(|key| desk.gate.authenticate(&key.key).unwrap().is_some());
+    let new = desk.gate.admin().rotate_key("shop", 60).unwrap();
+    assert!(desk.gate.admin().rotate_key(&old.entry.id, 60).is_err());
+    assert!(desk.gate.admin().rotate_key("shop", 60).is_err());
+    let working =
+        || [&old, &new].map(|key| desk.gate.admin().authenticate(&key.key).unwrap().is_some());
     assert_eq!(working(), [true, true]);
     desk.clock.advance(60);
     assert_eq!(working(), [false, true]);

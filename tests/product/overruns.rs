@@ -91,7 +91,7 @@ fn a_request_tells_whether_the_same_call_ran_or_was_rejected_within_a_day_in_any
     let earlier = |id| {
         let mut intents = [desk.gate.intent(id).unwrap()];
         desk.gate.add_forecasts(&mut intents).unwrap();
-        Vec::from_iter(intents[0].earlier.iter().map(|earlier| earlier.state.clone())).join(" ")
+        Vec::from_iter(intents[0].earlier.iter().map(|earlier| earlier.state.as_str())).join(" ")
     };
     for outcome in [Outcome::Failed, Outcome::Done] {
         let id = desk.approved(&call);

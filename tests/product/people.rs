@@ -7,11 +7,11 @@ use crate::support::*;
 #[test]
 fn removing_a_person_ends_their_keys_and_their_unspent_approvals() {
     let desk = Desk::new(&format!("{PAY}approval = {{ count = 2 }}"));
-    desk.gate.invite(&Identity::new("bob", [Role::Approver])).unwrap();
+    desk.gate.admin().invite(&Identity::new("bob", [Role::Approver])).unwrap();
     let key = |name: &str, role| {
         let mut identity = Identity::new(name, [role]);
         identity.user = Some("Bob".into());
-        desk.gate.add_key(&identity, None).unwrap().key
+        desk.gate.admin().add_key(&identity, None).unwrap().key
     };
     let keys = [key("phone", Role::Approver), key("assistant", Role::Agent)];
     let approve = |id, name: &str| desk.gate.approve(id, &Approver::new(name)).unwrap();
@@ -21,11 +21,14 @@ fn removing_a_person_ends_their_keys_and_their_unspent_approvals() {
     {
         approve(id, name);
     }
-    desk.gate.remove_person("BOB").unwrap();
-    assert_eq!(keys.map(|key| desk.gate.authenticate(&key).unwrap().is_some()), [false, true]);
+    desk.gate.admin().remove_person("BOB").unwrap();
+    assert_eq!(
+        keys.map(|key| desk.gate.admin().authenticate(&key).unwrap().is_some()),
+        [false, true]
+    );
     assert_eq!(approve(half, "carol").code, Code::HumanApprovalRequired);
     assert_eq!(["b", "c"].map(|to| desk.authorize(&pay(to, 1)).is_allow()), [false, true]);
-    assert!(desk.gate.remove_person("bob").is_err());
+    assert!(desk.gate.admin().remove_person("bob").is_err());
     assert_replays(&desk.gate);
 }
 
@@ -68,7 +71,8 @@ fn revoking_a_key_voids_what_was_approved_or_issued_with_it_and_nothing_else() {
     for role in [Role::Approver, Role::ApprovalApp, Role::Issuer] {
         let desk = Desk::new(PAY);
         let [leaked, other] = ["leaked", "other"].map(|name| {
-            let id = desk.gate.add_key(&Identity::new(name, [role]), None).unwrap().entry.id;
+            let id =
+                desk.gate.admin().add_key(&Identity::new(name, [role]), None).unwrap().entry.id;
             desk.gate.acting_as(Actor::operator(name).with_credential(&format!("key {id}")))
         });
         for (gate, to) in [(&leaked, "a"), (&other, "b")] {
@@ -79,7 +83,7 @@ fn revoking_a_key_voids_what_was_approved_or_issued_with_it_and_nothing_else() {
                 gate.approve_with(id, &Approver::new("bob"), &granting(None, None)).unwrap();
             }
         }
-        assert_eq!(desk.gate.revoke_keys("leaked").unwrap().intents.len(), 1);
+        assert_eq!(desk.gate.admin().revoke_keys("leaked").unwrap().intents.len(), 1);
         assert_eq!(["a", "b"].map(|to| desk.authorize(&pay(to, 5)).is_allow()), [false, true]);
         let has_grants = role != Role::Issuer;
         assert_eq!(
@@ -93,10 +97,10 @@ fn revoking_a_key_voids_what_was_approved_or_issued_with_it_and_nothing_else() {
 #[test]
 fn a_revoked_keys_approval_does_not_count_towards_a_quorum() {
     let desk = Desk::new(&format!("{PAY}approval = {{ count = 2 }}"));
-    desk.gate.add_key(&Identity::new("bob", [Role::Approver]), None).unwrap();
+    desk.gate.admin().add_key(&Identity::new("bob", [Role::Approver]), None).unwrap();
     let id = desk.pending(&pay("a", 1));
     desk.gate.approve(id, &Approver::new("Bob")).unwrap();
-    desk.gate.revoke_keys("bob").unwrap();
+    desk.gate.admin().revoke_keys("bob").unwrap();
     assert!(desk.gate.approve(id, &Approver::new("carol")).is_err());
     assert_eq!(desk.authorize(&pay("a", 1)).code, Code::HumanApprovalRequired);
     assert_replays(&desk.gate);

@@ -31,7 +31,7 @@ fn busy_desk() -> Desk {
 }
 
 fn trust(gate: &Gate) -> Trust {
-    Trust::new(&gate.checkpoint_key().unwrap()).unwrap()
+    Trust::new(&gate.audit().checkpoint_key().unwrap()).unwrap()
 }
 
 fn sql(desk: &Desk) -> rusqlite::Connection {
@@ -54,7 +54,7 @@ fn assert_fault(desk: &Desk, trust: &Trust, seq: u64, cause: &str) {
 #[test]
 fn an_honest_log_verifies_and_replays_with_what_cannot_run_counted_apart() {
     let desk = busy_desk();
-    let size = desk.gate.checkpoint().unwrap().size;
+    let size = desk.gate.audit().checkpoint().unwrap().size;
     let replayed = audit::replay(&desk.gate, &trust(&desk.gate), desk.gate.settings()).unwrap();
     assert!(replayed.ok, "{replayed:#?}");
     assert_eq!((replayed.verified.records, replayed.verified.signed), (size, size));
@@ -77,7 +77,7 @@ fn a_checkpoint_signs_the_rfc_6962_root() {
         let leaf = |e: &Entry| Digest::of(format!("\0{}\n{}", e.record, Digest::of(&e.personal)));
         let leaves: Vec<_> = desk.gate.entries(0).unwrap().iter().map(leaf).collect();
         let root = base64::prelude::BASE64_STANDARD.encode(root(&leaves).0);
-        let signed = desk.gate.checkpoint().unwrap().checkpoint;
+        let signed = desk.gate.audit().checkpoint().unwrap().checkpoint;
         assert_contains(&signed, &format!("\n{}\n{root}\n\n\u{2014} urn:oncegate:", leaves.len()));
         desk.gate.thaw().unwrap();
     }
@@ -98,7 +98,7 @@ fn sqlite_a_changed_removed_inserted_or_moved_record_is_named() {
         let desk = busy_desk();
         sql(&desk).execute_batch(edit).unwrap();
         assert_fault(&desk, &trust(&desk.gate), 7, cause);
-        assert_contains(&desk.gate.checkpoint().unwrap_err().to_string(), "record 7");
+        assert_contains(&desk.gate.audit().checkpoint().unwrap_err().to_string(), "record 7");
     }
 }
 
@@ -106,7 +106,7 @@ fn sqlite_a_changed_removed_inserted_or_moved_record_is_named() {
 fn sqlite_a_checkpoint_kept_elsewhere_shows_truncation_and_a_rewritten_history() {
     let desk = busy_desk();
     let mut kept = trust(&desk.gate);
-    kept.checkpoints.push(desk.gate.checkpoint().unwrap().checkpoint);
+    kept.checkpoints.push(desk.gate.audit().checkpoint().unwrap().checkpoint);
     let mut records = desk.audit();
     let checkpoints = "DELETE FROM state WHERE substr(key, 1, 1) IN (x'6e', x'65')";
     sql(&desk).execute_batch(&format!("DELETE FROM audit WHERE seq > 9; {checkpoints}")).unwrap();
@@ -115,7 +115,7 @@ fn sqlite_a_checkpoint_kept_elsewhere_shows_truncation_and_a_rewritten_history()
 
     records[4].personal.actor = Some("mallory".into());
     records.into_iter().for_each(|record| store(&desk, record));
-    desk.gate.checkpoint().unwrap();
+    desk.gate.audit().checkpoint().unwrap();
     assert!(audit::verify(&desk.gate, &trust(&desk.gate)).unwrap().ok);
     assert_fault(&desk, &kept, 1, "rewritten");
     assert_fault(&desk, &trust(&Desk::new(REFUNDS).gate), 1, "not signed by this key");
@@ -154,7 +154,7 @@ fn sqlite_a_forged_allow_with_valid_hashes_is_caught_by_replay() {
         (forged.decision, forged.reason_code) = (Some(Verdict::Allow), Some(Code::Ok));
         forged.seq = records.len() as u64 + 1;
         store(&desk, forged);
-        desk.gate.checkpoint().unwrap();
+        desk.gate.audit().checkpoint().unwrap();
         let replayed = audit::replay(&desk.gate, &trust(&desk.gate), &settings()).unwrap();
         assert!(replayed.verified.ok && !replayed.ok);
         assert_contains(&replayed.differences[0].message, cause);
@@ -177,7 +177,7 @@ fn sqlite_an_allow_that_names_an_approver_who_never_answered_is_caught() {
 #[test]
 fn an_export_and_a_receipt_are_checked_offline_and_refused_once_altered() {
     let (desk, auditor) = (busy_desk(), Shell::new());
-    let key = desk.gate.checkpoint().unwrap().public_key;
+    let key = desk.gate.audit().checkpoint().unwrap().public_key;
     audit::export(&desk.gate, &auditor.path("export")).unwrap();
     let id = desk.audit()[3].intent_id.unwrap();
     drop(desk);
@@ -220,11 +220,14 @@ fn erasing_takes_the_person_out_and_keeps_the_proof_and_the_budget() {
     desk.authorize(&private("45"));
     let token = desk.token(&private("1"));
     let mut kept = trust(&desk.gate);
-    kept.checkpoints.push(desk.gate.checkpoint().unwrap().checkpoint);
+    kept.checkpoints.push(desk.gate.audit().checkpoint().unwrap().checkpoint);
 
-    assert_eq!(desk.gate.erase(&Erasure::User("erasable-person".into())).unwrap().erased, 2);
+    assert_eq!(
+        desk.gate.audit().erase(&Erasure::User("erasable-person".into())).unwrap().erased,
+        2
+    );
     assert_eq!(desk.audit().last().unwrap().event, Event::Erase);
-    let stored = serde_json::json!([desk.audit(), desk.gate.balances(None, 9).unwrap()]);
+    let stored = serde_json::json!([desk.audit(), desk.gate.admin().balances(None, 9).unwrap()]);
     for text in ["erasable-person", "private-order"] {
         assert!(!outlives_erasure(desk.dir.path(), text) && !stored.to_string().contains(text));
     }
@@ -232,7 +235,7 @@ fn erasing_takes_the_person_out_and_keeps_the_proof_and_the_budget() {
     assert_eq!(left(&desk.authorize(&private("5"))), "50.00 CNY");
 
     desk.clock.advance(1);
-    desk.gate.erase(&Erasure::Before(desk.gate.now())).unwrap();
+    desk.gate.audit().erase(&Erasure::Before(desk.gate.now())).unwrap();
     assert_eq!(desk.authorize(&by("carol", refund("45"))).code, Code::OverDailyCap);
     let replayed = audit::replay(&desk.gate, &kept, desk.gate.settings()).unwrap();
     assert!(replayed.ok && replayed.skipped.erased > 8, "{replayed:#?}");

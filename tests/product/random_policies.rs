@@ -191,7 +191,7 @@ fn no_added_layer_gives_a_declared_tool_a_weaker_answer() {
         for layer in ["a", "n", "z"] {
             let policy = pick(random, OTHER_LAYERS).replace("OWN", layer);
             case = format!("{case}\n# layer {layer}\n{policy}");
-            let pushed = desk.gate.push_policy(&PolicySource::new(&policy).in_layer(layer));
+            let pushed = desk.gate.admin().push_policy(&PolicySource::new(&policy).in_layer(layer));
             assert_eq!(
                 pushed.is_err(),
                 policy.contains("[tools.pay]") || policy.contains("[budgets.b]"),
@@ -199,6 +199,7 @@ fn no_added_layer_gives_a_declared_tool_a_weaker_answer() {
             );
             let Ok(version) = pushed.map(|pushed| pushed.version) else { continue };
             desk.gate
+                .admin()
                 .change_layer(layer, LayerChange::Activate { version, replaces: None })
                 .unwrap();
             let after = answers(&desk, &calls);

@@ -8,13 +8,13 @@ use crate::support::*;
 const FIELDS: &str = "to = { type = 'email', none_of = ['*@rival.example'] }";
 
 fn last(desk: &Desk) -> Record {
-    desk.gate.audit(0, 1000).unwrap().pop().unwrap()
+    desk.gate.audit().records(0, 1000).unwrap().pop().unwrap()
 }
 
 fn found(desk: &Desk, text: &str) -> usize {
     let mut search = Search::default();
     search.text = Some(text.into());
-    desk.gate.search_audit(&search).unwrap().items.len()
+    desk.gate.audit().search_audit(&search).unwrap().items.len()
 }
 
 #[test]
@@ -30,7 +30,7 @@ fn a_refusals_record_says_why_and_its_message_can_be_erased() {
     assert_eq!(record.personal.message, Some(decision.message));
     assert_eq!((found(&desk, "t-4711"), found(&desk, "rules out")), (1, 1));
 
-    desk.gate.erase(&Erasure::User("alice".into())).unwrap();
+    desk.gate.audit().erase(&Erasure::User("alice".into())).unwrap();
     assert_eq!((found(&desk, "t-4711"), found(&desk, "rules out")), (0, 0));
     assert_eq!(found(&desk, "none_of"), 1);
 }

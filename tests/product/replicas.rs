@@ -29,8 +29,8 @@ fn a_replica_sees_what_another_has_spent_frozen_and_swapped() {
     other.freeze().unwrap();
     assert_eq!(desk.authorize(&refund("1")).code, Code::ReadOnly);
     other.thaw().unwrap();
-    let version = other.push_policy(&PolicySource::new(REFUNDS)).unwrap().version;
-    other.activate_policy(version).unwrap();
+    let version = other.admin().push_policy(&PolicySource::new(REFUNDS)).unwrap().version;
+    other.admin().activate_policy(version).unwrap();
     assert_eq!(desk.authorize(&refund("1")).code, Code::HumanApprovalRequired);
     assert_replays(&desk.gate);
 }
@@ -45,7 +45,7 @@ fn what_is_asked_after_another_replicas_brake_is_not_under_it() {
     assert_eq!(granted.unwrap().grant_id, Some(id));
 
     other.thaw().and(other.freeze()).and(other.thaw()).unwrap();
-    assert!(!desk.gate.status().unwrap().frozen);
+    assert!(!desk.gate.admin().status().unwrap().frozen);
     let call = by("carol", pay("lee", 1));
     assert!(other.redeem(&redemption(&desk.token(&call), &call)).decision().is_allow());
 }
@@ -83,13 +83,13 @@ fn a_server_prunes_what_ended_long_ago_and_only_by_a_clock_that_has_recorded() {
     };
     let old = Vec::from_iter((0..300).map(|_| spend()));
     desk.clock.advance(8 * 86_400);
-    other.prune().unwrap();
+    other.admin().prune().unwrap();
     desk.clock.advance(-2 * 86_400);
     assert!(is_known(old[0]));
 
     let recent = spend();
     desk.clock.advance(2 * 86_400);
     spend();
-    desk.gate.prune().unwrap();
+    desk.gate.admin().prune().unwrap();
     assert_eq!([old[150], old[299], recent].map(is_known), [false, false, true]);
 }

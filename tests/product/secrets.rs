@@ -44,7 +44,7 @@ fn only_the_executor_gets_a_secret_back() {
         collected,
         mismatch,
         desk.gate.check(&login(PASSWORD)),
-        desk.gate.balances(None, 9).unwrap(),
+        desk.gate.admin().balances(None, 9).unwrap(),
         format!("{spent:?}"),
     );
     assert!(!serde_json::to_string(&shown).unwrap().contains(PASSWORD));

@@ -48,8 +48,8 @@ fn idle_sessions_give_up_their_lapsed_facts_and_live_on() {
     let fresh = begin(40);
     (0..4).for_each(|_| drop(desk.authorize(&call("inbox", ""))));
     for id in idle {
-        let task = desk.gate.task(id).unwrap();
+        let task = desk.gate.admin().task(id).unwrap();
         assert_eq!((task.facts, task.state.as_str()), (0, "live"));
     }
-    assert_ne!(desk.gate.task(fresh).unwrap().facts, 0);
+    assert_ne!(desk.gate.admin().task(fresh).unwrap().facts, 0);
 }

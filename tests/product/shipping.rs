@@ -27,12 +27,12 @@ fn a_prediction_equals_what_the_activated_candidate_then_answers() {
     let desk = Desk::new(&unattended);
     let (before, length) = (day(&desk), desk.audit().len());
 
-    let mut backtest = desk.gate.backtest(&PolicySource::new(&candidate), None).unwrap();
+    let mut backtest = desk.gate.audit().backtest(&PolicySource::new(&candidate), None).unwrap();
     let mut predicted = Vec::new();
     while let Some(changes) = backtest.advance().unwrap() {
         predicted.extend(changes.into_iter().map(|c| (c.examples[0].seq - 4, c.was, c.would_be)));
     }
-    assert_eq!((desk.audit().len(), desk.gate.policies().unwrap().len()), (length, 1));
+    assert_eq!((desk.audit().len(), desk.gate.admin().policies().unwrap().len()), (length, 1));
 
     desk.swap(&candidate);
     desk.clock.advance(86_400);
@@ -115,9 +115,9 @@ fn a_gate_that_lists_publishers_loads_nothing_else_by_any_route() {
 
     // A process with laxer settings cannot slip one in through the ledger.
     let lax = Gate::builder().settings(embedded_settings()).open(shell.path(".oncegate")).unwrap();
-    let loose = lax.push_policy(&PolicySource::new(&unattended_refunds())).unwrap().version;
+    let loose = lax.admin().push_policy(&PolicySource::new(&unattended_refunds())).unwrap().version;
     shell.run(&format!("policy activate {loose}")).expect(2).says("policy.publishers");
-    lax.activate_policy(loose).unwrap();
+    lax.admin().activate_policy(loose).unwrap();
     shell.run(READ).expect(1).says("POLICY_FAULT");
     shell.run("status").says("the active policy does not load");
     shell.run("policy rollback").expect(0);

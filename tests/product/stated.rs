@@ -143,6 +143,7 @@ fn a_budget_is_kept_for_each_attribute_or_task_and_counts_items_beside_calls() {
     assert_eq!(answers, ["OK", "OVER_DAILY_CAP", "OK"]);
     assert!(
         desk.gate
+            .admin()
             .balances(None, 9)
             .unwrap()
             .iter()
@@ -154,7 +155,7 @@ fn a_budget_is_kept_for_each_attribute_or_task_and_counts_items_beside_calls() {
 #[test]
 fn a_stated_limit_that_cannot_work_is_an_error_or_a_warning() {
     let desk = Desk::new(REFUNDS);
-    let said = |policy: &str| match desk.gate.push_policy(&PolicySource::new(policy)) {
+    let said = |policy: &str| match desk.gate.admin().push_policy(&PolicySource::new(policy)) {
         Ok(loaded) => loaded.warnings.to_string(),
         Err(error) => error.to_string(),
     };

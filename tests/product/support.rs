@@ -144,14 +144,15 @@ impl Desk {
     }
 
     pub(crate) fn swap(&self, policy: &str) {
-        let pushed = self.gate.push_policy(&PolicySource::new(policy));
+        let pushed = self.gate.admin().push_policy(&PolicySource::new(policy));
         self.gate
+            .admin()
             .activate_policy(pushed.unwrap_or_else(|error| panic!("{error}")).version)
             .unwrap();
     }
 
     pub(crate) fn audit(&self) -> Vec<Record> {
-        self.gate.audit(0, usize::MAX).unwrap()
+        self.gate.audit().records(0, usize::MAX).unwrap()
     }
 }
 
@@ -161,7 +162,7 @@ pub(crate) fn redemption(token: &str, call: &Call) -> Redemption {
 
 #[track_caller]
 pub(crate) fn assert_replays(gate: &Gate) {
-    let trust = audit::Trust::new(&gate.checkpoint().unwrap().public_key).unwrap();
+    let trust = audit::Trust::new(&gate.audit().checkpoint().unwrap().public_key).unwrap();
     let replayed = audit::replay(gate, &trust, gate.settings()).unwrap();
     assert!(replayed.ok, "{replayed:#?}");
 }

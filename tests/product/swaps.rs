@@ -52,7 +52,7 @@ fn a_token_from_before_a_swap_meets_the_active_policy() {
         // A process that never had the first policy loaded must agree.
         let clearance = desk.reopen(settings()).redeem(&redemption(&token, &shown));
         assert_eq!(clearance.decision().code, expected, "{new} with {}", shown.arguments);
-        desk.gate.rollback_policy().unwrap();
+        desk.gate.admin().change_layer("main", oncegate::LayerChange::Rollback).unwrap();
         let afterwards = match expected {
             Code::Ok => Code::Replay,
             Code::PolicyChanged => Code::PolicyChanged,
@@ -111,7 +111,10 @@ fn a_running_gate_follows_another_processs_swaps_and_ignores_a_policy_that_fails
     );
     policy("rollback").expect(0);
     assert_eq!(code(), Code::HumanApprovalRequired);
-    assert!(matches!(desk.gate.rollback_policy(), Err(Error::Conflict(_))));
+    assert!(matches!(
+        desk.gate.admin().change_layer("main", oncegate::LayerChange::Rollback),
+        Err(Error::Conflict(_))
+    ));
 }
 
 #[test]
@@ -133,8 +136,9 @@ fn a_hundred_swaps_under_load_drop_no_call_and_forget_no_spending() {
         });
         let swapped = (1..=100).try_for_each(|swap| {
             let before = spent.load(Ordering::SeqCst);
-            let pushed = operator.push_policy(&PolicySource::new(&with_limit(1_000_000 + swap)))?;
-            operator.activate_policy(pushed.version)?;
+            let pushed =
+                operator.admin().push_policy(&PolicySource::new(&with_limit(1_000_000 + swap)))?;
+            operator.admin().activate_policy(pushed.version)?;
             while spent.load(Ordering::SeqCst) == before
                 && !callers.iter().any(|caller| caller.is_finished())
             {

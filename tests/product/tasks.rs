@@ -97,31 +97,31 @@ fn a_task_lives_eight_hours_past_its_last_use_and_no_clock_brings_it_back() {
     desk.clock.advance(-3600);
     assert_eq!(desk.authorize(&send("kim@example.com").task(task)).code, Code::InvalidTask);
     assert_eq!(desk.gate.collect(waiting).unwrap().code, Code::Expired);
-    let shown = desk.gate.task(task).unwrap();
+    let shown = desk.gate.admin().task(task).unwrap();
     assert_eq!((shown.state.as_str(), shown.facts), ("expired", 0));
 
     desk.clock.advance(8 * 24 * 3600);
     (0..2).for_each(|_| _ = desk.begin(""));
-    assert!(desk.gate.task(task).is_err());
+    assert!(desk.gate.admin().task(task).is_err());
 }
 
 #[test]
 fn a_tasks_key_dies_with_the_task_and_with_its_makers_key() {
     let desk = Desk::new(MAIL);
-    let maker = desk.gate.add_key(&Identity::new("app", [Role::Issuer]), None).unwrap().key;
+    let maker = desk.gate.admin().add_key(&Identity::new("app", [Role::Issuer]), None).unwrap().key;
     let app = desk.gate.acting_as(Actor::executor("app").with_api_key(Some(Digest::of(&maker))));
     let [ended, orphaned] = [(); 2].map(|()| app.begin_task(&NewTask::new(&alice())).unwrap());
-    let holder = desk.gate.authenticate(&ended.key).unwrap().unwrap();
+    let holder = desk.gate.admin().authenticate(&ended.key).unwrap().unwrap();
     assert_eq!((holder.agent().unwrap(), holder.task), (alice(), Some(ended.task.task_id)));
     let swapped =
         ended.key.replace(&ended.task.task_id.to_string(), &orphaned.task.task_id.to_string());
-    assert!(desk.gate.authenticate(&swapped).unwrap().is_none());
+    assert!(desk.gate.admin().authenticate(&swapped).unwrap().is_none());
 
     desk.gate.end_task(ended.task.task_id).unwrap();
-    assert!(desk.gate.authenticate(&ended.key).unwrap().is_none());
-    assert!(desk.gate.authenticate(&orphaned.key).unwrap().is_some());
-    desk.gate.revoke_keys("app").unwrap();
-    assert!(desk.gate.authenticate(&orphaned.key).unwrap().is_none());
+    assert!(desk.gate.admin().authenticate(&ended.key).unwrap().is_none());
+    assert!(desk.gate.admin().authenticate(&orphaned.key).unwrap().is_some());
+    desk.gate.admin().revoke_keys("app").unwrap();
+    assert!(desk.gate.admin().authenticate(&orphaned.key).unwrap().is_none());
 }
 
 #[test]
@@ -220,7 +220,7 @@ fn a_swap_of_marks_or_vouching_sets_every_mark_and_drops_what_results_said() {
     desk.swap(&format!("# A comment\n{}", MAIL.replace("'web'", "'site'")));
     assert_eq!(answers(), ["OK"; 3]);
     desk.swap(&MAIL.replace("'/*/email'", "'/*/mail'"));
-    desk.gate.rollback_policy().unwrap();
+    desk.gate.admin().change_layer("main", oncegate::LayerChange::Rollback).unwrap();
     assert_eq!(answers(), ["unvouched to", "OK", "mark secret"]);
     desk.returns(&in_task(task, "contacts"), KIM);
     assert_eq!(answers()[0], "OK");
@@ -232,7 +232,9 @@ fn a_swap_of_marks_or_vouching_sets_every_mark_and_drops_what_results_said() {
 fn a_standing_task_keeps_its_marks_until_it_is_ended_and_its_facts_for_eight_hours() {
     let desk = Desk::new(MAIL);
     race(|_| assert_eq!(desk.authorize(&in_task(STANDING_TASK, "inbox")).code, Code::Ok));
-    let [standing] = &desk.gate.tasks(None).unwrap()[..] else { panic!("one task for all") };
+    let [standing] = &desk.gate.admin().tasks(None).unwrap()[..] else {
+        panic!("one task for all")
+    };
     desk.returns(&in_task(STANDING_TASK, "contacts"), KIM);
     let to_kim = send("kim@example.com").task(STANDING_TASK);
     assert_eq!(desk.authorize(&to_kim).code, Code::Ok);
@@ -285,10 +287,10 @@ fn neither_a_prompt_nor_a_result_is_on_disk_and_a_title_is_erased() {
         assert!(!is_on_disk(desk.dir.path(), text), "{text}");
     }
     assert!(is_on_disk(desk.dir.path(), "Quarterly-walrus"));
-    desk.gate.erase(&Erasure::User("ALICE".into())).unwrap();
+    desk.gate.audit().erase(&Erasure::User("ALICE".into())).unwrap();
     assert!(!outlives_erasure(desk.dir.path(), "Quarterly-walrus"));
-    assert_eq!(desk.gate.task(task).unwrap().user, "");
-    assert!(desk.gate.authenticate(&begun.key).unwrap().is_none());
+    assert_eq!(desk.gate.admin().task(task).unwrap().user, "");
+    assert!(desk.gate.admin().authenticate(&begun.key).unwrap().is_none());
     assert_replays(&desk.gate);
 }
 
@@ -298,8 +300,8 @@ fn erasing_by_age_takes_a_title_and_leaves_the_marks() {
     let task = desk.gate.begin_task(&NewTask::new(&alice()).title("Rent")).unwrap().task.task_id;
     desk.authorize(&call("inbox", ""));
     desk.clock.advance(10);
-    desk.gate.erase(&Erasure::Before(desk.gate.now())).unwrap();
-    assert_eq!(desk.gate.task(task).unwrap().title, None);
+    desk.gate.audit().erase(&Erasure::Before(desk.gate.now())).unwrap();
+    assert_eq!(desk.gate.admin().task(task).unwrap().title, None);
     assert_eq!(asks(&desk.authorize(&in_task(task, "post"))), "mark secret");
     assert_replays(&desk.gate);
 }
@@ -310,7 +312,7 @@ fn a_receipt_holds_the_record_that_vouched() {
     let task = desk.begin("");
     desk.returns(&in_task(task, "contacts"), KIM);
     let id = desk.authorize(&send("kim@example.com").task(task)).intent_id.unwrap();
-    let trust = Trust::new(&desk.gate.checkpoint().unwrap().public_key).unwrap();
+    let trust = Trust::new(&desk.gate.audit().checkpoint().unwrap().public_key).unwrap();
     let [voucher, spend] = &audit::receipt(&desk.gate, id).unwrap().verify(&trust).unwrap()[..]
     else {
         panic!("two records")
@@ -339,7 +341,7 @@ fn a_backtest_works_marks_out_and_says_what_it_cannot_know() {
         assert_eq!(desk.authorize(&call.task(task)).code, Code::Ok);
     }
     let predict = |candidate: &str| {
-        let mut backtest = desk.gate.backtest(&PolicySource::new(candidate), None).unwrap();
+        let mut backtest = desk.gate.audit().backtest(&PolicySource::new(candidate), None).unwrap();
         while backtest.advance().unwrap().is_some() {}
         (backtest.prediction().newly_pending, backtest.prediction().unknown)
     };

@@ -87,7 +87,10 @@ fn any_change_to_a_token_is_tampering_under_each_algorithm() {
         assert!(!is_on_disk(desk.dir.path(), "mallory"), "nothing in a forged token is logged");
         assert_eq!(desk.redeem(&token, &refund("18")).code, Code::Ok);
         assert!(!is_on_disk(desk.dir.path(), token.rsplit('.').next().unwrap()));
-        assert_eq!(desk.gate.jwks().unwrap() == r#"{"keys":[]}"#, algorithm == Algorithm::Hs256);
+        assert_eq!(
+            desk.gate.admin().jwks().unwrap() == r#"{"keys":[]}"#,
+            algorithm == Algorithm::Hs256
+        );
     }
 }
 

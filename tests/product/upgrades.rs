@@ -28,7 +28,7 @@ fn on(module: Vec<u8>, policy: &str) -> Desk {
 }
 
 fn active(gate: &Gate) -> Digest {
-    gate.status().unwrap().policy_version
+    gate.admin().status().unwrap().policy_version
 }
 
 /// A frozen gate whose active policy its own release has been given, with this text.
@@ -73,9 +73,9 @@ fn both_frozen_gates_move_once_at_their_opening_and_refuse_what_their_policies_c
             }
         });
         let gate = open().unwrap();
-        let status = gate.status().unwrap();
+        let status = gate.admin().status().unwrap();
         assert!(status.broken_rules.is_empty());
-        let latest = gate.audit(status.audit_records - 5, 5).unwrap();
+        let latest = gate.audit().records(status.audit_records - 5, 5).unwrap();
         let is_move = |record: &&oncegate::Record| {
             record.event == Event::PolicyActivate && record.policy_version == Some(policy.version())
         };
@@ -141,7 +141,7 @@ fn sqlite_an_older_binary_neither_runs_nor_replaces_a_later_module() {
     let later = stamped(&built_in(), "99.0.0");
     let source = PolicySource::new(REFUNDS).module(later.clone());
     let desk = Desk::new(REFUNDS);
-    let refused = desk.gate.push_policy(&source).err().unwrap();
+    let refused = desk.gate.admin().push_policy(&source).err().unwrap();
     assert_contains(&refused.to_string(), "newer Oncegate");
 
     // The ledger as that release would leave it.
@@ -167,7 +167,7 @@ fn sqlite_an_older_binary_neither_runs_nor_replaces_a_later_module() {
     for gate in [desk.gate.clone(), desk.reopen(settings())] {
         let decision = gate.check(&call("read_order", r#"{"order_id":"7"}"#));
         assert_contains(&decision.message, "newer Oncegate");
-        assert!(!decision.is_allow() && gate.activate_policy(current).is_err());
+        assert!(!decision.is_allow() && gate.admin().activate_policy(current).is_err());
         assert_eq!(active(&gate), source.version());
     }
 }
@@ -211,7 +211,7 @@ fn a_watched_file_keeps_a_module_of_ones_own() {
     let desk = on(own_module(), REFUNDS);
     for policy in [unattended_refunds(), REFUNDS.into()] {
         let watched = PolicySource::new(&policy);
-        assert!(desk.gate.follow_watched_policy(&watched).unwrap());
+        assert!(desk.gate.admin().follow_watched_policy(&watched).unwrap());
         assert_eq!(active(&desk.gate), watched.module(own_module()).version());
     }
 }

@@ -277,7 +277,14 @@ fn an_approval_vouches_when_it_is_spent_and_not_beside_money_a_quorum_or_a_secre
         let id = desk.pending(&stranger);
         assert_eq!(desk.gate.intent(id).unwrap().approval_vouches, vouches);
         desk.gate.approve(id, &Approver::new("bob")).unwrap();
-        assert_eq!(desk.gate.task(desk.gate.tasks(None).unwrap()[0].task_id).unwrap().facts, 0);
+        assert_eq!(
+            desk.gate
+                .admin()
+                .task(desk.gate.admin().tasks(None).unwrap()[0].task_id)
+                .unwrap()
+                .facts,
+            0
+        );
         assert_eq!(desk.authorize(&stranger).code, Code::Ok);
         assert_eq!(
             asks(&desk.authorize(&stranger)),
@@ -350,7 +357,7 @@ fn a_prompt_or_result_past_a_limit_vouches_for_less_and_says_so() {
 fn names_that_never_meet_and_a_source_that_the_agent_can_write_are_found() {
     let desk = Desk::new(MAIL);
     let warnings = |policy: &str| {
-        let pushed = desk.gate.push_policy(&PolicySource::new(policy));
+        let pushed = desk.gate.admin().push_policy(&PolicySource::new(policy));
         pushed.map_or_else(|error| error.to_string(), |policy| policy.warnings.to_string())
     };
     assert_eq!(warnings(MAIL), "");
@@ -376,6 +383,7 @@ fn names_that_never_meet_and_a_source_that_the_agent_can_write_are_found() {
     for pointer in ["email", "$.email", "/items[*]/email", "/**/email"] {
         let error = desk
             .gate
+            .admin()
             .push_policy(&PolicySource::new(&MAIL.replace("/*/email", pointer)))
             .err()
             .unwrap();

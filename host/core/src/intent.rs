@@ -45,6 +45,32 @@ pub enum State {
     Void(Code),
 }
 
+words! {
+    /// Where an intent stands, in one word.
+    IntentState {
+        /// It waits for a person.
+        Pending = "pending",
+        /// It waits for collection.
+        Approved = "approved",
+        /// Its token is out.
+        Issued = "issued",
+        /// It ran or is running, and its outcome is unknown.
+        Spent = "spent",
+        /// It took effect.
+        Done = "done",
+        /// It took none, and its charge was returned.
+        Failed = "failed",
+        /// A person said no.
+        Rejected = "rejected",
+        /// Its time ran out.
+        Expired = "expired",
+        /// An operator or its caller took it back.
+        Revoked = "revoked",
+        /// The policy changed, or the signer failed.
+        Void = "void",
+    }
+}
+
 impl State {
     /// Whether the intent may still run.
     pub fn is_open(&self) -> bool {
@@ -52,17 +78,18 @@ impl State {
     }
 
     /// The state in one word.
-    pub fn as_str(&self) -> &'static str {
+    pub fn name(&self) -> IntentState {
         match self {
-            Self::Pending => "pending",
-            Self::Approved => "approved",
-            Self::Issued { .. } => "issued",
-            Self::Spent { outcome: None, .. } => "spent",
-            Self::Spent { outcome: Some(outcome), .. } => outcome.as_str(),
-            Self::Rejected { .. } => "rejected",
-            Self::Void(Code::Expired) => "expired",
-            Self::Void(Code::Revoked) => "revoked",
-            Self::Void(_) => "void",
+            Self::Pending => IntentState::Pending,
+            Self::Approved => IntentState::Approved,
+            Self::Issued { .. } => IntentState::Issued,
+            Self::Spent { outcome: None, .. } => IntentState::Spent,
+            Self::Spent { outcome: Some(Outcome::Done), .. } => IntentState::Done,
+            Self::Spent { outcome: Some(Outcome::Failed), .. } => IntentState::Failed,
+            Self::Rejected { .. } => IntentState::Rejected,
+            Self::Void(Code::Expired) => IntentState::Expired,
+            Self::Void(Code::Revoked) => IntentState::Revoked,
+            Self::Void(_) => IntentState::Void,
         }
     }
 }

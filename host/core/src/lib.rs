@@ -43,7 +43,7 @@ pub use finding::{RuleEffect, RuleFinding};
 pub use freeze::{Freeze, FreezeScope};
 pub use grant::{ApprovalRule, Grant, GrantOffer, GrantRequest, GrantScope, GrantTerms, MoneySum};
 pub use id::{Digest, IntentId, OwnerKey, ParseIdError, TaskId};
-pub use intent::{CallId, Intent, Outcome, State};
+pub use intent::{CallId, Intent, IntentState, Outcome, State};
 pub use permission::Permission;
 pub use policy::{
     Action, Budget, CALLS_UNIT, Charge, Debit, Diagnostic, Manifest, Overrun, Risk, Terms, Tool,

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use oncegate::IntentState;
 use oncegate::{Code, Decision, Digest, Gate, IntentId, Outcome, Result, Verdict};
 use oncegate_api::wire::{Arguments, CallRequest, Nothing, OwnRefusal};
 use oncegate_api::{Authorize, Check, Connection, GetIntent, GetStatus, Operation, Withdraw};
@@ -117,7 +118,7 @@ impl Executor {
         let id = request.intent_id?.to_string();
         let intent = self.ask::<GetIntent>(&id, Nothing {}).await.ok()?;
         let refusal = Decision::new(Code::Revoked, "its request was revoked while it waited");
-        (intent.state == "revoked").then_some(refusal)
+        (intent.state == IntentState::Revoked).then_some(refusal)
     }
 
     /// Takes back the open request of `call`, and says whether it had one.

@@ -62,7 +62,7 @@ pub use base::private::{create_private_dir, write_secret};
 pub use base::{
     Clock, Error, ManualClock, Problem, Report, Result, Severity, SystemClock, visible,
 };
-pub use gate::Gate;
+pub use gate::{Admin, Audit, Gate};
 pub use keys::secret::API_KEY_PREFIX;
 pub use keys::webauthn::Purpose;
 pub use keys::{Algorithm, KeySigner, Signer, VerifyingKey};
@@ -76,8 +76,8 @@ pub use model::{
 pub use oncegate_core::{
     Action, ApiKey, Approval, ApprovalRule, Assertion, BodyFormat, Budget, Caller, Code, Debit,
     Decimal, Decision, Digest, Event, Freeze, FreezeScope, GrantOffer, GrantRequest, GrantTerms,
-    Identity, IntentId, JsonText, MAIN_LAYER, Manifest, NeedRecord, Outcome, Overrun, OwnerKey,
-    Passkey, Personal, Quorum, Reason, Record, Remaining, Replacement, Risk, Role, Route,
+    Identity, IntentId, IntentState, JsonText, MAIN_LAYER, Manifest, NeedRecord, Outcome, Overrun,
+    OwnerKey, Passkey, Personal, Quorum, Reason, Record, Remaining, Replacement, Risk, Role, Route,
     RouteMatch, Routes, SignedAnswer, TaskId, TaskRule, Time, Tool, Verdict, Why, Window,
 };
 pub use policy::{Checker, Policy, PolicySource};

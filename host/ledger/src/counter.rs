@@ -137,7 +137,7 @@ impl Sums {
             None => self.0.insert(index, Sum { first: now, last: now, amount }),
         }
         for _ in sums_max(window.0)..self.0.len() {
-            self.merge_one_pair(window, now);
+            self.merge_one_pair(window.0, window.1, now);
         }
     }
 
@@ -155,7 +155,7 @@ impl Sums {
 
     /// Merges the pair that blurs time the least: old sums may grow coarse, but the edge of a
     /// rolling window passes over each sum inside it, so those stay evenly fine.
-    fn merge_one_pair(&mut self, (window, since): (&Window, Time), now: Time) {
+    fn merge_one_pair(&mut self, window: &Window, since: Time, now: Time) {
         let blur = |[a, b]: &[Sum; 2]| {
             let span = b.last.unix_ms().saturating_sub(a.first.unix_ms()) as f64;
             match *window {

@@ -52,7 +52,7 @@ impl Tally {
     }
 
     /// Gives the counter of `debit` that much more room, for a time.
-    pub fn raise(&mut self, debit: &Debit, (from, until): (Time, Time)) {
+    pub fn raise(&mut self, debit: &Debit, from: Time, until: Time) {
         let id = self.find_or_add(debit);
         self.raises.entry(id).or_default().add(Raise { from, until, amount: debit.amount });
     }

@@ -22,7 +22,7 @@ impl Txn<'_> {
         if self.stored_format < FORMAT {
             self.head.upgraded_seq = self.next_seq()?;
             // The list has at most 256 entries, the oldest first.
-            let GrantEnds(ends) = self.get(Space::GrantEnds, &[])?.unwrap_or_default();
+            let GrantEnds { ends } = self.get(Space::GrantEnds, &[])?.unwrap_or_default();
             for (key, seq) in ends {
                 self.note_end(&key, seq)?;
             }

@@ -136,8 +136,11 @@ pub(crate) struct ClockHistory {
 }
 
 /// The version of the watched policy that was last acted on.
-#[derive(Debug, PartialEq)]
-pub(crate) struct Watched(pub(crate) Option<Digest>);
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Watched {
+    pub(crate) version: Option<Digest>,
+}
 
 /// One entry that voids many intents at once. Each spend checks it, until they have all been closed.
 #[derive(Clone, Debug, PartialEq)]
@@ -190,20 +193,33 @@ pub(crate) struct Voucher {
 }
 
 /// The last task that pruning has looked at.
-#[derive(Debug, Default, PartialEq)]
-pub(crate) struct Sweep(pub(crate) Option<TaskId>);
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Sweep {
+    pub(crate) after: Option<TaskId>,
+}
 
 /// Before format 3, each key whose grants had been ended, with the audit record that did it.
-#[derive(Debug, Default, PartialEq)]
-pub(crate) struct GrantEnds(pub(crate) Vec<(Digest, u64)>);
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct GrantEnds {
+    pub(crate) ends: Vec<(Digest, u64)>,
+}
 
 /// The live task of a session.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Session(pub(crate) TaskId);
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Session {
+    pub(crate) task: Option<TaskId>,
+}
 
 /// Bytes that only the gate's secret opens.
-#[derive(Debug, PartialEq)]
-pub(crate) struct Sealed(pub(crate) Vec<u8>);
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Sealed {
+    #[serde(with = "hex")]
+    pub(crate) sealed: Vec<u8>,
+}
 
 /// When one agent's calls were lately refused, oldest first.
 #[derive(Debug, Default, PartialEq)]

@@ -94,7 +94,8 @@ impl Hosted {
     /// The session that `credential` names with `headers`.
     pub fn key(
         &self,
-        (credential, task): (Digest, Option<TaskId>),
+        credential: Digest,
+        task: Option<TaskId>,
         upstream: &str,
         headers: &HeaderMap,
     ) -> Result<Key, Problem> {
@@ -213,7 +214,8 @@ impl Hosted {
     pub fn close_ended_tasks(&self) {
         let tasks =
             HashSet::<TaskId>::from_iter(self.sessions.lock().keys().filter_map(|key| key.task));
-        let is_over = |id: &TaskId| self.gate.task(*id).is_ok_and(|task| task.state != "live");
+        let is_over =
+            |id: &TaskId| self.gate.admin().task(*id).is_ok_and(|task| task.state != "live");
         let over = Vec::from_iter(tasks.into_iter().filter(is_over));
         let mut sessions = self.sessions.lock();
         let ended = sessions.extract_if(|key, (session, _)| {

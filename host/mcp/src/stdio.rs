@@ -20,7 +20,8 @@ const DRAIN: Duration = Duration::from_secs(5);
 /// Serves one client on standard input and output, until it closes them.
 pub async fn serve_stdio(
     gate: Connection,
-    (caller, task): (Caller, Option<String>),
+    caller: Caller,
+    task: Option<String>,
     upstream: Account,
     target: String,
     line_bytes: usize,

@@ -210,7 +210,8 @@ impl<'m> Instance<'m> {
     pub fn vouch(
         &mut self,
         rule: &[u8],
-        (tool, arguments): (&str, &str),
+        tool: &str,
+        arguments: &str,
         circumstances: Circumstances<'_>,
         result: &str,
     ) -> Result<Vec<Fact>, Fault> {
@@ -221,8 +222,10 @@ impl<'m> Instance<'m> {
     /// The rules in `config` that a call meets.
     pub fn explain(
         &mut self,
-        (config, rule): (&str, &[u8]),
-        (tool, arguments): (&str, &str),
+        config: &str,
+        rule: &[u8],
+        tool: &str,
+        arguments: &str,
         circumstances: Circumstances<'_>,
     ) -> Result<Vec<Check>, Fault> {
         let Version::Two { explain, .. } = self.exports()?.version else { return Ok(Vec::new()) };

@@ -113,7 +113,8 @@ async fn admit(request: &Incoming) -> Result<(Credential, Key), Problem> {
     let place = request.app.place()?;
     crate::blocking(move || (shown.confirm(&gate), place).0).await?;
     let key = request.app.upstreams.key(
-        (credential.id, credential.identity.task),
+        credential.id,
+        credential.identity.task,
         &request.id,
         &request.head.headers,
     )?;

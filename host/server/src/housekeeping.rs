@@ -25,12 +25,12 @@ pub(crate) async fn run(app: Arc<App>) {
         let errors = crate::blocking(move || {
             app.upstreams.close_ended_tasks();
             let tls = app.tls.as_ref().map(|tls| tls.reload(app.gate.settings(), &app.dir));
-            let checkpoint = is_due.then(|| app.gate.checkpoint().err()).flatten();
+            let checkpoint = is_due.then(|| app.gate.audit().checkpoint().err()).flatten();
             let revocations = is_due.then(|| app.gate.finish_revocations().err()).flatten();
             let errors = [
-                app.gate.note_keys_used(&app.identities.uses.take_new()).err(),
+                app.gate.admin().note_keys_used(&app.identities.uses.take_new()).err(),
                 revocations,
-                app.gate.reload_signing_key().err(),
+                app.gate.admin().reload_signing_key().err(),
                 tls.and_then(Result::err),
                 checkpoint,
             ];
@@ -49,8 +49,9 @@ pub(crate) async fn compile_ahead(app: Arc<App>) {
     let mut last_tried = None;
     loop {
         tokio::time::sleep(Duration::from_millis(200)).await;
-        let look =
-            app.with_gate(move |gate| Ok((gate.compile_upcoming(&mut last_tried), last_tried)));
+        let look = app.with_gate(move |gate| {
+            Ok((gate.admin().compile_upcoming(&mut last_tried), last_tried))
+        });
         let Ok((compiled, tried)) = look.await else { continue };
         last_tried = tried;
         if let Err(error) = compiled {
@@ -63,7 +64,7 @@ pub(crate) async fn prune(app: Arc<App>) {
     loop {
         tokio::time::sleep(5 * EVERY).await;
         // Commits prune whatever this leaves.
-        if let Err(error) = app.with_gate(Gate::prune).await {
+        if let Err(error) = app.with_gate(|gate| gate.admin().prune()).await {
             tracing::debug!(event = "not_pruned", %error);
         }
     }
@@ -75,7 +76,7 @@ pub(crate) async fn keep_log(app: Arc<App>) {
     let every = Duration::from_secs(audit.archive_every_seconds.into());
     let (mut due, mut last_error) = (Instant::now(), None);
     loop {
-        let mut kept = app.with_gate(Gate::index_audit).await;
+        let mut kept = app.with_gate(|gate| gate.audit().index_audit()).await;
         if let (Some(age), true) = (audit.archive_after_seconds, Instant::now() >= due) {
             due = Instant::now() + every;
             let dir = app.dir.clone();
@@ -96,15 +97,16 @@ pub(crate) async fn keep_log(app: Arc<App>) {
 /// Replicas take turns, since each run would make another's begin its segment again.
 fn archive(gate: &Gate, dir: &Path, age_seconds: u32, holder: u64) -> oncegate::Result<()> {
     let audit = &gate.settings().audit;
-    if gate.follow_audit("the archive", holder, 0, audit.archive_every_seconds)?.is_none() {
+    if gate.admin().follow_audit("the archive", holder, 0, audit.archive_every_seconds)?.is_none() {
         return Ok(());
     }
-    let is_new = gate.archive_extent()?.is_none_or(|(_, length)| length == 0);
+    let is_new = gate.audit().archive_extent()?.is_none_or(|(_, length)| length == 0);
     let to =
         audit.archive_to.as_ref().filter(|_| is_new).map(|to| {
             if to.contains("://") { to.clone() } else { dir.join(to).display().to_string() }
         });
-    let archived = gate.archive(gate.now().plus_seconds(-i64::from(age_seconds)), to.as_deref())?;
+    let archived =
+        gate.audit().archive(gate.now().plus_seconds(-i64::from(age_seconds)), to.as_deref())?;
     if archived.records > 0 {
         tracing::info!(
             event = "archived",

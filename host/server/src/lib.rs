@@ -105,7 +105,7 @@ impl Server {
             gate: gate.clone(),
             scope,
             dir: dir.into(),
-            fingerprint: oncegate::Digest::of(gate.brief_status()?.issuer),
+            fingerprint: oncegate::Digest::of(gate.admin().brief_status()?.issuer),
             url: format!("{scheme}://{address}"),
             tls,
             identities: identity::Identities::new(settings, &site.origin)?,
@@ -158,7 +158,7 @@ impl Server {
         app.upstreams.close();
         let used = app.identities.uses.take_new();
         // Only `key list` shows these, so a ledger that is away is no failure.
-        _ = app.with_gate(move |gate| gate.note_keys_used(&used)).await;
+        _ = app.with_gate(move |gate| gate.admin().note_keys_used(&used)).await;
         if app.scope == Scope::Everything {
             mcp::stop_upstreams().await;
         }

@@ -17,18 +17,22 @@ pub(crate) fn mount(routes: &mut Routes<'_>) {
         }
         let unready = |error: Error| Error::Unavailable(error.to_string());
         let gate = app.gate.clone();
-        app.work(move || gate.check_ready().map_err(unready)).await?;
+        app.work(move || gate.admin().check_ready().map_err(unready)).await?;
         json(StatusCode::OK, &json!({"status": "ok"}))
     });
     routes.add(Method::GET, "/metrics", async |Incoming { app, .. }| {
         let gate = app.gate.clone();
-        let state = app.work(move || Ok((gate.brief_status()?, gate.waiting_times()?))).await;
+        let state =
+            app.work(move || Ok((gate.admin().brief_status()?, gate.waiting_times()?))).await;
         let text = app.metrics.render(state.ok(), app.gate.now());
         Ok(([(header::CONTENT_TYPE, metrics::MEDIA_TYPE)], text).into_response())
     });
     routes.add(Method::GET, "/.well-known/jwks.json", async |Incoming { app, .. }| {
         let gate = app.gate.clone();
-        Ok(([(header::CONTENT_TYPE, "application/json")], app.work(move || gate.jwks()).await?)
+        Ok((
+            [(header::CONTENT_TYPE, "application/json")],
+            app.work(move || gate.admin().jwks()).await?,
+        )
             .into_response())
     });
     routes

@@ -111,7 +111,7 @@ pub fn read_watched(
 }
 
 fn activate(gate: &Gate, source: &PolicySource) -> Result<()> {
-    if gate.follow_watched_policy(source)? {
+    if gate.admin().follow_watched_policy(source)? {
         tracing::info!(event = "policy_activated", layer = source.layer(), version = %source.version());
     }
     Ok(())

@@ -132,7 +132,7 @@ fn tokens(text: &str) -> bool {
     let (_, gate, signer) = &*GATE;
     let token = text.split_once('\n').map_or(text.into(), |(header, claims)| {
         let header = header.replace("KID", signer.verifying_key().id());
-        let claims = claims.replace("ISS", &gate.status().unwrap().issuer);
+        let claims = claims.replace("ISS", &gate.admin().status().unwrap().issuer);
         let parts = [header, claims.replace("HASH", &"0".repeat(64))];
         let signed = parts.map(|part| BASE64_URL_SAFE_NO_PAD.encode(part)).join(".");
         let signature = BASE64_URL_SAFE_NO_PAD.encode(signer.sign(signed.as_bytes()).unwrap());

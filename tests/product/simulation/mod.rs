@@ -225,10 +225,10 @@ impl World {
             Operation::Freeze(true) => return gate.freeze().map(|()| None),
             Operation::Freeze(false) => return gate.thaw().map(|()| None),
             Operation::Swap(rules) => {
-                let push = || gate.push_policy(&policy(rules)).unwrap().version;
+                let push = || gate.admin().push_policy(&policy(rules)).unwrap().version;
                 let key = (rules.daily_cents, rules.needs_person);
                 let version = *self.pushed.borrow_mut().entry(key).or_insert_with(push);
-                return gate.activate_policy(version).map(|_| None);
+                return gate.admin().activate_policy(version).map(|_| None);
             }
         }))
     }
@@ -236,7 +236,8 @@ impl World {
     fn remember(&mut self, operation: Operation, decision: Option<&Decision>) {
         let (gate, token) = (&self.desk.gate, decision.and_then(|d| d.token.clone()));
         if self.known.len() < self.model.refunds.len() {
-            let last = gate.audit(gate.status().unwrap().audit_records - 1, 1).unwrap();
+            let last =
+                gate.audit().records(gate.admin().status().unwrap().audit_records - 1, 1).unwrap();
             self.known.push((last[0].intent_id.unwrap(), token));
         } else if let (Operation::Collect { refund }, Some(token)) = (operation, token) {
             self.known[refund].1 = Some(token);
@@ -244,7 +245,7 @@ impl World {
     }
 
     fn compare_budgets(&self, now: i64) {
-        let balances = self.desk.gate.balances(None, 10).unwrap();
+        let balances = self.desk.gate.admin().balances(None, 10).unwrap();
         for user in 0..3 {
             let own = balances.iter().find(|b| b.owner == Some(format!("user {user}")));
             let expected = Decimal::new(self.model.spent(user, now).cast_signed(), 2);

@@ -33,7 +33,7 @@ fn scope(switch: &Switch) -> Result<FreezeScope> {
 }
 
 fn switches(context: &Context) -> Result<Status> {
-    let mut status = context.gate.brief_status()?;
+    let mut status = context.gate.admin().brief_status()?;
     status.freezes = context.gate.freezes()?;
     Ok(status)
 }
@@ -50,8 +50,9 @@ pub(crate) fn raise(context: &Context, budget: &str, raise: Raise) -> Result<vie
             ));
         }
     };
-    context.gate.raise_budget(
-        (budget, &owner),
+    context.gate.admin().raise_budget(
+        budget,
+        &owner,
         &raise.amount,
         raise.seconds.map_or(0, Into::into),
         raise.reason.as_deref(),
@@ -63,48 +64,55 @@ pub(crate) fn correct(
     id: &str,
     Correction { amount, budget, reason }: Correction,
 ) -> Result<view::Intent> {
-    context.gate.correct_charge(intent_id(id)?, budget.as_deref(), &amount, reason.as_deref())
+    context.gate.admin().correct_charge(
+        intent_id(id)?,
+        budget.as_deref(),
+        &amount,
+        reason.as_deref(),
+    )
 }
 
 pub(crate) fn rotate_key(context: &Context, id: &str, overlap: Overlap) -> Result<view::NewKey> {
-    context.gate.rotate_key(id, overlap.seconds.unwrap_or(OVERLAP_SECONDS))
+    context.gate.admin().rotate_key(id, overlap.seconds.unwrap_or(OVERLAP_SECONDS))
 }
 
 pub(crate) fn status(context: &Context, _: &str, _: Nothing) -> Result<Status> {
     // Proxies ask several times a second, and other people's charges are not theirs to see.
     if context.identity.has(&[Role::Operator, Role::Auditor]) {
-        return context.gate.status();
+        return context.gate.admin().status();
     }
-    let mut status = context.gate.brief_status()?;
+    let mut status = context.gate.admin().brief_status()?;
     if context.identity.has(&[Role::LayerOperator]) {
-        status.layers = context.gate.layers()?;
+        status.layers = context.gate.admin().layers()?;
     }
     Ok(status)
 }
 
 pub(crate) fn budgets(context: &Context, _: &str, paging: Paging) -> Result<Page<view::Balance>> {
     let size = page_size(paging.limit);
-    Ok(page(context.gate.balances(paging.after.as_deref(), size + 1)?, size, |b| b.cursor.clone()))
+    Ok(page(context.gate.admin().balances(paging.after.as_deref(), size + 1)?, size, |b| {
+        b.cursor.clone()
+    }))
 }
 
 pub(crate) fn keys(context: &Context, _: &str, _: Nothing) -> Result<Vec<ApiKey>> {
-    context.gate.keys()
+    context.gate.admin().keys()
 }
 
 pub(crate) fn add_key(context: &Context, _: &str, request: KeyRequest) -> Result<view::NewKey> {
-    context.gate.add_key(&request.identity, request.ttl.map(Into::into))
+    context.gate.admin().add_key(&request.identity, request.ttl.map(Into::into))
 }
 
 pub(crate) fn revoke_key(context: &Context, id: &str, _: Nothing) -> Result<view::RevokedKeys> {
-    context.gate.revoke_keys(id)
+    context.gate.admin().revoke_keys(id)
 }
 
 pub(crate) fn people(context: &Context, _: &str, _: Nothing) -> Result<Vec<view::PersonEntry>> {
-    context.gate.people()
+    context.gate.admin().people()
 }
 
 pub(crate) fn invite(context: &Context, _: &str, identity: Identity) -> Result<view::Invitation> {
-    let mut invitation = context.gate.invite(&identity)?;
+    let mut invitation = context.gate.admin().invite(&identity)?;
     // A fragment is not sent with the request for the page, so it reaches no proxy's log.
     invitation.url =
         context.origin.as_ref().map(|origin| format!("{origin}/enrol#{}", invitation.code));
@@ -112,13 +120,16 @@ pub(crate) fn invite(context: &Context, _: &str, identity: Identity) -> Result<v
 }
 
 pub(crate) fn remove_person(context: &Context, id: &str, _: Nothing) -> Result<view::PersonEntry> {
-    context.gate.remove_person(id)
+    context.gate.admin().remove_person(id)
 }
 
 pub(crate) fn rotate(context: &Context, _: &str, rotation: Rotation) -> Result<view::SigningKey> {
-    context.gate.rotate_signing_key(rotation.algorithm.map(|name| name.parse()).transpose()?)
+    context
+        .gate
+        .admin()
+        .rotate_signing_key(rotation.algorithm.map(|name| name.parse()).transpose()?)
 }
 
 pub(crate) fn retire(context: &Context, id: &str, _: Nothing) -> Result<Nothing> {
-    context.gate.retire_signing_key(id).map(|()| Nothing {})
+    context.gate.admin().retire_signing_key(id).map(|()| Nothing {})
 }

@@ -43,7 +43,7 @@ pub(crate) fn reject_all(
 }
 
 pub(crate) fn grants(context: &Context, _: &str, query: GrantQuery) -> Result<Page<Grant>> {
-    let (mut items, next) = context.gate.grants(query.after)?;
+    let (mut items, next) = context.gate.admin().grants(query.after)?;
     if !context.identity.has(&[Role::Operator, Role::Auditor]) {
         items.retain(|grant| {
             grant.approvers.iter().any(|approval| approval.is_by(context.identity.person()))
@@ -58,5 +58,5 @@ pub(crate) fn revoke_grant(context: &Context, id: &str, _: Nothing) -> Result<Gr
         .map_err(|_| Error::NotFound("no grant has that id, which is 36 hex digits".into()))?;
     let giver =
         Some((&*context.identity).into()).filter(|_| !context.identity.has(&[Role::Operator]));
-    context.gate.revoke_grant(id, giver.as_ref())
+    context.gate.admin().revoke_grant(id, giver.as_ref())
 }

@@ -1,13 +1,12 @@
 //! The operations on intents that already exist.
 
+use oncegate::IntentState;
 use oncegate::view::{Intent, IntentFilter};
 use oncegate::{Decision, Error, Identity, IntentId, Outcome, Result, Revocation, Role};
 
 use super::paging::page_size;
 use crate::context::Context;
 use crate::wire::{IntentQuery, Nothing, Owner, Page, Revoked, Settlement};
-
-const STATES: &str = "pending approved issued spent done failed rejected expired revoked void";
 
 pub(crate) fn collect(context: &Context, id: &str) -> Result<Decision> {
     Ok(context.with_link(match context.identity.agent() {
@@ -76,11 +75,9 @@ pub(crate) fn get(context: &Context, id: &str, _: Nothing) -> Result<Intent> {
 }
 
 pub(crate) fn list(context: &Context, _: &str, query: IntentQuery) -> Result<Page<Intent>> {
-    if query.state.as_ref().is_some_and(|state| STATES.split(' ').all(|known| known != state)) {
-        return Err(Error::Invalid(format!("the states are {}", STATES.replace(' ', ", "))));
-    }
     let mut filter = visible_to(&context.identity);
-    filter.state = query.state;
+    let state = query.state.map(|word| word.parse()).transpose();
+    filter.state = state.map_err(|error| Error::Invalid(format!("the state is an {error}")))?;
     for (own, asked) in [(&mut filter.user, query.user), (&mut filter.agent, query.agent)] {
         match asked {
             Some(asked) if *own.get_or_insert_with(|| asked.clone()) != asked => {
@@ -91,7 +88,7 @@ pub(crate) fn list(context: &Context, _: &str, query: IntentQuery) -> Result<Pag
     }
     let (mut items, next) =
         context.gate.intent_page(&filter, query.after, page_size(query.limit))?;
-    if filter.state.as_deref() == Some("pending") {
+    if filter.state == Some(IntentState::Pending) {
         add_forecasts(context, &mut items)?;
     }
     Ok(Page { items, next: next.map(|id| id.to_string()) })

@@ -12,7 +12,7 @@ pub(crate) fn search(context: &Context, _: &str, search: Search) -> Result<Found
     {
         return Err(Error::Invalid("a reason code is in upper case, such as REPLAY".into()));
     }
-    context.gate.search_audit(&search)
+    context.gate.audit().search_audit(&search)
 }
 
 pub(crate) fn entries(context: &Context, _: &str, After { after }: After) -> Result<Vec<Entry>> {
@@ -28,11 +28,11 @@ pub(crate) fn checkpoints(
 }
 
 pub(crate) fn checkpoint(context: &Context, _: &str, _: Nothing) -> Result<Checkpoint> {
-    context.gate.checkpoint()
+    context.gate.audit().checkpoint()
 }
 
 pub(crate) fn key(context: &Context, _: &str, _: Nothing) -> Result<PublicKey> {
-    Ok(PublicKey { public_key: context.gate.checkpoint_key()? })
+    Ok(PublicKey { public_key: context.gate.audit().checkpoint_key()? })
 }
 
 pub(crate) fn erase(context: &Context, _: &str, request: ErasureRequest) -> Result<Erased> {
@@ -42,7 +42,7 @@ pub(crate) fn erase(context: &Context, _: &str, request: ErasureRequest) -> Resu
         _ => return Err(Error::Invalid("give either `user` or `before`".into())),
     };
     match request.rewrite_files {
-        true => context.gate.erase_and_rewrite(&erasure),
-        false => context.gate.erase(&erasure),
+        true => context.gate.audit().erase_and_rewrite(&erasure),
+        false => context.gate.audit().erase(&erasure),
     }
 }

@@ -16,7 +16,7 @@ use crate::wire::{
 const ACTIVE: &str = "active";
 
 pub(crate) fn list(context: &Context, _: &str, paging: Paging) -> Result<Page<PolicyEntry>> {
-    let mut policies = context.gate.policies()?;
+    let mut policies = context.gate.admin().policies()?;
     let cursor = |policy: &PolicyEntry| match policy.layer.as_str() {
         MAIN_LAYER => policy.policy_version.to_string(),
         layer => format!("{}.{layer}", policy.policy_version),
@@ -33,20 +33,20 @@ pub(crate) fn list(context: &Context, _: &str, paging: Paging) -> Result<Page<Po
 pub(crate) fn get(context: &Context, id: &str, _: Nothing) -> Result<PolicyDetails> {
     match id {
         ACTIVE => Ok(context.gate.active_policy()?.details()),
-        _ => context.gate.policy_details(context.gate.find_policy(id)?),
+        _ => context.gate.admin().policy_details(context.gate.admin().find_policy(id)?),
     }
 }
 
 pub(crate) fn config(context: &Context, id: &str, which: WhichTool) -> Result<PolicyConfig> {
     let policy = match id {
         ACTIVE => context.gate.active_policy()?,
-        _ => context.gate.policy(context.gate.find_policy(id)?)?,
+        _ => context.gate.policy(context.gate.admin().find_policy(id)?)?,
     };
     Ok(PolicyConfig { config: policy.config_of(&which.tool.unwrap_or_default()).into() })
 }
 
 pub(crate) fn files(context: &Context, id: &str, _: Nothing) -> Result<PolicyFiles> {
-    let source = context.gate.policy_source(context.gate.find_policy(id)?)?;
+    let source = context.gate.policy_source(context.gate.admin().find_policy(id)?)?;
     Ok(PolicyFiles {
         config: source.config().into(),
         module: BASE64_STANDARD.encode(source.component()),
@@ -60,7 +60,7 @@ pub(crate) fn push(context: &Context, _: &str, upload: Upload) -> Result<Pushed>
     };
     let kept_module = || match upload.built_in {
         true => Ok(None),
-        false => context.gate.active_custom_module(layer),
+        false => context.gate.admin().active_custom_module(layer),
     };
     let source = match (upload.config, upload.module, upload.pack) {
         (Some(config), None, None) => match kept_module()? {
@@ -90,14 +90,14 @@ pub(crate) fn push(context: &Context, _: &str, upload: Upload) -> Result<Pushed>
         Some(name) => source.named(name),
         None => source,
     };
-    let pushed = context.gate.push_policy(&source.in_layer(layer))?;
+    let pushed = context.gate.admin().push_policy(&source.in_layer(layer))?;
     let activation = Activation { replaces: upload.replaces, layer: Some(layer.into()) };
     let swap = upload.activate.then(|| activate(context, &pushed.version.to_string(), activation));
     let swap = swap.transpose()?;
     Ok(Pushed {
         policy_version: pushed.version,
         layer: layer.into(),
-        active: context.gate.layers()?.get(layer) == Some(&pushed.version),
+        active: context.gate.admin().layers()?.get(layer) == Some(&pushed.version),
         warnings: pushed.warnings,
         ends_grants: pushed.ends_grants,
         swap,
@@ -106,16 +106,19 @@ pub(crate) fn push(context: &Context, _: &str, upload: Upload) -> Result<Pushed>
 
 pub(crate) fn activate(context: &Context, id: &str, terms: Activation) -> Result<Swap> {
     let gate = &context.gate;
-    let version = gate.find_policy(id)?;
-    let layer = terms.layer.map_or_else(|| gate.layer_for(version), Ok)?;
-    let replaces = terms.replaces.map(|active| gate.find_policy(&active)).transpose()?;
-    gate.change_layer(&layer, LayerChange::Activate { version, replaces })
+    let version = gate.admin().find_policy(id)?;
+    let layer = terms.layer.map_or_else(|| gate.admin().layer_for(version), Ok)?;
+    let replaces = terms.replaces.map(|active| gate.admin().find_policy(&active)).transpose()?;
+    gate.admin().change_layer(&layer, LayerChange::Activate { version, replaces })
 }
 
 pub(crate) fn rollback(context: &Context, _: &str, which: WhichLayer) -> Result<Swap> {
-    context.gate.change_layer(which.layer.as_deref().unwrap_or(MAIN_LAYER), LayerChange::Rollback)
+    context
+        .gate
+        .admin()
+        .change_layer(which.layer.as_deref().unwrap_or(MAIN_LAYER), LayerChange::Rollback)
 }
 
 pub(crate) fn remove(context: &Context, layer: &str, _: Nothing) -> Result<Swap> {
-    context.gate.change_layer(layer, LayerChange::Remove)
+    context.gate.admin().change_layer(layer, LayerChange::Remove)
 }

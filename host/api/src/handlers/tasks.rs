@@ -24,11 +24,11 @@ pub(crate) fn end(context: &Context, id: &str, _: Nothing) -> Result<Task> {
 }
 
 pub(crate) fn get(context: &Context, id: &str, _: Nothing) -> Result<Task> {
-    context.gate.task(task_id(id)?)
+    context.gate.admin().task(task_id(id)?)
 }
 
 pub(crate) fn list(context: &Context, _: &str, query: TaskQuery) -> Result<Page<Task>> {
-    let mut items = context.gate.tasks(query.after)?;
+    let mut items = context.gate.admin().tasks(query.after)?;
     let next = items.last().map(|task| task.task_id.to_string());
     let fits =
         |wanted: &Option<String>, own: &str| wanted.as_ref().is_none_or(|wanted| wanted == own);

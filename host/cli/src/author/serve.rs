@@ -21,7 +21,7 @@ pub(super) fn run(files: &Files, author: &Settings, out: Output) -> Result<Statu
         [Role::Issuer, Role::Executor, Role::ApprovalApp, Role::Operator, Role::Auditor],
     );
     tester.groups.push("*".into());
-    let key = gate.add_key(&tester, None)?.key;
+    let key = gate.admin().add_key(&tester, None)?.key;
     let server = Server::bind(&gate, &std::env::temp_dir(), "127.0.0.1:0", Scope::Everything)?;
     let url = server.url().to_owned();
     let runtime = address_space::runtime()?;

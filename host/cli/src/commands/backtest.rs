@@ -62,7 +62,7 @@ impl Backtest {
             }
         }
         let backtest = match connection.gate() {
-            Some(gate) => gate.backtest(&candidate, since)?,
+            Some(gate) => gate.audit().backtest(&candidate, since)?,
             None => audit::Backtest::of(connection, &settings, &candidate, since)?,
         };
         Ok((backtest, Some(status.audit_records)))

@@ -17,7 +17,7 @@ pub(crate) struct Backup {
 
 pub(crate) fn run(options: &GlobalOptions, arguments: &Backup, out: Output) -> Result<Status> {
     let folder = &arguments.folder;
-    let backup = options.open()?.back_up(folder)?;
+    let backup = options.open()?.admin().back_up(folder)?;
     if !backup.has_secret {
         note(
             "warning: the gate's secret is not in its directory, so it is not in the backup, which does not open without it",

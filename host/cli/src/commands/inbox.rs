@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use clap::Args;
 use oncegate::Gate;
+use oncegate::IntentState;
 use oncegate::view::IntentFilter;
 
 use super::local_pages;
@@ -43,7 +44,7 @@ pub(crate) fn run(options: &GlobalOptions, inbox: &Inbox, out: Output) -> Result
 
 fn wait_until_idle(gate: &Gate, dir: &Path) {
     let (mut filter, mut needed_at) = (IntentFilter::default(), Instant::now());
-    filter.state = Some("pending".into());
+    filter.state = Some(IntentState::Pending);
     while needed_at.elapsed() < IDLE && dir.join(PAGES_FILE).exists() {
         std::thread::sleep(Duration::from_secs(1));
         if gate.intent_page(&filter, None, 1).is_ok_and(|(waiting, _)| !waiting.is_empty()) {

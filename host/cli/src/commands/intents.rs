@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand, ValueEnum};
+use oncegate::IntentState;
 use oncegate::view::{Forecast, Intent};
 use oncegate::{Error, GrantOffer, Outcome, Overrun, RESULT_BYTES_MAX};
 use oncegate_api::{self as api, wire};
@@ -173,7 +174,8 @@ fn offer(intent: &Intent) -> Option<String> {
 pub(super) fn describe(intent: &Intent) -> Vec<String> {
     let joined = |parts: Vec<String>| Some(parts.join("; ")).filter(|text| !text.is_empty());
     let earlier = intent.earlier.iter().map(|earlier| {
-        let fate = if earlier.state == "rejected" { "was rejected" } else { "already ran" };
+        let fate =
+            if earlier.state == IntentState::Rejected { "was rejected" } else { "already ran" };
         format!("the same call {fate}, as {} of {:.0}", earlier.intent_id, earlier.created_at)
     });
     let rejected = intent.rejected.as_ref().map(|rejected| {

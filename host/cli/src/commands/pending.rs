@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use clap::Args;
 use console::{Key, Term};
+use oncegate::IntentState;
 use oncegate::view::Intent;
 use oncegate::{Decision, Error, GrantRequest, Overrun};
 use oncegate_api::wire::{Approval, IntentQuery, Nothing, Rejection};
@@ -81,7 +82,7 @@ fn watch(options: &GlobalOptions, person: &Person, out: Output) -> Result<Status
         for id in listed.into_iter().filter(|id| shown.insert(*id)) {
             // An earlier answer may have taken minutes, and has changed the forecast.
             let intent = gate.send::<api::GetIntent>(&id.to_string(), Nothing {})?;
-            if intent.state != "pending" {
+            if intent.state != IntentState::Pending {
                 continue;
             }
             out.show(&intent, || [vec![String::new()], describe(&intent)].concat())?;

@@ -120,7 +120,7 @@ pub(crate) fn init(options: &GlobalOptions, init: &Init, out: Output) -> Result<
         note("next: `oncegate hook install claude`, or codex, gemini or copilot");
     }
     note(&gate.active_policy()?.warnings.to_string());
-    let status = gate.status()?;
+    let status = gate.admin().status()?;
     out.show(&status, || {
         [vec![format!("made a gate in {}", options.dir.display())], describe(&status)].concat()
     })

@@ -22,7 +22,7 @@ pub(crate) struct Upgrade {
 
 pub(crate) fn run(options: &GlobalOptions, upgrade: &Upgrade, out: Output) -> Result<Status> {
     let gate = options.open()?;
-    let status = gate.status()?;
+    let status = gate.admin().status()?;
     let source = gate
         .policy_source(*status.layers.get(MAIN_LAYER).context("the policy has no main layer")?)?;
     ensure!(
@@ -32,7 +32,8 @@ pub(crate) fn run(options: &GlobalOptions, upgrade: &Upgrade, out: Output) -> Re
     for warning in super::state::warnings(&status) {
         note(&format!("warning: {warning}"));
     }
-    let prediction = predict(gate.backtest(&source, upgrade.since)?, Some(status.audit_records))?;
+    let prediction =
+        predict(gate.audit().backtest(&source, upgrade.since)?, Some(status.audit_records))?;
     let answer = json!({"policy_version": status.policy_version, "backtest": prediction});
     let heading = "the active policy already runs the current built-in module".into();
     out.show(&answer, || [vec![heading], describe(&prediction)].concat())

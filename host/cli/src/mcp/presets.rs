@@ -49,7 +49,8 @@ impl Preset {
     pub(super) fn fill(
         self,
         name: &str,
-        (command, cwd): (&[String], &Path),
+        command: &[String],
+        cwd: &Path,
         gate: &Path,
     ) -> Result<String> {
         let text = match self {

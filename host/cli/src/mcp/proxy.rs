@@ -91,11 +91,11 @@ pub(super) fn run(options: &GlobalOptions, proxy: &Proxy) -> Result<Status> {
     tracing::info!(event = "proxying", server = target);
     let name = proxy.server.upstream.as_deref().unwrap_or_default();
     let upstream = Account::new(name, upstream, gate.gate(), &caller.user);
-    let caller = (caller, proxy.task.map(|id| id.to_string()));
+    let task = proxy.task.map(|id| id.to_string());
     let served = runtime.block_on(async {
         let stop = stop_signal()?;
         tokio::select! {
-            served = oncegate_mcp::serve_stdio(gate.clone(), caller, upstream, target, settings.server.body_bytes) => served,
+            served = oncegate_mcp::serve_stdio(gate.clone(), caller, task, upstream, target, settings.server.body_bytes) => served,
             () = stop => Ok(()),
         }
     });

@@ -138,7 +138,7 @@ impl<'s> SetUp<'s> {
         let own = declared(&self.after, name)?.1;
         let cwd = upstream.cwd.clone().unwrap_or_default();
         let preset = if own.is_empty() {
-            server.preset.fill(name, (&upstream.command, &cwd), &self.options.dir)?
+            server.preset.fill(name, &upstream.command, &cwd, &self.options.dir)?
         } else {
             String::new()
         };
@@ -238,7 +238,7 @@ impl<'s> SetUp<'s> {
             [&*self.before, &after, NO_TOOLS].contains(&current.config()),
             "the active policy has changed meanwhile; run this again"
         );
-        let policy = gate.push_policy(&PolicySource::new(&after).named("policy.toml"))?;
+        let policy = gate.admin().push_policy(&PolicySource::new(&after).named("policy.toml"))?;
         note(&policy.warnings.to_string());
         self.sums.iter().try_for_each(|(path, sum)| client_file::replace(path, sum))?;
         if !self.settings.is_empty() {
@@ -250,7 +250,7 @@ impl<'s> SetUp<'s> {
         }
         if active != policy.version {
             let change = LayerChange::Activate { version: policy.version, replaces: Some(active) };
-            gate.change_layer(MAIN_LAYER, change)?;
+            gate.admin().change_layer(MAIN_LAYER, change)?;
         }
         match std::fs::read_to_string(&copy) {
             Ok(text) if text != self.before && text != after => note(&format!(
@@ -344,5 +344,5 @@ fn check_name(name: &str) -> Result<()> {
 
 fn main_version(gate: &Gate) -> Result<Digest> {
     let message = "the policy has no main layer; add the server to another by hand, with `oncegate policy draft --missing`";
-    gate.layers()?.remove(MAIN_LAYER).context(message)
+    gate.admin().layers()?.remove(MAIN_LAYER).context(message)
 }

@@ -22,7 +22,7 @@ pub(super) struct Brakes {
 
 impl Brakes {
     pub(super) fn new(gate: &Gate) -> oncegate::Result<Self> {
-        let seen = gate.brief_status()?.audit_records;
+        let seen = gate.admin().brief_status()?.audit_records;
         Ok(Self {
             seen,
             agreed: HashSet::new(),
@@ -38,7 +38,7 @@ impl Brakes {
     /// A gate that cannot be read may have been frozen, and so closes all.
     pub(super) fn catch_up(&mut self, gate: &Gate, caller: &Caller, task: TaskId) {
         loop {
-            match gate.audit(self.seen, 256) {
+            match gate.audit().records(self.seen, 256) {
                 Ok(records) if records.is_empty() => return,
                 Ok(records) => records.iter().for_each(|record| self.note(record, caller, task)),
                 Err(_) => return self.close_all(),

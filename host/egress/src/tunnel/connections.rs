@@ -188,5 +188,5 @@ impl Leave {
 /// A yes with a grant reaches as far as the grant does, and no further.
 fn is_plain_yes(gate: &Gate, intent: oncegate::IntentId) -> bool {
     gate.intent(intent).is_ok_and(|intent| !intent.approvers.is_empty())
-        && gate.grant(intent).is_ok_and(|grant| grant.is_none())
+        && gate.admin().grant(intent).is_ok_and(|grant| grant.is_none())
 }

@@ -3,12 +3,12 @@
 use oncegate_core::{ApiKey, Digest, Event, Identity, Role, Task, Time};
 
 use crate::base::{Error, Result};
-use crate::gate::{Gate, STEP};
+use crate::gate::{Admin, STEP};
 use crate::keys::secret::{API_KEY_PREFIX, random_text, task_of_key};
 use crate::model::checks::check_identity;
 use crate::model::view::{NewKey, RevokedKeys};
 
-impl Gate {
+impl Admin {
     /// Makes an API key for `identity`, which works for `ttl_seconds` or else until it is revoked.
     pub fn add_key(&self, identity: &Identity, ttl_seconds: Option<u32>) -> Result<NewKey> {
         let identity = &mut identity.clone();
@@ -63,7 +63,7 @@ impl Gate {
             (new_key(&old.identity, record.ts, life), record.ts.plus_seconds(overlap_seconds));
         let stored = new.entry.clone();
         self.ledger().commit(move |txn| {
-            txn.rotate_api_key(&old_hash, (&hash, &stored), until, record.clone())
+            txn.rotate_api_key(&old_hash, &hash, &stored, until, record.clone())
         })?;
         Ok(new)
     }

@@ -4,7 +4,7 @@ use oncegate_core::{Budget, Debit, Decimal, Event, IntentId, Time};
 use oncegate_ledger::Counter;
 
 use crate::base::{Error, Result};
-use crate::gate::Gate;
+use crate::gate::Admin;
 use crate::keys::secret::{EVERYONE, VALUE};
 use crate::model::BudgetOwner;
 use crate::model::checks::{check_name, checked_reason};
@@ -14,7 +14,7 @@ use crate::model::view::{Balance, Intent};
 const AMOUNT_LIMIT: u64 = 1 << 53;
 const SCALE_MAX: u32 = 12;
 
-impl Gate {
+impl Admin {
     /// Up to `limit` balances past the cursor `after`, for each owner that has ever been charged.
     pub fn balances(&self, after: Option<&str>, limit: usize) -> Result<Vec<Balance>> {
         let after = hex::decode(after.unwrap_or_default())
@@ -34,7 +34,8 @@ impl Gate {
     /// bare number where the budget has one unit.
     pub fn raise_budget(
         &self,
-        (name, owner): (&str, &BudgetOwner),
+        name: &str,
+        owner: &BudgetOwner,
         amount: &str,
         seconds: u32,
         reason: Option<&str>,
@@ -73,7 +74,7 @@ impl Gate {
         };
         let (now, words) = (record.ts, format!("{kind} {who}"));
         let counter = self.ledger().commit(move |txn| {
-            txn.raise((&debit, Some(words.trim_end())), now.plus_seconds(seconds), record.clone())
+            txn.raise(&debit, Some(words.trim_end()), now.plus_seconds(seconds), record.clone())
         })?;
         Ok(balance(budget, counter, now))
     }

@@ -3,14 +3,14 @@
 use oncegate_core::{Event, IntentId};
 
 use crate::base::Result;
-use crate::gate::Gate;
+use crate::gate::Admin;
 use crate::model::Approver;
 use crate::model::view::Grant;
 
 const PAGE_MAX: usize = 100;
 const LISTED_MAX: usize = 1000;
 
-impl Gate {
+impl Admin {
     /// The live grants among the next few past `after`, oldest first, and where to go on unless that
     /// is the end.
     pub fn grants(&self, after: Option<IntentId>) -> Result<(Vec<Grant>, Option<IntentId>)> {

@@ -1,9 +1,9 @@
 //! Listing intents, in pages whose size and work are bounded.
 
-use oncegate_core::{self as stored, Caller, IntentId, State};
+use oncegate_core::{self as stored, Caller, IntentId, IntentState};
 use oncegate_ledger::{self as ledger, IntentPage, IntentSet, Txn, Whose};
 
-use crate::base::Result;
+use crate::base::{Error, Result};
 use crate::gate::Gate;
 use crate::model::view::{Intent, IntentFilter};
 
@@ -12,6 +12,20 @@ const PAGE_BYTES: usize = 4 << 20;
 const LOOK_BYTES: usize = 32 << 20;
 
 impl Gate {
+    /// One intent, unless it has been pruned.
+    pub fn intent(&self, id: IntentId) -> Result<Intent> {
+        self.intent_among(&IntentFilter::default(), id)
+    }
+
+    /// [`Gate::intent`], where one that `filter` does not accept is unknown.
+    pub fn intent_among(&self, filter: &IntentFilter, id: IntentId) -> Result<Intent> {
+        let intent = self.shared.ledger.read(|txn| txn.intent(id))?;
+        intent
+            .filter(|intent| filter.accepts(intent))
+            .map(Intent::from)
+            .ok_or(Error::UnknownIntent(id))
+    }
+
     /// Since when each request has waited for a person. It reads only their index, which lists what
     /// a brake has ended until that is tidied up.
     #[doc(hidden)]
@@ -48,11 +62,13 @@ impl Gate {
     ) -> Result<(Vec<Intent>, Option<IntentId>)> {
         let mut page =
             Page { filter, limit, items: Vec::new(), bytes: 0, looked_bytes: 0, last: after };
-        let goes_on = match filter.state.as_deref() {
-            Some(state) if state == State::Pending.as_str() => {
+        let goes_on = match filter.state {
+            Some(IntentState::Pending) => {
                 self.shared.ledger.read(|txn| page.fill_with_waiting(txn))?
             }
-            Some("approved" | "issued") => self.fill_from(&mut page, &[IntentSet::Open])?,
+            Some(IntentState::Approved | IntentState::Issued) => {
+                self.fill_from(&mut page, &[IntentSet::Open])?
+            }
             _ => self.fill_from(&mut page, &[IntentSet::Open, IntentSet::Closed])?,
         };
         Ok((page.items, page.last.filter(|_| goes_on)))

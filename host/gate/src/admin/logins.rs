@@ -1,10 +1,10 @@
 //! The proxy's tokens for the servers behind the gate, sealed under the gate's secret.
 
 use crate::base::{Error, Result};
-use crate::gate::Gate;
+use crate::gate::Admin;
 use crate::model::checks::folded_name;
 
-impl Gate {
+impl Admin {
     /// What is kept for `user` at `server`. The user is empty for a login that all share.
     #[doc(hidden)]
     pub fn login(&self, user: &str, server: &str) -> Result<Option<String>> {
@@ -18,7 +18,8 @@ impl Gate {
     #[doc(hidden)]
     pub fn set_login(
         &self,
-        (user, server): (&str, &str),
+        user: &str,
+        server: &str,
         expected: Option<&str>,
         new: Option<&str>,
     ) -> Result<bool> {

@@ -6,7 +6,7 @@ use oncegate_ledger::{self as ledger, Txn};
 
 use super::people::new_secret;
 use crate::base::{Error, Result};
-use crate::gate::Gate;
+use crate::gate::Admin;
 use crate::model::checks::check_identity;
 use crate::settings::Sensitive;
 
@@ -57,7 +57,7 @@ pub enum Finding {
 }
 
 #[doc(hidden)]
-impl Gate {
+impl Admin {
     /// Starts a session for someone whom the provider has just signed in. Someone of that name who
     /// was invited becomes a member, and keeps their passkeys.
     pub fn sign_in_member(

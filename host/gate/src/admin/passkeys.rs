@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::base::{Error, Result};
 use crate::decision::{about, check_overruns, each_answered, rejection};
-use crate::gate::Gate;
+use crate::gate::Admin;
 use crate::keys::secret::random_text;
 use crate::keys::webauthn::{self, Purpose};
 use crate::model::Approver;
@@ -44,7 +44,7 @@ pub struct Challenge {
     pub nonce: String,
 }
 
-/// A signature that is good, unless it has been used. Only [`Gate::verify`] makes one.
+/// A signature that is good, unless it has been used. Only [`Admin::verify`](crate::Admin::verify) makes one.
 pub(super) struct Signed {
     person_key: Digest,
     passkey: Passkey,
@@ -52,7 +52,7 @@ pub(super) struct Signed {
     challenged_at: Time,
 }
 
-impl Gate {
+impl Admin {
     /// A fresh challenge. Nothing is stored until it is answered.
     pub fn challenge(&self, purpose: Purpose<'_>) -> Challenge {
         let fresh = format!("{}.{}", self.now().unix_ms(), random_text());
@@ -60,7 +60,7 @@ impl Gate {
         Challenge { challenge: purpose.challenge(self.shared.tokens.issuer(), &nonce), nonce }
     }
 
-    /// Approves or rejects with a passkey's signature over [`Gate::challenge`] for `purpose`.
+    /// Approves or rejects with a passkey's signature over [`Admin::challenge`](crate::Admin::challenge) for `purpose`.
     /// `handle` names the person. The signature works once, and goes into the audit log.
     pub fn answer_signed(
         &self,
@@ -93,7 +93,8 @@ impl Gate {
     pub fn answer_all_signed(
         &self,
         handle: Digest,
-        (answer, edited): (&SignedAnswer, Option<&str>),
+        answer: &SignedAnswer,
+        edited: Option<&str>,
         assertion: &Assertion,
         site: &Site,
     ) -> Result<Vec<Answered>> {

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::passkeys::{Site, forbidden};
 use crate::base::{Error, Result};
-use crate::gate::Gate;
+use crate::gate::Admin;
 use crate::keys::secret::random_text;
 use crate::keys::webauthn::{self, Purpose};
 use crate::model::checks::check_identity;
@@ -31,7 +31,7 @@ pub struct Enrolment {
     client_data: String,
 }
 
-impl Gate {
+impl Admin {
     /// Invites a person to enrol a passkey. Someone who is already known keeps their passkeys, and
     /// their roles or groups unless `identity` has others. A new person is by default an approver.
     pub fn invite(&self, identity: &Identity) -> Result<Invitation> {
@@ -114,7 +114,8 @@ impl Gate {
         let challenge = Purpose::Enrol.challenge(self.shared.tokens.issuer(), nonce);
         let counter = webauthn::check_new(
             &passkey,
-            (client_data, authenticator_data),
+            client_data,
+            authenticator_data,
             &challenge,
             &site.origin,
         );

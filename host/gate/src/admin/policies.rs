@@ -6,11 +6,11 @@ use oncegate_core::{Digest, MAIN_LAYER};
 use oncegate_ledger::StoredPolicy;
 
 use crate::base::{Error, Result};
-use crate::gate::Gate;
+use crate::gate::Admin;
 use crate::model::view::{PolicyDetails, PolicyEntry, Pushed};
 use crate::policy::PolicySource;
 
-impl Gate {
+impl Admin {
     /// Holds a policy that has been admitted against the other active layers, and stores it.
     pub(crate) fn store_policy(&self, source: &PolicySource) -> Result<Pushed> {
         // Every process must know one version's rules by the same digests.

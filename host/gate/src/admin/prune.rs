@@ -4,9 +4,9 @@
 use oncegate_ledger::IntentSet;
 
 use crate::base::Result;
-use crate::gate::{Gate, STEP};
+use crate::gate::{Admin, STEP};
 
-impl Gate {
+impl Admin {
     /// Prunes what this process's commits since the last call could have, and no more. So a wrong clock
     /// forgets nothing where it has recorded nothing.
     #[doc(hidden)]

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use oncegate_core::{Approval, Person, Quorum, Role};
 
 use crate::base::Result;
-use crate::gate::Gate;
+use crate::gate::Admin;
 use crate::model::Approver;
 use crate::model::view::{Intent, ShortQuorum};
 
 const REPORTED_MAX: usize = 20;
 
-impl Gate {
+impl Admin {
     /// Says so if the gate knows too few people who could approve this request.
     #[doc(hidden)]
     pub fn short_quorum_of(&self, request: &Intent) -> Result<Option<ShortQuorum>> {

@@ -1,15 +1,14 @@
 //! Reading a gate's state.
 
-use oncegate_core::IntentId;
 use oncegate_ledger::Counter;
 
 use crate::base::{Error, Result};
-use crate::gate::Gate;
-use crate::model::view::{FutureCharge, Intent, IntentFilter, Status};
+use crate::gate::Admin;
+use crate::model::view::{FutureCharge, Status};
 
 const FUTURE_CHARGES_MAX: usize = 20;
 
-impl Gate {
+impl Admin {
     /// The active policy, the read-only switch, and what an operator should look at.
     pub fn status(&self) -> Result<Status> {
         let mut status = self.brief_status()?;
@@ -39,7 +38,7 @@ impl Gate {
         Ok(status)
     }
 
-    /// [`Gate::status`] without its warnings, for those who ask often.
+    /// [`Admin::status`](crate::Admin::status) without its warnings, for those who ask often.
     #[doc(hidden)]
     pub fn brief_status(&self) -> Result<Status> {
         let (head, freeze_count, next_seq) = self
@@ -70,20 +69,6 @@ impl Gate {
     pub fn check_ready(&self) -> Result<()> {
         self.active_policy()?;
         Ok(self.shared.ledger.check_writable()?)
-    }
-
-    /// One intent, unless it has been pruned.
-    pub fn intent(&self, id: IntentId) -> Result<Intent> {
-        self.intent_among(&IntentFilter::default(), id)
-    }
-
-    /// [`Gate::intent`], where one that `filter` does not accept is unknown.
-    pub fn intent_among(&self, filter: &IntentFilter, id: IntentId) -> Result<Intent> {
-        let intent = self.shared.ledger.read(|txn| txn.intent(id))?;
-        intent
-            .filter(|intent| filter.accepts(intent))
-            .map(Intent::from)
-            .ok_or(Error::UnknownIntent(id))
     }
 
     /// Lets the process `holder` follow the log for `reader` for so many `seconds`, and notes that

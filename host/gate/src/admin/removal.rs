@@ -4,11 +4,11 @@ use oncegate_core::{ApiKey, Event, Identity, Intent, Person, Record, Role, State
 use oncegate_ledger::{IntentSet, Whose};
 
 use crate::base::{Error, Result};
-use crate::gate::Gate;
+use crate::gate::Admin;
 use crate::model::checks::check_name;
 use crate::model::view::PersonEntry;
 
-impl Gate {
+impl Admin {
     /// Removes a person with their passkeys, sessions and own API keys. The grants that they gave end,
     /// and so do their approvals of calls that have not run. Agents that act for them keep their keys.
     pub fn remove_person(&self, name: &str) -> Result<PersonEntry> {

@@ -6,11 +6,11 @@ use oncegate_ledger::Wait;
 use crate::base::files::read_key;
 use crate::base::private::write_private;
 use crate::base::{Error, Result};
-use crate::gate::Gate;
+use crate::gate::Admin;
 use crate::keys::{Algorithm, KeySigner};
 use crate::model::view::SigningKey;
 
-impl Gate {
+impl Admin {
     /// Replaces the key file with a new key, by default of the same kind. Tokens that the old one
     /// signed stay good.
     pub fn rotate_signing_key(&self, algorithm: Option<Algorithm>) -> Result<SigningKey> {

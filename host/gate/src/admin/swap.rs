@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use oncegate_core::{Digest, MAIN_LAYER, Stack};
+use oncegate_core::{Digest, Stack};
 use oncegate_ledger::{self as ledger, Activation, Continuity, Direction, Txn};
 
 use crate::base::{Error, Result};
-use crate::gate::{Gate, require_not_later};
+use crate::gate::{Admin, require_not_later};
 use crate::model::view::{Declared, Swap};
 use crate::policy::{Policy, PolicySource};
 
@@ -44,18 +44,13 @@ impl Plan {
     }
 }
 
-impl Gate {
+impl Admin {
     /// Activates a stored policy in the layer that it was pushed for.
     pub fn activate_policy(&self, version: Digest) -> Result<Swap> {
         self.change_layer(
             &self.layer_for(version)?,
             LayerChange::Activate { version, replaces: None },
         )
-    }
-
-    /// Rolls the main layer back.
-    pub fn rollback_policy(&self) -> Result<Swap> {
-        self.change_layer(MAIN_LAYER, LayerChange::Rollback)
     }
 
     /// Changes one layer, and leaves the others as they are by then.

@@ -4,13 +4,13 @@ use oncegate_core::TaskId;
 
 use crate::base::{Error, Result};
 use crate::decision::task_view;
-use crate::gate::Gate;
+use crate::gate::Admin;
 use crate::model::view::Task;
 
 /// A task is at most some tens of kilobytes, so this bounds a page by bytes too.
 const PAGE_MAX: usize = 100;
 
-impl Gate {
+impl Admin {
     /// One task, unless it has been pruned.
     pub fn task(&self, id: TaskId) -> Result<Task> {
         let task = self

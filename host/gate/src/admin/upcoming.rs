@@ -7,7 +7,7 @@ use oncegate_core::Digest;
 use oncegate_ledger::Upcoming;
 
 use crate::base::Result;
-use crate::gate::Gate;
+use crate::gate::Admin;
 use crate::policy::Policy;
 
 /// Servers look several times in this long. One that misses it compiles at its first call.
@@ -16,7 +16,7 @@ const NOTICE: Duration = Duration::from_millis(700);
 const WAIT_MAX: Duration = Duration::from_secs(90);
 const POLL: Duration = Duration::from_millis(50);
 
-impl Gate {
+impl Admin {
     /// For a server, several times a second: loads the policy that is about to become active.
     #[doc(hidden)]
     pub fn compile_upcoming(&self, last_tried: &mut Option<Digest>) -> Result<()> {

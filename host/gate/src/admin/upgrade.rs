@@ -5,13 +5,13 @@ use oncegate_core::Digest;
 use oncegate_ledger::{self as ledger, Activation, Direction, StoredPolicy};
 
 use crate::base::Result;
-use crate::gate::Gate;
+use crate::gate::Admin;
 use crate::model::Actor;
 use crate::policy::{ModuleKind, PolicySource, built_in};
 
 const UPGRADER: &str = "upgrade";
 
-impl Gate {
+impl Admin {
     /// Moves each active layer that is on a superseded module to this binary's, in one swap. Should
     /// they not load there, every call is refused until an operator pushes another.
     pub(crate) fn move_to_current_module(&self) -> Result<()> {
@@ -23,7 +23,7 @@ impl Gate {
             // A damaged policy refuses every call, and the gate must open for it to be replaced.
             let kind = self.stored_policy(entry.version).and_then(|own| self.module_kind(&own));
             if matches!(kind, Ok(ModuleKind::Superseded)) {
-                entry.version = gate.successor_of(entry.version)?;
+                entry.version = gate.admin().successor_of(entry.version)?;
                 moved.get_or_insert_with(|| layer.clone());
             }
         }

@@ -61,7 +61,7 @@ pub trait Source {
 
 impl Source for Gate {
     fn entries(&self, after: u64) -> Result<Vec<Entry>> {
-        self.log_entries(after, PAGE)
+        self.audit().log_entries(after, PAGE)
     }
 
     fn checkpoints(&self, after: u64) -> Result<Vec<String>> {

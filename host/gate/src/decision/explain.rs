@@ -48,8 +48,10 @@ impl Gate {
         let mut evaluator = round.evaluator(policy, &call.tool, tool)?;
         let config = &evaluator.layer.config_as_loaded();
         let checks = evaluator.own_instance()?.explain(
-            (config, &tool.rule),
-            (&call.tool, &arguments.text),
+            config,
+            &tool.rule,
+            &call.tool,
+            &arguments.text,
             circumstances,
         )?;
 

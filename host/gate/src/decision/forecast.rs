@@ -15,7 +15,7 @@ impl Gate {
         let policy = self.active_policy()?;
         let now = self.now();
         Ok(self.shared.ledger.read(|txn| match txn.intent(id)? {
-            Some(intent) => forecasts(txn, &intent, (&policy, now), &mut Outlook::default()),
+            Some(intent) => forecasts(txn, &intent, &policy, now, &mut Outlook::default()),
             None => Ok(Vec::new()),
         })?)
     }
@@ -33,7 +33,7 @@ impl Gate {
                 .filter(|shown| shown.expires_at.is_some() && shown.reason.is_some())
             {
                 let Some(intent) = txn.intent(shown.intent_id)? else { continue };
-                shown.forecast = forecasts(txn, &intent, (&policy, now), &mut outlook)?;
+                shown.forecast = forecasts(txn, &intent, &policy, now, &mut outlook)?;
                 shown.earlier = txn.answered_lately(&intent)?.iter().filter_map(earlier).collect();
             }
             Ok(())
@@ -96,7 +96,8 @@ impl Gate {
 fn forecasts(
     txn: &mut Txn<'_>,
     intent: &Intent,
-    (policy, now): (&Policy, Time),
+    policy: &Policy,
+    now: Time,
     outlook: &mut Outlook,
 ) -> ledger::Result<Vec<Forecast>> {
     let mut forecasts = Vec::new();
@@ -107,7 +108,7 @@ fn forecasts(
         let swapped =
             budget.limits.get(&debit.unit).filter(|_| intent.policy_version != policy.version);
         let limit = *swapped.unwrap_or(recorded);
-        let spent = txn.used(debit, (budget.window.start(now).unwrap_or_default(), now))?;
+        let spent = txn.used(debit, budget.window.start(now).unwrap_or_default(), now)?;
         let promised = txn.promised(debit, intent.id, outlook)?;
         let before = limit.saturating_sub(spent).saturating_sub(promised);
         forecasts.push(Forecast {
@@ -132,7 +133,7 @@ fn earlier(intent: &Intent) -> Option<Earlier> {
     );
     counts.then(|| Earlier {
         intent_id: intent.id,
-        state: intent.state.as_str().into(),
+        state: intent.state.name(),
         created_at: intent.id.time(),
     })
 }

@@ -70,11 +70,9 @@ impl Gate {
                 return Ok(view::Intent { warning, ..self.settle(id, Outcome::Done)? });
             };
             let reading =
-                self.read_result(&policy, (&intent, task), result).unwrap_or_else(|cause| {
-                    Reading {
-                        keys: Vec::new(),
-                        warning: Some(format!("the result vouches for nothing: {cause}")),
-                    }
+                self.read_result(&policy, &intent, task, result).unwrap_or_else(|cause| Reading {
+                    keys: Vec::new(),
+                    warning: Some(format!("the result vouches for nothing: {cause}")),
                 });
             let facts = Facts { keys: reading.keys, is_result: true };
             match self.commit_outcome(id, Report::Result { judged_by: policy.version, facts }) {
@@ -113,7 +111,8 @@ impl Gate {
     fn read_result(
         &self,
         policy: &Policy,
-        (intent, task): (&Intent, TaskId),
+        intent: &Intent,
+        task: TaskId,
         result: &str,
     ) -> Result<Reading, String> {
         let rule =
@@ -144,9 +143,10 @@ impl Gate {
 
         let (caller, target) = (&intent.caller, intent.target.as_deref());
         let circumstances = Circumstances { caller, now: self.now(), target, task: Some(task) };
-        let call = (intent.tool.as_str(), arguments.as_str());
         let facts = (layer.module.instantiate())
-            .and_then(|mut instance| instance.vouch(&tool.rule, call, circumstances, result))
+            .and_then(|mut instance| {
+                instance.vouch(&tool.rule, &intent.tool, arguments.as_str(), circumstances, result)
+            })
             .map_err(|fault| fault.to_string())?;
         if !facts.iter().all(|fact| rule.vouches.iter().any(|(kind, _)| *kind == fact.kind)) {
             return Err("the module vouched for a kind that it did not declare".into());

@@ -1,5 +1,6 @@
 //! The handle that holds a gate's parts together. The layers after this one give it its operations.
 
+mod handles;
 mod open;
 mod policies;
 mod steps;
@@ -8,6 +9,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
+pub use handles::{Admin, Audit};
 use oncegate_core::{Digest, Entry, Event, Record, Time};
 use oncegate_ledger::Ledger;
 pub(crate) use open::{Parts, open_ledger, sqlite_path};

@@ -94,7 +94,8 @@ pub(crate) fn verify(
 /// No attestation is asked for, so a new passkey is as good as the invitation that it came with.
 pub(crate) fn check_new(
     passkey: &Passkey,
-    (client_data, authenticator_data): (&str, &str),
+    client_data: &str,
+    authenticator_data: &str,
     challenge: &str,
     origin: &str,
 ) -> Checked<u32> {

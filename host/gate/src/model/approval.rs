@@ -130,7 +130,7 @@ pub struct Earlier {
     /// Its intent.
     pub intent_id: IntentId,
     /// `spent`, `done` or `rejected`.
-    pub state: String,
+    pub state: oncegate_core::IntentState,
     /// When it was proposed.
     pub created_at: Time,
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use oncegate_core::{
     self as stored, Action, ApiKey, Approval, ApprovalRule, Budget, Debit, Decimal, Digest, Freeze,
-    GrantOffer, Identity, IntentId, JsonText, Manifest, OwnerKey, Quorum, Reason, Risk, Role,
-    State, TaskId, TaskRule, Time, Tool, Window,
+    GrantOffer, Identity, IntentId, IntentState, JsonText, Manifest, OwnerKey, Quorum, Reason,
+    Risk, Role, State, TaskId, TaskRule, Time, Tool, Window,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -186,9 +186,8 @@ fn compare<T: PartialEq>(old: &BTreeMap<String, T>, new: &BTreeMap<String, T>) -
 pub struct Intent {
     /// Its id.
     pub intent_id: IntentId,
-    /// `pending`, `approved`, `issued`, `spent`, `done`, `failed`, `rejected`, `expired`, `revoked`
-    /// or `void`.
-    pub state: String,
+    /// Where it stands.
+    pub state: IntentState,
     /// When it was proposed.
     pub created_at: Time,
     /// When an open state runs out.
@@ -285,7 +284,7 @@ pub struct Intent {
 #[non_exhaustive]
 pub struct IntentFilter {
     /// Only those in this [`Intent::state`].
-    pub state: Option<String>,
+    pub state: Option<IntentState>,
     /// Only this user's.
     pub user: Option<String>,
     /// Only this agent's.
@@ -502,7 +501,7 @@ impl Intent {
 impl IntentFilter {
     /// The requests that wait for a person.
     pub fn pending() -> Self {
-        Self { state: Some(State::Pending.as_str().into()), ..Self::default() }
+        Self { state: Some(IntentState::Pending), ..Self::default() }
     }
 
     pub(crate) fn accepts(&self, intent: &stored::Intent) -> bool {
@@ -512,7 +511,7 @@ impl IntentFilter {
             let person = approver.approval(Time::default());
             intent.ask.is_some() && intent.quorum.includes(&person, &intent.caller.user).is_ok()
         };
-        fits(&self.state, intent.state.as_str())
+        self.state.is_none_or(|state| state == intent.state.name())
             && fits(&self.user, &intent.caller.user)
             && fits(&self.agent, &intent.caller.agent)
             && (!self.asked || intent.ask.is_some())
@@ -571,7 +570,7 @@ impl From<stored::Intent> for Intent {
             rejected,
             forecast: Vec::new(),
             earlier: Vec::new(),
-            state: intent.state.as_str().into(),
+            state: intent.state.name(),
             created_at: intent.id.time(),
             expires_at: intent.state.is_open().then_some(intent.deadline),
             task_id: intent.task_id(),

@@ -13,7 +13,7 @@ use toml_edit::{DocumentMut, Formatted};
 use crate::base::files::read_text;
 use crate::base::private::{create_private_dir, hide_contents_from_git, write_private};
 use crate::base::{Error, Result};
-use crate::gate::{Gate, open_ledger};
+use crate::gate::{Admin, open_ledger};
 use crate::keys::{KEYS_FOLDER, SECRET_FILE};
 use crate::settings::{self, BACKUP_MARK};
 
@@ -32,7 +32,7 @@ pub struct Backup {
     pub has_secret: bool,
 }
 
-impl Gate {
+impl Admin {
     /// Copies the gate as of one moment to a new or empty folder, while calls go on. The copy is on
     /// SQLite, and has the keys in the gate's directory and an archive of its own.
     pub fn back_up(&self, folder: impl AsRef<Path>) -> Result<Backup> {
@@ -52,7 +52,7 @@ impl Gate {
         let copy = open_ledger(folder, &settings, self.shared.clock.clone(), IfAbsent::Create)?;
         self.shared.ledger.back_up_to(&copy)?;
         self.shut_down(&copy)?;
-        let lost = self.copy_archive(&copy, folder)?;
+        let lost = self.audit().copy_archive(&copy, folder)?;
         let records = copy.read(|txn| txn.next_seq())? - 1;
         drop(copy);
 

@@ -113,8 +113,8 @@ impl Builder {
         if keys.read_dir().is_ok_and(|mut files| files.next().is_some()) {
             _ = hide_contents_from_git(&keys);
         }
-        gate.tie_archive_to_directory()?;
-        gate.move_to_current_module().map(|()| gate)
+        gate.audit().tie_archive_to_directory()?;
+        gate.admin().move_to_current_module().map(|()| gate)
     }
 
     /// See [`Gate::init`].
@@ -126,7 +126,7 @@ impl Builder {
         let gate = self.into_parts(settings, checker).create(dir, from_ref(policy), None)?;
         // Whoever serves it later may be an account that cannot make folders here.
         create_private_dir(&dir.join(OWN_CACHE))?;
-        gate.move_to_current_module().map(|()| gate)
+        gate.admin().move_to_current_module().map(|()| gate)
     }
 
     /// Opens the gate in `dir`, or makes one with `policy` if there is none.
@@ -159,7 +159,7 @@ impl Builder {
         let checker = Checker::new(&settings)?;
         layers.iter().try_for_each(|layer| admit(layer, &settings, &checker))?;
         let gate = self.into_parts(settings, checker).create_temporary(layers)?;
-        gate.move_to_current_module().map(|()| gate)
+        gate.admin().move_to_current_module().map(|()| gate)
     }
 
     /// A new gate's ledger is made before its secret, so they are looked for the other way round.

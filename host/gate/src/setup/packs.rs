@@ -8,7 +8,7 @@ use crate::base::files::{read_key, read_text};
 use crate::base::private::write_secret;
 use crate::base::{Error, Result};
 use crate::fixture;
-use crate::gate::{Gate, require_not_later};
+use crate::gate::{Admin, require_not_later};
 use crate::keys::note::NoteKey;
 use crate::model::view::Pushed;
 use crate::policy::pack::{self, Fixture, require_trusted};
@@ -74,7 +74,7 @@ impl Publisher {
     }
 }
 
-impl Gate {
+impl Admin {
     /// Stores a policy for its layer, without activating it. One that does not load beside the other
     /// active layers is not stored.
     pub fn push_policy(&self, source: &PolicySource) -> Result<Pushed> {

@@ -6,13 +6,13 @@ use oncegate_ledger::Txn;
 use crate::admin::LayerChange;
 use crate::audit::Search;
 use crate::base::{Error, Result};
-use crate::gate::Gate;
+use crate::gate::Admin;
 use crate::model::Actor;
 use crate::policy::PolicySource;
 
 const WATCHER: &str = "policy watch";
 
-impl Gate {
+impl Admin {
     /// Activates `source` unless it is what the watched file last held, so that an operator's
     /// rollback is not undone. Returns whether the active policy has changed.
     #[doc(hidden)]
@@ -25,23 +25,23 @@ impl Gate {
         }
         // A file that comes with no module keeps the layer's own.
         let has_no_module = source.custom_module().is_none() && source.pack.is_none();
-        let source = &match gate.active_custom_module(&layer)?.filter(|_| has_no_module) {
+        let source = &match gate.admin().active_custom_module(&layer)?.filter(|_| has_no_module) {
             Some(module) => source.clone().module(module),
             None => source.clone(),
         };
         let active = || Ok::<_, Error>(gate.active_stack()?.version_of(&source.layer));
-        let is_same = |other: Option<Digest>| gate.is_same_file(other, source);
+        let is_same = |other: Option<Digest>| gate.admin().is_same_file(other, source);
         let is_first = noted.is_none() && layer == MAIN_LAYER;
         let is_known = is_same(active()?)?
             || is_same(noted)?
-            || is_first && is_same(gate.last_activated_by_watch()?)?;
+            || is_first && is_same(gate.admin().last_activated_by_watch()?)?;
         let note = move |txn: &mut Txn<'_>| txn.set_watched(&layer, watched);
         if !is_known {
-            let version = gate.push_policy(source)?.version;
+            let version = gate.admin().push_policy(source)?.version;
             // Another replica that watches the same file may have been quicker.
             if active()? != Some(version) {
                 let change = LayerChange::Activate { version, replaces: None };
-                return gate.swap(&source.layer, change, note).map(|_| true);
+                return gate.admin().swap(&source.layer, change, note).map(|_| true);
             }
         }
         gate.shared.ledger.commit(note)?;
@@ -67,7 +67,7 @@ impl Gate {
         let mut search =
             Search { agent: Some(WATCHER.into()), before: Some(u64::MAX), ..Search::default() };
         while search.before.is_some() {
-            let found = self.search_audit(&search)?;
+            let found = self.audit().search_audit(&search)?;
             if let Some(record) = found
                 .items
                 .iter()

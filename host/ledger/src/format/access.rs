@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize};
 
 use super::scalars::time;
 use super::{Stored, v1};
-use crate::values::Sealed;
 use crate::{Error, Result};
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
@@ -135,26 +134,6 @@ impl Stored for Person {
                 has_lost_power: stored.has_lost_power,
             }),
         })
-    }
-}
-
-#[derive(Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct StoredSealed {
-    #[serde(with = "hex")]
-    sealed: Vec<u8>,
-}
-
-impl Stored for Sealed {
-    type Fixed = ();
-    type Added = StoredSealed;
-
-    fn split(&self) -> Result<((), StoredSealed)> {
-        Ok(((), StoredSealed { sealed: self.0.clone() }))
-    }
-
-    fn join((): (), stored: StoredSealed) -> Result<Self> {
-        Ok(Self(stored.sealed))
     }
 }
 

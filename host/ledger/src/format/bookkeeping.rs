@@ -1,4 +1,4 @@
-//! Attempts, clocks, allowances and policies on their way in, to and from what is stored.
+//! Attempts, clocks and allowances, to and from what is stored.
 
 use oncegate_core::{Digest, IntentId, Time};
 use serde::{Deserialize, Serialize};
@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::scalars::time;
 use super::{Stored, json_parts, v1};
 use crate::Result;
-use crate::values::{Allowance, Attempt, ClockHistory, Watched};
+use crate::values::{Allowance, Attempt, ClockHistory};
 
 json_parts! {
     pub(crate) struct AddedToAttempt {
@@ -22,10 +22,6 @@ json_parts! {
     pub(crate) struct StoredAllowance {
         since: v1::Time,
         used_bytes: u64,
-    }
-
-    pub(crate) struct StoredWatched {
-        version: Option<Digest>,
     }
 }
 
@@ -55,19 +51,6 @@ impl Stored for ClockHistory {
     fn join((): (), stored: StoredClockHistory) -> Result<Self> {
         let peaks = stored.peaks.into_iter().map(|(peak, seq)| (time(peak), seq)).collect();
         Ok(Self { latest: time(stored.latest), peaks, charged_until: time(stored.charged_until) })
-    }
-}
-
-impl Stored for Watched {
-    type Fixed = ();
-    type Added = StoredWatched;
-
-    fn split(&self) -> Result<((), StoredWatched)> {
-        Ok(((), StoredWatched { version: self.0 }))
-    }
-
-    fn join((): (), stored: StoredWatched) -> Result<Self> {
-        Ok(Self(stored.version))
     }
 }
 

@@ -127,7 +127,7 @@ fn an_intent_keeps_its_bytes_in_each_state_action_and_risk() {
         State::Void(Code::Revoked),
         State::Void(Code::PolicyChanged),
     ] {
-        holds(&format!("intent-{}", state.as_str()), &Intent { state, ..intent() });
+        holds(&format!("intent-{}", state.name()), &Intent { state, ..intent() });
     }
     for (action, risk) in [
         (Action::Read, Risk::Low),
@@ -204,7 +204,7 @@ fn bookkeeping_keeps_its_text() {
     };
     let active = format!(r#"{{"a":{{"version":"{hash}","targets":["shop"]}}}}"#);
     is(&layers, &format!(r#"{{"active":{active},"previous":{{"a":["{hash}"]}}}}"#));
-    is(&Watched(Some(hash)), &format!(r#"{{"version":"{hash}"}}"#));
+    is(&Watched { version: Some(hash) }, &format!(r#"{{"version":"{hash}"}}"#));
     let [latest, peak, charged_until] = [1, 2, 3].map(Time::from_unix_ms);
     let clocks = ClockHistory { latest, peaks: vec![(peak, 9)], charged_until };
     is(&clocks, r#"{"latest":1,"peaks":[[2,9]],"charged_until":3}"#);
@@ -331,7 +331,7 @@ fn grants_and_answers_keep_their_text() {
         r#""approvals":[["bob",["ops"],1767607201123,true]],"terms":[60,5],"began_at":5,"began_with":3,"used":2}"#
     );
     is(&grant, &format!(r#"{{"id":"{id}","scope":{scope_text},{text}"#));
-    is(&crate::values::GrantEnds(vec![(key, 9)]), &format!(r#"{{"ends":[["{key}",9]]}}"#));
+    is(&crate::values::GrantEnds { ends: vec![(key, 9)] }, &format!(r#"{{"ends":[["{key}",9]]}}"#));
 }
 
 #[test]
@@ -366,8 +366,8 @@ fn tasks_keep_their_text() {
     let bucket =
         Bucket(vec![Voucher { seq: 3, at: used_at, is_result: true, keys: vec![[17; 16]] }]);
     is(&bucket, &format!(r#"{{"vouchers":[[3,5,true,"{}"]]}}"#, "1".repeat(32)));
-    is(&crate::values::Session(id), &format!(r#"{{"task":"{id}"}}"#));
-    is(&Sweep(Some(id)), &format!(r#"{{"after":"{id}"}}"#));
+    is(&crate::values::Session { task: Some(id) }, &format!(r#"{{"task":"{id}"}}"#));
+    is(&Sweep { after: Some(id) }, &format!(r#"{{"after":"{id}"}}"#));
     is(&Head { task_rules_seq: 7, ..head() }, r#"{"task_rules_seq":7}"#);
 
     let asking = Intent { asks: vec![Reason::new(Why::Risk)], ..intent() };

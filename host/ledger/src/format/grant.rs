@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
 
 use super::scalars::{decimal, time};
 use super::{Stored, v1};
-use crate::values::GrantEnds;
 use crate::{Result, damaged};
 
 /// Seconds and calls.
@@ -81,12 +80,6 @@ pub(crate) struct StoredGrant {
     began_at: v1::Time,
     began_with: u64,
     used: u32,
-}
-
-#[derive(Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct StoredGrantEnds {
-    ends: Vec<(Digest, u64)>,
 }
 
 fn split_terms(terms: GrantTerms) -> StoredTerms {
@@ -289,19 +282,6 @@ impl Stored for Grant {
             began_with,
             used,
         })
-    }
-}
-
-impl Stored for GrantEnds {
-    type Fixed = ();
-    type Added = StoredGrantEnds;
-
-    fn split(&self) -> Result<((), StoredGrantEnds)> {
-        Ok(((), StoredGrantEnds { ends: self.0.clone() }))
-    }
-
-    fn join((): (), stored: StoredGrantEnds) -> Result<Self> {
-        Ok(Self(stored.ends))
     }
 }
 

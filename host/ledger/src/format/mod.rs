@@ -26,7 +26,10 @@ use serde::{Deserialize, Serialize};
 pub(crate) use space::is_content;
 pub(crate) use space::{Space, is_head, key};
 
-use crate::values::{Archive, AttemptId, DroppedTools, Layers, Pair, Postings, Upcoming};
+use crate::values::{
+    Archive, AttemptId, DroppedTools, GrantEnds, Layers, Pair, Postings, Sealed, Session, Sweep,
+    Upcoming, Watched,
+};
 use crate::{Error, Head, Result, damaged};
 
 /// The version of a store's layout and of its values.
@@ -80,6 +83,7 @@ macro_rules! stored_as_json {
     )*};
 }
 stored_as_json!(Archive, AttemptId, DroppedTools, Layers, Pair, Upcoming);
+stored_as_json!(GrantEnds, Sealed, Session, Sweep, Watched);
 
 /// For values that are their own fixed part.
 macro_rules! stored_as_postcard {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::scalars::time;
 use super::{Stored, json_parts, v1};
-use crate::values::{Bucket, Session, Sweep, Voucher};
+use crate::values::{Bucket, Voucher};
 use crate::{Result, damaged};
 
 json_parts! {
@@ -34,14 +34,6 @@ json_parts! {
     pub(crate) struct StoredBucket {
         /// Each is a record, its time, whether it is a result, and its keys in one hex text.
         vouchers: Vec<(u64, v1::Time, bool, String)>,
-    }
-
-    pub(crate) struct StoredSession {
-        task: Option<TaskId>,
-    }
-
-    pub(crate) struct StoredSweep {
-        after: Option<TaskId>,
     }
 }
 
@@ -110,31 +102,5 @@ impl Stored for Bucket {
             Ok(Voucher { seq, at: time(at), is_result, keys })
         };
         stored.vouchers.into_iter().map(voucher).collect::<Result<_>>().map(Self)
-    }
-}
-
-impl Stored for Sweep {
-    type Fixed = ();
-    type Added = StoredSweep;
-
-    fn split(&self) -> Result<((), StoredSweep)> {
-        Ok(((), StoredSweep { after: self.0 }))
-    }
-
-    fn join((): (), stored: StoredSweep) -> Result<Self> {
-        Ok(Self(stored.after))
-    }
-}
-
-impl Stored for Session {
-    type Fixed = ();
-    type Added = StoredSession;
-
-    fn split(&self) -> Result<((), StoredSession)> {
-        Ok(((), StoredSession { task: Some(self.0) }))
-    }
-
-    fn join((): (), stored: StoredSession) -> Result<Self> {
-        stored.task.map(Self).ok_or_else(|| damaged("a session has no task"))
     }
 }

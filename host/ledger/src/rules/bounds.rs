@@ -200,7 +200,7 @@ fn a_rule_that_fails_leaves_nothing_but_the_record_of_its_refusal() {
     let debit = crate::format::golden::intent().debits.remove(0);
     let raise = move |txn: &mut crate::Txn<'_>| {
         let record = Record::new(Event::BudgetRaise, txn.now);
-        txn.raise((&debit, None), txn.now.plus_seconds(60), record).map(drop)
+        txn.raise(&debit, None, txn.now.plus_seconds(60), record).map(drop)
     };
     let batch = store.ledger.commit(move |txn| {
         // Another caller's rule in the same batch, whose writes must stay.

@@ -30,7 +30,7 @@ impl Txn<'_> {
     }
 
     /// All that the counter of `debit` holds from `since` on, less what its raises add at `now`.
-    pub fn used(&mut self, debit: &Debit, (since, now): (Time, Time)) -> Result<Decimal> {
+    pub fn used(&mut self, debit: &Debit, since: Time, now: Time) -> Result<Decimal> {
         let counter = self.counter(debit)?;
         Ok(counter.spent_since(since).saturating_sub(counter.raises.at(now)))
     }
@@ -41,10 +41,10 @@ impl Txn<'_> {
         now: Time,
     ) -> Result<Balances<'c>> {
         Balances::new(charges, |charge| {
-            let mut used = self.used(&charge.debit, (charge.since, now))?;
+            let mut used = self.used(&charge.debit, charge.since, now)?;
             if self.head.upgraded_seq > 0 {
                 for earlier in charge.earlier_debits() {
-                    used = used.saturating_add(self.used(&earlier, (charge.since, now))?);
+                    used = used.saturating_add(self.used(&earlier, charge.since, now)?);
                 }
             }
             Ok(used)
@@ -54,7 +54,8 @@ impl Txn<'_> {
     /// Gives the counter of `debit`, whose owner is `owner` in words, that much more room until `until`.
     pub fn raise(
         &mut self,
-        (debit, owner): (&Debit, Option<&str>),
+        debit: &Debit,
+        owner: Option<&str>,
         until: Time,
         mut record: Record,
     ) -> Result<Counter> {
@@ -83,7 +84,7 @@ impl Txn<'_> {
         let State::Spent { at, outcome: None | Some(Outcome::Done), .. } = intent.state else {
             return Err(Error::Conflict(format!(
                 "intent {id} is {}, so it is not charged",
-                intent.state.as_str()
+                intent.state.name()
             )));
         };
         if intent.request.uncorrected.is_empty() {

@@ -20,13 +20,14 @@ impl Txn<'_> {
             State::Approved => intent.approvals.iter().map(|approval| approval.at).max(),
             _ => None,
         };
-        self.is_past((began.unwrap_or(intent.id.time()), intent.deadline), intent.stored_with)
+        self.is_past(began.unwrap_or(intent.id.time()), intent.deadline, intent.stored_with)
     }
 
     /// The same for any life from `start` to `end`, which was set with the record `set_with`.
     pub(super) fn is_past(
         &mut self,
-        (start, end): (Time, Time),
+        start: Time,
+        end: Time,
         set_with: Option<u64>,
     ) -> Result<bool> {
         if !self.now.is_within(start, end) {

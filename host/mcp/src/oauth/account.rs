@@ -160,9 +160,8 @@ impl Account {
             return Ok(tokens.access.clone());
         }
         let (http, url) = (fetching::client()?, self.url()?);
-        let (resource, authority) = discover(&http, (&url, &self.settings), &challenge).await?;
-        let client =
-            Client::get(&http, (&url, &self.settings), (&resource, &authority), None).await?;
+        let (resource, authority) = discover(&http, &url, &self.settings, &challenge).await?;
+        let client = Client::get(&http, &url, &self.settings, &resource, &authority, None).await?;
         let scope = self.scopes(challenge, resource.scopes_supported).join(" ");
         let tokens =
             client.tokens(&http, &[("grant_type", "client_credentials"), ("scope", &scope)]).await;
@@ -218,7 +217,8 @@ impl Account {
     pub(super) async fn read<T: DeserializeOwned>(&self, label: &str) -> Step<Option<T>> {
         let Some(gate) = self.gate.clone() else { return Ok(None) };
         let (user, server) = (self.user.clone(), self.key(label)?);
-        let text = crate::blocking(move || gate.login(&user, &server)).await.map_err(unkept)?;
+        let text =
+            crate::blocking(move || gate.admin().login(&user, &server)).await.map_err(unkept)?;
         Ok(text.and_then(|text| serde_json::from_str(&text).ok()))
     }
 
@@ -237,7 +237,7 @@ impl Account {
         let [expected, new] =
             [expected, new].map(|value| value.and_then(|value| serde_json::to_string(value).ok()));
         crate::blocking(move || {
-            gate.set_login((&user, &server), expected.as_deref(), new.as_deref())
+            gate.admin().set_login(&user, &server, expected.as_deref(), new.as_deref())
         })
         .await
         .map_err(unkept)

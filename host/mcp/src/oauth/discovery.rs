@@ -93,7 +93,8 @@ impl Challenge {
 
 pub(super) async fn discover(
     client: &reqwest::Client,
-    (server, settings): (&Url, &settings::Upstream),
+    server: &Url,
+    settings: &settings::Upstream,
     challenge: &Challenge,
 ) -> Step<(Resource, Authority)> {
     endpoint(server.as_str(), server)?;

@@ -45,8 +45,10 @@ impl Client {
     /// `redirect`.
     pub(super) async fn get(
         http: &reqwest::Client,
-        (server, settings): (&Url, &settings::Upstream),
-        (resource, authority): (&Resource, &Authority),
+        server: &Url,
+        settings: &settings::Upstream,
+        resource: &Resource,
+        authority: &Authority,
         redirect: Option<&str>,
     ) -> Step<Self> {
         let token_endpoint = endpoint(&authority.token_endpoint, server)?.into();

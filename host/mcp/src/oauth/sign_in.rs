@@ -62,7 +62,7 @@ impl Account {
     async fn begin(&self, redirect: &str) -> Step<String> {
         let (http, url) = (fetching::client()?, self.url()?);
         let challenge = Challenge::provoke(&http, &url, &self.settings).await?;
-        let (resource, authority) = discover(&http, (&url, &self.settings), &challenge).await?;
+        let (resource, authority) = discover(&http, &url, &self.settings, &challenge).await?;
         let methods = &authority.code_challenge_methods_supported;
         // Entra and Cognito take PKCE without saying so. Both need a client that an operator has made.
         let is_chosen = methods.is_empty() && self.settings.client_id.is_some();
@@ -75,8 +75,7 @@ impl Account {
         }
         let mut page = endpoint(&authority.authorization_endpoint, &url)?;
         let client =
-            Client::get(&http, (&url, &self.settings), (&resource, &authority), Some(redirect))
-                .await?;
+            Client::get(&http, &url, &self.settings, &resource, &authority, Some(redirect)).await?;
         let mut scopes = self.scopes(challenge, resource.scopes_supported);
         scopes.extend(self.read::<Kept>("").await?.into_iter().flat_map(|kept| kept.scopes));
         let is_offline = |scope: &String| scope == "offline_access";

@@ -191,7 +191,7 @@ impl Incoming {
             return Ok(identity.clone());
         }
         let (gate, key) = (self.app.gate.clone(), key.to_owned());
-        let identity = self.look_up(move || gate.authenticate(&key)).await?;
+        let identity = self.look_up(move || gate.admin().authenticate(&key)).await?;
         let identity = Arc::new(identity.ok_or(Error::CredentialLapsed)?);
         let mut known = known.write();
         if known.len() >= KNOWN_KEYS_MAX {
@@ -206,14 +206,14 @@ impl Credential {
     /// Fails unless it still holds, by the ledger.
     pub(crate) fn confirm(&self, gate: &Gate) -> oncegate::Result<()> {
         let holds = match &self.proof {
-            Proof::Key(key, _) => gate.authenticate(key)?.is_some(),
+            Proof::Key(key, _) => gate.admin().authenticate(key)?.is_some(),
             Proof::Until(end, _) => gate.now() < *end,
         };
         if !holds {
             return Err(self.lapse());
         }
         match self.identity.has(&[Role::Approver, Role::Operator, Role::Auditor]) {
-            true => gate.refuse_if_disowned(self.identity.person()),
+            true => gate.admin().refuse_if_disowned(self.identity.person()),
             false => Ok(()),
         }
     }

@@ -81,7 +81,7 @@ pub(super) fn mount(routes: &mut Routes<'_>) {
             let identity = operator.or_else(|_| action.person(Role::Approver))?.identity;
             let giver = (!identity.has(&[Role::Operator])).then(|| Approver::from(&identity));
             let gate = action.gate.acting_as(Actor::from(&identity).with_credential(PASSKEY));
-            gate.revoke_grant(id, giver.as_ref()).map(|_| json!({}))
+            gate.admin().revoke_grant(id, giver.as_ref()).map(|_| json!({}))
         })
     });
     routes.add(Method::POST, "/ui/retract", |request| {
@@ -92,7 +92,7 @@ pub(super) fn mount(routes: &mut Routes<'_>) {
     });
     routes.add(Method::POST, "/ui/enrol", |request| {
         act(request, |action, enrolment: Enrolment| {
-            action.session = action.gate.enrol(&enrolment, &action.site)?;
+            action.session = action.gate.admin().enrol(&enrolment, &action.site)?;
             Ok(json!({}))
         })
     });
@@ -100,13 +100,14 @@ pub(super) fn mount(routes: &mut Routes<'_>) {
         act(request, |action, signed: Signed| {
             let handle =
                 signed.handle.ok_or_else(|| Error::Invalid("this passkey names nobody".into()))?;
-            action.session = action.gate.sign_in(handle, &signed.assertion, &action.site)?;
+            action.session =
+                action.gate.admin().sign_in(handle, &signed.assertion, &action.site)?;
             Ok(json!({}))
         })
     });
     routes.add(Method::POST, "/ui/sign-out", |request| {
         act(request, |action, _: Value| {
-            action.gate.sign_out(&std::mem::take(&mut action.session)).map(|()| json!({}))
+            action.gate.admin().sign_out(&std::mem::take(&mut action.session)).map(|()| json!({}))
         })
     });
     routes.add_brake(Method::POST, "/ui/switch", switch);
@@ -174,13 +175,13 @@ async fn act<T: DeserializeOwned + Send + 'static>(
 
 fn challenge(action: &mut Action, asked: Asked) -> oncegate::Result<Value> {
     let person = match &asked {
-        Asked::Enrol { invitation } => Some(action.gate.invited(invitation)?),
+        Asked::Enrol { invitation } => Some(action.gate.admin().invited(invitation)?),
         Asked::SignIn {} => None,
         Asked::Approve { .. } | Asked::Reject { .. } | Asked::Answer { .. } => {
             Some(action.person(Role::Approver)?)
         }
     };
-    let challenge = action.gate.challenge(asked.purpose());
+    let challenge = action.gate.admin().challenge(asked.purpose());
     Ok(
         json!({"rp_id": action.site.rp_id, "gate": action.fingerprint, "person": person, "fresh": challenge}),
     )
@@ -189,12 +190,16 @@ fn challenge(action: &mut Action, asked: Asked) -> oncegate::Result<Value> {
 fn answer(action: &mut Action, signed: Signed) -> oncegate::Result<Value> {
     let handle = action.person(Role::Approver)?.handle;
     if let Asked::Answer { answer } = &signed.asked {
-        let asked = (answer, signed.arguments.as_deref());
-        let answers =
-            action.gate.answer_all_signed(handle, asked, &signed.assertion, &action.site)?;
+        let answers = action.gate.admin().answer_all_signed(
+            handle,
+            answer,
+            signed.arguments.as_deref(),
+            &signed.assertion,
+            &action.site,
+        )?;
         return Ok(json!({"answers": answers}));
     }
-    let decision = action.gate.answer_signed(
+    let decision = action.gate.admin().answer_signed(
         handle,
         signed.asked.purpose(),
         &signed.assertion,
@@ -239,7 +244,7 @@ fn preview(action: &mut Action, Edited { id, changes }: Edited) -> oncegate::Res
 
 impl Action {
     fn person(&self, role: Role) -> oncegate::Result<PersonEntry> {
-        with_role(self.gate.signed_in(&self.session)?, role)
+        with_role(self.gate.admin().signed_in(&self.session)?, role)
     }
 }
 

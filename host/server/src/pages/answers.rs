@@ -14,7 +14,7 @@ pub(super) fn answers(visit: &Visit) -> Page {
     search.agent = Some(name.clone());
     search.before = Some(visit.parsed("before", "a record's number")?.unwrap_or(u64::MAX));
     search.limit = NonZeroU16::new(50);
-    let found = gate.search_audit(&search)?;
+    let found = gate.audit().search_audit(&search)?;
     let is_answer = |record: &&Record| {
         matches!(record.event, Event::Approve | Event::Reject) && record.reason_code.is_some()
             || record.event == Event::Retract
@@ -31,7 +31,7 @@ pub(super) fn answers(visit: &Visit) -> Page {
     let mut grants = Vec::new();
     let mut after = None;
     loop {
-        let (page, next) = gate.grants(after)?;
+        let (page, next) = gate.admin().grants(after)?;
         grants.extend(
             page.into_iter()
                 .filter(|grant| grant.approvers.iter().any(|approval| approval.is_by(name))),

@@ -83,7 +83,7 @@ fn find(gate: &Gate, search: Search) -> Results {
 
 /// The ledger is searched apart from the archive, so that a missing file hides no recent record.
 fn fill(results: &mut Results, gate: &Gate, mut search: Search) -> Result<()> {
-    let archived = gate.archive_extent()?.map_or(0, |(_, length)| length);
+    let archived = gate.audit().archive_extent()?.map_or(0, |(_, length)| length);
     let began = Instant::now();
     results.reached = search.before;
     while let Some(before) = results.reached
@@ -93,7 +93,7 @@ fn fill(results: &mut Results, gate: &Gate, mut search: Search) -> Result<()> {
         search.before = Some(before);
         search.after = Some(archived).filter(|archived| *archived > 0 && before > archived + 1);
         search.limit = Some(room);
-        let found = gate.search_audit(&search)?;
+        let found = gate.audit().search_audit(&search)?;
         results.records.extend(found.items);
         results.reached = found.next.or(search.after.map(|archived| archived + 1));
         if found.next.is_some() && !results.records.is_empty() {

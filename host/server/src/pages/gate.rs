@@ -39,7 +39,7 @@ pub(super) fn gate(visit: &Visit) -> Page {
     let page = json!({
         "may_switch": visit.person.identity.has(&[Role::Operator]),
         "freezes": visit.gate.freezes()?,
-        "freeze_count": visit.gate.brief_status()?.freeze_count,
+        "freeze_count": visit.gate.admin().brief_status()?.freeze_count,
         "periods": Vec::from_iter(periods),
         "form": visit.form(),
     });
@@ -65,8 +65,10 @@ pub(super) fn part(visit: &Visit) -> Page {
 fn budgets(visit: &Visit) -> Result<Value> {
     let form = visit.form();
     let text = form.get("search").map(|text| text.to_lowercase()).unwrap_or_default();
-    let mut balances =
-        visit.gate.balances(form.get("after").map(String::as_str), BALANCES_READ_MAX + 1)?;
+    let mut balances = visit
+        .gate
+        .admin()
+        .balances(form.get("after").map(String::as_str), BALANCES_READ_MAX + 1)?;
     let is_cut = balances.len() > BALANCES_READ_MAX;
     balances.truncate(BALANCES_READ_MAX);
     let unread = balances.last().filter(|_| is_cut).map(|last| last.cursor.clone());
@@ -122,11 +124,11 @@ fn asks(visit: &Visit) -> Result<Value> {
 fn last_record_well_before(gate: &Gate, since: Time) -> Result<u64> {
     // The log is in order of time only as far as its writers' clocks agree.
     let edge = since.plus_seconds(-DAY_SECONDS);
-    let length = gate.brief_status()?.audit_records;
+    let length = gate.admin().brief_status()?.audit_records;
     let mut distance = 1;
     while distance < length {
         let after = length - distance;
-        if gate.audit(after, 1)?.first().is_some_and(|record| record.ts < edge) {
+        if gate.audit().records(after, 1)?.first().is_some_and(|record| record.ts < edge) {
             return Ok(after);
         }
         distance *= 2;
@@ -136,12 +138,12 @@ fn last_record_well_before(gate: &Gate, since: Time) -> Result<u64> {
 
 /// For each scope of a freeze, the names that have lately called.
 fn names(gate: &Gate) -> Result<Value> {
-    let archived = gate.archive_extent()?.map_or(0, |(_, length)| length);
-    let length = gate.brief_status()?.audit_records;
+    let archived = gate.audit().archive_extent()?.map_or(0, |(_, length)| length);
+    let length = gate.admin().brief_status()?.audit_records;
     let after = length.saturating_sub(NAMING_RECORDS).max(archived);
     let mut names = BTreeMap::from(["agent", "user", "tool"].map(|scope| (scope, BTreeSet::new())));
     let mut add = |scope, name: Option<String>| names.entry(scope).or_default().extend(name);
-    for record in gate.audit(after, NAMING_RECORDS as usize)? {
+    for record in gate.audit().records(after, NAMING_RECORDS as usize)? {
         if record.personal.arguments.is_some() {
             add("agent", record.personal.actor);
             add("user", record.personal.acting_on_behalf_of);
@@ -154,6 +156,7 @@ fn names(gate: &Gate) -> Result<Value> {
 }
 
 fn policy(gate: &Gate) -> Result<Value> {
-    let entries = Vec::from_iter(gate.policies()?.into_iter().filter(|policy| policy.active));
+    let entries =
+        Vec::from_iter(gate.admin().policies()?.into_iter().filter(|policy| policy.active));
     Ok(json!({"entries": entries, "policy": gate.active_policy()?.details()}))
 }

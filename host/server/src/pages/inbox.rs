@@ -1,5 +1,6 @@
 //! The inbox: requests by task, and within a task one table for each tool.
 
+use oncegate::IntentState;
 use oncegate::view::Intent;
 use oncegate::{IntentId, Result};
 use oncegate_api::visible_to;
@@ -57,7 +58,7 @@ pub(super) fn inbox(visit: &Visit) -> Page {
 
 fn waiting(visit: &Visit, after: Option<IntentId>, words: Option<Words>) -> Result<Waiting> {
     let mut filter = visible_to(&visit.person.identity);
-    filter.state = Some("pending".into());
+    filter.state = Some(IntentState::Pending);
     let (intents, next) = visit.gate.intent_page(&filter, after, READ_MAX)?;
     let mut waiting =
         Waiting { shown: Vec::new(), elsewhere: Vec::new(), next, has_seen_all: next.is_none() };

@@ -126,7 +126,7 @@ async fn show(request: Incoming, roles: &'static [Role], view: View) -> Answer {
     );
     let page = request.work(person.handle, Reads::Page, move || {
         let identity = &person.identity;
-        let frame = json!({"name": identity.name, "oversees": identity.has(OVERSEERS), "frozen": gate.brief_status()?.frozen, "live": is_live});
+        let frame = json!({"name": identity.name, "oversees": identity.has(OVERSEERS), "frozen": gate.admin().brief_status()?.frozen, "live": is_live});
         let shown = match identity.has(roles) {
             true => view(&Visit { gate, person, id, query, is_live }),
             false => Err(oncegate::Error::Forbidden("this page is for operators and auditors".into())),
@@ -154,7 +154,7 @@ impl Incoming {
     /// Who is signed in, if anyone.
     async fn person(&self) -> Result<Option<PersonEntry>, Problem> {
         let (gate, session) = (self.app.gate.clone(), self.session());
-        let person = self.look_up(move || gate.signed_in(&session)).await?;
+        let person = self.look_up(move || gate.admin().signed_in(&session)).await?;
         Ok(person.inspect(|person| self.prove(person.handle)))
     }
 

@@ -2,6 +2,7 @@
 
 use std::num::NonZeroU16;
 
+use oncegate::IntentState;
 use oncegate::audit::Search;
 use oncegate::view::{Forecast, Grant, Intent, IntentFilter};
 use oncegate::{Approver, Code, Error, GrantTerms, JsonText, Overrun, Result, Role};
@@ -30,18 +31,18 @@ pub(super) fn request(visit: &Visit) -> Result<(&'static str, Value)> {
         found => found?,
     };
     gate.add_forecasts(std::slice::from_mut(&mut intent))?;
-    let (id, is_pending) = (intent.intent_id, intent.state == "pending");
+    let (id, is_pending) = (intent.intent_id, intent.state == IntentState::Pending);
     let arguments = intent.arguments.is_some().then(|| asked_rows(visit, &intent));
     let own_say = own_say(visit);
     let may_answer = identity.has(&[Role::Approver]) && gate.intent_among(&own_say, id).is_ok();
-    let short_quorum = if is_pending { gate.short_quorum_of(&intent)? } else { None };
+    let short_quorum = if is_pending { gate.admin().short_quorum_of(&intent)? } else { None };
     let (mut fields, mut offer) = (Vec::new(), None);
     if let (Some(text), Some(rows), true) = (&intent.arguments, &arguments, is_pending) {
         fields = editable(visit, &intent, text, rows);
         offer = grant_offer(visit, &intent, rows);
     }
     let overwrites = intent.context.remove(OVERWRITES);
-    let grant = gate.grant(id)?;
+    let grant = gate.admin().grant(id)?;
     let has_given = |grant: &Grant| grant.approvers.iter().any(|own| own.is_by(&identity.name));
     let may_end_grant = identity.has(&[Role::Operator]) || grant.as_ref().is_some_and(has_given);
     let budgets = intent.forecast.iter().map(|forecast| json!({"window": forecast.window.to_string(), "is_over": forecast.after.is_sign_negative(), "forecast": forecast}));
@@ -82,7 +83,7 @@ fn granted_calls(visit: &Visit, grant: &Grant) -> Vec<Value> {
     search.grant = Some(grant.grant_id);
     search.code = Some(Code::Ok);
     search.before = Some(u64::MAX);
-    let found = search.limit.and_then(|_| visit.gate.search_audit(&search).ok());
+    let found = search.limit.and_then(|_| visit.gate.audit().search_audit(&search).ok());
     let records = found.into_iter().flat_map(|found| found.items);
     records
         .map(|record| json!({"at": record.ts, "arguments": labelled_rows(&visit.gate, &record)}))
@@ -114,7 +115,7 @@ fn next_request(
     mut filter: IntentFilter,
     current: &Intent,
 ) -> Result<Option<oncegate::IntentId>> {
-    filter.state = Some("pending".into());
+    filter.state = Some(IntentState::Pending);
     for after in [Some(current.intent_id), None] {
         let (page, _) = visit.gate.intent_page(&filter, after, 8)?;
         let waits =

@@ -76,7 +76,7 @@ async fn finish(request: &Incoming) -> Answer {
     let (member, refresh_token) =
         provider.finish(&secret, request.query()?, app.gate.now()).await?;
     let gate = SignIn::acting(&app.gate);
-    let work = move || gate.sign_in_member(&member, refresh_token.as_deref(), wish.passkey);
+    let work = move || gate.admin().sign_in_member(&member, refresh_token.as_deref(), wish.passkey);
     let signed_in = app.work(work).await?;
 
     // After the gate's own origin, no path can lead to another site.

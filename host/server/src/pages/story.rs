@@ -19,13 +19,13 @@ type Fit = fn(&mut [Row]);
 pub(super) fn tell(gate: &Gate, found: &[Record]) -> Vec<Value> {
     let ids = BTreeSet::from_iter(found.iter().filter_map(|record| record.intent_id));
     let fit: Fit = if ids.len() > 1 { cut_short } else { |_| {} };
-    let Ok(calls) = gate.records_of(&ids) else {
+    let Ok(calls) = gate.audit().records_of(&ids) else {
         // A part of a story could mislead, while a record by itself is true.
         return found.iter().map(|record| step(record, None, fit)).collect();
     };
     let named = calls.values().flatten().flat_map(|record| [record.grant_id, record.replaced_by]);
     let others = named.flatten().filter(|id| !ids.contains(id)).collect();
-    let mut related = gate.records_of(&others).unwrap_or_default();
+    let mut related = gate.audit().records_of(&others).unwrap_or_default();
     related.extend(calls);
     let mut told = BTreeSet::new();
     let items = found.iter().filter_map(|record| {

@@ -1,5 +1,6 @@
 //! Which records are announced, and what is said of each.
 
+use oncegate::IntentState;
 use oncegate::audit::Checkpoint;
 use oncegate::settings::WebhookEvent;
 use oncegate::view::Intent;
@@ -58,7 +59,9 @@ pub(super) async fn message(
     } else {
         let Some(intent) = find(app, *id).await? else { return Ok(None) };
         // An edit that its editor's approval was enough for never waited.
-        if event == WebhookEvent::Pending && record.replaces.is_some() && intent.state != "pending"
+        if event == WebhookEvent::Pending
+            && record.replaces.is_some()
+            && intent.state != IntentState::Pending
         {
             return Ok(None);
         }

@@ -59,7 +59,7 @@ pub fn start_following(gate: &oncegate::Gate) -> Result<()> {
     let settings = gate.settings();
     let names = settings.webhooks.keys().map(String::as_str);
     for name in names.chain(settings.approval.desktop_notice.then_some(DESKTOP)) {
-        gate.follow_audit(name, rand::random(), 0, 0)?;
+        gate.admin().follow_audit(name, rand::random(), 0, 0)?;
     }
     Ok(())
 }
@@ -90,7 +90,7 @@ impl Sender {
     ) -> Result<Self> {
         let holder = rand::random();
         // A new webhook's place is fixed before the first request is taken.
-        app.gate.follow_audit(name, holder, 0, 0)?;
+        app.gate.admin().follow_audit(name, holder, 0, 0)?;
         app.metrics.add_webhook(name);
         let (app, name, bursts) = (app.clone(), name.into(), Bursts::default());
         Ok(Self {
@@ -127,12 +127,13 @@ impl Sender {
         self.send_latest_checkpoint().await?;
         self.send_ended_bursts().await?;
         self.send_refused_again().await?;
-        if self.app.with_gate(oncegate::Gate::brief_status).await?.audit_records <= self.read {
+        if self.app.with_gate(|gate| gate.admin().brief_status()).await?.audit_records <= self.read
+        {
             return Ok(false);
         }
         self.keep_turn().await?;
         let after = self.read;
-        let records = self.app.with_gate(move |gate| gate.audit(after, BATCH)).await?;
+        let records = self.app.with_gate(move |gate| gate.audit().records(after, BATCH)).await?;
         for record in &records {
             if self.events.contains(&WebhookEvent::Record) {
                 self.deliver(&[events::whole(&self.app, record)?]).await?;
@@ -201,7 +202,7 @@ impl Sender {
         if !self.events.contains(&WebhookEvent::Checkpoint) {
             return Ok(());
         }
-        let latest = self.app.with_gate(oncegate::Gate::last_checkpoint).await?;
+        let latest = self.app.with_gate(|gate| gate.audit().last_checkpoint()).await?;
         let Some(latest) = latest.filter(|latest| latest.size > self.checkpointed) else {
             return Ok(());
         };
@@ -218,8 +219,9 @@ impl Sender {
         let first_unsent = self.bursts.first_seq().or(self.refused.first_seq());
         let sent = first_unsent.map_or(self.read, |seq| seq - 1);
         let (name, holder, began) = (self.name.clone(), self.holder, Instant::now());
-        let turn =
-            self.app.with_gate(move |gate| gate.follow_audit(&name, holder, sent, TURN_SECONDS));
+        let turn = self
+            .app
+            .with_gate(move |gate| gate.admin().follow_audit(&name, holder, sent, TURN_SECONDS));
         let Some(place) = turn.await? else {
             self.app.metrics.webhook_failing(&self.name, false);
             return Err(Error::Conflict("another replica is sending".into()));

@@ -126,7 +126,7 @@ impl World {
         }
         self.run(spent.clone());
         let folder = tempfile::tempdir().unwrap();
-        self.desk.gate.back_up(folder.path()).unwrap();
+        self.desk.gate.admin().back_up(folder.path()).unwrap();
         let (model, ids) = (self.model.backed_up(), self.ids.clone());
 
         let afterwards = [approved, granted, Unsent(first + 1), spent];
@@ -267,7 +267,11 @@ impl World {
                 "{operation:?}"
             );
         }
-        let last = gate.audit(gate.status().unwrap().audit_records - 1, 1).unwrap().remove(0);
+        let last = gate
+            .audit()
+            .records(gate.admin().status().unwrap().audit_records - 1, 1)
+            .unwrap()
+            .remove(0);
         let carried = last.replaced_by.filter(|_| matches!(operation, Operation::Unsent(_)));
         let is_new = |id: &IntentId| !self.ids.contains(id);
         let made = decision
@@ -307,11 +311,12 @@ impl World {
             }
             Operation::Unsent(intent) => drop(gate.settle_unsent(id(intent))?),
             Operation::Correct { intent, amount } => {
-                drop(gate.correct_charge(id(intent), None, &amount.to_string(), None)?)
+                drop(gate.admin().correct_charge(id(intent), None, &amount.to_string(), None)?)
             }
             Operation::Raise { user, amount } => {
-                gate.raise_budget(
-                    ("b", &BudgetOwner::User(user.clone())),
+                gate.admin().raise_budget(
+                    "b",
+                    &BudgetOwner::User(user.clone()),
                     &amount.to_string(),
                     3600,
                     None,
@@ -321,7 +326,7 @@ impl World {
             Operation::RevokeUser(user) => drop(gate.revoke(&Revocation::User(user.clone()))?),
             Operation::Freeze(scope) => gate.freeze_scope(&freeze_scope(scope), None)?,
             Operation::Thaw(scope) => gate.thaw_scope(&freeze_scope(scope), None)?,
-            Operation::Erase(name) => drop(gate.erase(&Erasure::User(name.clone()))?),
+            Operation::Erase(name) => drop(gate.audit().erase(&Erasure::User(name.clone()))?),
             Operation::BeginTask => drop(self.desk.begin("")),
         }
         Ok(None)

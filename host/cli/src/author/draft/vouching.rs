@@ -39,7 +39,7 @@ pub(super) fn about_field(name: &str, shape: &Shape) -> Option<String> {
 pub(super) fn about_result(tool: &Definition<'_>) -> Vec<String> {
     let mut places = Vec::new();
     match tool.whole.get("outputSchema").or(tool.whole.get("output_schema")) {
-        Some(output) => collect(&schema::read(output), ("", ""), 0, &mut places),
+        Some(output) => collect(&schema::read(output), "", "", 0, &mut places),
         None => {
             let holders = "contact contacts member members user users channel channels payee payees transactions";
             let lists = mentions(&tool.name.to_snake_case(), holders);
@@ -58,18 +58,19 @@ pub(super) fn about_result(tool: &Definition<'_>) -> Vec<String> {
 
 fn collect(
     shape: &Shape,
-    (name, pointer): (&str, &str),
+    name: &str,
+    pointer: &str,
     depth: usize,
     places: &mut Vec<(&'static str, String)>,
 ) {
     match &shape.kind {
         _ if depth > DEPTH_MAX => {}
         Kind::Text => places.extend(kind_of(name, shape).map(|kind| (kind, pointer.into()))),
-        Kind::List(items) => collect(items, (name, &format!("{pointer}/*")), depth + 1, places),
+        Kind::List(items) => collect(items, name, &format!("{pointer}/*"), depth + 1, places),
         Kind::Object(members, _) => {
             for (name, member) in members {
                 let pointer = format!("{pointer}/{}", name.replace('~', "~0").replace('/', "~1"));
-                collect(&member.shape, (name, &pointer), depth + 1, places);
+                collect(&member.shape, name, &pointer, depth + 1, places);
             }
         }
         _ => {}

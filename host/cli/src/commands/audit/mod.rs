@@ -105,7 +105,7 @@ pub(crate) fn run(options: &GlobalOptions, command: &AuditCommand, out: Output) 
             out.show(&signed, || signed.checkpoint.lines().map(Into::into).collect())
         }
         AuditCommand::Archive { before, to } => {
-            let archived = options.open()?.archive(*before, to.as_deref())?;
+            let archived = options.open()?.audit().archive(*before, to.as_deref())?;
             let (records, segments) = (
                 count(archived.records as usize, "record"),
                 count(archived.segments as usize, "segment"),

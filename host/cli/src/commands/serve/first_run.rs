@@ -32,13 +32,14 @@ impl FirstRun {
             let operator = Identity::new("operator", [Role::Operator, Role::Auditor]);
             let app = Identity::new("app", [Role::Issuer, Role::Executor]);
             for identity in [operator, app, agent] {
-                let key = gate.add_key(&identity, None)?.key;
+                let key = gate.admin().add_key(&identity, None)?.key;
                 first.keys.push((identity, key));
             }
         }
         if let [(_, operator), _, (_, agent)] = &first.keys[..] {
             let url = server.url();
-            let is_example = gate.status()?.policy_version == PolicySource::example().version();
+            let is_example =
+                gate.admin().status()?.policy_version == PolicySource::example().version();
             first.curl = Some(if is_example {
                 format!(
                     "curl {url}/v1/propose -H 'Authorization: Bearer {agent}' -d '{EXAMPLE_CALL}'"
@@ -49,7 +50,7 @@ impl FirstRun {
         }
         if needs_invitation(gate)? {
             let owner = Identity::new(account(), [Role::Approver, Role::Operator, Role::Auditor]);
-            let code = gate.invite(&owner)?.code;
+            let code = gate.admin().invite(&owner)?.code;
             first.invitation = Some(format!("{}/enrol#{code}", server.origin()));
         }
         Ok(first)
@@ -97,9 +98,11 @@ pub(super) fn section(title: &str, body: impl IntoIterator<Item = String>) -> Ve
 
 fn needs_keys(gate: &Gate) -> Result<bool> {
     let identity = &gate.settings().identity;
-    Ok(identity.jwks_url.is_none() && identity.workloads.is_empty() && gate.keys()?.is_empty())
+    Ok(identity.jwks_url.is_none()
+        && identity.workloads.is_empty()
+        && gate.admin().keys()?.is_empty())
 }
 
 fn needs_invitation(gate: &Gate) -> Result<bool> {
-    Ok(gate.settings().identity.client_id.is_none() && gate.people()?.is_empty())
+    Ok(gate.settings().identity.client_id.is_none() && gate.admin().people()?.is_empty())
 }

@@ -65,7 +65,7 @@ pub(crate) fn run(options: &GlobalOptions, serve: &Serve, out: Output) -> Result
 }
 
 fn greet(gate: &Gate, server: &Server, dir: &Path, out: Output) -> Result<Status> {
-    let warnings = super::state::warnings(&gate.status()?);
+    let warnings = super::state::warnings(&gate.admin().status()?);
     for warning in &warnings {
         tracing::warn!(event = "status_warning", warning);
     }

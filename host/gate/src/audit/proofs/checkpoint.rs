@@ -8,7 +8,7 @@ use super::tree::Tree;
 use super::{signed_root, verify};
 use crate::audit::Source;
 use crate::base::{Error, Result};
-use crate::gate::Gate;
+use crate::gate::Audit;
 use crate::keys::note::NoteKey;
 
 /// The log as it stood. Keep it where the operator cannot reach: only then does it show a log that
@@ -24,7 +24,7 @@ pub struct Checkpoint {
     pub public_key: String,
 }
 
-impl Gate {
+impl Audit {
     /// The key that verifies this gate's checkpoints. It never changes.
     pub fn checkpoint_key(&self) -> Result<String> {
         Ok(self.note_key()?.public)

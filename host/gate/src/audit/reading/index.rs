@@ -5,7 +5,7 @@ use oncegate_ledger::{CHAPTER, Term};
 
 use crate::audit::{PAGE, parse};
 use crate::base::Result;
-use crate::gate::Gate;
+use crate::gate::Audit;
 
 /// One search reads this much of the index, which is for four million records.
 const CHAPTERS_MAX: u64 = 1024;
@@ -18,7 +18,7 @@ pub(super) struct Stretches {
     pub(super) next: Option<u64>,
 }
 
-impl Gate {
+impl Audit {
     /// Indexes the next chapter of the log if it is complete, and says whether it did.
     #[doc(hidden)]
     pub fn index_audit(&self) -> Result<bool> {
@@ -48,7 +48,8 @@ impl Gate {
     pub(super) fn stretches(
         &self,
         word: Option<&str>,
-        (low, high): (u64, u64),
+        low: u64,
+        high: u64,
         is_backward: bool,
     ) -> Result<Stretches> {
         let Some(term) = word.map(|word| self.term(word)) else {
@@ -75,7 +76,8 @@ impl Gate {
         &self,
         since: Option<Time>,
         until: Option<Time>,
-        (low, high): (u64, u64),
+        low: u64,
+        high: u64,
         is_backward: bool,
     ) -> Result<Stretches> {
         let (mut low, high, next) = within_reach(low, high, is_backward);

@@ -13,7 +13,7 @@ use serde_json::value::RawValue;
 
 use crate::audit::{Entry, PAGE};
 use crate::base::Result;
-use crate::gate::Gate;
+use crate::gate::Audit;
 
 /// How many records one search looks at, so that a rare match holds up no server.
 const LOOK_MAX: u64 = 50_000;
@@ -76,25 +76,25 @@ pub struct Found {
     pub next: Option<u64>,
 }
 
-impl Gate {
+impl Audit {
     /// Up to `limit` audit records with a `seq` above `after`; fewer if they are large, and none
     /// only at the end of the log.
-    pub fn audit(&self, after: u64, limit: usize) -> Result<Vec<Record>> {
+    pub fn records(&self, after: u64, limit: usize) -> Result<Vec<Record>> {
         self.log_entries(after, limit)?.iter().map(crate::audit::parse).collect()
     }
 
     /// One page of the records that fit `search`.
     pub fn search_audit(&self, search: &Search) -> Result<Found> {
         let limit = search.limit.map_or(100, |limit| PAGE.min(limit.get().into()));
-        let length = self.brief_status()?.audit_records;
+        let length = self.admin().brief_status()?.audit_records;
         let high = search.before.map_or(length, |before| length.min(before.saturating_sub(1)));
         let (search, is_backward) = (search.in_lower_case(), search.before.is_some());
         let word = search.ids().chain(search.user.clone()).next();
-        let range = (search.after.unwrap_or(0), high);
+        let low = search.after.unwrap_or(0);
         let mut stretches = if word.is_none() && search.since.or(search.until).is_some() {
-            self.stretches_in_time(search.since, search.until, range, is_backward)?
+            self.stretches_in_time(search.since, search.until, low, high, is_backward)?
         } else {
-            self.stretches(word.as_deref(), range, is_backward)?
+            self.stretches(word.as_deref(), low, high, is_backward)?
         };
         if !is_backward {
             stretches.found.reverse();

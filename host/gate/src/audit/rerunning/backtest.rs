@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
+use crate::gate::Gate;
 use oncegate_core::{
     Code, Digest, Event, JsonText, OwnerKey, Record, TaskFacts, Terms, Time, Verdict,
 };
@@ -13,7 +14,7 @@ use super::rerun::{History, Key, Recorded, Rerun, Skipped, is_decision, key, rer
 use crate::audit::{Source, parse};
 use crate::base::Result;
 use crate::decision::Environment;
-use crate::gate::Gate;
+use crate::gate::Audit;
 use crate::keys::secret::Secret;
 use crate::model::Approver;
 use crate::model::view::Declared;
@@ -134,17 +135,24 @@ enum Forecast {
     Unknown,
 }
 
-impl Gate {
+impl Audit {
     /// Starts a backtest of `candidate` in its layer, beside the other active ones. Calls from before `since` are not judged, and count as they were charged.
     pub fn backtest(&self, candidate: &PolicySource, since: Option<Time>) -> Result<Backtest> {
         let checker = self.shared.checker.apart();
         let secret = self.shared.secret.clone();
-        Backtest::begin(Box::new(self.clone()), checker, self.settings(), secret, candidate, since)
+        Backtest::begin(
+            Box::new(Gate::clone(self)),
+            checker,
+            self.settings(),
+            secret,
+            candidate,
+            since,
+        )
     }
 }
 
 impl Backtest {
-    /// [`Gate::backtest`] on an export or a served gate, with none of the gate's secrets.
+    /// [`Audit::backtest`](crate::Audit::backtest) on an export or a served gate, with none of the gate's secrets.
     pub fn of(
         source: impl Source + Send + Sync + 'static,
         settings: &Settings,

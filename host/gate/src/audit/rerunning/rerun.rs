@@ -299,7 +299,7 @@ impl History {
             }
             Event::BudgetRaise => {
                 for debit in &record.adjusted {
-                    self.tally.raise(debit, (record.ts, record.until.unwrap_or_default()));
+                    self.tally.raise(debit, record.ts, record.until.unwrap_or_default());
                 }
             }
             Event::BudgetCorrect

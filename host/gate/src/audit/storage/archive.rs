@@ -10,7 +10,7 @@ use super::place::Place;
 use super::segment;
 use crate::audit::{PAGE, parse, proofs};
 use crate::base::{Error, Result};
-use crate::gate::{Gate, sqlite_path};
+use crate::gate::{Audit, sqlite_path};
 
 const SEGMENT_RECORDS: usize = 10_000;
 const SEGMENT_BYTES: usize = 8 << 20;
@@ -29,7 +29,7 @@ pub struct Archived {
     pub segments: u64,
 }
 
-impl Gate {
+impl Audit {
     /// Moves the records from before `before` to the archive, up to the first that is later. The first run
     /// needs `to`, which is a folder or `s3://BUCKET/PREFIX`. Another place is taken only if it has every
     /// segment, as after a move.
@@ -96,7 +96,7 @@ impl Gate {
         Ok(locked)
     }
 
-    /// Puts `entries` in place of the segment `old`, whose file [`Gate::tidy_archive`] then removes.
+    /// Puts `entries` in place of the segment `old`, whose file [`Audit::tidy_archive`](crate::Audit::tidy_archive) then removes.
     pub(super) fn replace_segment(
         &self,
         old: &Segment,
@@ -105,7 +105,7 @@ impl Gate {
     ) -> Result<Option<Segment>> {
         let place = self.place(&self.archive_extent()?.unwrap_or_default().0)?;
         let name = self.reserve_name(old.first)?;
-        self.seal((&place, &name), entries, Some(old.clone()), record)
+        self.seal(&place, &name, entries, Some(old.clone()), record)
     }
 
     fn choose_place(&self, to: Option<&str>) -> Result<Place> {
@@ -146,22 +146,23 @@ impl Gate {
         signed: u64,
     ) -> Result<Option<Option<Segment>>> {
         let length = self.archive_extent()?.unwrap_or_default().1;
-        if self.old_entries(length, (before, signed), 1)?.is_empty() {
+        if self.old_entries(length, before, signed, 1)?.is_empty() {
             return Ok(Some(None));
         }
         let name = self.reserve_name(length + 1)?;
-        let entries = self.old_entries(length, (before, signed), SEGMENT_RECORDS)?;
+        let entries = self.old_entries(length, before, signed, SEGMENT_RECORDS)?;
 
         let mut record = self.own_record(Event::Archive);
         record.personal.note =
             Some(format!("records {} to {}", length + 1, length + entries.len() as u64));
-        Ok(self.seal((place, &name), &entries, None, record)?.map(Some))
+        Ok(self.seal(place, &name, &entries, None, record)?.map(Some))
     }
 
     fn old_entries(
         &self,
         mut reached: u64,
-        (before, signed): (Time, u64),
+        before: Time,
+        signed: u64,
         most: usize,
     ) -> Result<Vec<Entry>> {
         let (mut entries, mut bytes) = (Vec::new(), 0);
@@ -195,7 +196,8 @@ impl Gate {
     /// `None` if another process came in between.
     fn seal(
         &self,
-        (place, name): (&Place, &str),
+        place: &Place,
+        name: &str,
         entries: &[Entry],
         replaces: Option<Segment>,
         record: Record,

@@ -9,7 +9,7 @@ use oncegate_ledger::Ledger;
 use super::place::Place;
 use super::segment;
 use crate::base::{Error, Result};
-use crate::gate::Gate;
+use crate::gate::Audit;
 
 /// In a backup's folder.
 const FOLDER: &str = "archive";
@@ -23,7 +23,7 @@ pub(super) struct Unlisted {
     pub(super) strays: Vec<String>,
 }
 
-impl Gate {
+impl Audit {
     /// Gives the ledger `copy`, in `folder`, segments of its own. Returns why one is lacking, if any is.
     pub(crate) fn copy_archive(&self, copy: &Ledger, folder: &Path) -> Result<Option<Error>> {
         let Some(archive) = copy.read(|txn| txn.archive())? else { return Ok(None) };

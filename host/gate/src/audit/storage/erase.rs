@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::archive::until_undisturbed;
 use crate::audit::{Entry, Source};
 use crate::base::{Error, Result};
-use crate::gate::{Gate, STEP};
+use crate::gate::{Audit, STEP};
 use crate::keys::secret::{EVERYONE, VALUE};
 use crate::model::checks::{check_name, folded_name};
 
@@ -50,7 +50,7 @@ pub struct Erased {
     pub originals: Vec<String>,
 }
 
-impl Gate {
+impl Audit {
     /// Erases the personal parts of records, and the same data in intents, budgets and the store's
     /// files. An open intent that loses its user or its approval is voided. If a file of the store or
     /// the archive still holds the data, the error names it.
@@ -58,7 +58,7 @@ impl Gate {
         self.erase_then(erasure, Rewrite::IfSmall)
     }
 
-    /// [`Gate::erase`], which then writes the store's files anew at once, while decisions wait.
+    /// [`Audit::erase`](crate::Audit::erase), which then writes the store's files anew at once, while decisions wait.
     pub fn erase_and_rewrite(&self, erasure: &Erasure) -> Result<Erased> {
         self.erase_then(erasure, Rewrite::Always)
     }
@@ -68,7 +68,7 @@ impl Gate {
             Erasure::Before(time) => Scope::Before(*time),
             Erasure::User(name) => {
                 check_name("user", name).map_err(Error::Invalid)?;
-                self.forget_logins(name)?;
+                self.admin().forget_logins(name)?;
                 let name = Name::new(name);
                 self.remove_credentials(&name)?;
                 self.erase_in_intents(&name)?;
@@ -83,7 +83,7 @@ impl Gate {
         let mut done = Erased::default();
         // The second pass is for what calls that were under way have added during the first.
         for _ in 0..2 {
-            let length = self.brief_status()?.audit_records;
+            let length = self.admin().brief_status()?.audit_records;
             while reached < length {
                 let end = until_undisturbed(|| self.erase_after(reached, &scope, &mut done))?;
                 reached = if end > reached { end } else { length };
@@ -123,11 +123,11 @@ impl Gate {
             Err(Error::NotFound(_)) => Ok(()),
             removed => removed,
         };
-        for key in self.keys()?.iter().filter(|key| name.is_in(&key.identity)) {
-            unless_gone(self.revoke_keys(&key.id).map(drop))?;
+        for key in self.admin().keys()?.iter().filter(|key| name.is_in(&key.identity)) {
+            unless_gone(self.admin().revoke_keys(&key.id).map(drop))?;
         }
-        for person in self.people()?.iter().filter(|person| name.is_in(&person.identity)) {
-            unless_gone(self.remove_person(&person.identity.name).map(drop))?;
+        for person in self.admin().people()?.iter().filter(|person| name.is_in(&person.identity)) {
+            unless_gone(self.admin().remove_person(&person.identity.name).map(drop))?;
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use super::place::Place;
 use crate::base::{Error, Result};
-use crate::gate::Gate;
+use crate::gate::Audit;
 
 const COMPRESSION_LEVEL: i32 = 9;
 
@@ -23,7 +23,7 @@ struct Line<'l> {
     personal: &'l RawValue,
 }
 
-impl Gate {
+impl Audit {
     /// Up to `limit` entries past `after`, from the archive or else from the ledger.
     pub(in crate::audit) fn log_entries(&self, after: u64, limit: usize) -> Result<Vec<Entry>> {
         let recent = self.shared.ledger.read(|txn| {

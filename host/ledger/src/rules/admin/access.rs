@@ -53,7 +53,8 @@ impl Txn<'_> {
     pub fn rotate_api_key(
         &mut self,
         old: &Digest,
-        (hash, key): (&Digest, &ApiKey),
+        hash: &Digest,
+        key: &ApiKey,
         until: Time,
         mut record: Record,
     ) -> Result<()> {

@@ -7,13 +7,13 @@ use crate::{Result, Txn};
 impl Txn<'_> {
     /// The sealed login with this id.
     pub fn login(&self, id: &[u8]) -> Result<Option<Vec<u8>>> {
-        Ok(self.get(Space::Login, id)?.map(|Sealed(bytes)| bytes))
+        Ok(self.get(Space::Login, id)?.map(|Sealed { sealed }| sealed))
     }
 
     /// Stores a sealed login, or removes it.
     pub fn set_login(&mut self, id: &[u8], sealed: Option<Vec<u8>>) -> Result<()> {
         match sealed {
-            Some(bytes) => self.put(Space::Login, id, &Sealed(bytes))?,
+            Some(sealed) => self.put(Space::Login, id, &Sealed { sealed })?,
             None => self.delete(Space::Login, id),
         }
         Ok(())

@@ -181,12 +181,12 @@ impl Txn<'_> {
 
     /// The version of the layer's watched file that was last acted on.
     pub fn watched(&self, layer: &str) -> Result<Option<Digest>> {
-        Ok(self.get(Space::Watched, watch_key(layer))?.and_then(|Watched(version)| version))
+        Ok(self.get(Space::Watched, watch_key(layer))?.and_then(|Watched { version }| version))
     }
 
     /// Notes that the layer's watched file has been acted on in this version.
     pub fn set_watched(&mut self, layer: &str, version: Digest) -> Result<()> {
-        self.put(Space::Watched, watch_key(layer), &Watched(Some(version)))
+        self.put(Space::Watched, watch_key(layer), &Watched { version: Some(version) })
     }
 
     fn layers(&self) -> Result<Layers> {

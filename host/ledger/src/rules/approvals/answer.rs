@@ -206,7 +206,7 @@ fn may_answer(intent: &Intent, person: &Approval, answer: &Answer) -> Result<()>
     };
     admitted.map_err(Error::Forbidden)?;
     if intent.state != State::Pending {
-        let (id, state) = (intent.id, intent.state.as_str());
+        let (id, state) = (intent.id, intent.state.name());
         return Err(Error::Conflict(format!("intent {id} is {state}, so it takes no answer")));
     }
     Ok(())

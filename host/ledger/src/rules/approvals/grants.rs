@@ -152,7 +152,7 @@ impl Txn<'_> {
 
     fn is_live(&mut self, grant: &Grant) -> Result<bool> {
         if grant.began_with < self.head.frozen_seq
-            || self.is_past((grant.began_at, grant.deadline()), Some(grant.began_with))?
+            || self.is_past(grant.began_at, grant.deadline(), Some(grant.began_with))?
             || self.has_ended(&grant_keys(grant), grant.began_with)?
         {
             return Ok(false);

@@ -151,7 +151,7 @@ impl Txn<'_> {
         record.set_intent(&intent);
         if !intent.state.is_open() {
             let message =
-                format!("intent {id} is {}, so there is nothing to revoke", intent.state.as_str());
+                format!("intent {id} is {}, so there is nothing to revoke", intent.state.name());
             return self.decline(record, Error::Conflict(message));
         }
         self.void(&mut intent, Code::Revoked)?;

@@ -41,7 +41,7 @@ impl Txn<'_> {
         let mut intent = self.known_intent(id)?;
         record.set_intent(&intent);
         record.outcome = Some(outcome);
-        let state = intent.state.as_str();
+        let state = intent.state.name();
         match &mut intent.state {
             State::Spent { executor: spender, .. }
                 if executor.is_some_and(|name| name != spender) =>

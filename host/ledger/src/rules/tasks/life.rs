@@ -34,7 +34,7 @@ impl Txn<'_> {
         session: Option<Digest>,
     ) -> Result<Option<Task>> {
         let id = match session {
-            Some(key) => self.get(Space::Session, &key.0)?.map(|Session(id)| id),
+            Some(key) => self.get(Space::Session, &key.0)?.and_then(|Session { task }| task),
             None => self.pair(caller)?.standing,
         };
         match id {
@@ -61,7 +61,7 @@ impl Txn<'_> {
         let mut pair = self.pair(&task.caller)?;
         pair.live_tasks += 1;
         if let Some(key) = task.session {
-            self.put(Space::Session, &key.0, &Session(task.id))?;
+            self.put(Space::Session, &key.0, &Session { task: Some(task.id) })?;
         } else if task.is_standing() {
             pair.standing = Some(task.id);
         }
@@ -141,7 +141,7 @@ impl Txn<'_> {
     /// Looks at the next few tasks, round and round: it closes those that have run out, forgets
     /// those that ended long ago, and drops idle ones' lapsed facts. Says whether it found such facts.
     pub(crate) fn sweep_tasks(&mut self, count: usize) -> Result<bool> {
-        let Sweep(after) = self.get(Space::Sweep, &[])?.unwrap_or_default();
+        let Sweep { after } = self.get(Space::Sweep, &[])?.unwrap_or_default();
         let mut tasks = self.tasks(after, count)?;
         let mut had_lapsed_facts = false;
         for task in &mut tasks {
@@ -153,7 +153,7 @@ impl Txn<'_> {
         }
         let last = tasks.last().filter(|_| tasks.len() == count).map(|task| task.id);
         if last != after {
-            self.put(Space::Sweep, &[], &Sweep(last))?;
+            self.put(Space::Sweep, &[], &Sweep { after: last })?;
         }
         Ok(had_lapsed_facts)
     }
@@ -173,7 +173,7 @@ impl Txn<'_> {
 
     fn lapse_task(&mut self, mut task: Task) -> Result<Task> {
         if let (true, Some(deadline)) = (task.is_live(), task.deadline())
-            && self.is_past((task.used_at, deadline), Some(task.used_with))?
+            && self.is_past(task.used_at, deadline, Some(task.used_with))?
         {
             self.close_task(&mut task, Code::Expired)?;
         }

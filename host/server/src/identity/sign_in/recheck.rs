@@ -30,7 +30,7 @@ pub(crate) async fn keep_checking(app: Arc<App>) {
 
 impl SignIn {
     async fn check_those_due(&self, app: &App) -> Result<(), Problem> {
-        let due = app.with_gate(|gate| Self::acting(gate).members_to_check()).await?;
+        let due = app.with_gate(|gate| Self::acting(gate).admin().members_to_check()).await?;
         if due.is_empty() {
             return Ok(());
         }
@@ -43,13 +43,14 @@ impl SignIn {
     }
 
     async fn check(&self, app: &App, endpoints: &Endpoints, handle: Digest) -> Result<(), Problem> {
-        let check = app.with_gate(move |gate| gate.begin_member_check(handle)).await?;
+        let check = app.with_gate(move |gate| gate.admin().begin_member_check(handle)).await?;
         let Some(mut check) = check else { return Ok(()) };
         let (finding, outcome) = match self.ask(app, endpoints, &mut check).await {
             Ok(finding) => (finding, Ok(())),
             Err(problem) => (Finding::Unknown, Err(problem)),
         };
-        app.with_gate(move |gate| Self::acting(gate).end_member_check(check, finding)).await?;
+        app.with_gate(move |gate| Self::acting(gate).admin().end_member_check(check, finding))
+            .await?;
         outcome
     }
 

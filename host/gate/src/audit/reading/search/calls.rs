@@ -6,22 +6,22 @@ use oncegate_core::{Event, IntentId, Record};
 
 use crate::audit::parse;
 use crate::base::{Error, Result};
-use crate::gate::Gate;
+use crate::gate::Audit;
 
 const LOOK_MAX: usize = 50_000;
 const BYTES_MAX: usize = 8 << 20;
 
-impl Gate {
+impl Audit {
     /// Each intent's records, in the log's order. It fails sooner than give a part of them.
     #[doc(hidden)]
     pub fn records_of(&self, ids: &BTreeSet<IntentId>) -> Result<BTreeMap<IntentId, Vec<Record>>> {
         let too_many = || Error::TooLarge("these calls have too many records to read".into());
-        let length = self.brief_status()?.audit_records;
+        let length = self.admin().brief_status()?.audit_records;
         let names = Vec::from_iter(ids.iter().map(ToString::to_string));
         let mut stretches = BTreeSet::new();
         let mut has_unread = false;
         for name in &names {
-            let own = self.stretches(Some(name), (0, length), true)?;
+            let own = self.stretches(Some(name), 0, length, true)?;
             has_unread |= own.next.is_some();
             stretches.extend(own.found);
         }
