@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::channel::{Channel, Keeper, Order};
 use crate::inside::Layout;
@@ -49,6 +49,13 @@ impl Sandbox {
         folders: &[PathBuf],
     ) -> Result<Self> {
         let program = Self::program(programs)?;
+        // Bubblewrap would look its child up there, and leave it waiting for ever.
+        let own = PathBuf::from(std::process::id().to_string());
+        ensure!(
+            Path::new("/proc/self").read_link().is_ok_and(|listed| listed == own),
+            "/proc does not show the processes of this namespace, so nothing can be confined; mount \
+             it anew, as with `unshare --mount-proc`"
+        );
         let (ours, theirs) = UnixStream::pair()?;
         let process = Command::new(&program)
             .args(OPTIONS.split(' '))

@@ -352,6 +352,9 @@ def test_it_starts_nothing_where_it_cannot_confine(confined):
     no_namespaces = ["bwrap", "--unshare-user", "--disable-userns", "--dev-bind", "/", "/"]
     done = confined.call([*no_namespaces, confined.binary, "run", "--", "echo", "ran"], 2)
     assert "seccomp=unconfined" in done.stderr and "apparmor_parser" in done.stderr
+    others_proc = ["unshare", "--map-root-user", "--pid", "--fork", "--kill-child"]
+    done = confined.call([*others_proc, confined.binary, "run", "--", "echo", "ran"], 2)
+    assert "/proc does not show" in done.stderr
     assert "the gate's own" in refusal("--root", confined.home / ".oncegate/keys")
     confined.outside("seq -f %g.pem 2001 | xargs touch")
     assert "more than 2000 closed files" in refusal()
