@@ -66,6 +66,16 @@ def test_the_demo_allows_refuses_and_asks(project):
     assert all(code in said for code in ["OK", "REPLAY", "HUMAN_APPROVAL_REQUIRED"])
 
 
+def test_no_other_account_can_read_the_gates_keys(project):
+    project.run("init")
+    files = ["notes.txt", r"..\gate\keys\secret.key", r"..\gate\ledger.sqlite"]
+    command = ["wine", PROGRAMS / "python.exe", ROOT / "tests/wine/access.py", *files]
+    ran = subprocess.run(command, input="", capture_output=True, text=True, **project.options)
+    assert ran.returncode == 0, ran.stderr
+    everyone = ";WD)"
+    assert [everyone in line for line in ran.stdout.split()] == [True, False, False]
+
+
 def test_the_python_package_spends_a_token_once(project):
     project.run("init")
     desk = [PROGRAMS / "python.exe", ROOT / "tests/outside/packages/refund_desk.py"]

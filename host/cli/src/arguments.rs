@@ -151,7 +151,7 @@ pub(crate) enum Policy {
     Backtest(Backtest),
     /// Backtest a candidate on each new call, as the log grows
     Shadow(Backtest),
-    /// Backtest the active policy on the current built-in module, and move it there
+    /// Backtest the active policy on the current built-in module, which it already runs
     Upgrade(Upgrade),
     #[command(flatten)]
     Author(AuthorCommand),

@@ -46,13 +46,16 @@ def test_the_ledger_suite_passes_unchanged(gate, kind):
     modules += " overruns people proofs races secrets sessions shipping simulation swaps targets"
     modules += " tasks tokens archive backups operations replicas frozen crossings members refusals"
     modules += " call_ids upgrades"
+    tests = ["vouching::a_value_vouches_however", "vouching::a_type_says", "drafts::a_drafted_path"]
     suite = ["cargo", "test", "--locked", "--workspace", "--test", "product", "--", "--skip=sqlite"]
     with kind() as database:
         env = gate.env | {
             "TEST_LEDGER": database.base_url(),
             "TEST_LEDGER_FOLDER": str(database.folder),
         }
-        subprocess.run(suite + [f"{m}::" for m in modules.split()], cwd=ROOT, env=env, check=True)
+        subprocess.run(
+            suite + [f"{m}::" for m in modules.split()] + tests, cwd=ROOT, env=env, check=True
+        )
 
 
 def test_replicas_start_together_and_each_change_holds_on_all(database, tmp_path, gate):
