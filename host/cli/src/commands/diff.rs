@@ -2,10 +2,12 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use oncegate::audit::Source;
-use oncegate::{Checker, MAIN_LAYER, PolicySource, Settings, visible};
+use oncegate::{Checker, Digest, MAIN_LAYER, PolicySource, Settings, visible};
+use oncegate_api::wire::Nothing;
+use oncegate_api::{self as api, Connection};
 use oncegate_diff::{Diff, Difference, Example};
 
 use crate::options::{GlobalOptions, OtherLayers, is_version};
@@ -79,8 +81,25 @@ impl Compare {
             )?);
         }
         let gate = options.connect()?;
-        Ok(gate.policy_source(super::policies::version_named(&gate, name, &self.layer)?)?)
+        Ok(gate.policy_source(version_named(&gate, name, &self.layer)?)?)
     }
+}
+
+/// The version of one layer that `name` stands for. `active` is what `layer` runs.
+pub(super) fn version_named(gate: &Connection, name: &str, layer: &str) -> Result<Digest> {
+    if name == "active" {
+        let layers = gate.send::<api::GetStatus>("", Nothing {})?.layers;
+        let names = Vec::from_iter(layers.keys().cloned()).join(", ");
+        let version = layers.get(layer).copied();
+        return version
+            .with_context(|| format!("no active layer is named `{layer}`; there are {names}"));
+    }
+    let details = gate.send::<api::GetPolicy>(name, Nothing {})?;
+    ensure!(
+        details.layers.is_empty(),
+        "`{name}` is several layers together; `oncegate policy list` has each one's version"
+    );
+    Ok(details.policy_version)
 }
 
 fn sections(diff: &Diff) -> impl Iterator<Item = (&str, &Vec<Difference>)> {

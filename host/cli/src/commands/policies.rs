@@ -1,17 +1,18 @@
 //! The commands that change or list a gate's policies.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use clap::Subcommand;
+use oncegate::MAIN_LAYER;
 use oncegate::audit::Source;
 use oncegate::view::{Declared, Swap};
-use oncegate::{Digest, MAIN_LAYER};
 use oncegate_api::wire::{Activation, Nothing, Paging, Upload, WhichLayer};
 use oncegate_api::{self as api, Connection};
 use oncegate_diff::Diff;
 use serde::Serialize;
 
+use super::diff::version_named;
 use crate::options::{Files, GlobalOptions};
 use crate::output::{Output, Status, details, note, table};
 
@@ -154,23 +155,6 @@ pub(crate) fn run(options: &GlobalOptions, command: &PolicyCommand, out: Output)
             })
         }
     }
-}
-
-/// The version of one layer that `name` stands for. `active` is what `layer` runs.
-pub(super) fn version_named(gate: &Connection, name: &str, layer: &str) -> Result<Digest> {
-    if name == "active" {
-        let layers = gate.send::<api::GetStatus>("", Nothing {})?.layers;
-        let names = Vec::from_iter(layers.keys().cloned()).join(", ");
-        let version = layers.get(layer).copied();
-        return version
-            .with_context(|| format!("no active layer is named `{layer}`; there are {names}"));
-    }
-    let details = gate.send::<api::GetPolicy>(name, Nothing {})?;
-    ensure!(
-        details.layers.is_empty(),
-        "`{name}` is several layers together; `oncegate policy list` has each one's version"
-    );
-    Ok(details.policy_version)
 }
 
 /// Prints `answer`, with what `policy diff` says of the layer that has changed.
