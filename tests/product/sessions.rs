@@ -46,7 +46,11 @@ fn idle_sessions_give_up_their_lapsed_facts_and_live_on() {
     let idle = Vec::from_iter((0..40).map(begin));
     desk.clock.advance(90 * 86_400);
     let fresh = begin(40);
-    (0..4).for_each(|_| drop(desk.authorize(&call("inbox", ""))));
+    // The sweep may start anywhere, and rests for a minute after a page with nothing to drop.
+    for _ in 0..6 {
+        desk.clock.advance(60);
+        assert!(desk.authorize(&call("inbox", "")).is_allow());
+    }
     for id in idle {
         let task = desk.gate.admin().task(id).unwrap();
         assert_eq!((task.facts, task.state.as_str()), (0, "live"));
