@@ -67,8 +67,10 @@ def test_the_demo_allows_refuses_and_asks(project):
 
 
 def test_no_other_account_can_read_the_gates_keys(project):
+    # Wine passes a folder's access on even to a protected list. New files stay open to all.
+    project.folder.parent.chmod(0o700)
     project.run("init")
-    files = ["notes.txt", r"..\gate\keys\secret.key", r"..\gate\ledger.sqlite"]
+    files = [r"..\gate\.gitignore", r"..\gate\keys\secret.key", r"..\gate\ledger.sqlite"]
     command = ["wine", PROGRAMS / "python.exe", ROOT / "tests/wine/access.py", *files]
     ran = subprocess.run(command, input="", capture_output=True, text=True, **project.options)
     assert ran.returncode == 0, ran.stderr

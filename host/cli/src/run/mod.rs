@@ -11,7 +11,6 @@ use clap::Args;
 pub(crate) use linux::{before_arguments, outside, probe, run};
 
 #[derive(Args)]
-#[cfg_attr(not(target_os = "linux"), expect(dead_code))]
 pub(crate) struct Run {
     /// The project's folder; by default the repository around the current folder
     #[arg(long, value_name = "DIR")]
@@ -40,7 +39,6 @@ pub(crate) struct Run {
 }
 
 #[derive(Args)]
-#[cfg_attr(not(target_os = "linux"), expect(dead_code))]
 pub(crate) struct Outside {
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
