@@ -116,7 +116,8 @@ def test_a_hook_serves_the_page_while_it_waits_and_then_passes_once(hooked):
         urlopen(f"{origin}/requests/{request}")
     assert page.value.code == 401 and "Sign in" in page.value.read().decode()
     hooked.run("approve", request, "--as", "kim")
-    assert hook.process.wait(60) == 0 and hook.lines.empty()
+    assert hook.process.wait(60) == 0
+    assert "allow" in str(hook.lines.get(timeout=10))
     assert "/requests/" in hooked.refusal("Bash", command="git status")
 
 
