@@ -8,6 +8,7 @@ use oncegate_api::wire::{Arguments, CallRequest};
 use oncegate_json::Value;
 
 use crate::channel::{Channel, blocking};
+use crate::git_settings::is_git_settings_with_credential;
 use crate::paths::{PATH_BYTES_MAX, is_off_the_drives, resolve};
 use crate::refusals::undecided;
 
@@ -76,6 +77,9 @@ fn follow(value: &mut Value<'_>, as_path: AsPath<'_>) -> Result<bool> {
         Value::String(text) if let Some(path) = as_path(text) => {
             let real;
             (real, has_changed) = resolve(&path)?;
+            if is_git_settings_with_credential(&path) || is_git_settings_with_credential(&real) {
+                return Err(Error::Forbidden(format!("{text} holds a credential for Git")));
+            }
             if has_changed {
                 *text = real.to_string_lossy().into_owned().into();
             }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use oncegate_executor::{PATH_BYTES_MAX, path_text, real_path};
+use oncegate_executor::{PATH_BYTES_MAX, is_git_settings_with_credential, path_text, real_path};
 use oncegate_guest::field::shell;
 
 use crate::aliases::Aliases;
@@ -24,6 +24,8 @@ pub(crate) struct Paths {
     pub(crate) cwd: String,
     /// Where those paths lead that go through a symbolic link, and their other names.
     pub(crate) links: BTreeSet<String>,
+    /// Those of Git's settings among them all that hold a credential.
+    pub(crate) with_credential: Vec<PathBuf>,
     aliases: Aliases,
 }
 
@@ -33,6 +35,7 @@ impl Paths {
             given_cwd: String::new(),
             cwd: String::new(),
             links: BTreeSet::new(),
+            with_credential: Vec::new(),
             aliases: Aliases::default(),
         };
         paths.start_in(disk.cwd)?;
@@ -103,7 +106,9 @@ impl Paths {
             let entries =
                 opens_entries.then(|| std::fs::read_dir(&path)).into_iter().flatten().flatten();
             for entry in entries {
-                self.links.insert(real_text(&entry?.path())?);
+                let real = real_text(&entry?.path())?;
+                self.note_credential(&real);
+                self.links.insert(real);
             }
         }
         Ok(())
@@ -121,8 +126,18 @@ impl Paths {
         for alias in self.aliases.of(Path::new(&real)) {
             self.links.insert(path_text(&alias)?);
         }
-        self.links.extend((real != name).then_some(real));
+        self.note_credential(&name);
+        if real != name {
+            self.note_credential(&real);
+            self.links.insert(real);
+        }
         Ok(name)
+    }
+
+    fn note_credential(&mut self, file: &str) {
+        if is_git_settings_with_credential(Path::new(file)) {
+            self.with_credential.push(file.into());
+        }
     }
 }
 

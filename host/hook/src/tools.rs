@@ -107,6 +107,9 @@ impl ToolCall {
             "fetch" => fetch(name, &mut members)?,
             _ => Vec::new(),
         };
+        if ["shell", "read", "search"].contains(&tool) {
+            reaches.extend(paths.with_credential.into_iter().map(Reach::Named));
+        }
         if let Some(name) = ["links", CLOSED_FILES].iter().find(|name| members.contains_key(**name))
         {
             bail!("its input has a field `{name}`, which is the hook's own");

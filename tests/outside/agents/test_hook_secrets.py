@@ -100,6 +100,35 @@ def test_a_remotes_url_is_shown_unasked_only_without_a_credential(hooked):
         hooked.assert_answers(shell_rows(*rows))
 
 
+@pytest.mark.parametrize(
+    "setting",
+    [
+        ("remote.origin.url", "https://kim:made-up@git.test/a"),
+        (f"url.https://{'made-up' * 4}@git.test/.insteadOf", "https://git.test/"),
+        ("http.https://git.test/.extraheader", "AUTHORIZATION: basic made-up"),
+        ("credential.helper", "!f() { echo password=made-up; }; f"),
+    ],
+)
+def test_gits_settings_are_shown_unasked_only_without_a_credential(hooked, setting):
+    git(hooked.project, "init")
+    git(hooked.project, "remote", "add", "other", "ssh://git@git.test/tokens")
+    (hooked.project / "src/link").symlink_to("../.git/config")
+
+    def rows(answer):
+        lines = ["cat .git/config", "cd .git && head config", "grep -r url .git"]
+        return [
+            *shell_rows(*((line, answer) for line in lines)),
+            ("Read", {"file_path": ".git/config"}, answer),
+            ("Read", {"file_path": "src/link"}, answer),
+            ("Grep", {"pattern": "url", "path": ".git/config"}, answer),
+            ("Read", {"file_path": ".git/HEAD"}, ""),
+        ]
+
+    hooked.assert_answers(rows("")[2:])
+    git(hooked.project, "config", *setting)
+    hooked.assert_answers(rows(ASKS))
+
+
 def test_git_diff_of_two_folders_outside_a_repository_asks(hooked):
     for folder in ["old", "new"]:
         (hooked.project / folder).mkdir()

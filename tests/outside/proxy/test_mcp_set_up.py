@@ -106,6 +106,10 @@ def test_a_home_folder_shows_no_secret_and_a_file_does_not_leave_unasked(gate, s
     (gate.folder / "a").symlink_to("notes.md")
     for name in ["link.md", "./work/cloud/credentials"]:
         assert "symbolic link" in text(disk.call("read_file", path=name)), name
+    (gate.folder / "work/.git").mkdir()
+    gate.write("work/.git/config", "url = https://kim:made-up@git.test/a")
+    for wire in [files, disk]:
+        assert "holds a credential" in text(wire.call("read_file", path="work/.git/config"))
 
     for reader in [files, disk]:
         assert text(search.call("search_web", query="a")) == "found"

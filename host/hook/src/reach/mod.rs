@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use oncegate_executor::path_text;
+use oncegate_executor::{is_git_settings_with_credential, path_text};
 use oncegate_guest::field::shell::{self, Joint};
 
 use options::Words;
@@ -28,6 +28,8 @@ pub(crate) enum Reach {
     Search(Search),
     Git(git::Command),
     Remotes(Remotes),
+    /// A file that the call names, and that is closed only for what it holds.
+    Named(PathBuf),
 }
 
 /// Collects the closed files among those that it is shown.
@@ -107,6 +109,7 @@ pub(crate) fn closed_files(reaches: &[Reach], is_closed: &dyn Fn(&str) -> bool) 
             Reach::Search(search) => search.look(&mut finder),
             Reach::Git(command) => command.look(&mut finder),
             Reach::Remotes(remotes) => remotes.look(),
+            Reach::Named(file) => finder.see(file.clone()),
         };
         if let (Err(cause), true) = (looked, finder.found.is_empty()) {
             return Some(format!("perhaps some, since {cause:#}"));
@@ -120,7 +123,7 @@ impl Finder<'_> {
     fn see(&mut self, file: PathBuf) -> Result<()> {
         let file = PathBuf::from_iter(file.components());
         let text = path_text(&file).unwrap_or_else(|_| file.to_string_lossy().into());
-        if (self.is_closed)(&text) {
+        if (self.is_closed)(&text) || is_git_settings_with_credential(&file) {
             self.found.insert(text);
         }
         ensure!(self.found.len() < NAMED_MAX, "there are many");

@@ -4,9 +4,7 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-
-/// A user's name is shorter than this, and a token that stands in its place is not.
-const TOKEN_BYTES_MIN: usize = 20;
+use oncegate_executor::has_url_with_credential;
 
 #[derive(Clone)]
 pub(crate) struct Remotes {
@@ -21,15 +19,8 @@ impl Remotes {
         let mut git = Command::new("git");
         git.args(["remote", "-v"]).current_dir(&self.cwd);
         let listed = git.stdin(Stdio::null()).output().context("Git does not start")?;
-        let has_any =
-            String::from_utf8_lossy(&listed.stdout).split_whitespace().any(has_credential);
+        let has_any = has_url_with_credential(&String::from_utf8_lossy(&listed.stdout));
         ensure!(!has_any, "a remote's URL holds a credential");
         Ok(())
     }
-}
-
-fn has_credential(url: &str) -> bool {
-    let authority = url.split_once("://").and_then(|(_, rest)| rest.split('/').next());
-    let user = authority.and_then(|authority| authority.rsplit_once('@'));
-    user.is_some_and(|(user, _)| user.contains(':') || user.len() >= TOKEN_BYTES_MIN)
 }
