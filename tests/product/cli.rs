@@ -208,3 +208,33 @@ fn a_damaged_cache_is_made_again() {
     run("--dir gate policy check gate/policy.toml").expect(0);
     assert_eq!(kept(), whole);
 }
+
+#[test]
+fn init_starts_from_each_recipe_and_preset_with_no_clone() {
+    let shell = Shell::new();
+    let policies = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../../policies");
+    let recipes = policies.join("recipes").read_dir().unwrap();
+    for name in recipes.map(|entry| entry.unwrap().file_name().into_string().unwrap()) {
+        let script =
+            format!("oncegate init --dir {name} --preset {name} && oncegate policy test {name}");
+        shell.script(&script).expect(0);
+    }
+    let check = |gate: &str, call: &str| {
+        shell.script(&format!(
+            "oncegate --dir {gate} check {call} --user u --agent a --permission '*:*'"
+        ))
+    };
+    let capped = check("two-teams", r#"gift_card '{"value": 800000}'"#);
+    assert!(capped.expect(1).stdout.contains("no tool pays over"));
+
+    shell
+        .script("mkdir notes && oncegate init --dir files --preset filesystem --root notes")
+        .expect(0);
+    let read =
+        |path| check("files", &format!(r#"read_text_file "{{\"path\": \"$(pwd -P)/{path}\"}}""#));
+    read("notes/today.txt").expect(0);
+    read("notes/.env").expect(1);
+    read("other.txt").expect(1);
+    let misplaced = shell.script("oncegate init --dir shop --preset shop --root notes");
+    assert!(misplaced.expect(2).stderr.contains("leave --root out"));
+}

@@ -14,11 +14,12 @@ use crate::commands::calls::CallCommand;
 use crate::commands::diff::Compare;
 use crate::commands::grants::GrantCommand;
 use crate::commands::inbox::Inbox;
+use crate::commands::init::Init;
 use crate::commands::intents::IntentCommand;
 use crate::commands::pending::Pending;
 use crate::commands::policies::PolicyCommand;
 use crate::commands::report::Report;
-use crate::commands::state::{Init, LedgerCommand, StateCommand};
+use crate::commands::state::{LedgerCommand, StateCommand};
 use crate::commands::{backtest::Backtest, serve::Serve, tasks::TaskCommand, upgrade::Upgrade};
 use crate::hook::Hook;
 use crate::mcp::Mcp;
@@ -50,10 +51,8 @@ impl Cli {
             cli.options.server = None;
         }
         cli.options.names_no_gate = matches.value_source("dir") == Some(ValueSource::DefaultValue);
-        let has_preset =
-            matches.subcommand_matches("init").is_some_and(|init| init.contains_id("preset"));
-        match cli.command {
-            Command::Init(_) if has_preset => {
+        match &cli.command {
+            Command::Init(init) if init.is_for_coding_agents() => {
                 let no_home = |error| Self::command().error(ErrorKind::Io, error);
                 cli.options = user_gate::find(&cli.options).map_err(no_home)?;
             }

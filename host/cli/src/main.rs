@@ -31,6 +31,8 @@ fn main() -> ExitCode {
     address_space::fit_allocators();
     // Large blocks, such as a module's compiled code on its way in, go back to the system at once.
     mimalloc::option_set(mimalloc::sys::mi_option_arena_purge_immediate_size, LARGE_BLOCK_KIB);
+    // At 2, it does not hand each page back at the exit, which takes a hook a twentieth of its time.
+    mimalloc::option_set(mimalloc::sys::mi_option_destroy_on_exit, 2);
     let cli = match Cli::read() {
         Ok(cli) => cli,
         Err(usage) => {
@@ -51,13 +53,13 @@ fn main() -> ExitCode {
 fn run(cli: &Cli, out: Output) -> anyhow::Result<Status> {
     use arguments::Policy;
     use commands::{
-        access, answers, audit, backtest, backup, budgets, calls, grants, inbox, intents, pending,
-        policies, report, serve, state, tasks, upgrade,
+        access, answers, audit, backtest, backup, budgets, calls, grants, inbox, init, intents,
+        pending, policies, report, serve, state, tasks, upgrade,
     };
     let options = &cli.options;
     match &cli.command {
         Command::Demo => author::demo::run(out),
-        Command::Init(init) => state::init(options, init, out),
+        Command::Init(arguments) => init::run(options, arguments, out),
         Command::Serve(arguments) => serve::run(options, arguments, out),
         Command::Mcp(arguments) => mcp::run(options, arguments, out),
         Command::Api(command) => mcp::api::run(options, command, out),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use oncegate::{Error, Gate, PolicySource};
 
-use crate::commands::presets::{self, Preset};
+use crate::commands::presets;
 use crate::options::GlobalOptions;
 use crate::output::note;
 
@@ -32,7 +32,7 @@ pub(crate) fn find_or_make(options: &GlobalOptions) -> Result<GlobalOptions> {
     }
     match options.open() {
         Err(Error::NoGate(_)) => {
-            let text = Preset::CodingAgent.fill(None, &options.dir)?;
+            let text = presets::coding_agent(None, &options.dir)?;
             Gate::builder()
                 .settings(options.settings()?)
                 .init(&options.dir, &PolicySource::new(&text))?;

@@ -11,23 +11,23 @@ use crate::output::{Output, Status};
 const EXAMPLES: [[&str; 3]; 4] = [
     [
         "The refund desk: at most 50 CNY a refund and 100 a day, each approved by the user",
-        include_str!("../../assets/refunds/policy.toml"),
-        include_str!("../../assets/refunds/policy.test.toml"),
+        include_str!("../../assets/recipes/refunds/policy.toml"),
+        include_str!("../../assets/recipes/refunds/policy.test.toml"),
     ],
     [
         "The office assistant: permissions first, then risk, then a person",
-        include_str!("../../assets/office/policy.toml"),
-        include_str!("../../assets/office/policy.test.toml"),
+        include_str!("../../assets/recipes/office/policy.toml"),
+        include_str!("../../assets/recipes/office/policy.test.toml"),
     ],
     [
         "The bank's assistant: the user's own payee passes, and an injected one asks",
-        include_str!("../../assets/banking/policy.toml"),
-        include_str!("../../assets/banking/injection.test.toml"),
+        include_str!("../../assets/recipes/banking/policy.toml"),
+        include_str!("../../assets/recipes/banking/injection.test.toml"),
     ],
     [
         "The payment API: the gate holds its key, and each request of the SDK is a call",
-        include_str!("../../assets/payments/policy.toml"),
-        include_str!("../../assets/payments/policy.test.toml"),
+        include_str!("../../assets/recipes/payments/policy.toml"),
+        include_str!("../../assets/recipes/payments/policy.test.toml"),
     ],
 ];
 

@@ -15,30 +15,19 @@ preset = \"coding-agent\"
 ";
 const NOTICE: &str = "\n[approval]\ndesktop_notice = true\n";
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-pub(crate) enum Preset {
-    /// For `oncegate hook`: reading and editing inside the project pass, and the rest asks
-    CodingAgent,
-}
-
-impl Preset {
-    /// Its text for the gate in `gate`. The folder `root` is open in every conversation.
-    pub(crate) fn fill(self, root: Option<&Path>, gate: &Path) -> Result<String> {
-        let Self::CodingAgent = self;
-        let gate = real_path(&std::path::absolute(gate)?)?;
-        let mut text =
-            format!("{CODING_AGENT}\n[types.file]\nnone_of = [{}]\n", closed_folder(&gate));
-        let Some(root) = root else { return Ok(text) };
-        ensure!(root.is_dir(), "the project's folder {} does not exist", root.display());
-        let root = real_path(&std::path::absolute(root)?)?;
-        ensure!(
-            !Path::new(&root).starts_with(&gate),
-            "the project cannot be inside the gate's directory, which is closed to the agent"
-        );
-        let open = format!("ask_unless_under = [{}]\n", quoted(&root));
-        text.push_str(&format!("{open}\n[types.written_file]\n{open}"));
-        Ok(text)
-    }
+/// Its text for the gate in `gate`. The folder `root` is open in every conversation.
+pub(crate) fn coding_agent(root: Option<&Path>, gate: &Path) -> Result<String> {
+    let gate = real_path(&std::path::absolute(gate)?)?;
+    let mut text = format!("{CODING_AGENT}\n[types.file]\nnone_of = [{}]\n", closed_folder(&gate));
+    let Some(root) = root else { return Ok(text) };
+    let root = real_path(&std::path::absolute(root)?)?;
+    ensure!(
+        !Path::new(&root).starts_with(&gate),
+        "the project cannot be inside the gate's directory, which is closed to the agent"
+    );
+    let open = format!("ask_unless_under = [{}]\n", quoted(&root));
+    text.push_str(&format!("{open}\n[types.written_file]\n{open}"));
+    Ok(text)
 }
 
 pub(crate) fn quoted(text: &str) -> String {

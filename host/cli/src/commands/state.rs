@@ -1,36 +1,14 @@
 //! The commands about a gate as a whole.
 
-use std::path::PathBuf;
-
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use oncegate::audit::Search;
-use oncegate::{Algorithm, Gate, PolicySource, Problem, view};
+use oncegate::{Gate, Problem, view};
 use oncegate_api::wire::{Nothing, Switch};
 use oncegate_api::{self as api, Connection};
 
-use super::presets::{self, Preset};
 use crate::options::GlobalOptions;
 use crate::output::{Output, Status, details, note};
-
-#[derive(Args)]
-pub(crate) struct Init {
-    /// The first policy; by default the example refund desk
-    #[arg(long, value_name = "FILE")]
-    policy: Option<PathBuf>,
-    /// A component to use instead of the built-in module
-    #[arg(long, value_name = "FILE", requires = "policy")]
-    module: Option<PathBuf>,
-    /// A policy that is built in, instead of a file
-    #[arg(long, conflicts_with = "policy")]
-    preset: Option<Preset>,
-    /// The project's folder, for a preset; by default the current one
-    #[arg(long, value_name = "DIR", requires = "preset")]
-    root: Option<PathBuf>,
-    /// How tokens are signed: ES256, RS256, EdDSA or HS256
-    #[arg(long, default_value_t)]
-    algorithm: Algorithm,
-}
 
 #[derive(Subcommand)]
 pub(crate) enum StateCommand {
@@ -103,29 +81,6 @@ pub(crate) fn ledger(
     })
 }
 
-pub(crate) fn init(options: &GlobalOptions, init: &Init, out: Output) -> Result<Status> {
-    options.require_local()?;
-    let settings = options.settings()?;
-    let preset =
-        init.preset.map(|preset| preset.fill(init.root.as_deref(), &options.dir)).transpose()?;
-    let source = match (&init.policy, &preset) {
-        (Some(file), _) => PolicySource::read(file, init.module.as_deref(), &settings.limits)?,
-        (None, Some(text)) => PolicySource::new(text),
-        (None, None) => PolicySource::example(),
-    };
-    let gate =
-        Gate::builder().settings(settings).algorithm(init.algorithm).init(&options.dir, &source)?;
-    if let Some(text) = preset {
-        presets::furnish(&options.dir, &text)?;
-        note("next: `oncegate hook install claude`, or codex, gemini or copilot");
-    }
-    note(&gate.active_policy()?.warnings.to_string());
-    let status = gate.admin().status()?;
-    out.show(&status, || {
-        [vec![format!("made a gate in {}", options.dir.display())], describe(&status)].concat()
-    })
-}
-
 pub(crate) fn run(gate: &Connection, command: &StateCommand, out: Output) -> Result<Status> {
     let (heading, status) = match command {
         StateCommand::Freeze(scope) => {
@@ -151,7 +106,7 @@ pub(crate) fn run(gate: &Connection, command: &StateCommand, out: Output) -> Res
     out.show(&status, || [vec![heading.into()], describe(&status)].concat())
 }
 
-fn describe(status: &view::Status) -> Vec<String> {
+pub(super) fn describe(status: &view::Status) -> Vec<String> {
     let mut lines = details([
         ("version", Some(status.version.clone())),
         ("policy", Some(status.policy_version.to_string())),

@@ -7,7 +7,7 @@ mod entries;
 pub(crate) mod foreign;
 mod import;
 mod login;
-mod presets;
+pub(crate) mod presets;
 mod proxy;
 mod set_up;
 mod variables;

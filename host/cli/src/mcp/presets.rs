@@ -10,7 +10,7 @@ use crate::files::real_path;
 const LAST_CLOSED: &str = "  \"**/.git/**\",\n";
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub(super) enum Preset {
+pub(crate) enum Preset {
     Filesystem,
     Git,
     Fetch,
@@ -46,7 +46,7 @@ impl Preset {
     }
 
     /// Its text for the server `name`, which `command` starts in `cwd`.
-    pub(super) fn fill(
+    pub(crate) fn fill(
         self,
         name: &str,
         command: &[String],

@@ -119,11 +119,15 @@ impl Builder {
 
     /// See [`Gate::init`].
     pub fn init(self, dir: impl AsRef<Path>, policy: &PolicySource) -> Result<Gate> {
-        let dir = dir.as_ref();
+        self.init_with_layers(dir.as_ref(), from_ref(policy))
+    }
+
+    /// The same, for a policy of several layers.
+    pub fn init_with_layers(self, dir: &Path, layers: &[PolicySource]) -> Result<Gate> {
         let settings = self.settings_for(dir)?;
         let checker = checker_for(dir, &settings)?;
-        admit(policy, &settings, &checker)?;
-        let gate = self.into_parts(settings, checker).create(dir, from_ref(policy), None)?;
+        layers.iter().try_for_each(|layer| admit(layer, &settings, &checker))?;
+        let gate = self.into_parts(settings, checker).create(dir, layers, None)?;
         // Whoever serves it later may be an account that cannot make folders here.
         create_private_dir(&dir.join(OWN_CACHE))?;
         gate.admin().move_to_current_module().map(|()| gate)
