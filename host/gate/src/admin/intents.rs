@@ -108,7 +108,7 @@ fn merged(
     let (mut intents, mut ends) = (Vec::new(), Vec::new());
     let mut bytes = 0;
     for set in sets {
-        let page = txn.intent_page_of(*set, whose, after)?;
+        let page = txn.listed_intent_page(*set, whose, after)?;
         intents.extend(page.intents);
         ends.extend(page.next);
         bytes += page.bytes;

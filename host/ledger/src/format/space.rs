@@ -10,6 +10,9 @@ pub(crate) enum Space {
     Open = b'o',
     /// Id to an intent that cannot, until it is pruned.
     Closed = b'c',
+    /// An hour and an owner's hash, if an intent of theirs began then. Nothing to the first hour
+    /// from which these are complete.
+    Hours = b'H',
     /// Call key to the intents of that call in which a person is involved.
     Call = b's',
     /// Agent and user, or in the first release the agent alone, to the intents that wait for a person.

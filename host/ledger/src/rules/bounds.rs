@@ -6,7 +6,7 @@ use std::time::Duration;
 use oncegate_core::{Code, Entry, Event, Intent, IntentId, JsonText, Record, State, Time};
 use parking_lot::Mutex;
 
-use super::{IntentSet, Whose};
+use super::{IntentPage, IntentSet, Whose};
 use crate::store::sqlite::Sqlite;
 use crate::store::{Backend, Changes, Pair, READ_BYTES, Snapshot};
 use crate::{IfAbsent, Ledger, Options, Result, Rewrite};
@@ -238,6 +238,33 @@ fn a_page_decodes_only_the_intents_of_those_who_are_asked_about() {
         [100; 3]
     );
     assert_eq!([Whose::User(&agent), Whose::Agent(&user)].map(decoded), [0; 2]);
+}
+
+#[test]
+fn an_agents_list_passes_over_the_hours_that_have_none_of_its_intents() {
+    let store = Store::with_tokens(MANY, 0);
+    let list = |caller: &oncegate_core::Caller| {
+        store.work_of(|ledger| {
+            let mut page = IntentPage { intents: Vec::new(), next: None, bytes: 0 };
+            let mut count = 0;
+            loop {
+                let (whose, after) = (Whose::Both(caller), page.next);
+                page = ledger.read(|txn| txn.listed_intent_page(IntentSet::Open, &whose, after))?;
+                count += page.intents.len();
+                if page.next.is_none() {
+                    return Ok(count);
+                }
+            }
+        })
+    };
+    let owner = crate::format::golden::intent().caller;
+    assert_eq!(list(&owner).0, MANY as usize);
+    let (count, work) = list(&oncegate_core::Caller::new("kim", "rare"));
+    assert!(count == 0 && work.rows_read < 300, "{work:?}");
+
+    store.pass_a_day();
+    store.ledger.commit(|txn| txn.prune_these(IntentSet::Open, &[id(0)])).unwrap();
+    assert_eq!(list(&owner).0, MANY as usize - 1);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Keeping intents, finding them again and forgetting them.
 
+mod hours;
 mod prune;
 mod store;
 mod waiting;

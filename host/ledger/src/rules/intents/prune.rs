@@ -96,6 +96,7 @@ impl Txn<'_> {
             self.forget_attempt(key, intent.id)?;
         }
         self.leave_remnant(intent)?;
+        self.forget_hour(intent)?;
         if intent.ask.is_some() || !intent.approvals.is_empty() {
             self.unlist(intent)?;
         }

@@ -135,6 +135,7 @@ impl Txn<'_> {
         let is_open = intent.state.is_open();
         if !intent.is_stored() {
             intent.stored_with = Some(self.seq_past_brakes()?);
+            self.note_hour(intent);
             if let Some(CallId { id_key, key }) = intent.call_id {
                 self.note_attempt(key, Some(id_key), intent.id, intent.policy_version)?;
             }

@@ -29,6 +29,7 @@ impl Txn<'_> {
             return Ok(());
         };
         self.unlist(&intent)?;
+        self.forget_hour(&intent)?;
         self.save(&mut intent.erased())
     }
 
