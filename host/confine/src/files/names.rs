@@ -51,8 +51,14 @@ impl Names {
     pub(crate) fn has(&self, path: &Path, has_its_folder: bool) -> bool {
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         let matches = |entry: &&Entry| {
-            name.starts_with(&entry.name_start)
-                && name.ends_with(&entry.name_end)
+            // Nearly all differ in their first byte, for which a call of `memcmp` costs too much.
+            entry.name_start.bytes().zip(name.bytes()).all(|(own, other)| own == other)
+                && entry
+                    .name_end
+                    .bytes()
+                    .rev()
+                    .zip(name.bytes().rev())
+                    .all(|(own, other)| own == other)
                 && entry.pattern.matches_with(&path.to_string_lossy().to_lowercase(), OPTIONS)
         };
         self.0.iter().rev().find(matches).map_or(has_its_folder, |entry| !entry.is_exception)

@@ -99,7 +99,7 @@ impl Scan<'_> {
 
     fn entry(&self, path: &Path, kind: FileType, around: Within, found: Found<'_>) -> Result<()> {
         let within = self.step(path, around);
-        if path.ends_with(".git") {
+        if within.git && path.ends_with(".git") {
             found(Finding::GitEntry, path)?;
         } else if around.git && kind.is_symlink() {
             found(Finding::LinkInGit, path)?;
@@ -133,7 +133,7 @@ impl Scan<'_> {
         found(Finding::Folder, folder)?;
         let listed = std::fs::read_dir(folder).and_then(|entries| {
             let typed =
-                entries.map(|entry| entry.and_then(|one| Ok((one.path(), one.file_type()?))));
+                entries.map(|entry| entry.and_then(|one| Ok((one.file_name(), one.file_type()?))));
             typed.collect::<Result<Vec<_>, _>>()
         });
         let entries = match listed {
@@ -141,12 +141,12 @@ impl Scan<'_> {
             Err(error) if place::is_gone(&error) => return Ok(()),
             Err(_) => return found(Finding::Unreadable, folder),
         };
-        let has =
-            |name: &str| entries.iter().any(|(path, _)| path.file_name() == Some(name.as_ref()));
-        if is_git_folder(has) {
+        if is_git_folder(|name| entries.iter().any(|(own, _)| own == name)) {
             found(Finding::GitFolder, folder)?;
         }
-        entries.iter().try_for_each(|(path, kind)| self.entry(path, *kind, within, found))
+        entries
+            .iter()
+            .try_for_each(|(name, kind)| self.entry(&folder.join(name), *kind, within, found))
     }
 }
 
