@@ -135,6 +135,14 @@ impl Wait {
     pub async fn run<T: Send + 'static>(self, work: impl FnOnce() -> T + Send + 'static) -> T {
         if self == Self::Here { work() } else { blocking::unblock(work).await }
     }
+
+    /// Lets the thread's other callers catch up. A decision's code is far larger than a processor's
+    /// caches, so it runs faster stage by stage for many callers than caller by caller.
+    pub async fn between_stages(self) {
+        if self == Self::Elsewhere {
+            futures_lite::future::yield_now().await;
+        }
+    }
 }
 
 /// What opening does with a store that has never held a ledger.

@@ -160,12 +160,15 @@ impl Round<'_> {
         if self.wait == Wait::Elsewhere && arguments.len() > BRIEF_BYTES {
             return Err(EarlyExit::NeedsOwnThread);
         }
+        self.wait.between_stages().await;
         let mut evidence = Evidence::new(self.gate, event, self.version, tool, arguments);
         let finding = match self.examine(request, &mut evidence).await {
             Ok(finding) => finding,
             Err(exit) => Finding::refusal(exit, Repeats::default(), None)?,
         };
+        self.wait.between_stages().await;
         let decision = self.commit(finding, &evidence).await?;
+        self.wait.between_stages().await;
         let decision = self.gate.observed(request, evidence.record.tool.as_deref(), decision);
         Ok(evidence.complete(decision))
     }
