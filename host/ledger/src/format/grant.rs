@@ -124,75 +124,47 @@ impl StoredRequest {
     }
 
     pub(super) fn split(request: Request) -> Self {
-        let Request {
-            filed_by,
-            context,
-            waits_seconds,
-            scope,
-            extras,
-            grant_id,
-            rejected_by,
-            replaces,
-            replacement,
-            was_frozen,
-            was_resent,
-            outlived_freeze,
-            uncorrected,
-        } = request;
         let extra = |Extras { name, grant, overruns }| (name, grant.map(split_terms), overruns);
+        let replacement = |edit: Replacement| (edit.intent_id, edit.arguments.to_string());
         Self {
-            filed_by,
-            context,
-            waits_seconds,
-            scope: scope.map(StoredScope::split),
-            extras: extras.into_iter().map(extra).collect(),
-            grant_id,
-            rejected_by,
-            replaces,
-            was_frozen,
-            was_resent,
-            outlived_freeze,
-            uncorrected,
-            replacement: replacement.map(|edit| (edit.intent_id, edit.arguments.as_str().into())),
+            filed_by: request.filed_by,
+            context: request.context,
+            waits_seconds: request.waits_seconds,
+            scope: request.scope.map(StoredScope::split),
+            extras: request.extras.into_iter().map(extra).collect(),
+            grant_id: request.grant_id,
+            rejected_by: request.rejected_by,
+            replaces: request.replaces,
+            replacement: request.replacement.map(replacement),
+            was_frozen: request.was_frozen,
+            was_resent: request.was_resent,
+            outlived_freeze: request.outlived_freeze,
+            uncorrected: request.uncorrected,
         }
     }
 
     pub(super) fn join(self) -> Result<Request> {
-        let Self {
-            filed_by,
-            context,
-            waits_seconds,
-            scope,
-            extras,
-            grant_id,
-            rejected_by,
-            replaces,
-            replacement,
-            was_frozen,
-            was_resent,
-            outlived_freeze,
-            uncorrected,
-        } = self;
         let extra = |(name, grant, overruns): (_, Option<_>, _)| Extras {
             name,
             grant: grant.map(join_terms),
             overruns,
         };
+        let replacement =
+            |(id, text): (_, String)| Replacement::new(id, JsonText::from_stored(&text));
         Ok(Request {
-            filed_by,
-            context,
-            waits_seconds,
-            scope: scope.map(StoredScope::join).transpose()?,
-            extras: extras.into_iter().map(extra).collect(),
-            grant_id,
-            rejected_by,
-            replaces,
-            was_frozen,
-            was_resent,
-            outlived_freeze,
-            uncorrected,
-            replacement: replacement
-                .map(|(id, text)| Replacement::new(id, JsonText::from_stored(&text))),
+            filed_by: self.filed_by,
+            context: self.context,
+            waits_seconds: self.waits_seconds,
+            scope: self.scope.map(StoredScope::join).transpose()?,
+            extras: self.extras.into_iter().map(extra).collect(),
+            grant_id: self.grant_id,
+            rejected_by: self.rejected_by,
+            replaces: self.replaces,
+            replacement: self.replacement.map(replacement),
+            was_frozen: self.was_frozen,
+            was_resent: self.was_resent,
+            outlived_freeze: self.outlived_freeze,
+            uncorrected: self.uncorrected,
         })
     }
 }
@@ -202,85 +174,51 @@ impl Stored for Grant {
     type Added = StoredGrant;
 
     fn split(&self) -> Result<((), StoredGrant)> {
-        let Self {
-            id,
-            scope,
-            user,
-            agent,
-            tool,
-            target,
-            task,
-            summary,
-            values,
-            approvals,
-            terms,
-            began_at,
-            began_with,
-            used,
-        } = self.clone();
+        let grant = self.clone();
         let approval =
             |Approval { name, groups, at, passkey, .. }| (name, groups, at.unix_ms(), passkey);
         let stored = StoredGrant {
-            id: Some(id),
-            scope: Some(StoredScope::split(scope)),
-            user,
-            agent,
-            tool,
-            target,
-            task,
-            summary,
-            values,
-            credentials: split_credentials(&approvals),
-            approvals: approvals.into_iter().map(approval).collect(),
-            terms: split_terms(terms),
-            began_at: began_at.unix_ms(),
-            began_with,
-            used,
+            id: Some(grant.id),
+            scope: Some(StoredScope::split(grant.scope)),
+            user: grant.user,
+            agent: grant.agent,
+            tool: grant.tool,
+            target: grant.target,
+            task: grant.task,
+            summary: grant.summary,
+            values: grant.values,
+            credentials: split_credentials(&grant.approvals),
+            approvals: grant.approvals.into_iter().map(approval).collect(),
+            terms: split_terms(grant.terms),
+            began_at: grant.began_at.unix_ms(),
+            began_with: grant.began_with,
+            used: grant.used,
         };
         Ok(((), stored))
     }
 
     fn join((): (), stored: StoredGrant) -> Result<Self> {
-        let StoredGrant {
-            id,
-            scope,
-            user,
-            agent,
-            tool,
-            target,
-            task,
-            summary,
-            values,
-            approvals,
-            credentials,
-            terms,
-            began_at,
-            began_with,
-            used,
-        } = stored;
-        let (id, scope) = id.zip(scope).ok_or_else(|| damaged("a grant has no id or no scope"))?;
-        let approval = |(name, groups, at, passkey)| Approval {
-            name,
-            groups,
-            at: time(at),
-            passkey,
-            credential: None,
-        };
+        let (id, scope) =
+            stored.id.zip(stored.scope).ok_or_else(|| damaged("a grant has no id or no scope"))?;
+        let approval = |(name, groups, at, passkey)| v1::Approval { name, groups, at, passkey };
         Ok(Self {
             id,
             scope: scope.join()?,
-            user,
-            agent,
-            tool,
-            target,
-            task,
-            summary,
-            values,
-            approvals: join_credentials(approvals.into_iter().map(approval), credentials),
-            terms: join_terms(terms),
-            began_at: time(began_at),
-            began_with,
-            used,
+            user: stored.user,
+            agent: stored.agent,
+            tool: stored.tool,
+            target: stored.target,
+            task: stored.task,
+            summary: stored.summary,
+            values: stored.values,
+            approvals: join_approvals(
+                stored.approvals.into_iter().map(approval),
+                stored.credentials,
+            ),
+            terms: join_terms(stored.terms),
+            began_at: time(stored.began_at),
+            began_with: stored.began_with,
+            used: stored.used,
         })
     }
 }
@@ -293,10 +231,14 @@ pub(super) fn split_credentials(approvals: &[Approval]) -> Credentials {
     if credentials.iter().any(Option::is_some) { credentials } else { Vec::new() }
 }
 
-pub(super) fn join_credentials(
-    approvals: impl Iterator<Item = Approval>,
+pub(super) fn join_approvals(
+    stored: impl IntoIterator<Item = v1::Approval>,
     credentials: Credentials,
 ) -> Vec<Approval> {
     let mut credentials = credentials.into_iter();
-    approvals.map(|own| Approval { credential: credentials.next().flatten(), ..own }).collect()
+    let approval = |v1::Approval { name, groups, at, passkey }| {
+        let credential = credentials.next().flatten();
+        Approval { name, groups, at: time(at), passkey, credential }
+    };
+    stored.into_iter().map(approval).collect()
 }

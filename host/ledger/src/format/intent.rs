@@ -8,7 +8,7 @@ use oncegate_core::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::grant::{Credentials, StoredRequest, join_credentials, split_credentials};
+use super::grant::{Credentials, StoredRequest, join_approvals, split_credentials};
 use super::scalars::{decimal, time};
 use super::{NothingAdded, Stored, v1};
 use crate::values::Listed;
@@ -154,13 +154,6 @@ impl Stored for Intent {
         caller.permissions = fixed.caller.permissions;
         caller.attributes.extend(fixed.caller.attributes);
         let v1::Quorum { count, groups, user_counts, passkeys } = fixed.quorum;
-        let approval = |v1::Approval { name, groups, at, passkey }| Approval {
-            name,
-            groups,
-            at: time(at),
-            passkey,
-            credential: None,
-        };
         let debit = |v1::Debit { budget, owner, amount, unit }| {
             Ok(Debit { budget, owner: OwnerKey(owner), amount: decimal(&amount)?, unit })
         };
@@ -203,10 +196,7 @@ impl Stored for Intent {
             summary: fixed.summary,
             ask: fixed.ask,
             quorum: Quorum { count, groups, user_counts, passkeys, also: more_quorums.collect() },
-            approvals: join_credentials(
-                fixed.approvals.into_iter().map(approval),
-                added.credentials,
-            ),
+            approvals: join_approvals(fixed.approvals, added.credentials),
             debits: fixed.debits.into_iter().map(debit).collect::<Result<_>>()?,
             limits: fixed.limits.iter().map(|limit| decimal(limit)).collect::<Result<_>>()?,
         })
