@@ -225,13 +225,23 @@ impl<'t> Txn<'t> {
         Ok(())
     }
 
-    pub(crate) fn all<T: Stored>(&mut self, space: Space) -> Result<Vec<T>> {
+    /// Up to `limit` values past `after`, in order.
+    pub(crate) fn page<T: Stored>(
+        &mut self,
+        space: Space,
+        after: &[u8],
+        limit: usize,
+    ) -> Result<Vec<T>> {
         let mut values = Vec::new();
-        self.scan(space, &[], |_, _, value| {
+        self.scan(space, after, |_, _, value| {
             values.push(value);
-            Ok(true)
+            Ok(values.len() < limit)
         })?;
         Ok(values)
+    }
+
+    pub(crate) fn all<T: Stored>(&mut self, space: Space) -> Result<Vec<T>> {
+        self.page(space, &[], usize::MAX)
     }
 
     /// The counter that `debit` goes to.

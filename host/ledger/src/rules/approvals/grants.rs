@@ -165,13 +165,11 @@ impl Txn<'_> {
 
     /// No grant outlives 30 days, so looking at the oldest few keeps up.
     fn sweep_grants(&mut self) -> Result<()> {
-        let mut left = SWEPT_FOR_EACH_NEW;
-        self.scan(Space::Grant, &[], |txn, _, grant: Grant| {
-            if !txn.is_live(&grant)? {
-                txn.forget_grant(grant.id)?;
+        for grant in self.page::<Grant>(Space::Grant, &[], SWEPT_FOR_EACH_NEW)? {
+            if !self.is_live(&grant)? {
+                self.forget_grant(grant.id)?;
             }
-            left -= 1;
-            Ok(left > 0)
-        })
+        }
+        Ok(())
     }
 }

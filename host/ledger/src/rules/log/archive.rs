@@ -24,11 +24,7 @@ impl Txn<'_> {
         let Some(archive) = self.archive()?.filter(|archive| seq < archive.length) else {
             return Ok(None);
         };
-        let mut found = None;
-        self.scan(Space::Segment, &seq.to_be_bytes(), |_, _, segment| {
-            found = Some(segment);
-            Ok(false)
-        })?;
+        let found = self.page::<Segment>(Space::Segment, &seq.to_be_bytes(), 1)?.pop();
         Ok(found.map(|segment| (archive.place, segment)))
     }
 

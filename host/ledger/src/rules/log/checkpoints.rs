@@ -6,12 +6,7 @@ use crate::{Result, TreeEdge, Txn};
 impl Txn<'_> {
     /// Up to `limit` signed checkpoints of a log longer than `after`, shortest first.
     pub fn checkpoints(&mut self, after: u64, limit: usize) -> Result<Vec<String>> {
-        let mut notes = Vec::new();
-        self.scan(Space::Checkpoint, &after.to_be_bytes(), |_, _, note| {
-            notes.push(note);
-            Ok(notes.len() < limit)
-        })?;
-        Ok(notes)
+        self.page(Space::Checkpoint, &after.to_be_bytes(), limit)
     }
 
     /// The latest checkpoint.

@@ -19,12 +19,9 @@ impl Txn<'_> {
 
     /// Up to `limit` tasks that follow `after`, oldest first.
     pub fn tasks(&mut self, after: Option<TaskId>, limit: usize) -> Result<Vec<Task>> {
-        let mut tasks = Vec::new();
-        self.scan(Space::Task, after.as_ref().map_or(&[], |id| &id.0), |txn, _, task| {
-            tasks.push(txn.lapse_task(task)?);
-            Ok(tasks.len() < limit)
-        })?;
-        Ok(tasks)
+        let stored =
+            self.page::<Task>(Space::Task, after.as_ref().map_or(&[], |id| &id.0), limit)?;
+        stored.into_iter().map(|task| self.lapse_task(task)).collect()
     }
 
     /// The live task of a session or, with none, the one that proxies share for this user and agent.
