@@ -1,8 +1,7 @@
 //! Holding a call's charges against their counters, and what operators change by hand.
 
 use oncegate_core::{
-    Balances, Charge, Debit, Decimal, Decision, Intent, IntentId, Obstacle, Outcome, Record, State,
-    Time,
+    Balances, Charge, Debit, Decimal, Intent, IntentId, Outcome, Record, State, Time,
 };
 
 use crate::counter::Raise;
@@ -120,8 +119,4 @@ impl Txn<'_> {
         }
         Ok(())
     }
-}
-
-pub(super) fn refusal_by(obstacle: Obstacle<'_>, balances: &Balances<'_>) -> Decision {
-    balances.attach(obstacle.refusal())
 }

@@ -5,7 +5,6 @@ use oncegate_core::{
     assess,
 };
 
-use crate::rules::budget::refusal_by;
 use crate::rules::calls::note_asks;
 use crate::rules::{Ruling, read_only};
 use crate::{Error, Result, Txn};
@@ -56,7 +55,7 @@ impl Txn<'_> {
         let nobody = Agreed { user: &old.caller.user, approvals: &[], overruns: None, grants: &[] };
         let assessment = assess(terms, &facts, &balances, nobody);
         if let Some(obstacle) = assessment.refused_by {
-            return Ok(Ruling { decision: refusal_by(obstacle, &balances), intent });
+            return Ok(Ruling { decision: balances.attach(obstacle.refusal()), intent });
         }
 
         note_asks(&mut intent, terms, &assessment);

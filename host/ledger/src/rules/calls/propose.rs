@@ -9,9 +9,7 @@ use oncegate_core::{
 use super::attempts::Executor;
 use super::call_ids::Repeats;
 use super::spend::{Spender, allow, is_outdated};
-use crate::rules::budget::refusal_by;
 use crate::rules::{Ruling, read_only, token_life};
-
 use crate::{Result, Txn};
 
 /// A call that the policy has not refused.
@@ -169,7 +167,7 @@ impl Txn<'_> {
             return Ok(self.standing(intent));
         }
         if let Some(obstacle) = assessment.refused_by {
-            return Ok(refusal_by(obstacle, &balances));
+            return Ok(balances.attach(obstacle.refusal()));
         }
         if !intent.is_stored() {
             record.overruns = assessment.overruns();

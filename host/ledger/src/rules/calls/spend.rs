@@ -6,9 +6,7 @@ use oncegate_core::{
 };
 
 use super::attempts::Executor;
-use crate::rules::budget::refusal_by;
 use crate::rules::{Ruling, read_only};
-
 use crate::{Result, Txn};
 
 /// A redemption whose token and call have passed the gate's checks.
@@ -104,7 +102,7 @@ impl Txn<'_> {
         record.personal.needs = facts.to_records(&terms.needs);
         if !is_outdated(intent, terms, &assessment) {
             if let Some(obstacle) = assessment.refused_by {
-                return Ok(refusal_by(obstacle, &balances));
+                return Ok(balances.attach(obstacle.refusal()));
             }
             match assessment.waits_for() {
                 None => {
@@ -124,7 +122,7 @@ impl Txn<'_> {
                 }
                 // Other calls have used the room since the token was given, and may give it back.
                 Some(Ask::Overrun(shortfall)) if intent.policy_version == spend.judged_by => {
-                    let mut refusal = refusal_by(Obstacle::Budget(shortfall), &balances);
+                    let mut refusal = balances.attach(Obstacle::Budget(shortfall).refusal());
                     refusal.message.push_str("; propose it again to ask a person");
                     return Ok(refusal);
                 }
