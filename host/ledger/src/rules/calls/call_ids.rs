@@ -4,7 +4,7 @@
 
 use oncegate_core::{CallId, Code, Decision, Digest, Intent, Outcome, State};
 
-use super::attempts::{AttemptCheck, Executor};
+use super::attempts::AttemptCheck;
 use crate::{Result, Txn};
 
 /// Where to look for an earlier intent that answers for a call, whatever the active policy says of it.
@@ -59,7 +59,7 @@ impl Txn<'_> {
     }
 
     /// What a repeat is told of an intent that is closed.
-    pub(crate) fn repeated(&self, intent: &Intent, executor: Option<&Executor>) -> Decision {
+    pub(crate) fn repeated(&self, intent: &Intent, names_attempt: bool) -> Decision {
         let mut decision = self.standing(intent);
         decision.message = match intent.state {
             State::Spent { outcome: Some(Outcome::Done), .. } => "this call has already run, once, and took effect. There is no need to make it again",
@@ -69,7 +69,6 @@ impl Txn<'_> {
             _ => return decision,
         }.into();
         // An executor that names its attempt takes `same_attempt` for leave to run the call.
-        let names_attempt = executor.is_some_and(|executor| executor.attempt.is_some());
         decision.same_attempt = decision.code == Code::Replay && !names_attempt;
         decision
     }

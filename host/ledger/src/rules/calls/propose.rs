@@ -57,8 +57,8 @@ impl Txn<'_> {
         }
         let mut named = self.intent_of_call_id(repeats, Some(new))?;
         if let Some(closed) = named.take_if(|intent| !intent.state.is_open()) {
-            let executor = if let Step::Authorize(executor) = step { Some(executor) } else { None };
-            return self.conclude(record.clone(), self.repeated(&closed, executor), closed);
+            let names_attempt = matches!(step, Step::Authorize(Executor { attempt: Some(_), .. }));
+            return self.conclude(record.clone(), self.repeated(&closed, names_attempt), closed);
         }
         let mut record = record.clone();
         let mut task = None;

@@ -2,7 +2,6 @@
 
 use oncegate_core::{Caller, Code, Digest, Record, State};
 
-use super::attempts::Executor;
 use super::call_ids::Repeats;
 use crate::rules::Ruling;
 use crate::{Result, Txn};
@@ -36,11 +35,8 @@ impl Txn<'_> {
         if let Some(intent) = self.intent_of_call_id(repeats, None)?
             && matches!(intent.state, State::Spent { .. })
         {
-            let executor =
-                Executor { name: String::new(), attempt: record.personal.attempt.clone() };
-            return self
-                .conclude(record.clone(), self.repeated(&intent, Some(&executor)), intent)
-                .map(Some);
+            let decision = self.repeated(&intent, record.personal.attempt.is_some());
+            return self.conclude(record.clone(), decision, intent).map(Some);
         }
         if let Some(Shown { call_keys, caller }) = shown {
             for call_key in call_keys {
