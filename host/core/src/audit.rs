@@ -14,9 +14,11 @@ const WHY_CHARS_MAX: usize = 500;
 
 words! {
     /// The operation that left a record.
+    #[derive(Default)]
     #[non_exhaustive]
     Event {
         /// An agent proposed a call.
+        #[default]
         Propose = "propose",
         /// An application vouched for its user's approval.
         Issue = "issue",
@@ -86,7 +88,7 @@ words! {
 }
 
 /// One entry of the audit log. It never holds a key, a credential, a token or a secret field.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Record {
     /// Its place in the log, from 1, with no gaps.
@@ -329,47 +331,7 @@ pub struct Personal {
 impl Record {
     /// A record of `event`, which the ledger will number.
     pub fn new(event: Event, ts: Time) -> Self {
-        Self {
-            seq: 0,
-            ts,
-            event,
-            intent_id: None,
-            task_id: None,
-            marks: Vec::new(),
-            facts: None,
-            inherited_rules: BTreeMap::new(),
-            changes_task_rules: false,
-            grant_id: None,
-            grant: None,
-            overruns: Vec::new(),
-            replaces: None,
-            replaced_by: None,
-            signed_with: None,
-            tool: None,
-            action: None,
-            resource: None,
-            risk: None,
-            decision: None,
-            reason_code: None,
-            rule: None,
-            entry: None,
-            policy_version: None,
-            previous_version: None,
-            layer: None,
-            layer_version: None,
-            signer: None,
-            charges: Vec::new(),
-            outcome: None,
-            replayable: None,
-            erased_records: Vec::new(),
-            scope: None,
-            adjusted: Vec::new(),
-            until: None,
-            lifts: None,
-            in_any_case: false,
-            format: None,
-            personal: Personal::default(),
-        }
+        Self { event, ts, ..Self::default() }
     }
 
     /// Reads a record as it serializes, which is with its personal part inside it.

@@ -5,7 +5,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 macro_rules! codes {
     ($($(#[$doc:meta])* $variant:ident = $text:literal,)*) => {
         /// The reason for a decision. The texts are stable.
-        #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+        #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
         #[non_exhaustive]
         pub enum Code {
             $($(#[$doc])* $variant,)*
@@ -92,6 +92,7 @@ codes! {
     /// The policy module failed or broke the contract.
     PolicyFault = "POLICY_FAULT",
     /// The ledger or the signer failed.
+    #[default]
     Unavailable = "UNAVAILABLE",
 }
 

@@ -10,10 +10,12 @@ use crate::{
 
 words! {
     /// The answer in one word.
+    #[derive(Default)]
     Verdict {
         /// Yes.
         Allow = "allow",
         /// No.
+        #[default]
         Deny = "deny",
         /// A person must agree first.
         Pending = "pending",
@@ -21,7 +23,7 @@ words! {
 }
 
 /// The gate's answer, in the one shape that every interface uses.
-#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Decision {
     /// Allow, deny or pending.
@@ -129,32 +131,7 @@ impl Decision {
             Code::HumanApprovalRequired => Verdict::Pending,
             _ => Verdict::Deny,
         };
-        Self {
-            verdict,
-            code,
-            message: message.into(),
-            field: None,
-            rule: None,
-            entry: None,
-            layer: None,
-            asks: Vec::new(),
-            fields: Vec::new(),
-            same_attempt: false,
-            outcome: None,
-            risk: None,
-            intent_id: None,
-            grant_id: None,
-            replacement: None,
-            token: None,
-            expires_at: None,
-            approval_url: None,
-            args_hash: None,
-            policy_version: None,
-            asked_under: None,
-            arguments: None,
-            arguments_text: None,
-            remaining: Vec::new(),
-        }
+        Self { verdict, code, message: message.into(), ..Self::default() }
     }
 
     /// Whether the verdict is allow.
