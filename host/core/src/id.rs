@@ -45,19 +45,13 @@ macro_rules! hex_id {
 
         impl Serialize for $name {
             fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                match serializer.is_human_readable() {
-                    true => serializer.collect_str(self),
-                    false => self.0.serialize(serializer),
-                }
+                serializer.collect_str(self)
             }
         }
 
         impl<'de> Deserialize<'de> for $name {
             fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                match deserializer.is_human_readable() {
-                    true => hex::deserialize(deserializer).map(Self),
-                    false => Deserialize::deserialize(deserializer).map(Self),
-                }
+                hex::deserialize(deserializer).map(Self)
             }
         }
     };
