@@ -55,12 +55,12 @@ impl Template {
         }
         let segments = rest.split('/').map(|text| Segment::parse(text, slashes));
         let template = Self { segments: segments.collect::<Result<_, _>>()? };
-        let mut names = Vec::from_iter(template.parameters().map(|parameter| &parameter.name));
+        let mut names = Vec::from_iter(template.names());
         names.sort();
         if let Some([name, _]) = names.array_windows().find(|[one, next]| one == next) {
             return Err(format!("names `{name}` twice"));
         }
-        if slashes.len() > 1 || slashes.iter().any(|name| !names.contains(&name)) {
+        if slashes.len() > 1 || slashes.iter().any(|name| !names.contains(&name.as_str())) {
             return Err("must hold the one parameter that `slashes` names".into());
         }
         Ok(template)
@@ -111,10 +111,7 @@ impl Template {
         let mut fit = Fit { closeness: Vec::new(), values: Vec::new() };
         let mut rest = path;
         for segment in &self.segments {
-            let count = match segment {
-                Segment::Parameter(Parameter { takes_slashes: true, .. }) => 1 + surplus,
-                _ => 1,
-            };
+            let count = if segment.spans() { 1 + surplus } else { 1 };
             let (own, later) = rest.split_at_checked(count)?;
             rest = later;
             let closeness = match segment {
@@ -155,12 +152,8 @@ impl Template {
 
     /// The arguments that it carries.
     pub(super) fn names(&self) -> impl Iterator<Item = &str> {
-        self.parameters().map(|parameter| parameter.name.as_str())
-    }
-
-    fn parameters(&self) -> impl Iterator<Item = &Parameter> {
         self.segments.iter().filter_map(|segment| match segment {
-            Segment::Parameter(parameter) => Some(parameter),
+            Segment::Parameter(parameter) => Some(parameter.name.as_str()),
             Segment::Literal(_) => None,
         })
     }
