@@ -164,7 +164,7 @@ impl Membership {
     pub const LIFE_SECONDS_MAX: u32 = 2 * 3600;
 
     /// Whether the provider's last confirmation still counts.
-    pub fn holds_at(&self, now: Time) -> bool {
+    fn holds_at(&self, now: Time) -> bool {
         now < self.good_until && self.good_until <= now.plus_seconds(Self::LIFE_SECONDS_MAX)
     }
 }

@@ -46,8 +46,7 @@ pub use id::{Digest, IntentId, OwnerKey, ParseIdError, TaskId};
 pub use intent::{CallId, Intent, IntentState, Outcome, State};
 pub use permission::Permission;
 pub use policy::{
-    Action, Budget, CALLS_UNIT, Charge, Debit, Diagnostic, Manifest, Overrun, Risk, Terms, Tool,
-    Window,
+    Action, Budget, Charge, Debit, Diagnostic, Manifest, Overrun, Risk, Terms, Tool, Window,
 };
 pub use quorum::Quorum;
 pub use reason::{Reason, Why, reasons_in_words};

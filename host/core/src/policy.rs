@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// The unit of a budget that counts calls.
-pub const CALLS_UNIT: &str = "calls";
+const CALLS_UNIT: &str = "calls";
 
 words! {
     /// What a tool does.

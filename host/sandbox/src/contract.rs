@@ -16,7 +16,7 @@ mod bindings {
 pub(crate) use bindings::exports::oncegate::policy::guest;
 
 /// The interface that a new module should export.
-pub const CONTRACT: &str = "oncegate:policy/guest@2.0.0";
+pub(crate) const CONTRACT: &str = "oncegate:policy/guest@2.0.0";
 /// The interface that a guard exports.
 pub(crate) const GUARD_CONTRACT: &str = "oncegate:guard/guard@1.0.0";
 

@@ -6,12 +6,12 @@ use serde::de::DeserializeOwned;
 use wasmtime::component::{self, ComponentExportIndex, ComponentNamedList, Lift, Lower};
 use wasmtime::{Store, Trap, WasmCoreDump};
 
-use crate::contract::{Exports, Version, guest, misfit};
+use crate::contract::{CONTRACT, Exports, Version, guest, misfit};
 use crate::limiter::{Limiter, OutOfMemory};
 use crate::room::Slot;
 use crate::{
-    CONTRACT, Check, Circumstances, Evaluation, Fact, Fault, Label, LoadError, Module, Reading,
-    Stop, checked, checked_approvals, checked_routes, checked_tasks,
+    Check, Circumstances, Evaluation, Fact, Fault, Label, LoadError, Module, Reading, Stop,
+    checked, checked_approvals, checked_routes, checked_tasks,
 };
 
 const BRIEF_FUEL: u64 = 4_000_000;

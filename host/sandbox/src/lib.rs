@@ -18,7 +18,6 @@ use oncegate_core::{Caller, Decimal, Decision, Diagnostic, Quorum, Risk, TaskId,
 
 pub use checked_approvals::Label;
 pub use checked_tasks::{Check, Conditions};
-pub use contract::CONTRACT;
 pub use engine::{Module, Sandbox};
 pub use guard::{Found, Judged, Judgement, fields_of};
 pub use instance::Instance;
