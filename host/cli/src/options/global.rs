@@ -7,42 +7,25 @@ use oncegate::{Actor, Error, Gate, Identity, Role, Settings};
 use oncegate_api::Connection;
 
 #[derive(Clone, clap::Args)]
+#[command(next_help_heading = "Global options")]
 pub(crate) struct GlobalOptions {
     /// The gate's directory
-    #[arg(
-        long,
-        global = true,
-        env = "ONCEGATE_DIR",
-        default_value = ".oncegate",
-        help_heading = "Global options"
-    )]
+    #[arg(long, global = true, env = "ONCEGATE_DIR", default_value = ".oncegate")]
     pub(crate) dir: PathBuf,
     /// `dir` is only the default.
     #[arg(skip)]
     pub(crate) names_no_gate: bool,
     /// Print JSON
-    #[arg(long, global = true, help_heading = "Global options")]
+    #[arg(long, global = true)]
     pub(crate) json: bool,
     /// The ledger, if not that of the settings: sqlite:PATH, postgres://... or redis://...
-    #[arg(long, global = true, value_name = "URL", help_heading = "Global options")]
+    #[arg(long, global = true, value_name = "URL")]
     pub(crate) ledger: Option<String>,
     /// Work on the gate that is served at this address, instead of a directory
-    #[arg(
-        long,
-        global = true,
-        env = "ONCEGATE_SERVER",
-        value_name = "URL",
-        help_heading = "Global options"
-    )]
+    #[arg(long, global = true, env = "ONCEGATE_SERVER", value_name = "URL")]
     pub(crate) server: Option<String>,
     /// An API key or a JWT for that server
-    #[arg(
-        long,
-        global = true,
-        env = "ONCEGATE_KEY",
-        hide_env_values = true,
-        help_heading = "Global options"
-    )]
+    #[arg(long, global = true, env = "ONCEGATE_KEY", hide_env_values = true)]
     pub(crate) key: Option<String>,
 }
 
