@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use oncegate::{Decision, Verdict, visible};
+use oncegate::{Debit, Decision, Verdict, visible};
 use serde::Serialize;
 use serde_json::json;
 
@@ -120,6 +120,16 @@ pub(crate) fn text(value: &Option<impl ToString>) -> Option<String> {
     value.as_ref().map(ToString::to_string)
 }
 
+/// `None` if that makes no text.
+pub(crate) fn joined(parts: impl IntoIterator<Item = impl ToString>, gap: &str) -> Option<String> {
+    let parts = Vec::from_iter(parts.into_iter().map(|part| part.to_string()));
+    Some(parts.join(gap)).filter(|text| !text.is_empty())
+}
+
+pub(crate) fn charge(debit: &Debit) -> String {
+    format!("{} {} on {}", debit.amount, debit.unit, debit.budget)
+}
+
 /// Such as "1 tool" or "2 tools".
 pub(crate) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
@@ -128,7 +138,6 @@ pub(crate) fn count(number: usize, noun: &str) -> String {
 pub(crate) fn describe(decision: &Decision) -> Vec<String> {
     let remaining =
         decision.remaining.iter().map(|r| format!("{} {} of {}", r.amount, r.unit, r.budget));
-    let remaining = Some(remaining.collect::<Vec<_>>().join(", ")).filter(|text| !text.is_empty());
     let details = details([
         ("risk", text(&decision.risk)),
         ("layer", text(&decision.layer).filter(|layer| layer != oncegate::MAIN_LAYER)),
@@ -136,7 +145,7 @@ pub(crate) fn describe(decision: &Decision) -> Vec<String> {
         ("grant", text(&decision.grant_id)),
         ("replaced by", decision.replacement.as_ref().map(|edit| edit.intent_id.to_string())),
         ("arguments", text(&decision.arguments)),
-        ("remaining", remaining),
+        ("remaining", joined(remaining, ", ")),
         ("expires", decision.expires_at.map(|time| format!("{time:.0}"))),
         ("approve at", text(&decision.approval_url)),
         ("token", text(&decision.token)),

@@ -8,7 +8,7 @@ use oncegate_api::{self as api, Connection};
 
 use super::ids::Id;
 use crate::options::seconds;
-use crate::output::{Output, Status, note, table};
+use crate::output::{Output, Status, charge, note, table};
 
 #[derive(Subcommand)]
 pub(crate) enum BudgetCommand {
@@ -91,13 +91,7 @@ pub(crate) fn run(gate: &Connection, command: &BudgetCommand, out: Output) -> Re
             };
             let intent =
                 gate.send::<api::CorrectCharge>(&id.intent(gate)?.to_string(), correction)?;
-            out.show(&intent, || {
-                intent
-                    .charges
-                    .iter()
-                    .map(|debit| format!("{} {} on {}", debit.amount, debit.unit, debit.budget))
-                    .collect()
-            })
+            out.show(&intent, || intent.charges.iter().map(charge).collect())
         }
     }
 }

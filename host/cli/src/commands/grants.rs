@@ -7,7 +7,7 @@ use oncegate_api::wire::{GrantQuery, Nothing};
 use oncegate_api::{self as api, Connection};
 
 use super::ids::Id;
-use crate::output::{Output, Status, count, details, note, text};
+use crate::output::{Output, Status, count, details, joined, note, text};
 
 const NAMED_MAX: usize = 20;
 
@@ -81,7 +81,7 @@ fn describe(grant: &Grant) -> Vec<String> {
     let details = details([
         ("like", Some(grant.summary.clone())),
         ("same", Some(kept(grant)).filter(|same| !same.is_empty())),
-        ("at most", Some(grant.at_most.join(", ")).filter(|money| !money.is_empty())),
+        ("at most", joined(&grant.at_most, ", ")),
         ("caller", Some(format!("{} for {}", grant.agent, grant.user))),
         ("task", grant.lasting.then(|| "any".into()).or(text(&grant.task_id))),
         ("target", text(&grant.target)),

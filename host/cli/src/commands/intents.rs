@@ -12,7 +12,7 @@ use super::ids::Id;
 use super::logged::Logged;
 use crate::options::{GlobalOptions, text_or_file};
 
-use crate::output::{Output, Status, count, details, note, text};
+use crate::output::{Output, Status, count, details, joined, note, text};
 
 #[derive(Subcommand)]
 pub(crate) enum IntentCommand {
@@ -172,7 +172,7 @@ fn offer(intent: &Intent) -> Option<String> {
 }
 
 pub(super) fn describe(intent: &Intent) -> Vec<String> {
-    let joined = |parts: Vec<String>| Some(parts.join("; ")).filter(|text| !text.is_empty());
+    let context = intent.context.iter().map(|(name, text)| format!("{name}: {text}"));
     let earlier = intent.earlier.iter().map(|earlier| {
         let fate =
             if earlier.state == IntentState::Rejected { "was rejected" } else { "already ran" };
@@ -198,10 +198,7 @@ pub(super) fn describe(intent: &Intent) -> Vec<String> {
         ),
         ("target", text(&intent.target)),
         ("arguments", text(&intent.arguments)),
-        (
-            "unverified",
-            joined(intent.context.iter().map(|(name, text)| format!("{name}: {text}")).collect()),
-        ),
+        ("unverified", joined(context, "; ")),
         ("asked because", intent.reason.as_ref().map(|_| intent.reasons("the user").join("; "))),
         (
             "an approval",
@@ -209,8 +206,8 @@ pub(super) fn describe(intent: &Intent) -> Vec<String> {
                 .approval_vouches
                 .then(|| "also vouches for where it goes, for the rest of its task".into()),
         ),
-        ("budgets", joined(intent.forecast.iter().map(forecast).collect())),
-        ("warning", joined(earlier.collect())),
+        ("budgets", joined(intent.forecast.iter().map(forecast), "; ")),
+        ("warning", joined(earlier, "; ")),
         ("a grant", offer(intent)),
         ("under grant", text(&intent.grant_id)),
         ("in place of", text(&intent.replaces)),

@@ -6,7 +6,7 @@ use oncegate::{Code, IntentId, Record, Verdict};
 use oncegate_api::{self as api, Connection};
 use serde::Serialize;
 
-use crate::output::{details, text};
+use crate::output::{details, joined, text};
 
 /// The last decision about a call.
 #[derive(Serialize)]
@@ -43,11 +43,10 @@ impl Logged {
         let personal = &record.personal;
         let caller = personal.actor.as_ref().zip(personal.acting_on_behalf_of.as_ref());
         let attributes = personal.attributes.iter().map(|(name, value)| format!("{name}: {value}"));
-        let attributes = Vec::from_iter(attributes).join("; ");
         let details = details([
             ("when", Some(format!("{:.0}, in record {}", record.ts, record.seq))),
             ("caller", caller.map(|(agent, user)| format!("{agent} for {user}"))),
-            ("attributes", Some(attributes).filter(|text| !text.is_empty())),
+            ("attributes", joined(attributes, "; ")),
             ("task", text(&record.task_id)),
             ("target", text(&personal.target)),
             ("arguments", text(&personal.arguments)),

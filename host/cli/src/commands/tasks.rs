@@ -10,7 +10,7 @@ use oncegate_api::wire::{Message, Nothing, TaskQuery, TaskRequest};
 use oncegate_api::{self as api, prompt_to_send};
 
 use crate::options::{GlobalOptions, UserContext, text_or_file};
-use crate::output::{Output, Status, count, details, note, table, text};
+use crate::output::{Output, Status, count, details, joined, note, table, text};
 
 const PROMPT_FILE_BYTES_MAX: usize = 256 << 20;
 
@@ -129,15 +129,14 @@ fn marks(task: &Task) -> String {
 }
 
 fn describe(task: &Task, key: Option<&str>) -> Vec<String> {
-    let unless_empty = |text: String| Some(text).filter(|text| !text.is_empty());
     let attributes = task.attributes.iter().map(|(name, value)| format!("{name}={value}"));
     let details = details([
         ("title", text(&task.title)),
         ("caller", Some(format!("{} for {}", task.agent, task.user))),
-        ("permissions", unless_empty(task.permissions.join(", "))),
-        ("attributes", unless_empty(Vec::from_iter(attributes).join(", "))),
+        ("permissions", joined(&task.permissions, ", ")),
+        ("attributes", joined(attributes, ", ")),
         ("facts", Some(task.facts.to_string())),
-        ("marks", unless_empty(marks(task))),
+        ("marks", Some(marks(task)).filter(|marks| !marks.is_empty())),
         ("expires", task.expires_at.map(|time| format!("{time:.0}, unless it is used"))),
         ("key", key.map(Into::into)),
     ]);

@@ -8,7 +8,7 @@ use oncegate_api::wire::Nothing;
 use oncegate_api::{self as api, Connection};
 
 use crate::options::time;
-use crate::output::{Output, Status, count, text};
+use crate::output::{Output, Status, charge, count, joined, text};
 
 const COLUMNS: [&str; 22] = [
     "seq",
@@ -170,10 +170,7 @@ pub(super) fn story(intent: IntentId, records: &[Record], checkpoint: &str) -> V
         let mut record = record.clone();
         record.intent_id.take_if(|id| *id == intent);
         lines.push(describe(&record));
-        let charges = record
-            .charges
-            .iter()
-            .map(|debit| format!("{} {} on {}", debit.amount, debit.unit, debit.budget));
+        let charges = record.charges.iter().map(charge);
         let policy = record.policy_version.map(|version| format!("policy {version:.12}"));
         let needs = record.personal.needs.iter().filter_map(|need| {
             Some(format!("`{}` vouched by record {}", need.field, need.vouched_by?))
@@ -231,16 +228,7 @@ fn describe(record: &Record) -> String {
             .as_ref()
             .map(|kind| format!("{kind} {}", personal.subject.as_deref().unwrap_or_default())),
         personal.identity.as_ref().map(describe_identity),
-        Some(
-            Vec::from_iter(
-                record
-                    .adjusted
-                    .iter()
-                    .map(|debit| format!("{} {} on {}", debit.amount, debit.unit, debit.budget)),
-            )
-            .join(", "),
-        )
-        .filter(|text| !text.is_empty()),
+        joined(record.adjusted.iter().map(charge), ", "),
         record.until.map(|end| format!("until {end:.0}")),
         (!record.erased_records.is_empty()).then(|| count(record.erased_records.len(), "record")),
         record
