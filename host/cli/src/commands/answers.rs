@@ -56,7 +56,7 @@ pub(crate) struct Approve {
 pub(crate) struct Person {
     /// The person who answers; with --server, only for an approval app's key
     #[arg(long = "as", value_name = "NAME")]
-    name: Option<String>,
+    pub(super) name: Option<String>,
     /// A group that they are in
     #[arg(long = "group", value_name = "GROUP", requires = "name")]
     groups: Vec<String>,
@@ -66,10 +66,6 @@ impl Person {
     pub(super) fn named(&self) -> Option<wire::Person> {
         self.name.clone().map(|name| wire::Person { name, groups: self.groups.clone() })
     }
-
-    pub(super) fn is_named(&self) -> bool {
-        self.name.is_some()
-    }
 }
 
 pub(crate) fn run(options: &GlobalOptions, command: &AnswerCommand, out: Output) -> Result<Status> {
@@ -77,21 +73,15 @@ pub(crate) fn run(options: &GlobalOptions, command: &AnswerCommand, out: Output)
         AnswerCommand::Approve(approve) => approve.run(options, out),
         AnswerCommand::Reject { ids, person, reason } => {
             let (gate, person, reason) = (options.connect()?, person.named(), reason.clone());
-            match requests(&gate, ids)?[..] {
-                // A recorded answer is a success, whatever it makes of the intent.
-                [id] => out
-                    .decision(
-                        &gate.send::<api::Reject>(&id.to_string(), Rejection { person, reason })?,
-                    )
-                    .map(|_| Status::Success),
-                ref ids => show_all(
-                    &gate.send::<api::RejectAll>(
-                        "",
-                        Rejections { person, ids: ids.into(), reason },
-                    )?,
-                    out,
-                ),
-            }
+            let ids = requests(&gate, ids)?;
+            let [id] = ids[..] else {
+                let rejections = Rejections { person, ids, reason };
+                return show_all(&gate.send::<api::RejectAll>("", rejections)?, out);
+            };
+            let rejection = Rejection { person, reason };
+            out.decision(&gate.send::<api::Reject>(&id.to_string(), rejection)?)?;
+            // A recorded answer is a success, whatever it makes of the intent.
+            Ok(Status::Success)
         }
     }
 }

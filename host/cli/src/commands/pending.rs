@@ -6,9 +6,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use clap::Args;
 use console::{Key, Term};
-use oncegate::IntentState;
 use oncegate::view::Intent;
-use oncegate::{Decision, Error, GrantRequest, Overrun};
+use oncegate::{Error, GrantRequest, IntentState, Overrun};
 use oncegate_api::wire::{Approval, IntentQuery, Nothing, Rejection};
 use oncegate_api::{self as api, Connection};
 
@@ -34,7 +33,7 @@ pub(crate) fn run(options: &GlobalOptions, pending: &Pending, out: Output) -> Re
     if pending.watch {
         return watch(options, &pending.person, out);
     }
-    if pending.person.is_named() {
+    if pending.person.name.is_some() {
         bail!("--as names who answers, and so goes with --watch");
     }
     let intents = waiting(&options.connect()?)?;
@@ -58,7 +57,7 @@ fn waiting(gate: &Connection) -> oncegate::Result<Vec<Intent>> {
 fn watch(options: &GlobalOptions, person: &Person, out: Output) -> Result<Status> {
     let terminal = Term::stdout();
     let takes_keys =
-        terminal.is_term() && !out.json && (person.is_named() || options.server.is_some());
+        terminal.is_term() && !out.json && (person.name.is_some() || options.server.is_some());
     let gate = options.connect()?;
     note(if takes_keys {
         "waiting for requests"
@@ -101,8 +100,6 @@ fn take_answer(
     terminal: &Term,
     intent: &Intent,
 ) -> Result<bool> {
-    let person = person.named();
-    let offers = intent.grant_offer.is_some();
     let grant = match &intent.grant_offer {
         Some(offer) if offer.lasting => "[g]rant for later tasks too, ",
         Some(_) => "[g]rant too, ",
@@ -115,25 +112,19 @@ fn take_answer(
         .iter()
         .filter(|forecast| forecast.overrun == Overrun::Ask && forecast.after.is_sign_negative());
     let overruns = Vec::from_iter(over.map(|forecast| forecast.budget.clone()));
-    let answer: oncegate::Result<Decision> = loop {
+    let approval = Approval { person: person.named(), overruns, ..Approval::default() };
+    let answer = loop {
         match terminal.read_key()? {
             _ if shown_at.elapsed() < READING => {}
-            Key::Char('a') => {
-                break gate.send::<api::Approve>(
-                    &id,
-                    Approval { person, overruns, ..Approval::default() },
-                );
-            }
-            Key::Char('g') if offers => {
-                break gate.send::<api::Approve>(
-                    &id,
-                    Approval { person, overruns, grant: Some(GrantRequest::default()), with: None },
-                );
+            Key::Char('a') => break gate.send::<api::Approve>(&id, approval),
+            Key::Char('g') if intent.grant_offer.is_some() => {
+                let grant = Some(GrantRequest::default());
+                break gate.send::<api::Approve>(&id, Approval { grant, ..approval });
             }
             Key::Char('r') => {
                 terminal.write_str("tell the agent why, or press Enter: ")?;
-                break gate
-                    .send::<api::Reject>(&id, Rejection { person, reason: terminal.read_line()? });
+                let rejection = Rejection { person: person.named(), reason: terminal.read_line()? };
+                break gate.send::<api::Reject>(&id, rejection);
             }
             Key::Char('s') => return Ok(true),
             Key::Char('q') | Key::CtrlC => return Ok(false),
