@@ -93,40 +93,28 @@ pub(crate) fn run(options: &GlobalOptions, command: &CallCommand, out: Output) -
     } else {
         options.settings()?.limits.arguments_bytes
     };
+    let request = |proposal: &Proposal| proposal.to_request(bytes_max);
     let decided = match command {
         CallCommand::Check { proposal, explain: true } => {
-            return explain(
-                &options.connect()?.send::<api::Explain>("", proposal.to_request(bytes_max)?)?,
-                out,
-            );
+            return explain(&options.connect()?.send::<api::Explain>("", request(proposal)?)?, out);
         }
-        CallCommand::Check { proposal, .. } => {
-            send::<api::Check>(options, proposal.to_request(bytes_max)?)
-        }
-        CallCommand::Propose(proposal) => {
-            send::<api::Propose>(options, proposal.to_request(bytes_max)?)
-        }
-        CallCommand::Issue(proposal) => {
-            send::<api::Issue>(options, proposal.to_request(bytes_max)?)
-        }
+        CallCommand::Check { proposal, .. } => send::<api::Check>(options, request(proposal)?),
+        CallCommand::Propose(proposal) => send::<api::Propose>(options, request(proposal)?),
+        CallCommand::Issue(proposal) => send::<api::Issue>(options, request(proposal)?),
         CallCommand::Authorize { proposal, attempt } => send::<api::Authorize>(
             options,
-            CallRequest { attempt: attempt.clone(), ..proposal.to_request(bytes_max)? },
+            CallRequest { attempt: attempt.clone(), ..request(proposal)? },
         ),
         CallCommand::Redeem { call, token, agent, attempt } => {
-            let (tool, arguments) = (call.tool.clone(), Arguments(call.text(bytes_max)?));
-            let (token, agent, attempt) = (token.trim().into(), agent.clone(), attempt.clone());
-            send::<api::Redeem>(
-                options,
-                RedeemRequest {
-                    tool,
-                    arguments,
-                    token,
-                    agent,
-                    target: call.target.clone(),
-                    attempt,
-                },
-            )
+            let redemption = RedeemRequest {
+                tool: call.tool.clone(),
+                arguments: Arguments(call.text(bytes_max)?),
+                token: token.trim().into(),
+                agent: agent.clone(),
+                target: call.target.clone(),
+                attempt: attempt.clone(),
+            };
+            send::<api::Redeem>(options, redemption)
         }
     };
     match decided {

@@ -169,7 +169,7 @@ impl Asked {
             target: personal.target.clone(),
             ..CallRequest::default()
         };
-        match subject {
+        let (name, entry) = match subject {
             Subject::Command(words) => {
                 let line = Vec::from_iter(words.iter().map(|word| shell_word(word))).join(" ");
                 let cwd = arguments(record).and_then(|arguments| arguments.get("cwd").cloned());
@@ -181,21 +181,15 @@ impl Asked {
                             && word.chars().all(|c| c.is_ascii_uppercase() || c == '_')
                 };
                 let is_literal = line == words.join(" ") && !words.iter().any(is_placeholder);
-                Self {
-                    entry: is_literal.then(|| line.clone()),
-                    name: line,
-                    asked: 0,
-                    rejected: 0,
-                    alone,
-                }
+                (line.clone(), is_literal.then_some(line))
             }
             Subject::Site(origin) => {
                 alone.arguments = Arguments(json!({"urls": [format!("{origin}/")]}).to_string());
                 let is_literal =
                     origin.chars().all(|c| c.is_ascii_alphanumeric() || "-./:".contains(c));
-                let entry = is_literal.then(|| format!("{origin}/**"));
-                Self { entry, name: origin.clone(), asked: 0, rejected: 0, alone }
+                (origin.clone(), is_literal.then(|| format!("{origin}/**")))
             }
-        }
+        };
+        Self { name, asked: 0, rejected: 0, entry, alone }
     }
 }
