@@ -79,8 +79,7 @@ pub(super) fn install(options: &GlobalOptions, install: &Install, out: Output) -
     );
     install.permissions.iter().try_for_each(|permission| oncegate::check_permission(permission))?;
     let is_for_project = place.scope == Some(Scope::Project);
-    let files = place.files(if is_for_project { place.scope } else { None })?;
-    let mut changes = without_hook(files, client);
+    let mut changes = place.without_hook(if is_for_project { place.scope } else { None })?;
     let target = changes.first_mut().context("the client has no settings")?;
     if is_for_project {
         place.keep_out_of_git(&target.file.path)?;
@@ -120,22 +119,13 @@ pub(super) fn doubt_about_program(program: &Path, project: &Path) -> Option<Stri
 }
 
 pub(super) fn uninstall(place: &Place, out: Output) -> Result<Status> {
-    place.save(&without_hook(place.files(place.scope)?, place.client), out)
+    place.save(&place.without_hook(place.scope)?, out)
 }
 
 /// A client's file, and what it is to hold.
 struct Change {
     file: ClientFile,
     value: Value,
-}
-
-fn without_hook(files: Vec<ClientFile>, client: Client) -> Vec<Change> {
-    let change = |file: ClientFile| {
-        let mut value = file.value.clone();
-        settings_file::remove_own(&mut value, client);
-        Change { file, value }
-    };
-    files.into_iter().map(change).collect()
 }
 
 impl Install {
@@ -187,8 +177,8 @@ impl Install {
 }
 
 impl Place {
-    /// Those of `scope`, or else of both, with the one that takes the hook first.
-    fn files(&self, scope: Option<Scope>) -> Result<Vec<ClientFile>> {
+    /// The files of `scope`, or else of both, with the one that takes the hook first.
+    fn without_hook(&self, scope: Option<Scope>) -> Result<Vec<Change>> {
         let mut paths = Vec::new();
         if scope != Some(Scope::Project) {
             paths.push(std::path::absolute(self.client.user_settings()?)?);
@@ -203,15 +193,18 @@ impl Place {
                 paths.extend(self.client.project_settings().iter().map(|name| folder.join(name)));
             }
         }
-        let mut files: Vec<ClientFile> = Vec::new();
+        let mut changes: Vec<Change> = Vec::new();
         for path in paths {
             // A project's file may be a link to the account's.
             let real = real_path(&path)?;
-            if !files.iter().any(|file| real_path(&file.path).is_ok_and(|other| other == real)) {
-                files.push(ClientFile::read(&path)?);
+            if !changes.iter().any(|seen| real_path(&seen.file.path).is_ok_and(|own| own == real)) {
+                let file = ClientFile::read(&path)?;
+                let mut value = file.value.clone();
+                settings_file::remove_own(&mut value, self.client);
+                changes.push(Change { file, value });
             }
         }
-        Ok(files)
+        Ok(changes)
     }
 
     /// The hook names this account's paths, so a teammate who got it would have every call refused.

@@ -11,12 +11,6 @@ pub(super) struct Handler<'v> {
     pub(super) value: &'v Value,
 }
 
-impl Handler<'_> {
-    pub(super) fn command(&self) -> &str {
-        command_of(self.value)
-    }
-}
-
 pub(super) fn own_handler<'v>(
     settings: &'v Value,
     client: Client,
@@ -56,7 +50,7 @@ pub(super) fn remove_own(settings: &mut Value, client: Client) {
     }
 }
 
-fn command_of(handler: &Value) -> &str {
+pub(super) fn command_of(handler: &Value) -> &str {
     handler.get("command").or(handler.get("bash")).and_then(Value::as_str).unwrap_or_default()
 }
 

@@ -8,7 +8,7 @@ use oncegate_hook::Client;
 use serde_json::{Value, json};
 
 use crate::client_file::ClientFile;
-use crate::hook::settings_file::{Handler, own_handler};
+use crate::hook::settings_file::{Handler, command_of, own_handler};
 
 const CLAUDE_MANAGED: &str = cfg_select! {
     target_os = "macos" => { "/Library/Application Support/ClaudeCode/managed-settings.json" }
@@ -67,7 +67,7 @@ pub(super) fn check(client: Client, folders: &[PathBuf]) -> Result<Option<Instal
         Client::Copilot if !is_for_all_projects => check_copilot_trusts(here)?,
         Client::Copilot => {}
     }
-    let command = handler.command().into();
+    let command = command_of(handler.value).into();
     Ok(Some(Installed { file: file.path.clone(), command, is_for_all_projects }))
 }
 
