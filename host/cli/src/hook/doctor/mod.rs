@@ -132,7 +132,8 @@ fn program_and_gate(command: &str, options: &GlobalOptions) -> Result<(PathBuf, 
 }
 
 fn check_gate(options: &GlobalOptions, project: Option<&Path>, report: &mut Report) -> Result<()> {
-    let policy = options.connect()?.send::<api::GetPolicy>("active", Nothing {})?;
+    let gate = options.connect()?;
+    let policy = gate.send::<api::GetPolicy>("active", Nothing {})?;
     match policy.tools.contains_key("shell") {
         true => report.add(Level::Ok, "the gate opens, and its policy knows the shell".into()),
         false => report.add(Level::Problem, "the gate's policy has no tool `shell`; start from `oncegate init --preset coding-agent`".into()),
@@ -149,12 +150,8 @@ fn check_gate(options: &GlobalOptions, project: Option<&Path>, report: &mut Repo
     let file = dir.join("policy.toml");
     if file.exists() && settings.server.watch_policy.is_none() {
         let text = oncegate::read_text(&file, 16 << 20, "a policy")?;
-        if text
-            != options
-                .connect()?
-                .send::<api::GetPolicyConfig>("active", api::wire::WhichTool { tool: None })?
-                .config
-        {
+        let whole = api::wire::WhichTool { tool: None };
+        if text != gate.send::<api::GetPolicyConfig>("active", whole)?.config {
             report.add(Level::Problem, format!("{0} is not the active policy; if you have edited it, run `oncegate policy push {0} --activate`", file.display()));
         }
     }
