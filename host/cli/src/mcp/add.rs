@@ -58,11 +58,8 @@ pub(super) fn run(options: &GlobalOptions, add: &Add, out: Output) -> Result<Sta
         );
     }
     let preset = add.preset.unwrap_or_else(|| Preset::of(&add.command));
-    set_up.add(NewServer {
-        settings: add.settings()?,
-        preset,
-        ..NewServer::named(name.clone())
-    })?;
+    let settings = add.settings()?;
+    set_up.add(NewServer { name: name.clone(), settings, preset, ..NewServer::default() })?;
     let (version, policy) = set_up.finish()?;
 
     let mut entry = Map::new();

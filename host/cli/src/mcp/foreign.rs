@@ -120,7 +120,8 @@ pub(super) fn read(name: String, value: &Value, around: &Surroundings<'_>) -> Re
     if let Some(key) = CLIENTS_OWN.iter().find(|key| value.get(key).is_some()) {
         bail!("only its client can sign in by `{key}`; give a --header to `oncegate mcp add`");
     }
-    let mut foreign = Foreign { server: NewServer::named(name), handover: Handover::default() };
+    let server = NewServer { name, ..NewServer::default() };
+    let mut foreign = Foreign { server, handover: Handover::default() };
     match (&entry.command, &entry.url) {
         (Some(_), Some(_)) => bail!("it has both `command` and `url`; keep the one that is meant"),
         (Some(words), None) => entry.program(words, around, &mut foreign.server)?,

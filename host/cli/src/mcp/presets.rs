@@ -9,12 +9,13 @@ use crate::files::real_path;
 
 const LAST_CLOSED: &str = "  \"**/.git/**\",\n";
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 pub(crate) enum Preset {
     Filesystem,
     Git,
     Fetch,
     /// Draft every tool
+    #[default]
     None,
 }
 

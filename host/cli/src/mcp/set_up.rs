@@ -35,6 +35,7 @@ pub(super) struct Choices {
     pub(super) yes: bool,
 }
 
+#[derive(Default)]
 pub(super) struct NewServer {
     pub(super) name: String,
     /// Its `[upstreams.NAME]`.
@@ -46,19 +47,6 @@ pub(super) struct NewServer {
     pub(super) preset: Preset,
     /// The port that its authorization server expects the browser to come back to.
     pub(super) sign_in_port: Option<u16>,
-}
-
-impl NewServer {
-    pub(super) fn named(name: String) -> Self {
-        Self {
-            name,
-            settings: Table::new(),
-            for_now: Table::new(),
-            filled_in: Table::new(),
-            preset: Preset::None,
-            sign_in_port: None,
-        }
-    }
 }
 
 pub(super) struct SetUp<'s> {
