@@ -1,6 +1,5 @@
 //! Where commands inside reach the gate. Nothing that arrives here is trusted.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -25,7 +24,6 @@ pub(super) struct Door {
     pub(super) commands: Commands,
     pub(super) servers: Servers,
     pub(super) report: Arc<Report>,
-    pub(super) root: PathBuf,
 }
 
 impl Door {
@@ -94,8 +92,8 @@ impl Door {
         answers: &mpsc::Sender<Answer>,
     ) -> Result<u8> {
         let client = super::clients::named(&client).context("there is no such client")?;
-        let hook =
-            Hook { client, terms: &self.commands.terms, report: &self.report, root: &self.root };
+        let root = &self.servers.root;
+        let hook = Hook { client, terms: &self.commands.terms, report: &self.report, root };
         // Of all failures, only this status stops every client.
         let answer = match hook.answer(&event).await {
             Ok(answer) => answer,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use oncegate::{Caller, Decision, Digest, Gate, Identity, NewTask, Role};
+use oncegate::{Caller, Decision, Digest, Identity, NewTask, Role};
 use oncegate_api::Connection;
 use oncegate_confine::{Ending, Program, Walls};
 use oncegate_egress::Apis;
@@ -15,7 +15,7 @@ use oncegate_egress::tunnel::{OnPending, Place, Proxy, Terms};
 use oncegate_executor::Executor;
 use tokio::runtime::Builder;
 
-use super::clients::{self, Installed, Setting};
+use super::clients::{self, Installed};
 use super::door::Door;
 use super::network::{self, Sockets};
 use super::outside::Commands;
@@ -49,18 +49,16 @@ pub(crate) fn run(options: &GlobalOptions, run: &Run) -> Result<Status> {
 
 impl Session<'_> {
     fn run(&self) -> Result<Ending> {
-        let Surroundings { gate, settings, home, state, project, .. } = &self.around;
+        let Surroundings { gate, settings, .. } = &self.around;
         let mut walls = self.around.walls()?;
         let mut program = Program {
             words: self.run.words.clone(),
             passed: settings.variables.clone(),
             ..Program::default()
         };
-        let setting = Setting { home, root: project.root(), state, wait: self.run.wait };
-        let installed = self
-            .client
-            .map(|client| Installed::new(client, &setting, &mut walls, &mut program))
-            .transpose()?;
+        let install =
+            |client| Installed::new(client, &self.around, self.run.wait, &mut walls, &mut program);
+        let installed = self.client.map(install).transpose()?;
         self.introduce(&walls, installed.as_ref());
         let network = walls.raise()?;
 
@@ -141,9 +139,10 @@ impl Session<'_> {
             move || network::own_ports(&gate, &dir)
         };
         let report = self.report.clone();
+        let connection = Connection::local(gate, Identity::new("run", [Role::Executor]), None);
         Ok(Terms {
             gate: gate.clone(),
-            executor: Executor::new(connection(gate)),
+            executor: Executor::new(connection),
             apis: Arc::new(Apis::new(gate)?),
             caller,
             task,
@@ -198,13 +197,8 @@ impl Session<'_> {
             },
             servers,
             report: self.report.clone(),
-            root: project.root().into(),
         }
     }
-}
-
-fn connection(gate: &Gate) -> Connection {
-    Connection::local(gate, Identity::new("run", [Role::Executor]), None)
 }
 
 /// Approvers see it. A path that is too long for a name keeps its end and its hash.

@@ -17,6 +17,7 @@ use oncegate_egress::tunnel::Place;
 use oncegate_hook::Client;
 use serde_json::{Map, Value, json};
 
+use super::plan::Surroundings;
 use super::servers::Entry;
 use crate::client_file::{self, ClientFile};
 
@@ -33,13 +34,6 @@ pub(super) struct Installed {
     sign_in: BTreeMap<&'static str, Map<String, Value>>,
 }
 
-pub(super) struct Setting<'s> {
-    pub(super) home: &'s Path,
-    pub(super) root: &'s Path,
-    pub(super) state: &'s Path,
-    pub(super) wait: u32,
-}
-
 pub(super) fn named(name: &str) -> Option<Client> {
     Client::value_variants().iter().copied().find(|client| client.name() == name)
 }
@@ -51,7 +45,8 @@ pub(super) fn of_program(program: &OsString) -> Option<Client> {
 impl Installed {
     pub(super) fn new(
         client: Client,
-        setting: &Setting<'_>,
+        Surroundings { home, state, project, .. }: &Surroundings,
+        wait: u32,
         walls: &mut Walls,
         program: &mut Program,
     ) -> Result<Self> {
@@ -64,15 +59,15 @@ impl Installed {
             notes: Vec::new(),
             sign_in: BTreeMap::new(),
         };
-        let inside = setting.home.join(installed.folder());
-        let moved = if client == Client::Gemini { setting.home } else { &inside };
+        let inside = home.join(installed.folder());
+        let moved = if client == Client::Gemini { home } else { &inside };
         program.variables.insert(known.home_variable.into(), moved.into());
         program.passed.extend(known.variables.split(' ').map(Into::into));
 
         let mut files = BTreeMap::new();
         for name in known.settings.split(' ') {
             let mut value = ClientFile::read(&installed.real_file(name))?.value;
-            installed.leave_secrets_out(name, &mut value, setting.root);
+            installed.leave_secrets_out(name, &mut value, project.root());
             files.insert(name, value);
         }
         for (name, members) in known.sign_in {
@@ -86,7 +81,7 @@ impl Installed {
         if client == Client::Codex {
             settings::switch_codex_search_off(&mut program.words)?;
         }
-        settings::add_hook(client, &mut files, &inside, setting.wait);
+        settings::add_hook(client, &mut files, &inside, wait);
         for (name, value) in files.iter().filter(|(_, value)| **value != json!({})) {
             let text =
                 if name.ends_with(".toml") { toml::to_string(value)? } else { value.to_string() };
@@ -97,9 +92,9 @@ impl Installed {
                 walls.share(&Shared { source, target: inside.join(name), is_writable: false });
             }
         }
-        let source = setting.state.join("history").join(client.name());
+        let source = state.join("history").join(client.name());
         crate::files::create_private_dir(&source)?;
-        history::copy_in(client, &installed.real.join(known.history), setting.root, &source);
+        history::copy_in(client, &installed.real.join(known.history), project.root(), &source);
         walls.share(&Shared { source, target: inside.join(known.history), is_writable: true });
         Ok(installed)
     }

@@ -39,9 +39,8 @@ impl Installed {
         let Some(file) = file.as_object_mut() else { return };
         let real_file = self.real_file(name);
         if let Some(variables) = file.get_mut("env").and_then(Value::as_object_mut) {
-            let mut starts =
-                known(self.client).variables.split(' ').filter_map(|glob| glob.split('*').next());
-            let starts = Vec::from_iter(&mut starts);
+            let globs = known(self.client).variables.split(' ');
+            let starts = Vec::from_iter(globs.filter_map(|glob| glob.split('*').next()));
             variables.retain(|name, _| starts.iter().any(|start| name.starts_with(start)));
         }
         for member in ["shell_environment_policy", "otel", "telemetry"] {
