@@ -94,8 +94,8 @@ impl<'s> Reader<'s> {
         }
 
         // Python's `name: str = None` gives a schema that its own default does not fit.
-        shape.nullable |= schema.get("nullable") == Some(&Value::Bool(true))
-            || schema.get("x-nullable") == Some(&Value::Bool(true))
+        shape.nullable |= is_set(schema, "nullable")
+            || is_set(schema, "x-nullable")
             || schema.get("default") == Some(&Value::Null);
         shape
     }
@@ -214,19 +214,14 @@ impl<'s> Reader<'s> {
 
     fn object(&mut self, schema: &'s Value<'s>) -> Kind {
         let mut declared = BTreeMap::<String, Member>::new();
-        for (name, property) in members(schema, "properties") {
-            declared.insert(name.into(), Member { shape: self.shape(property), required: false });
-        }
         for name in list(schema, "required").iter().filter_map(Value::as_str) {
-            let unstated = || Member { shape: Shape::of(Kind::Unstated), required: true };
-            declared.entry(name.into()).or_insert_with(unstated).required = true;
+            declared
+                .insert(name.into(), Member { shape: Shape::of(Kind::Unstated), required: true });
         }
-
-        // A server fills these in, so only an answer must have them.
         for (name, property) in members(schema, "properties") {
-            if let Some(member) = declared.get_mut(name) {
-                member.required &= property.get("readOnly") != Some(&Value::Bool(true));
-            }
+            // A server fills in what is read-only, so only an answer must have it.
+            let required = declared.contains_key(name) && !is_set(property, "readOnly");
+            declared.insert(name.into(), Member { shape: self.shape(property), required });
         }
 
         let others = schema.get("additionalProperties").or(schema.get("unevaluatedProperties"));
@@ -279,6 +274,10 @@ fn exactly(value: &Value<'_>) -> Shape {
         _ => return Shape::wide("it is one of several lists or objects"),
     };
     Shape { values: Some(vec![value.clone().into_owned()]), ..Shape::of(kind) }
+}
+
+pub(super) fn is_set(holder: &Value<'_>, key: &str) -> bool {
+    holder.get(key) == Some(&Value::Bool(true))
 }
 
 pub(super) fn text<'s>(schema: &'s Value<'s>, key: &str) -> Option<&'s str> {

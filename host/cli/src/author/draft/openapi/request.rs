@@ -7,7 +7,7 @@ use oncegate::{BodyFormat, Route};
 use oncegate_json::Value;
 
 use super::document::{Document, Operation};
-use crate::author::draft::schema::{self, list, members, text};
+use crate::author::draft::schema::{self, is_set, list, members, text};
 use crate::author::draft::shape::{Kind, Member, Shape};
 use crate::author::draft::words::mentions;
 
@@ -357,8 +357,4 @@ fn format_of(media_type: &str) -> BodyFormat {
         other if other.ends_with("+json") => BodyFormat::Json,
         _ => BodyFormat::None,
     }
-}
-
-fn is_set(holder: &Value<'_>, key: &str) -> bool {
-    holder.get(key) == Some(&Value::Bool(true))
 }
