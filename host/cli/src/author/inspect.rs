@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::Args;
 use oncegate::view::PolicyDetails;
-use oncegate::{Checker, PolicySource, Settings};
+use oncegate::{Checker, PolicySource};
 use oncegate_api as api;
 
 use crate::options::{GlobalOptions, is_version};
@@ -19,12 +19,8 @@ pub(crate) struct Inspect {
     module: Option<PathBuf>,
 }
 
-pub(super) fn run(
-    options: &GlobalOptions,
-    inspect: &Inspect,
-    settings: &Settings,
-    out: Output,
-) -> Result<Status> {
+pub(super) fn run(options: &GlobalOptions, inspect: &Inspect, out: Output) -> Result<Status> {
+    let settings = &options.author_settings()?;
     let policy = match inspect.policy.as_deref() {
         Some(file) if !is_version(file) => {
             let source =

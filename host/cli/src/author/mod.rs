@@ -44,9 +44,7 @@ pub(crate) fn run(options: &GlobalOptions, command: &AuthorCommand, out: Output)
         AuthorCommand::Test(test) => test::run(test, &options.author_settings()?, out),
         AuthorCommand::Serve(files) => serve::run(files, &options.author_settings()?, out),
         AuthorCommand::Draft(draft) => draft::run(options, draft, out),
-        AuthorCommand::Inspect(inspect) => {
-            inspect::run(options, inspect, &options.author_settings()?, out)
-        }
+        AuthorCommand::Inspect(inspect) => inspect::run(options, inspect, out),
         AuthorCommand::Schema => {
             let schema = include_str!("../../assets/policy.schema.json");
             let value: serde_json::Value = serde_json::from_str(schema)?;
