@@ -48,7 +48,7 @@ impl Context {
     }
 
     /// Tells a pending decision where a person can answer it.
-    pub fn with_link(&self, mut decision: Decision) -> Decision {
+    pub(crate) fn with_link(&self, mut decision: Decision) -> Decision {
         if decision.verdict == Verdict::Pending
             && let (Some(origin), Some(id)) = (&self.origin, decision.intent_id)
         {

@@ -9,6 +9,7 @@ use futures_util::stream::{self, BoxStream, StreamExt};
 use http::{HeaderMap, StatusCode};
 use oncegate::{Caller, Digest, Error, Gate, Identity, Role, TaskId};
 use oncegate_api::{Connection, Problem};
+use oncegate_executor::{Executor, Memory};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tokio::task::AbortHandle;
@@ -18,8 +19,6 @@ use crate::message::{self, *};
 use crate::oauth::Account;
 use crate::refusals::{call_by, record_malformed};
 use crate::session::{Origin, Session};
-use oncegate_executor::Executor;
-pub use oncegate_executor::{Memory, Reservation};
 
 /// The header that names a session.
 pub const SESSION_HEADER: &str = headers::SESSION;

@@ -10,8 +10,8 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::{BoxStream, StreamExt};
 use oncegate::{Digest, Role};
 use oncegate_api::Problem;
-use oncegate_mcp::hosted::{self, Client, Key, Memory, Reservation, SESSION_HEADER};
-
+use oncegate_executor::{Memory, Reservation};
+use oncegate_mcp::hosted::{self, Client, Key, SESSION_HEADER};
 use serde_json::json;
 
 use crate::App;

@@ -29,8 +29,8 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use oncegate::{Error, Gate, Result, Site};
-pub use oncegate_api::{self as api, Connection};
-pub use oncegate_mcp as mcp;
+use oncegate_executor::blocking;
+use oncegate_mcp::hosted::Hosted;
 use tokio_util::sync::CancellationToken;
 
 use listen::Listener;
@@ -70,7 +70,7 @@ struct App {
     connections: connections::Connections,
     admission: admission::Admission,
     metrics: metrics::Metrics,
-    upstreams: mcp::hosted::Hosted,
+    upstreams: Hosted,
     apis: oncegate_egress::Apis,
     stopping: CancellationToken,
 }
@@ -113,7 +113,7 @@ impl Server {
             admission: admission::Admission::new(&settings.server),
             metrics: metrics::Metrics::new(),
             apis: oncegate_egress::Apis::new(gate)?,
-            upstreams: mcp::hosted::Hosted::new(gate, &site.origin)?,
+            upstreams: Hosted::new(gate, &site.origin)?,
             site,
             stopping: CancellationToken::new(),
         });
@@ -160,7 +160,7 @@ impl Server {
         // Only `key list` shows these, so a ledger that is away is no failure.
         _ = app.with_gate(move |gate| gate.admin().note_keys_used(&used)).await;
         if app.scope == Scope::Everything {
-            mcp::stop_upstreams().await;
+            oncegate_mcp::stop_upstreams().await;
         }
         Ok(())
     }
@@ -170,7 +170,7 @@ fn router(app: &Arc<App>, scope: Scope) -> axum::Router {
     let mut routes = routes::Routes::new(app);
     pages::mount(&mut routes);
     if scope == Scope::Everything {
-        api::each_operation(&mut routes);
+        oncegate_api::each_operation(&mut routes);
         probes::mount(&mut routes);
         hosted::mount(&mut routes);
         apis::mount(&mut routes);
@@ -192,14 +192,6 @@ fn site(public_url: Option<&str>, scheme: &str, address: SocketAddr) -> Result<S
     })
 }
 
-/// Runs the gate's work, which waits for disks and databases, off the threads that serve sockets.
-async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    let finished = tokio::task::spawn_blocking(work).await;
-    finished.unwrap_or_else(|_| Err(unavailable("the operation was interrupted")))
-}
-
 fn unavailable(cause: impl std::fmt::Display) -> Error {
     Error::Unavailable(cause.to_string())
 }
@@ -211,7 +203,7 @@ fn http_client() -> std::result::Result<&'static reqwest::Client, String> {
         reqwest::Client::builder()
             .redirect(reqwest::redirect::Policy::none())
             .build()
-            .map_err(api::explain)
+            .map_err(oncegate_api::explain)
     });
     CLIENT.as_ref().map_err(Clone::clone)
 }

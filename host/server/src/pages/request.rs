@@ -192,7 +192,7 @@ fn editable(visit: &Visit, intent: &Intent, arguments: &JsonText, rows: &[Row]) 
 }
 
 /// Without the arguments, whose numbers `Value` would round.
-pub(super) fn heading(visit: &Visit, mut intent: Intent) -> Value {
+fn heading(visit: &Visit, mut intent: Intent) -> Value {
     intent.arguments = None;
     let left = intent.expires_at.map(|end| {
         match (end.unix_seconds() - visit.gate.now().unix_seconds()) / 60 {
