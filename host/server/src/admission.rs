@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
-use oncegate::{Digest, settings};
+use oncegate::{Digest, Gate, settings};
 use oncegate_api::Problem;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -102,14 +102,14 @@ impl App {
     /// the places of those who have.
     pub(crate) async fn work<T: Send + 'static>(
         &self,
-        work: impl FnOnce() -> oncegate::Result<T> + Send + 'static,
+        work: impl FnOnce(&Gate) -> oncegate::Result<T> + Send + 'static,
     ) -> Result<T, Problem> {
         let turn = self.admission.strangers.clone().acquire_owned();
         let Ok(Ok(turn)) = tokio::time::timeout(self.patience(), turn).await else {
             let status = StatusCode::SERVICE_UNAVAILABLE;
             return Err(self.shed(status, "the gate", "client_timeout_seconds"));
         };
-        Ok(crate::blocking(move || (work(), turn).0).await?)
+        Ok(self.with_gate(move |gate| (work(gate), turn).0).await?)
     }
 
     /// An agent's turn to have a call decided. Its other calls wait here, and not in the queues that all
@@ -193,7 +193,7 @@ impl Incoming {
     ) -> Result<T, Problem> {
         match self.brake {
             Some(_) => Ok(self.app.admission.brake_strangers.run(work).await?),
-            None => self.app.work(work).await,
+            None => self.app.work(move |_| work()).await,
         }
     }
 

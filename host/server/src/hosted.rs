@@ -107,11 +107,10 @@ async fn admit(request: &Incoming) -> Result<(Credential, Key), Problem> {
     let urls = request.app.origins().map(|origin| resource(origin, request));
     let audience = request.app.gate.settings().identity.server_audiences.get(&request.id);
     let resources = Vec::from_iter(urls.chain(audience.cloned()));
-    let (credential, gate) =
-        (request.credential_for(&[Role::Agent], &resources).await?, request.app.gate.clone());
+    let credential = request.credential_for(&[Role::Agent], &resources).await?;
     let shown = credential.clone();
     let place = request.app.place()?;
-    crate::blocking(move || (shown.confirm(&gate), place).0).await?;
+    request.app.with_gate(move |gate| (shown.confirm(gate), place).0).await?;
     let key = request.app.upstreams.key(
         credential.id,
         credential.identity.task,

@@ -49,7 +49,6 @@ pub enum Scope {
 pub struct Server {
     listeners: Vec<Listener>,
     app: Arc<App>,
-    router: axum::Router,
     webhooks: Vec<webhooks::Sender>,
     watches: Vec<watch::PolicyWatch>,
 }
@@ -123,7 +122,6 @@ impl Server {
 
         Ok(Self {
             listeners,
-            router: router(&app, scope),
             webhooks: webhooks::Sender::all(&app)?,
             watches: if is_whole { watch::PolicyWatch::start(gate, dir)? } else { Vec::new() },
             app,
@@ -142,7 +140,7 @@ impl Server {
 
     /// Serves until `stop` is ready, and then finishes the requests that it has begun.
     pub async fn run(self, stop: impl Future<Output = ()>) -> std::io::Result<()> {
-        let Self { listeners, app, router, webhooks, watches } = self;
+        let Self { listeners, app, webhooks, watches } = self;
         let mut tasks = tokio::task::JoinSet::new();
         tasks.spawn(housekeeping::run(app.clone()));
         tasks.spawn(housekeeping::compile_ahead(app.clone()));
@@ -153,7 +151,7 @@ impl Server {
         tasks.extend(webhooks.into_iter().map(webhooks::Sender::run));
         tasks.extend(watches.into_iter().map(|watch| watch.run(app.clone())));
         let checks = tokio::spawn(identity::keep_checking(app.clone()));
-        listen::run(listeners, &app, router, stop).await?;
+        listen::run(listeners, &app, router(&app), stop).await?;
         _ = checks.await;
         app.upstreams.close();
         let used = app.identities.uses.take_new();
@@ -166,10 +164,10 @@ impl Server {
     }
 }
 
-fn router(app: &Arc<App>, scope: Scope) -> axum::Router {
+fn router(app: &Arc<App>) -> axum::Router {
     let mut routes = routes::Routes::new(app);
     pages::mount(&mut routes);
-    if scope == Scope::Everything {
+    if app.scope == Scope::Everything {
         oncegate_api::each_operation(&mut routes);
         probes::mount(&mut routes);
         hosted::mount(&mut routes);

@@ -2,7 +2,6 @@
 
 use axum::http::{Method, StatusCode, header};
 use axum::response::IntoResponse;
-use oncegate::Error;
 use oncegate_api::Problem;
 use serde_json::json;
 
@@ -15,25 +14,18 @@ pub(crate) fn mount(routes: &mut Routes<'_>) {
         if app.stopping.is_cancelled() {
             return Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the gate is stopping"));
         }
-        let unready = |error: Error| Error::Unavailable(error.to_string());
-        let gate = app.gate.clone();
-        app.work(move || gate.admin().check_ready().map_err(unready)).await?;
+        app.work(|gate| gate.admin().check_ready().map_err(crate::unavailable)).await?;
         json(StatusCode::OK, &json!({"status": "ok"}))
     });
     routes.add(Method::GET, "/metrics", async |Incoming { app, .. }| {
-        let gate = app.gate.clone();
         let state =
-            app.work(move || Ok((gate.admin().brief_status()?, gate.waiting_times()?))).await;
+            app.work(|gate| Ok((gate.admin().brief_status()?, gate.waiting_times()?))).await;
         let text = app.metrics.render(state.ok(), app.gate.now());
         Ok(([(header::CONTENT_TYPE, metrics::MEDIA_TYPE)], text).into_response())
     });
     routes.add(Method::GET, "/.well-known/jwks.json", async |Incoming { app, .. }| {
-        let gate = app.gate.clone();
-        Ok((
-            [(header::CONTENT_TYPE, "application/json")],
-            app.work(move || gate.admin().jwks()).await?,
-        )
-            .into_response())
+        let keys = app.work(|gate| gate.admin().jwks()).await?;
+        Ok(([(header::CONTENT_TYPE, "application/json")], keys).into_response())
     });
     routes
         .add(Method::GET, "/openapi.json", async |_| json(StatusCode::OK, oncegate_api::openapi()));

@@ -164,8 +164,7 @@ impl Incoming {
             self.prove(id);
             return Ok(credential);
         }
-        let gate = self.app.gate.clone();
-        self.app.work(move || credential.confirm(&gate)).await?;
+        self.app.work(move |gate| credential.confirm(gate)).await?;
         let roles: Vec<_> = roles.iter().map(|role| role.as_str()).collect();
         Err(Problem::new(
             StatusCode::FORBIDDEN,

@@ -160,7 +160,7 @@ async fn act<T: DeserializeOwned + Send + 'static>(
     // The body is parsed only in its turn, since its tree can be many times its size.
     let parse_and_work =
         move || -> Result<_, Problem> { Ok((work(&mut action, body::parse(&body)?)?, action)) };
-    let (output, action) = app.work(move || Ok(parse_and_work())).await??;
+    let (output, action) = app.work(move |_| Ok(parse_and_work())).await??;
     let mut response = crate::routes::json(StatusCode::OK, &output)?;
     if action.session != session {
         let seconds = if action.session.is_empty() {

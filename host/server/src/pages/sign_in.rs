@@ -75,9 +75,10 @@ async fn finish(request: &Incoming) -> Answer {
     };
     let (member, refresh_token) =
         provider.finish(&secret, request.query()?, app.gate.now()).await?;
-    let gate = SignIn::acting(&app.gate);
-    let work = move || gate.admin().sign_in_member(&member, refresh_token.as_deref(), wish.passkey);
-    let signed_in = app.work(work).await?;
+    let signed_in = app.work(move |gate| {
+        SignIn::acting(gate).admin().sign_in_member(&member, refresh_token.as_deref(), wish.passkey)
+    });
+    let signed_in = signed_in.await?;
 
     // After the gate's own origin, no path can lead to another site.
     let is_path =
