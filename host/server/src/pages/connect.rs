@@ -22,9 +22,7 @@ pub(super) fn mount(routes: &mut Routes<'_>) {
             return super::sign_in::page(&request);
         };
         let _place = request.app.admit(person.handle)?;
-        connect(&request, &person.identity.name).await.or_else(|problem| {
-            render::page(problem.status(), "problem.html", &json!({"page": problem}))
-        })
+        connect(&request, &person.identity.name).await.or_else(render::problem)
     });
     routes.add(Method::GET, "/connect/{id}/client.json", async |request: Incoming| {
         upstream(&request)?;

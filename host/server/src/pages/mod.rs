@@ -84,8 +84,7 @@ pub(crate) fn mount(routes: &mut Routes<'_>) {
 }
 
 pub(crate) fn not_found() -> Answer {
-    let problem = Problem::new(StatusCode::NOT_FOUND, "there is no page at this address");
-    render::page(StatusCode::NOT_FOUND, "problem.html", &json!({"page": problem}))
+    render::problem(Problem::new(StatusCode::NOT_FOUND, "there is no page at this address"))
 }
 
 impl Visit {

@@ -9,8 +9,7 @@ use minijinja::value::Serde;
 use minijinja::{AutoEscape, Environment};
 use oncegate::visible;
 use oncegate_api::Problem;
-
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::routes::Answer;
 
@@ -44,21 +43,19 @@ static TEMPLATES: LazyLock<Result<Environment<'static>, minijinja::Error>> = Laz
 });
 
 pub(super) fn page(status: StatusCode, template: &str, context: &Value) -> Answer {
-    let failed = |error: &minijinja::Error| {
-        Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
-    };
-    let html = TEMPLATES
-        .as_ref()
-        .map_err(failed)?
-        .get_template(template)
-        .and_then(|t| t.render(Serde(context)));
+    let html = part(template, context)
+        .map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
     let headers = [
         (header::CONTENT_SECURITY_POLICY, POLICY),
         (header::X_FRAME_OPTIONS, "DENY"),
         (header::REFERRER_POLICY, "same-origin"),
         (header::HeaderName::from_static("cross-origin-opener-policy"), "same-origin"),
     ];
-    Ok((status, headers, Html(html.map_err(|error| failed(&error))?)).into_response())
+    Ok((status, headers, Html(html)).into_response())
+}
+
+pub(super) fn problem(problem: Problem) -> Answer {
+    page(problem.status(), "problem.html", &json!({"page": problem}))
 }
 
 /// A part of a page, for its script to put in place.

@@ -36,10 +36,10 @@ struct Begun {
 pub(super) fn mount(routes: &mut Routes<'_>) {
     routes.add(Method::GET, "/sign-in", async |request: Incoming| match own_name(&request) {
         Some(redirect) => Ok(redirect),
-        None => begin(&request).await.or_else(failed),
+        None => begin(&request).await.or_else(render::problem),
     });
     routes.add(Method::GET, CALLBACK_PATH, async |request: Incoming| {
-        finish(&request).await.or_else(failed)
+        finish(&request).await.or_else(render::problem)
     });
 }
 
@@ -100,8 +100,4 @@ fn provider(request: &Incoming) -> Result<&SignIn, Problem> {
     request.app.identities.sign_in.as_ref().ok_or_else(|| {
         Problem::new(StatusCode::NOT_FOUND, "this gate has no `identity.client_id` to sign in with")
     })
-}
-
-fn failed(problem: Problem) -> Answer {
-    render::page(problem.status(), "problem.html", &json!({"page": problem}))
 }
