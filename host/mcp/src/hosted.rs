@@ -12,7 +12,7 @@ use oncegate_api::{Connection, Problem};
 use oncegate_executor::{Executor, Memory};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
-use tokio::task::AbortHandle;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::headers;
 use crate::message::{self, *};
@@ -153,7 +153,7 @@ impl Hosted {
             session.receive(&message, Origin { caller, task, out, headers, still_holds, memory });
         drop((message, reservation));
         let Some(task) = task else { return Ok(Answer::Accepted) };
-        let cancels = CancelOnDrop(is_modern.then_some(task));
+        let cancels = is_modern.then(|| AbortOnDropHandle::new(task));
         let Some(first) = answers.recv().await else { return Ok(Answer::Accepted) };
         if first.has("method") {
             let rest = stream::poll_fn(move |context| {
@@ -310,14 +310,4 @@ fn header<'h>(headers: &'h HeaderMap, name: &str) -> Option<&'h str> {
 
 fn whole(status: StatusCode, message: &Object, session: Option<String>) -> Answer {
     Answer::Whole { status, json: message.to_line(), session }
-}
-
-struct CancelOnDrop(Option<AbortHandle>);
-
-impl Drop for CancelOnDrop {
-    fn drop(&mut self) {
-        if let Some(task) = &self.0 {
-            task.abort();
-        }
-    }
 }

@@ -14,7 +14,7 @@ use oncegate_executor::{Executor, Memory};
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
 use tokio::sync::{broadcast, mpsc, oneshot};
-use tokio::task::AbortHandle;
+use tokio::task::{AbortHandle, JoinHandle};
 use tokio_util::task::TaskTracker;
 
 use crate::message::*;
@@ -117,7 +117,7 @@ impl Session {
         self: &Arc<Self>,
         message: &Object,
         origin: Origin,
-    ) -> Option<AbortHandle> {
+    ) -> Option<JoinHandle<()>> {
         let (method, params) = (message.text("method"), message.part("params"));
         let Some(id) = message.raw("id").map(RawValue::to_owned) else {
             match &*method {
@@ -161,7 +161,7 @@ impl Session {
             _ = out.send(response(Some(&id), &reply)).await;
         });
         running.insert(key, task.abort_handle());
-        Some(task.abort_handle())
+        Some(task)
     }
 
     /// Stops all requests, and with them the upstream.

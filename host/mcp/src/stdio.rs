@@ -62,9 +62,8 @@ pub async fn serve_stdio(
         match read {
             // What follows `initialize` depends on it, whether or not the client waits.
             Some(Ok(message)) if message.text("method") == "initialize" => {
-                let task = session.receive(&message, origin.clone());
-                while task.as_ref().is_some_and(|task| !task.is_finished()) {
-                    tokio::time::sleep(Duration::from_millis(2)).await;
+                if let Some(task) = session.receive(&message, origin.clone()) {
+                    _ = task.await;
                 }
             }
             Some(Ok(message)) => drop(session.receive(&message, origin.clone())),
