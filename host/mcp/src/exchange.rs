@@ -60,14 +60,12 @@ impl Exchange {
     async fn greet(&self) -> Reply {
         use McpFeature::*;
         let greeting = self.session.upstream(&self.hello).await?.greeting();
-        let passed = [
-            ("resources", Resources),
-            ("prompts", Prompts),
-            ("completions", Completions),
-            ("logging", Logging),
-        ];
-        let is_passed = |name: &str| {
-            passed.iter().any(|(key, feature)| *key == name && self.session.passes(*feature))
+        let is_passed = |name: &str| match name {
+            "resources" => self.session.passes(Resources),
+            "prompts" => self.session.passes(Prompts),
+            "completions" => self.session.passes(Completions),
+            "logging" => self.session.passes(Logging),
+            _ => false,
         };
         let capabilities = greeting
             .part("capabilities")

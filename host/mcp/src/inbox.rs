@@ -32,12 +32,6 @@ pub(crate) struct Unsent {
     pub(crate) retry_after: Option<std::time::Duration>,
 }
 
-impl Unsent {
-    pub(crate) fn finally(fault: String) -> Self {
-        Self { fault, retry_after: None }
-    }
-}
-
 impl Inbox {
     /// `stream` is the request on whose stream the text came, where the transport knows.
     pub(crate) fn receive(&self, text: &str, stream: Option<u64>) {

@@ -136,12 +136,8 @@ impl Exchange {
                     }
                 }
             };
-            let questions: Vec<_> = result
-                .part("inputRequests")
-                .0
-                .into_keys()
-                .map(|key| (result.part("inputRequests").part(&key), key))
-                .collect();
+            let asked = result.part("inputRequests");
+            let questions = Vec::from_iter(asked.0.keys().map(|key| (asked.part(key), key)));
             if !cleared.may_ask || !questions.iter().all(|(question, _)| self.may_hear(question)) {
                 return Relayed::Failed(
                     "asked for more input, which the gate or the client does not allow here".into(),
@@ -152,7 +148,7 @@ impl Exchange {
             let mut answers = Object::default();
             for (question, key) in questions {
                 match self.ask_client(&question).await {
-                    Ok(answer) => answers = answers.with(&key, &answer),
+                    Ok(answer) => answers = answers.with(key, &answer),
                     refusal => return Relayed::Open(refusal),
                 }
             }

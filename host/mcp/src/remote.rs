@@ -96,10 +96,9 @@ impl Http {
         if let (Some(_), Ok(runtime)) = (self.session.get(), tokio::runtime::Handle::try_current())
         {
             runtime.spawn(async move {
-                drop(
-                    self.send(Method::DELETE, |request| request.timeout(Duration::from_secs(2)))
-                        .await,
-                )
+                _ = self
+                    .send(Method::DELETE, |request| request.timeout(Duration::from_secs(2)))
+                    .await;
             });
         }
     }
@@ -110,7 +109,7 @@ impl Http {
         method: Method,
         finish: impl Fn(RequestBuilder) -> RequestBuilder,
     ) -> Result<Response, Event> {
-        let unsent = |fault| Event::Unsent(Unsent::finally(fault));
+        let unsent = |fault| Event::Unsent(Unsent { fault, retry_after: None });
         let refused = |advice: String| {
             _ = self.wants_sign_in.set(advice.clone());
             unsent(advice)

@@ -202,9 +202,7 @@ impl Session {
             Some(version) => version,
             None => self.executor.active_version().await.map_err(unavailable)?,
         };
-        if let Some(known) =
-            self.policy.lock().clone().filter(|known| known.policy_version == version)
-        {
+        if let Some(known) = self.known_policy().filter(|known| known.policy_version == version) {
             return Ok(known);
         }
         let policy = Arc::new(

@@ -6,7 +6,6 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use serde_json::json;
 use serde_json::value::RawValue;
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
@@ -274,7 +273,7 @@ impl Drop for Flight {
             upstream.tell(&request(
                 (),
                 "notifications/cancelled",
-                &object! {"requestId" => json!(self.id)},
+                &object! {"requestId" => self.id},
             ));
         }
     }
