@@ -1,5 +1,6 @@
 //! One upstream as one user reaches it, and the token that they hold for it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use oncegate::settings::{self, Login};
@@ -65,7 +66,7 @@ impl Account {
     }
 
     /// The token to send, if there is one.
-    pub(crate) async fn token(&self) -> Step<Option<String>> {
+    pub(crate) async fn token(self: &Arc<Self>) -> Step<Option<String>> {
         if self.has_fixed_credential() {
             return Ok(None);
         }
@@ -83,7 +84,7 @@ impl Account {
 
     /// Another token than `refused`. The error completes "the server ...".
     pub(crate) async fn renew(
-        &self,
+        self: &Arc<Self>,
         refused: Option<String>,
         challenge: Challenge,
     ) -> Step<String> {
@@ -95,9 +96,7 @@ impl Account {
                 .map_err(|cause| format!("wants a token, and {cause}")),
             _ => {
                 // A refresh that is cancelled half way would lose a refresh token that works once.
-                let account =
-                    Self::new(&self.name, self.settings.clone(), self.gate.as_ref(), &self.user);
-                let account = Self { pages: self.pages.clone(), ..account };
+                let account = self.clone();
                 let refreshed = tokio::spawn(async move { account.refresh(refused).await }).await;
                 refreshed.unwrap_or_else(|_| Err(self.advice()))
             }
