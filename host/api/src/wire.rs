@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use oncegate::{
-    Code, Digest, GrantRequest, Identity, IntentId, Outcome, Report, TaskId, Time, view,
+    Caller, Code, Digest, GrantRequest, Identity, IntentId, Outcome, Report, TaskId, Time, view,
 };
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -374,6 +374,22 @@ inputs! {
     pub struct Rotation {
         /// ES256, RS256, EdDSA or HS256; by default that of the old key.
         pub algorithm: Option<String>,
+    }
+}
+
+impl CallRequest {
+    /// A call of `caller`'s that as yet has no tool and no arguments. Without a `task`, it is in their
+    /// standing one.
+    pub fn by(caller: &Caller, task: Option<String>, target: &str) -> Self {
+        Self {
+            user: Some(caller.user.clone()),
+            agent: Some(caller.agent.clone()),
+            permissions: Some(caller.permissions.clone()),
+            attributes: Some(caller.attributes.clone()),
+            target: Some(target.into()),
+            task: Some(task.unwrap_or(oncegate::STANDING_TASK.into())),
+            ..Self::default()
+        }
     }
 }
 

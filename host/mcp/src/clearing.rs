@@ -10,7 +10,7 @@ use oncegate_executor::{Permit, explain, undecided};
 use crate::headers::{self, Mirrored};
 use crate::message::*;
 use crate::paused::Cleared;
-use crate::refusals::{call_by, record_malformed, refusal, tool_error};
+use crate::refusals::{record_malformed, refusal, tool_error};
 use crate::session::Exchange;
 use crate::upstream::Upstream;
 
@@ -96,7 +96,7 @@ impl Exchange {
             tool,
             context: parent.map(|parent| [("traceparent".into(), parent)].into()),
             arguments: Arguments(arguments.into()),
-            ..call_by(&self.origin.caller, self.origin.task.clone(), &self.session.target)
+            ..CallRequest::by(&self.origin.caller, self.origin.task.clone(), &self.session.target)
         }
     }
 

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use futures_util::stream::{self, BoxStream, StreamExt};
 use http::{HeaderMap, StatusCode};
 use oncegate::{Caller, Digest, Error, Gate, Identity, Role, TaskId};
+use oncegate_api::wire::CallRequest;
 use oncegate_api::{Connection, Problem};
 use oncegate_executor::{Executor, Memory};
 use parking_lot::Mutex;
@@ -17,7 +18,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::headers;
 use crate::message::{self, *};
 use crate::oauth::Account;
-use crate::refusals::{call_by, record_malformed};
+use crate::refusals::record_malformed;
 use crate::session::{Origin, Session};
 
 /// The header that names a session.
@@ -266,7 +267,8 @@ impl Hosted {
 
     async fn refuse(&self, key: &Key, client: &Client, response: &Object) -> Answer {
         let executor = Executor::new(self.connect(&key.upstream, client));
-        let call = call_by(&client.caller, client.task.map(|id| id.to_string()), &key.upstream);
+        let call =
+            CallRequest::by(&client.caller, client.task.map(|id| id.to_string()), &key.upstream);
         record_malformed(&executor, &call, &response.part("error")).await;
         whole(StatusCode::BAD_REQUEST, response, None)
     }

@@ -1,6 +1,6 @@
 //! What the model and the log are told of a call that did not run.
 
-use oncegate::{Caller, Code, Decision, STANDING_TASK};
+use oncegate::{Code, Decision};
 use oncegate_api::wire::CallRequest;
 use oncegate_executor::{Executor, explain};
 use serde_json::json;
@@ -14,19 +14,6 @@ pub(crate) fn refusal(decision: &Decision) -> Object {
 pub(crate) fn tool_error(text: &str, decision: Option<&Decision>) -> Object {
     let meta = decision.map(|decision| object! {"oncegate/decision" => decision});
     object! {"content" => json!([{"type": "text", "text": text}]), "isError" => true, "_meta" => meta}
-}
-
-/// A call of `caller`'s that as yet has no tool and no arguments.
-pub(crate) fn call_by(caller: &Caller, task: Option<String>, target: &str) -> CallRequest {
-    CallRequest {
-        user: Some(caller.user.clone()),
-        agent: Some(caller.agent.clone()),
-        permissions: Some(caller.permissions.clone()),
-        attributes: Some(caller.attributes.clone()),
-        target: Some(target.into()),
-        task: Some(task.unwrap_or(STANDING_TASK.into())),
-        ..CallRequest::default()
-    }
 }
 
 /// Logs the JSON-RPC `error` of a message that the upstream could read otherwise than the gate.

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use oncegate::Caller;
 use oncegate_api::Connection;
+use oncegate_api::wire::CallRequest;
 use oncegate_executor::Unlimited;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::mpsc;
 
 use crate::message::{self, MESSAGE_BYTES_MAX};
 use crate::oauth::Account;
-use crate::refusals::{call_by, record_malformed};
+use crate::refusals::record_malformed;
 use crate::session::{Origin, Session};
 
 /// How long requests may still run once the client has closed the proxy's input.
@@ -68,7 +69,7 @@ pub async fn serve_stdio(
             }
             Some(Ok(message)) => drop(session.receive(&message, origin.clone())),
             Some(Err(refusal)) => {
-                let call = call_by(&origin.caller, origin.task.clone(), &session.target);
+                let call = CallRequest::by(&origin.caller, origin.task.clone(), &session.target);
                 record_malformed(&session.executor, &call, &refusal.part("error")).await;
                 _ = origin.out.send(refusal).await;
             }

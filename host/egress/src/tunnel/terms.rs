@@ -46,17 +46,8 @@ pub struct Terms {
 impl Terms {
     /// A call of this run.
     pub fn call(&self, tool: &str, arguments: Arguments) -> CallRequest {
-        CallRequest {
-            tool: tool.into(),
-            arguments,
-            user: Some(self.caller.user.clone()),
-            agent: Some(self.caller.agent.clone()),
-            permissions: Some(self.caller.permissions.clone()),
-            attributes: Some(self.caller.attributes.clone()),
-            target: Some(self.target.clone()),
-            task: Some(self.task.to_string()),
-            ..CallRequest::default()
-        }
+        let call = CallRequest::by(&self.caller, Some(self.task.to_string()), &self.target);
+        CallRequest { tool: tool.into(), arguments, ..call }
     }
 
     pub(super) fn is_api(&self, place: &Place) -> bool {
