@@ -3,7 +3,6 @@
 //! This crate is a part of the `oncegate` command.
 
 mod api;
-mod refused;
 pub mod tunnel;
 
 pub use api::{Agent, Apis, Body, problem_response};

@@ -138,7 +138,7 @@ impl Rest {
     /// The next masked piece. With the last, `rest` becomes `None`.
     async fn next(rest: &mut Option<Self>) -> Result<Option<Vec<u8>>, String> {
         let Some(Self { response, masker }) = rest else { return Ok(None) };
-        match response.chunk().await.map_err(|error| explain(error.without_url()))? {
+        match response.chunk().await.map_err(explain)? {
             Some(piece) => Ok(Some(masker.push(&piece))),
             None => Ok(rest.take().map(|mut ended| ended.masker.finish())),
         }

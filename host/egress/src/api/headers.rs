@@ -2,7 +2,7 @@
 
 use glob::Pattern;
 use http::{HeaderMap, HeaderName, HeaderValue};
-use oncegate::{Route, settings};
+use oncegate::{Code, Route, settings};
 
 use super::refusal::Refusal;
 
@@ -102,12 +102,13 @@ impl HeaderRules {
     }
 
     fn unknown(&self, name: &str) -> Refusal {
-        Refusal::undeclared(format!(
+        let message = format!(
             "the header `{name:.64}` could change what the call does; declare it as a field in the \
              route's `headers`, or add `pass_headers = [\"{name:.64}\"]` or `drop_headers = \
              [\"{name:.64}\"]` to `[apis.{}]`",
             self.api
-        ))
+        );
+        Refusal::new(Code::UnschemedField, message)
     }
 }
 

@@ -25,6 +25,7 @@ use oncegate::{Actor, Caller, Error, Gate};
 use oncegate_api::Problem;
 
 use exchange::Exchange;
+pub(crate) use refusal::Refused;
 pub use refusal::problem_response;
 use upstream::Upstream;
 

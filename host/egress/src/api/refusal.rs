@@ -8,7 +8,10 @@ use oncegate_executor::{explain, undecided};
 use serde::Serialize;
 
 use super::Body;
-use crate::refused::Refused;
+
+/// An extension of the answer, by which a run's proxy tells the gate's refusal from an API's own.
+#[derive(Clone)]
+pub(crate) struct Refused(pub(crate) String);
 
 /// Why the API's own answer is not coming.
 pub(super) enum Refusal {
@@ -54,10 +57,6 @@ impl Refusal {
 
     pub(super) fn invalid(message: impl Into<String>) -> Self {
         Self::new(Code::InvalidArguments, message)
-    }
-
-    pub(super) fn undeclared(message: String) -> Self {
-        Self::new(Code::UnschemedField, message)
     }
 
     pub(super) fn malformed(message: impl Into<String>) -> Self {

@@ -83,8 +83,8 @@ impl Upstream {
         request.send().await.map_err(|error| {
             let is_unsent = error.is_connect() || error.is_builder();
             let is_late = error.is_timeout();
-            // The URL may hold a secret argument.
-            let cause = explain(error.without_url());
+            // This leaves out the URL, which may hold a secret argument.
+            let cause = explain(error);
             if is_unsent { Failure::Unsent(cause) } else { Failure::Unknown { cause, is_late } }
         })
     }

@@ -17,7 +17,7 @@ use super::authority::Authority;
 use super::head::{self, Head};
 use super::place::Place;
 use super::terms::Terms;
-use crate::refused::Refused;
+use crate::api::Refused;
 use crate::{Agent, Body};
 
 /// How a request names its API.
@@ -40,7 +40,7 @@ pub(super) async fn in_hosts_place(
     let (reader, writer) = stream.into_split();
     let stream = tokio::io::join(Cursor::new(head.onward).chain(reader), writer);
     let has_tls =
-        head.is_tunnel && apis_at(terms, &head.place).any(|(_, url)| url.scheme() == "https");
+        head.is_tunnel && terms.apis_at(&head.place).any(|(_, url)| url.scheme() == "https");
     if has_tls {
         let stream = authority.acceptor_for(&head.place.host)?.accept(stream).await?;
         serve(terms, Route::Host(head.place), stream).await;
@@ -72,7 +72,7 @@ async fn answer(terms: &Terms, route: &Route, request: Request<Incoming>) -> Res
     let found = match route {
         Route::Own { name, url } => Some((name.clone(), url.clone(), target)),
         Route::Host(place) => {
-            let fitting = apis_at(terms, place).filter_map(|(name, url)| {
+            let fitting = terms.apis_at(place).filter_map(|(name, url)| {
                 let rest = target
                     .strip_prefix(url.path().trim_end_matches('/'))
                     .filter(|rest| rest.starts_with('/'))?;
@@ -111,13 +111,6 @@ async fn answer(terms: &Terms, route: &Route, request: Request<Incoming>) -> Res
         (terms.on_refusal)(&format!("a request to the API `{name}` was refused. {reason}"));
     }
     response
-}
-
-fn apis_at<'t>(
-    terms: &'t Terms,
-    place: &'t Place,
-) -> impl Iterator<Item = (&'t str, &'t url::Url)> {
-    terms.apis.urls().filter(move |(_, url)| Place::of_url(url.as_str()).as_ref() == Some(place))
 }
 
 fn refusal(status: StatusCode, words: &'static str) -> Response<Body> {

@@ -50,7 +50,11 @@ impl Terms {
         CallRequest { tool: tool.into(), arguments, ..call }
     }
 
+    pub(super) fn apis_at(&self, place: &Place) -> impl Iterator<Item = (&str, &url::Url)> {
+        self.apis.urls().filter(move |(_, url)| Place::of_url(url.as_str()).as_ref() == Some(place))
+    }
+
     pub(super) fn is_api(&self, place: &Place) -> bool {
-        self.apis.urls().any(|(_, url)| Place::of_url(url.as_str()).as_ref() == Some(place))
+        self.apis_at(place).next().is_some()
     }
 }
