@@ -25,45 +25,48 @@ enum Answer {
     Refused(Code),
 }
 
-pub(crate) fn add(
-    diff: &mut Diff,
-    layers: [&[PolicySource]; 2],
-    settings: &Settings,
-) -> Result<()> {
-    if diff.looser.iter().chain(&diff.stricter).all(|found| found.lead.tools.is_empty()) {
-        return Ok(());
-    }
-    let [old, new] = layers.map(|layers| Side::new(layers, settings));
-    let (old, new) = (old?, new?);
-    let mut tries = 0..TRIES_IN_ALL;
-    for (differences, is_looser) in [(&mut diff.looser, true), (&mut diff.stricter, false)] {
-        let open = if is_looser { &new } else { &old };
-        for difference in differences {
-            let calls = calls_for(&difference.lead, &open.tools).take(TRIES_FOR_EACH);
-            difference.example = calls.zip(&mut tries).find_map(|((tool, arguments), _)| {
-                let target = open
-                    .tools
-                    .get(tool)
-                    .and_then(|own| items(own.get("targets")).first())
-                    .map(written);
-                let [before, after] =
-                    [&old, &new].map(|side| side.answer(tool, &arguments, target.as_deref()));
-                let shows = if is_looser {
-                    after.is_weaker_than(&before)
-                } else {
-                    before.is_weaker_than(&after)
-                };
-                shows.then(|| Example {
-                    tool: tool.into(),
-                    arguments,
-                    target,
-                    old: before.in_words(),
-                    new: after.in_words(),
-                })
-            });
+impl Diff {
+    /// Looks for a call that shows each difference in throw-away gates with these layers.
+    pub fn add_examples(
+        &mut self,
+        old: &[PolicySource],
+        new: &[PolicySource],
+        settings: &Settings,
+    ) -> Result<()> {
+        if self.looser.iter().chain(&self.stricter).all(|found| found.lead.tools.is_empty()) {
+            return Ok(());
         }
+        let (old, new) = (Side::new(old, settings)?, Side::new(new, settings)?);
+        let mut tries = 0..TRIES_IN_ALL;
+        for (differences, is_looser) in [(&mut self.looser, true), (&mut self.stricter, false)] {
+            let open = if is_looser { &new } else { &old };
+            for difference in differences {
+                let calls = calls_for(&difference.lead, &open.tools).take(TRIES_FOR_EACH);
+                difference.example = calls.zip(&mut tries).find_map(|((tool, arguments), _)| {
+                    let target = open
+                        .tools
+                        .get(tool)
+                        .and_then(|own| items(own.get("targets")).first())
+                        .map(written);
+                    let [before, after] =
+                        [&old, &new].map(|side| side.answer(tool, &arguments, target.as_deref()));
+                    let shows = if is_looser {
+                        after.is_weaker_than(&before)
+                    } else {
+                        before.is_weaker_than(&after)
+                    };
+                    shows.then(|| Example {
+                        tool: tool.into(),
+                        arguments,
+                        target,
+                        old: before.in_words(),
+                        new: after.in_words(),
+                    })
+                });
+            }
+        }
+        Ok(())
     }
-    Ok(())
 }
 
 impl Side {

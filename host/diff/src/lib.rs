@@ -9,7 +9,7 @@ mod outline;
 mod samples;
 mod settings;
 
-use oncegate::{PolicySource, Result, Settings};
+use oncegate::PolicySource;
 use serde::Serialize;
 
 use outline::Outline;
@@ -112,16 +112,6 @@ impl Diff {
             diff.compare(&old, &new);
         }
         diff
-    }
-
-    /// Looks for a call that shows each difference in throw-away gates with these layers.
-    pub fn add_examples(
-        &mut self,
-        old: &[PolicySource],
-        new: &[PolicySource],
-        settings: &Settings,
-    ) -> Result<()> {
-        examples::add(self, [old, new], settings)
     }
 
     fn add(&mut self, way: Way, place: &str, message: impl Into<String>, lead: Lead) {

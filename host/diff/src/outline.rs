@@ -144,18 +144,17 @@ impl Table {
 
 /// `None` if it has neither type, and so has the preset's.
 pub(crate) fn walls(config: &str) -> Option<Tables> {
-    let read = |config| ["file", "written_file"].map(|name| PathType::read(config, name));
-    let ([file, written], [usual_file, usual_written]) = match read(config) {
-        [None, None] => return None,
-        own @ [Some(_), Some(_)] => (own, [None, None]),
-        own => (own, read(PRESET)),
-    };
+    let [file, written] = ["file", "written_file"].map(|name| PathType::read(config, name));
+    if file.is_none() && written.is_none() {
+        return None;
+    }
     let table = |entries: Vec<String>| {
         let entry = |text: &String| json!({"shown": text, "is_exception": text.starts_with('!')});
         Table::new(&json!({"in run": Vec::from_iter(entries.iter().map(entry))}))
     };
-    let closed = table(file.or(usual_file)?.closed_entries());
-    let guarded = table(written.or(usual_written)?.guarded_entries());
+    let closed = table(file.or_else(|| PathType::read(PRESET, "file"))?.closed_entries());
+    let guarded =
+        table(written.or_else(|| PathType::read(PRESET, "written_file"))?.guarded_entries());
     Some([("file".into(), closed), ("written_file".into(), guarded)].into())
 }
 
