@@ -1,44 +1,10 @@
-//! What approvers hand in and get back.
+//! What approvers are shown and get back.
 
 use oncegate_core::{
-    self as stored, Approval, Decimal, Decision, GrantRequest, IntentId, Overrun, OwnerKey, TaskId,
-    Time, Window,
+    self as stored, Approval, Decimal, Decision, IntentId, Overrun, OwnerKey, TaskId, Time, Window,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-/// What a person agrees to besides the call as it was asked.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Consent {
-    /// See [`Consent::grant`].
-    pub grant: Option<GrantRequest>,
-    /// See [`Consent::edit`].
-    pub edit: Option<String>,
-    /// See [`Consent::overrun`].
-    pub overruns: Vec<String>,
-}
-
-impl Consent {
-    /// Later calls like it pass too, within what the tool's policy offers.
-    #[must_use]
-    pub fn grant(self, request: GrantRequest) -> Self {
-        Self { grant: Some(request), ..self }
-    }
-
-    /// The request is rejected, and the call with all of these arguments, as JSON text, is approved.
-    #[must_use]
-    pub fn edit(self, arguments: impl Into<String>) -> Self {
-        Self { edit: Some(arguments.into()), ..self }
-    }
-
-    /// The person has been shown that the call may overrun this budget, which asks.
-    #[must_use]
-    pub fn overrun(mut self, budget: impl Into<String>) -> Self {
-        self.overruns.push(budget.into());
-        self
-    }
-}
 
 /// What came of one request in a list that was answered at once.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
