@@ -54,8 +54,6 @@ pub use admin::{Challenge, Enrolment, LayerChange, Site};
 #[doc(hidden)]
 pub use admin::{Finding, Member, MemberCheck, MemberSession};
 pub use asynchronous::AsyncGate;
-#[doc(hidden)]
-pub use base::KEY_LAPSED;
 pub use base::files::read_text;
 #[doc(hidden)]
 pub use base::private::{create_private_dir, write_secret};

@@ -1,8 +1,9 @@
 //! The proxy's tokens for the servers behind the gate, sealed under the gate's secret.
 
+use oncegate_core::folded_name;
+
 use crate::base::{Error, Result};
 use crate::gate::Admin;
-use crate::model::checks::folded_name;
 
 impl Admin {
     /// What is kept for `user` at `server`. The user is empty for a login that all share.

@@ -4,9 +4,6 @@ use oncegate_core::IntentId;
 
 use super::Report;
 
-#[doc(hidden)]
-pub const KEY_LAPSED: &str = "the credential is unknown, expired or revoked";
-
 /// The result of an operation that is not a decision about a call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -41,7 +38,7 @@ pub enum Error {
     #[error("{0}")]
     NotFound(String),
     /// The credential with which the caller was let in has expired, or has been revoked.
-    #[error("{}", KEY_LAPSED)]
+    #[error("the credential is unknown, expired or revoked")]
     CredentialLapsed,
     /// This person or executor may not do that to this intent.
     #[error("{0}")]

@@ -8,6 +8,6 @@ mod report;
 mod visible;
 
 pub use clock::{Clock, ManualClock, SystemClock};
-pub use error::{Error, KEY_LAPSED, Result};
+pub use error::{Error, Result};
 pub use report::{Problem, Report, Severity};
 pub use visible::visible;

@@ -1,6 +1,5 @@
 //! The limits on names, callers and identities.
 
-pub(crate) use oncegate_core::folded_name;
 use oncegate_core::{Action, Caller, Identity, Permission, Role};
 
 use crate::base::{Error, Result};

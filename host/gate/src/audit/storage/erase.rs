@@ -1,6 +1,8 @@
 //! Erasing personal data, which leaves the proof and the budgets as they are.
 
-use oncegate_core::{Debit, Decimal, Event, Freeze, Identity, Intent, Record, State, Task, Time};
+use oncegate_core::{
+    Debit, Decimal, Event, Freeze, Identity, Intent, Record, State, Task, Time, folded_name,
+};
 use oncegate_ledger::{self as ledger, Counter, IntentSet, Rewrite, Segment, Txn};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -10,7 +12,7 @@ use crate::audit::{Entry, Source};
 use crate::base::{Error, Result};
 use crate::gate::{Audit, STEP};
 use crate::keys::secret::{EVERYONE, VALUE};
-use crate::model::checks::{check_name, folded_name};
+use crate::model::checks::check_name;
 
 const MENTIONS_MAX: usize = 100;
 
