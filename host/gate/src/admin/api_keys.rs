@@ -1,6 +1,7 @@
 //! API keys. Each is shown once, and only its hash is stored.
 
 use oncegate_core::{ApiKey, Digest, Event, Identity, Role, Task, Time};
+use oncegate_ledger::Whose;
 
 use crate::base::{Error, Result};
 use crate::gate::{Admin, STEP};
@@ -109,10 +110,9 @@ impl Admin {
             // The name is not quoted: it may be a key that was pasted by mistake.
             return Err(Error::NotFound("no key has that name or id".into()));
         }
-        Ok(RevokedKeys {
-            keys,
-            intents: self.close_revoked(revocations, &self.own_record(Event::Revoke))?,
-        })
+        let intents =
+            self.close_revoked(&Whose::All, revocations, &self.own_record(Event::Revoke))?;
+        Ok(RevokedKeys { keys, intents })
     }
 }
 

@@ -36,7 +36,7 @@ impl Gate {
         };
         let (key, first) = (whose.key(), record.clone());
         let bulk = self.ledger().commit(move |txn| txn.revoke_in_bulk(&[key], first.clone()))?;
-        self.close_revoked_among(&whose, vec![bulk], &record)
+        self.close_revoked(&whose, vec![bulk], &record)
     }
 
     /// For a server: finishes the revocations of a process that was killed half way.
@@ -44,20 +44,13 @@ impl Gate {
     pub fn finish_revocations(&self) -> Result<()> {
         let mut revocations = self.shared.ledger.read(|txn| Ok(txn.head().revocations.clone()))?;
         revocations.retain(|bulk| !self.now().is_within(bulk.at, bulk.at.plus_seconds(3600)));
-        self.close_revoked(revocations, &self.own_record(Event::Revoke)).map(drop)
+        self.close_revoked(&Whose::All, revocations, &self.own_record(Event::Revoke)).map(drop)
     }
 
     /// Closes the intents that `revocations` have voided, each with a copy of `record`.
-    pub(super) fn close_revoked(
-        &self,
-        revocations: Vec<BulkRevocation>,
-        record: &Record,
-    ) -> Result<Vec<IntentId>> {
-        self.close_revoked_among(&Whose::All, revocations, record)
-    }
-
+    ///
     /// INVARIANT: `revocations` cover nothing but intents of `whose`.
-    fn close_revoked_among(
+    pub(super) fn close_revoked(
         &self,
         whose: &Whose<'_>,
         revocations: Vec<BulkRevocation>,
@@ -68,7 +61,7 @@ impl Gate {
             return Ok(closed);
         }
         let is_revoked = |intent: &Intent| revocations.iter().any(|bulk| bulk.covers(intent));
-        self.each_step_among(IntentSet::Open, whose, is_revoked, |intents| {
+        self.each_step_of(IntentSet::Open, whose, is_revoked, |intents| {
             let (revocations, record) = (revocations.clone(), record.clone());
             closed.extend(self.step(move |txn| {
                 let mut ids = Vec::new();
@@ -127,7 +120,7 @@ impl Gate {
         };
         let mut closing = self.own_record(Event::Revoke);
         closing.personal.note = Some("a freeze had voided it".into());
-        self.close_revoked(revocations, &closing).map(drop)
+        self.close_revoked(&Whose::All, revocations, &closing).map(drop)
     }
 
     fn say_what_is_frozen(&self, not_frozen: &FreezeScope) -> Result<String> {

@@ -55,12 +55,12 @@ impl Admin {
         revoking.set_identity(person);
         revoking.personal.note = Some("all grants and unspent approvals of this person".into());
         let bulk = self.ledger().commit(move |txn| txn.revoke_in_bulk(&whose, revoking.clone()))?;
-        self.close_revoked(vec![bulk], &self.own_record(Event::Revoke)).map(drop)
+        self.close_revoked(&Whose::All, vec![bulk], &self.own_record(Event::Revoke)).map(drop)
     }
 
     fn retract_approvals(&self, name: &str, record: &Record) -> Result<()> {
         let waits = |intent: &Intent| intent.state == State::Pending && has_approved(name, intent);
-        self.each_step_of(IntentSet::Open, waits, |intents| {
+        self.each_step_of(IntentSet::Open, &Whose::All, waits, |intents| {
             let (name, mut record) = (name.to_owned(), record.clone());
             record.personal.acting_on_behalf_of = None;
             self.step(move |txn| {
@@ -74,14 +74,11 @@ impl Admin {
     /// Someone who answers with `--as` or through an identity provider is known only by that.
     fn has_say_in_what_is_open(&self, name: &str) -> Result<bool> {
         let (mut found, mut after) = (false, None);
-        self.each_step_of(
-            IntentSet::Open,
-            |intent| has_approved(name, intent),
-            |_| {
-                found = true;
-                Ok(())
-            },
-        )?;
+        let is_theirs = |intent: &Intent| has_approved(name, intent);
+        self.each_step_of(IntentSet::Open, &Whose::All, is_theirs, |_| {
+            found = true;
+            Ok(())
+        })?;
         while !found {
             let (grants, next) = self.grants(after)?;
             found = grants

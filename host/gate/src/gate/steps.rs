@@ -25,17 +25,8 @@ impl Gate {
     }
 
     /// Gives `take` the stored intents in `set` that `wanted` accepts, a step's worth at a time.
+    /// It skips those that are not of `whose` without decoding them.
     pub(crate) fn each_step_of(
-        &self,
-        set: IntentSet,
-        wanted: impl Fn(&Intent) -> bool,
-        take: impl FnMut(Vec<Intent>) -> Result<()>,
-    ) -> Result<()> {
-        self.each_step_among(set, &Whose::All, wanted, take)
-    }
-
-    /// The same, and faster, where all that are wanted are of `whose`.
-    pub(crate) fn each_step_among(
         &self,
         set: IntentSet,
         whose: &Whose<'_>,

@@ -3,7 +3,7 @@
 use oncegate_core::{
     Debit, Decimal, Event, Freeze, Identity, Intent, Record, State, Task, Time, folded_name,
 };
-use oncegate_ledger::{self as ledger, Counter, IntentSet, Rewrite, Segment, Txn};
+use oncegate_ledger::{self as ledger, Counter, IntentSet, Rewrite, Segment, Txn, Whose};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -138,7 +138,7 @@ impl Audit {
     fn erase_in_intents(&self, name: &Name) -> Result<()> {
         let is_theirs = |intent: &Intent| name.is_caller_of(intent) || name.has_helped(intent);
         for set in [IntentSet::Open, IntentSet::Closed] {
-            self.each_step_of(set, is_theirs, |intents| {
+            self.each_step_of(set, &Whose::All, is_theirs, |intents| {
                 let name = name.clone();
                 self.step(move |txn| {
                     intents.iter().try_for_each(|intent| name.erase_from(intent, txn))
