@@ -8,7 +8,6 @@ use crate::model::Approver;
 use crate::model::view::Grant;
 
 const PAGE_MAX: usize = 100;
-const LISTED_MAX: usize = 1000;
 
 impl Admin {
     /// The live grants among the next few past `after`, oldest first, and where to go on unless that
@@ -18,18 +17,22 @@ impl Admin {
         Ok((grants.into_iter().map(Into::into).collect(), next))
     }
 
-    /// The live grants, up to 1000, of these tools.
-    pub(super) fn grants_of_tools(&self, changed: &[String]) -> Result<Vec<Grant>> {
-        let mut ended = Vec::new();
+    /// The first live grants that `wanted` accepts, up to `most`.
+    pub(super) fn find_grants(
+        &self,
+        wanted: impl Fn(&Grant) -> bool,
+        most: usize,
+    ) -> Result<Vec<Grant>> {
+        let mut found = Vec::new();
         let mut after = None;
-        while !changed.is_empty() && ended.len() < LISTED_MAX {
+        while found.len() < most {
             let (grants, next) = self.grants(after)?;
-            ended.extend(grants.into_iter().filter(|grant| changed.contains(&grant.tool)));
+            found.extend(grants.into_iter().filter(&wanted));
             let Some(next) = next else { break };
             after = Some(next);
         }
-        ended.truncate(LISTED_MAX);
-        Ok(ended)
+        found.truncate(most);
+        Ok(found)
     }
 
     /// The live grant with this id.

@@ -10,6 +10,8 @@ use crate::gate::Admin;
 use crate::model::view::{PolicyDetails, PolicyEntry, Pushed};
 use crate::policy::PolicySource;
 
+const LISTED_GRANTS_MAX: usize = 1000;
+
 impl Admin {
     /// Holds a policy that has been admitted against the other active layers, and stores it.
     pub(crate) fn store_policy(&self, source: &PolicySource) -> Result<Pushed> {
@@ -25,10 +27,11 @@ impl Admin {
         let is_shown = self.actor.layer_key.is_none();
         let changed =
             plan.continuity(&source.layer).changed_tools.filter(|_| is_shown).unwrap_or_default();
+        let most = if changed.is_empty() { 0 } else { LISTED_GRANTS_MAX };
         Ok(Pushed {
             version: self.successor_of(source.version())?,
             warnings: plan.new.warnings_of(&source.layer),
-            ends_grants: self.grants_of_tools(&changed)?,
+            ends_grants: self.find_grants(|grant| changed.contains(&grant.tool), most)?,
         })
     }
 

@@ -6,7 +6,7 @@ use oncegate_ledger::{IntentSet, Whose};
 use crate::base::{Error, Result};
 use crate::gate::Admin;
 use crate::model::checks::check_name;
-use crate::model::view::PersonEntry;
+use crate::model::view::{Grant, PersonEntry};
 
 impl Admin {
     /// Removes a person with their passkeys, sessions and own API keys. The grants that they gave end,
@@ -73,22 +73,14 @@ impl Admin {
 
     /// Someone who answers with `--as` or through an identity provider is known only by that.
     fn has_say_in_what_is_open(&self, name: &str) -> Result<bool> {
-        let (mut found, mut after) = (false, None);
+        let mut found = false;
         let is_theirs = |intent: &Intent| has_approved(name, intent);
         self.each_step_of(IntentSet::Open, &Whose::All, is_theirs, |_| {
             found = true;
             Ok(())
         })?;
-        while !found {
-            let (grants, next) = self.grants(after)?;
-            found = grants
-                .iter()
-                .flat_map(|grant| &grant.approvers)
-                .any(|approval| approval.is_by(name));
-            let Some(next) = next else { break };
-            after = Some(next);
-        }
-        Ok(found)
+        let has_given = |grant: &Grant| grant.approvers.iter().any(|approval| approval.is_by(name));
+        Ok(found || !self.find_grants(has_given, 1)?.is_empty())
     }
 }
 
