@@ -38,7 +38,7 @@ pub trait Source {
     /// The policy that is active at the end of the log.
     fn active_version(&self) -> Result<Digest> {
         let mut active = None;
-        each_page(self, u64::MAX, |page| {
+        each_page(self, 0, u64::MAX, |page| {
             for entry in page.iter().filter(|entry| is_about_policy(entry)) {
                 let record = parse(entry)?;
                 active = record.policy_version.filter(|_| record.is_swap()).or(active);
@@ -77,13 +77,13 @@ impl Source for Gate {
     }
 }
 
-/// Gives `take` each page of the log, up to the record `last`.
+/// Gives `take` each page of the log past `after`, up to the record `last`.
 fn each_page(
     source: &(impl Source + ?Sized),
+    mut after: u64,
     last: u64,
     mut take: impl FnMut(Vec<Entry>) -> Result<()>,
 ) -> Result<()> {
-    let mut after = 0;
     while after < last {
         let mut page = source.entries(after)?;
         let Some(end) = page.last().map(|entry| entry.seq).filter(|end| *end > after) else {

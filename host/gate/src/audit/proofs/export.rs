@@ -57,7 +57,7 @@ pub fn export(source: &dyn Source, folder: &Path) -> Result<u64> {
     })?;
     let (path, mut versions) = (folder.join(LOG), BTreeSet::new());
     let mut log = BufWriter::new(File::create(&path).map_err(Error::file(&path))?);
-    each_page(source, size, |page| {
+    each_page(source, 0, size, |page| {
         for entry in page {
             if is_about_policy(&entry) {
                 let record = parse(&entry)?;

@@ -65,7 +65,7 @@ pub fn receipt(source: &dyn Source, intent_id: IntentId) -> Result<Receipt> {
     };
     entries.iter().map(prove).collect::<Result<Vec<Vec<_>>>>()?;
     let (mut tree, mut index) = (Tree::default(), 0);
-    each_page(source, size, |page| {
+    each_page(source, 0, size, |page| {
         for entry in page {
             tree.push(entry.hash, |node| {
                 nodes.0.borrow_mut().entry(index).and_modify(|wanted| *wanted = node.0);
@@ -113,7 +113,7 @@ impl Receipt {
 fn entries_of(source: &dyn Source, size: u64, intents: &BTreeSet<IntentId>) -> Result<Vec<Entry>> {
     let (mentions, mut entries) =
         (Vec::from_iter(intents.iter().map(|id| format!(r#""intent_id":"{id}""#))), Vec::new());
-    each_page(source, size, |page| {
+    each_page(source, 0, size, |page| {
         entries.extend(
             page.into_iter()
                 .filter(|entry| mentions.iter().any(|mention| entry.record.contains(mention))),

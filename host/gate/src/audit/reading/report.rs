@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use oncegate_core::{Code, Event, IntentId, Reason, Record, Time, Verdict, Why};
 use serde::Serialize;
 
-use crate::audit::{Source, parse};
+use crate::audit::{Source, each_page, parse};
 use crate::base::Result;
 
 /// An ask this soon after a like one was approved is one that a grant might have covered.
@@ -63,19 +63,17 @@ struct Count {
 }
 
 /// Counts the requests that were filed from `since` on, in the records past `after`. It changes nothing.
-pub fn report(source: &dyn Source, mut after: u64, since: Option<Time>) -> Result<AskReport> {
+pub fn report(source: &dyn Source, after: u64, since: Option<Time>) -> Result<AskReport> {
     let mut count = Count::default();
-    loop {
-        let page = source.entries(after)?;
-        let Some(last) = page.last().filter(|last| last.seq > after) else { break };
-        after = last.seq;
+    each_page(source, after, u64::MAX, |page| {
         for entry in &page {
             let record = parse(entry)?;
             if since.is_none_or(|since| record.ts >= since) {
                 count.follow(&record);
             }
         }
-    }
+        Ok(())
+    })?;
     for (number, rule) in count.report.rules.iter_mut().enumerate() {
         let mut waits = count.waits.remove(&number).unwrap_or_default();
         waits.sort_unstable();
