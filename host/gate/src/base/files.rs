@@ -39,6 +39,14 @@ pub(crate) fn read_bytes(path: &Path, bytes_max: usize, limit: &str) -> Result<V
     Ok(bytes)
 }
 
+pub(crate) fn require_empty(folder: &Path) -> Result<()> {
+    if fs::read_dir(folder).is_ok_and(|mut files| files.next().is_some()) {
+        let message = format!("{} is not empty; name a new folder", folder.display());
+        return Err(Error::Conflict(message));
+    }
+    Ok(())
+}
+
 pub(crate) fn too_large(what: &str, bytes_max: usize, limit: &str) -> Error {
     Error::TooLarge(format!("{what} is larger than the limit of {bytes_max} bytes ({limit})"))
 }

@@ -10,7 +10,7 @@ use serde::Serialize;
 use toml_edit::visit::Visit;
 use toml_edit::{DocumentMut, Formatted};
 
-use crate::base::files::read_text;
+use crate::base::files::{read_text, require_empty};
 use crate::base::private::{create_private_dir, hide_contents_from_git, write_private};
 use crate::base::{Error, Result};
 use crate::gate::{Admin, open_ledger};
@@ -37,10 +37,7 @@ impl Admin {
     /// SQLite, and has the keys in the gate's directory and an archive of its own.
     pub fn back_up(&self, folder: impl AsRef<Path>) -> Result<Backup> {
         let folder = folder.as_ref();
-        if fs::read_dir(folder).is_ok_and(|mut files| files.next().is_some()) {
-            let message = format!("{} is not empty; name a new folder", folder.display());
-            return Err(Error::Conflict(message));
-        }
+        require_empty(folder)?;
         create_private_dir(folder)?;
         let label = format!("A backup of an Oncegate gate, made at {:.0}.\n", self.now());
         write_private(&folder.join(INCOMPLETE_MARK), label.as_bytes(), false)?;

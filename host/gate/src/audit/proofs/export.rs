@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::signed_root;
 use crate::audit::{Entry, PAGE, Source, each_page, is_about_policy, parse};
-use crate::base::files::{read_bytes, read_text};
+use crate::base::files::{read_bytes, read_text, require_empty};
 use crate::base::private::create_private_dir;
 use crate::base::{Error, Result};
 use crate::policy::PolicySource;
@@ -42,12 +42,7 @@ pub struct Export {
 /// Writes the log up to its latest checkpoint, with its policies, to a new or empty folder. Returns
 /// the number of records.
 pub fn export(source: &dyn Source, folder: &Path) -> Result<u64> {
-    if fs::read_dir(folder).is_ok_and(|mut files| files.next().is_some()) {
-        return Err(Error::Conflict(format!(
-            "{} is not empty; name a new folder",
-            folder.display()
-        )));
-    }
+    require_empty(folder)?;
     create_private_dir(&folder.join("policies"))?;
     let write = |path: PathBuf, bytes: &[u8]| fs::write(&path, bytes).map_err(Error::file(&path));
     let (mut index, mut size) = (Index { format: FORMAT, ..Index::default() }, 0);
