@@ -157,23 +157,15 @@ impl Audit {
 }
 
 impl Search {
+    /// The names and text that it gives.
+    fn texts(&mut self) -> impl Iterator<Item = &mut String> {
+        let Self { user, agent, tool, approver, text, value, intent_start, task_start, .. } = self;
+        [user, agent, tool, approver, text, value, intent_start, task_start].into_iter().flatten()
+    }
+
     fn in_lower_case(&self) -> Self {
         let mut search = self.clone();
-        for text in [
-            &mut search.user,
-            &mut search.agent,
-            &mut search.tool,
-            &mut search.approver,
-            &mut search.text,
-            &mut search.value,
-            &mut search.intent_start,
-            &mut search.task_start,
-        ]
-        .into_iter()
-        .flatten()
-        {
-            *text = text.to_lowercase();
-        }
+        search.texts().for_each(|text| *text = text.to_lowercase());
         search
     }
 
@@ -183,19 +175,8 @@ impl Search {
 
     /// What a stored record must hold as it is written here, so that few need parsing.
     fn needles(&self) -> Vec<String> {
-        let texts = [
-            &self.user,
-            &self.agent,
-            &self.tool,
-            &self.approver,
-            &self.text,
-            &self.value,
-            &self.intent_start,
-            &self.task_start,
-        ]
-        .into_iter()
-        .flatten()
-        .cloned();
+        let mut search = self.clone();
+        let texts = search.texts().map(std::mem::take);
         let others = self
             .ids()
             .chain(self.event.map(|event| event.to_string()))
