@@ -82,7 +82,7 @@ impl Admin {
         }
 
         let sealed = refresh_token.map(|token| self.seal_token(handle, token)).transpose()?;
-        let record = self.member_record();
+        let record = self.own_record(Event::PersonInvite);
         let confirmed = self.confirmed(account);
         let (code, hash) = new_secret(handle);
         let enrols = wants_passkey || known.is_none_or(|person| person.passkeys.is_empty());
@@ -163,7 +163,7 @@ impl Admin {
                 .map(|identity| (identity, self.confirmed(self.account_of(&member)))),
             Finding::Disowned | Finding::Unknown => None,
         };
-        let record = self.member_record();
+        let record = self.own_record(Event::PersonInvite);
         self.ledger().commit(move |txn| {
             let Some(mut person) = txn.person(&handle)? else { return Ok(()) };
             let is_checked = |own: &&mut Membership| own.refresh_token.as_ref() == Some(&sealed);
@@ -208,7 +208,7 @@ impl Admin {
 
     /// `holds` is asked in the commit, since they may have signed in again meanwhile.
     fn disown_if(&self, handle: Digest, holds: fn(&Membership, Time) -> bool) -> Result<()> {
-        let record = self.member_record();
+        let record = self.own_record(Event::PersonInvite);
         self.ledger().commit(move |txn| {
             let is_meant =
                 |person: &Person| person.membership.iter().any(|own| holds(own, record.ts));
@@ -249,10 +249,6 @@ impl Admin {
     fn seal_token(&self, handle: Digest, token: &str) -> Result<Vec<u8>> {
         let sealed = self.shared.secret.seal(&handle.0, token);
         sealed.ok_or_else(|| Error::Unavailable("a refresh token cannot be encrypted".into()))
-    }
-
-    fn member_record(&self) -> Record {
-        self.own_record(Event::PersonInvite)
     }
 }
 

@@ -95,10 +95,6 @@ impl Report {
         let found = Diagnostic { message: message.into(), help: None, bytes };
         Self::new(Severity::Error, file, text, &[found])
     }
-
-    pub(crate) fn toml(file: &str, text: &str, error: &toml::de::Error) -> Self {
-        Self::error(file, text, error.span(), error.message())
-    }
 }
 
 impl fmt::Display for Report {

@@ -14,7 +14,8 @@ impl Gate {
     /// A policy that is or was active, loaded.
     pub fn policy(&self, version: Digest) -> Result<Arc<Policy>> {
         self.shared.checker.find_or_load(version, || {
-            let layers = self.stored_layers(version)?;
+            let layers =
+                layers_in(version, |version| self.stored_source(&self.stored_policy(version)?))?;
             layers.iter().try_for_each(|layer| self.require_runnable(layer)).map(|()| layers)
         })
     }
@@ -32,10 +33,6 @@ impl Gate {
     /// The active layers.
     pub(crate) fn active_stack(&self) -> Result<Stack> {
         Ok(self.shared.ledger.read(|txn| txn.stack())?)
-    }
-
-    pub(crate) fn stored_layers(&self, version: Digest) -> Result<Vec<PolicySource>> {
-        layers_in(version, |version| self.stored_source(&self.stored_policy(version)?))
     }
 
     /// Fails unless this gate trusts a stored layer, and this binary can run it.

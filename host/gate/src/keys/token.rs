@@ -69,7 +69,6 @@ impl std::ops::Deref for Verified {
 
 pub(crate) struct Tokens {
     issuer: String,
-    audience: String,
     pub(crate) source: KeySource,
     signer: RwLock<Arc<dyn Signer>>,
     /// By id. Public keys that are not here yet are looked up in the ledger.
@@ -81,7 +80,6 @@ impl Tokens {
     pub(crate) fn new(deployment: &str, source: KeySource, signer: Arc<dyn Signer>) -> Self {
         let tokens = Self {
             issuer: format!("urn:oncegate:{deployment}"),
-            audience: source.settings.audience.clone(),
             source,
             signer: RwLock::new(signer.clone()),
             keys: RwLock::default(),
@@ -110,7 +108,7 @@ impl Tokens {
         let costs = Debit::costs(&intent.debits);
         let claims = Claims {
             iss: self.issuer.clone(),
-            aud: self.audience.clone(),
+            aud: self.source.settings.audience.clone(),
             jti: intent.id,
             sub: intent.caller.user.clone(),
             agent: intent.caller.agent.clone(),
@@ -153,7 +151,8 @@ impl Tokens {
             true => jsonwebtoken::dangerous::insecure_decode_claims(token),
             false => signed_claims(token, &key),
         };
-        let claims = claims.ok().filter(|c| c.iss == self.issuer && c.aud == self.audience);
+        let claims =
+            claims.ok().filter(|c| c.iss == self.issuer && c.aud == self.source.settings.audience);
         Ok(claims.map(|claims| Verified { claims, key_id: id, is_retired: false }))
     }
 

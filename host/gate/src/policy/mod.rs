@@ -18,4 +18,4 @@ pub(crate) use guard::{Guard, Guards};
 pub(crate) use loaded::Layer;
 pub use loaded::Policy;
 pub use source::PolicySource;
-pub(crate) use source::{layers_in, stack_of, with_layer};
+pub(crate) use source::{layers_in, stack_of};

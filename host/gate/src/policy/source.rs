@@ -219,13 +219,3 @@ pub(crate) fn stack_of<'s>(layers: impl IntoIterator<Item = &'s PolicySource>) -
     };
     Stack(layers.into_iter().map(entry).collect())
 }
-
-/// `layers`, with `source` in its layer's place.
-pub(crate) fn with_layer(
-    mut layers: Vec<PolicySource>,
-    source: &PolicySource,
-) -> Vec<PolicySource> {
-    layers.retain(|other| other.layer != source.layer);
-    layers.push(source.clone());
-    layers
-}

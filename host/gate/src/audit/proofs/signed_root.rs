@@ -19,7 +19,7 @@ pub(super) fn each(source: &dyn Source, mut take: impl FnMut(u64, String)) -> Re
     loop {
         let before = after;
         for note in source.checkpoints(after)? {
-            let size = claimed_size(&note);
+            let size = note.lines().nth(1).and_then(|line| line.parse::<u64>().ok()).unwrap_or(0);
             after = after.max(size);
             take(size, note);
         }
@@ -27,8 +27,4 @@ pub(super) fn each(source: &dyn Source, mut take: impl FnMut(u64, String)) -> Re
             return Ok(());
         }
     }
-}
-
-fn claimed_size(note: &str) -> u64 {
-    note.lines().nth(1).and_then(|line| line.parse().ok()).unwrap_or(0)
 }

@@ -18,7 +18,7 @@ use crate::gate::Audit;
 use crate::keys::secret::Secret;
 use crate::model::Approver;
 use crate::model::view::Declared;
-use crate::policy::{Checker, Policy, PolicySource, with_layer};
+use crate::policy::{Checker, Policy, PolicySource};
 use crate::settings::Settings;
 
 const EXAMPLES_MAX: usize = 3;
@@ -177,9 +177,11 @@ impl Backtest {
         let layers = source.layers_of(active)?;
         let replaced = layers.iter().find(|layer| layer.layer == candidate.layer);
         let targets = replaced.and_then(|layer| layer.targets.clone());
-        let candidate = with_layer(layers.clone(), &PolicySource { targets, ..candidate.clone() });
+        let mut with_candidate = layers.clone();
+        with_candidate.retain(|layer| layer.layer != candidate.layer);
+        with_candidate.push(PolicySource { targets, ..candidate.clone() });
         let active = checker.find_or_load(active, || Ok(layers)).ok();
-        let candidate = checker.load_layers(&candidate)?;
+        let candidate = checker.load_layers(&with_candidate)?;
         let prediction = Prediction {
             policy_version: candidate.version,
             declared: Declared::between(
