@@ -272,13 +272,10 @@ impl Backtest {
             let is_request = policy.is_some()
                 && record.decision == Some(Verdict::Pending)
                 && record.policy_version != Some(self.candidate.version);
-            is_request
-                .then(|| Recorded { policy: self.recorded_policy(record), ..recorded.clone() })
+            let policy = if is_request { self.recorded_policy(record) } else { None };
+            Recorded { policy, ..recorded.clone() }
         };
-        let requests = Vec::from_iter(records.iter().map(as_it_was));
-        let mut reruns =
-            self.rerun(&Vec::from_iter(requests.iter().flatten().cloned()))?.into_iter();
-        Ok(requests.iter().map(|request| request.as_ref().and_then(|_| reruns.next()?)).collect())
+        self.rerun(&Vec::from_iter(records.iter().map(as_it_was)))
     }
 
     /// Who had to agree to a call and who would have to, if that is any easier.
