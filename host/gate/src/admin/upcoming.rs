@@ -33,7 +33,7 @@ impl Admin {
     }
 
     /// Returns once the servers that are running have the modules of `policy`, or have had their time.
-    pub(crate) fn let_servers_compile(
+    pub(super) fn let_servers_compile(
         &self,
         policy: &Policy,
         active: Option<&Policy>,

@@ -47,7 +47,7 @@ impl Admin {
 
     /// The version that runs when `version` is activated: itself, or else its configuration on this
     /// binary's module, which is stored here.
-    pub(crate) fn successor_of(&self, version: Digest) -> Result<Digest> {
+    pub(super) fn successor_of(&self, version: Digest) -> Result<Digest> {
         let stored = self.stored_policy(version)?;
         if self.module_kind(&stored)? != ModuleKind::Superseded {
             return Ok(version);

@@ -47,7 +47,7 @@ pub enum Algorithm {
 }
 
 impl Algorithm {
-    pub(crate) fn jose(self) -> jsonwebtoken::Algorithm {
+    pub(super) fn jose(self) -> jsonwebtoken::Algorithm {
         match self {
             Self::Es256 => jsonwebtoken::Algorithm::ES256,
             Self::Rs256 => jsonwebtoken::Algorithm::RS256,
@@ -79,7 +79,7 @@ impl std::str::FromStr for Algorithm {
 pub struct VerifyingKey {
     id: String,
     algorithm: Algorithm,
-    pub(crate) key: DecodingKey,
+    pub(super) key: DecodingKey,
     /// `None` for a shared secret.
     pub(crate) public_jwk: Option<String>,
 }
@@ -101,7 +101,7 @@ impl VerifyingKey {
         Self::new(DecodingKey::from_jwk(&jwk).map_err(unusable)?, algorithm)
     }
 
-    pub(crate) fn new(key: DecodingKey, algorithm: Algorithm) -> Result<Self> {
+    pub(super) fn new(key: DecodingKey, algorithm: Algorithm) -> Result<Self> {
         let mut jwk = Jwk::from_decoding_key(&key, Some(algorithm.jose())).map_err(unusable)?;
         let id = jwk.thumbprint(ThumbprintHash::SHA256).map_err(unusable)?;
         jwk.common.key_id = Some(id.clone());

@@ -67,7 +67,7 @@ impl KeySource {
     }
 
     /// The HS256 key with this id, which comes from an unverified token.
-    pub(crate) fn shared_secret(&self, id: &str) -> Option<VerifyingKey> {
+    pub(super) fn shared_secret(&self, id: &str) -> Option<VerifyingKey> {
         let is_thumbprint = id.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b));
         let file = is_thumbprint.then(|| self.dir.join(SHARED_SECRETS).join(id))?;
         Some(KeySigner::from_pem(&read_key(&file).ok()?).ok()?.verifying_key().clone())

@@ -27,7 +27,7 @@ static CLIENT: LazyLock<reqwest::Result<Client>> = LazyLock::new(|| {
 });
 
 /// One version of one transit key. Pinning it keeps `kid` true when Vault rotates.
-pub(crate) struct Transit {
+pub(super) struct Transit {
     login: Login,
     sign_url: String,
     version: u64,
@@ -53,7 +53,7 @@ struct Signature {
 }
 
 impl Transit {
-    pub(crate) fn connect(url: &str, settings: &Signing, dir: &Path) -> Result<Self> {
+    pub(super) fn connect(url: &str, settings: &Signing, dir: &Path) -> Result<Self> {
         let invalid = |message: &str| Error::Invalid(message.into());
         let login = match (&settings.vault_token, &settings.vault_token_file) {
             (Some(token), None) => Login::Token(token.clone()),
