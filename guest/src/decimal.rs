@@ -32,7 +32,7 @@ impl Decimal {
     }
 
     /// Whether there is nothing after the point.
-    pub fn is_integer(&self) -> bool {
+    pub(crate) fn is_integer(&self) -> bool {
         !self.0.contains('.')
     }
 

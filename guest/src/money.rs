@@ -1,7 +1,6 @@
 //! Exact amounts of ISO 4217 currencies, and of other units.
 
 use std::fmt;
-use std::str::FromStr;
 
 use rust_decimal::RoundingStrategy;
 use serde::{Deserialize, Serialize};
@@ -107,12 +106,6 @@ impl Decimals {
 }
 
 impl Amount {
-    /// `number` of `currency`, rounded half up to the minor unit. The error completes
-    /// "`field` ...", and never quotes the number.
-    pub fn money(number: &Decimal, currency_code: &str) -> Result<Self, String> {
-        Decimals::Iso.rounded(number, currency_code)
-    }
-
     /// The same amount counted in steps with `scale` decimals. `None` if those are coarser than its
     /// own, or too many.
     pub fn steps_at(&self, scale: u8) -> Option<u64> {
@@ -129,15 +122,6 @@ impl Amount {
     pub fn number(&self) -> String {
         rust_decimal::Decimal::from_i128_with_scale(self.steps.into(), self.scale.into())
             .to_string()
-    }
-}
-
-/// Reads a limit such as `50.00 CNY`. It is never rounded: a limit means what it says.
-impl FromStr for Amount {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        Decimals::Iso.limit(text)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Each money value of a call, for showing it and for comparing it with an approved call's.
 
 use super::place::{Currencies, Place};
-use super::{Field, Fields, Kind, Notation};
+use super::{Field, Fields, Kind};
 use crate::{Amount, Object, Sum, Value};
 
 /// One place in a call where money stands, or could have stood.
@@ -12,8 +12,6 @@ pub struct MoneyValue {
     pub field: String,
     /// `None` if the call gives none.
     pub amount: Option<Amount>,
-    /// It is written as a whole number of minor units.
-    pub is_minor: bool,
     /// The same for all the items of a list.
     declared_at: String,
     unit: String,
@@ -108,7 +106,6 @@ impl<'f> Search<'f> {
                     field: place.to_string(),
                     amount: value
                         .and_then(|value| options.amount(value, unit, &field.decimals).ok()),
-                    is_minor: options.notation == Notation::Minor,
                     declared_at: declared_at.into(),
                     unit: unit.into(),
                     is_part: self.is_in_part,

@@ -74,17 +74,6 @@ pub struct Doubt {
 }
 
 impl Matcher {
-    /// An entry that lets a value of `field` through.
-    pub fn allowing(field: &Field, entry: Value<'_>) -> Result<Self, String> {
-        entry::read(field, List::OneOf, &[], &entry)
-    }
-
-    /// An entry that stops a value of `field`, in any letter case and Unicode normal form. A bare
-    /// file name is stopped in any folder.
-    pub fn refusing(field: &Field, entry: Value<'_>) -> Result<Self, String> {
-        entry::read(field, List::NoneOf, &[], &entry)
-    }
-
     /// The entry of `list` that follows `earlier`, to which it may be an exception. It comes with a
     /// doubt if it cannot do what it looks like.
     pub fn read(

@@ -16,7 +16,7 @@ const PAGE_ENDINGS: [&str; 7] =
 /// An entry of a URL's list. All but the scheme and the port are globs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Pattern {
-    pub(super) scheme: String,
+    scheme: String,
     pub(super) host: String,
     port: Option<u16>,
     paths: Vec<String>,

@@ -46,9 +46,4 @@ impl PathType {
     pub fn is_closed(&self, path: &str) -> bool {
         self.0.judge("path", &Value::String(path.into())).is_err()
     }
-
-    /// Whether they let it through only with a person.
-    pub fn is_guarded(&self, path: &str) -> bool {
-        self.0.judge("path", &Value::String(path.into())).is_ok_and(|ask| ask.is_some())
-    }
 }

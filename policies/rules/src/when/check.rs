@@ -31,7 +31,6 @@ const VARIABLES: [(&str, Variable); 11] = [
 ];
 
 /// A condition that fits one tool.
-#[derive(Clone)]
 pub(crate) struct Checked {
     pub(crate) node: Node,
     pub(crate) variables: Vec<Variable>,

@@ -86,7 +86,7 @@ impl Type {
         }
     }
 
-    pub(super) fn is_numeric(&self) -> bool {
+    fn is_numeric(&self) -> bool {
         matches!(self, Self::Integer | Self::Number)
     }
 
