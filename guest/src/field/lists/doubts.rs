@@ -23,24 +23,22 @@ pub(super) fn doubt_about_entry(
     written: &str,
     matcher: &Matcher,
 ) -> Option<Doubt> {
-    if let Some(diagnostic) = too_open(field, list, written, matcher) {
-        return Some(Doubt { diagnostic, lets_through: true });
-    }
-    if let Some(diagnostic) = closed_path_as_word(field, written, matcher) {
+    let text = if matcher.is_exception { written.get(1..)? } else { written };
+    let open = too_open(field, list, text, matcher);
+    if let Some(diagnostic) = open.or_else(|| closed_path_as_word(field, text, matcher)) {
         return Some(Doubt { diagnostic, lets_through: true });
     }
     // An entry that is misread matches too little, which is safe only if it was to let values through.
     let is_to_stop = matcher.stops || list != List::NoneOf && is_negation(written);
-    let diagnostic = misread(field, list, written, matcher)?;
+    let diagnostic = misread(field, list, text, matcher)?;
     Some(Doubt { diagnostic, lets_through: is_to_stop })
 }
 
 /// For an entry that lets more through than it seems to.
-fn too_open(field: &Field, list: List, written: &str, matcher: &Matcher) -> Option<Diagnostic> {
+fn too_open(field: &Field, list: List, text: &str, matcher: &Matcher) -> Option<Diagnostic> {
     if matcher.stops {
         return None;
     }
-    let text = if matcher.is_exception { written.get(1..)? } else { written };
     let alternatives = globs::alternatives(text)?;
     alternatives.iter().filter(|text| has_wildcard(text)).find_map(|text| match &field.kind {
         Kind::Email { .. } => email(text),
@@ -60,8 +58,7 @@ fn too_open(field: &Field, list: List, written: &str, matcher: &Matcher) -> Opti
 }
 
 /// As a token or text, `/srv/keys` stops neither `/srv/keys/a` nor `/srv/./keys`.
-fn closed_path_as_word(field: &Field, written: &str, matcher: &Matcher) -> Option<Diagnostic> {
-    let text = if matcher.is_exception { written.get(1..)? } else { written };
+fn closed_path_as_word(field: &Field, text: &str, matcher: &Matcher) -> Option<Diagnostic> {
     let is_word = matches!(field.kind, Kind::Token { .. } | Kind::Text { .. });
     let is_path = text.starts_with('/') && text.matches('/').count() > 1;
     warn_if(
@@ -77,12 +74,11 @@ fn looks_like_address(text: &str) -> bool {
     domain.is_some_and(|(_, ending)| ending.starts_with(char::is_alphabetic))
 }
 
-fn misread(field: &Field, list: List, written: &str, matcher: &Matcher) -> Option<Diagnostic> {
+fn misread(field: &Field, list: List, text: &str, matcher: &Matcher) -> Option<Diagnostic> {
     let kind = &field.kind;
     if !takes_globs(kind) {
-        return plain_value(kind, list, written);
+        return plain_value(kind, list, text);
     }
-    let text = if matcher.is_exception { written.get(1..)? } else { written };
     let Some(alternatives) = globs::alternatives(text) else {
         let message = format!("these braces give over {ALTERNATIVES_MAX} values, so none is used");
         return Some(Diagnostic::new(message).help("split the entry, or use a wildcard"));
