@@ -1,6 +1,5 @@
 //! Holds canonical arguments against their fields' limits.
 
-use super::findings::Findings;
 use super::lists::{self, Candidate, Matcher};
 use super::matching::{has_domain, has_host_and_port, names_host, whole_match};
 use super::payments::{Payment, within_max_per_call};
@@ -50,7 +49,7 @@ impl Field {
 }
 
 struct Walk<'f, 't> {
-    found: Findings<'t>,
+    conditions: &'t mut Conditions,
     currencies: Currencies<'f>,
     costs: Costs<'f>,
     /// Compiled once for all the items of a list.
@@ -64,7 +63,7 @@ struct Walk<'f, 't> {
 impl<'f, 't> Walk<'f, 't> {
     fn new(conditions: &'t mut Conditions) -> Self {
         Self {
-            found: Findings { conditions },
+            conditions,
             currencies: Currencies::default(),
             costs: Costs::default(),
             patterns: Vec::new(),
@@ -127,11 +126,11 @@ impl<'f, 't> Walk<'f, 't> {
     fn absent(&mut self, field: &Field, place: &Place<'_>) -> Result<(), Refusal> {
         match field.if_absent {
             Absence::Unsaid | Absence::Pass => {}
-            Absence::Ask => {
-                self.found.ask_unless(field, place, "if_absent", false, || "has no value".into())
-            }
+            Absence::Ask => self
+                .conditions
+                .ask_unless(field, place, "if_absent", false, || "has no value".into()),
             Absence::Refuse => {
-                self.found.require(place, "if_absent", false, || "must have a value".into())?
+                self.conditions.require(place, "if_absent", false, || "must have a value".into())?
             }
         }
         Ok(())
@@ -152,39 +151,31 @@ impl<'f, 't> Walk<'f, 't> {
         };
         for (rule, list) in [("none_of", Some(&field.none_of)), ("one_of", field.one_of.as_ref())] {
             if list.is_some_and(|list| gets_past(list)) {
-                return self.found.require(place, rule, false, || windows::SHORT_NAME.into());
+                return self.conditions.require(place, rule, false, || windows::SHORT_NAME.into());
             }
         }
         if let Some(entry) = lists::stopping_entry(field, &candidate) {
             let entry = (!is_secret).then(|| format!("{:.200}", entry.text()));
             let with = entry.as_ref().map(|entry| format!(" with `{entry}`")).unwrap_or_default();
             let refusal = place.not_allowed(format!("is a value that the policy rules out{with}"));
-            return Err(self.found.conditions.refuse("none_of", entry.as_deref(), refusal));
+            return Err(self.conditions.refuse("none_of", entry.as_deref(), refusal));
         } else if !field.none_of.is_empty() {
-            self.found.pass(place, "none_of");
+            self.conditions.pass(place, "none_of");
         }
         let hint = |list: &[Matcher]| match lists::differs_in_case(list, &field.kind, value) {
             true => OTHER_CASE,
             false => "",
         };
         if let Some(allowed) = &field.one_of {
-            self.found.require(
-                place,
-                "one_of",
-                lists::find(allowed, &candidate).is_some(),
-                || {
-                    let mut entries = Vec::from_iter(allowed.iter().map(|entry| entry.text()));
-                    entries.dedup();
-                    match is_secret {
-                        true => "is not one of the allowed values".into(),
-                        false => format!(
-                            "must be one of {}{}",
-                            some_of(entries.into_iter()),
-                            hint(allowed)
-                        ),
-                    }
-                },
-            )?;
+            let is_listed = lists::find(allowed, &candidate).is_some();
+            self.conditions.require(place, "one_of", is_listed, || {
+                if is_secret {
+                    return "is not one of the allowed values".into();
+                }
+                let mut entries = Vec::from_iter(allowed.iter().map(|entry| entry.text()));
+                entries.dedup();
+                format!("must be one of {}{}", some_of(entries.into_iter()), hint(allowed))
+            })?;
         }
         let is_listed = field
             .ask_unless
@@ -198,7 +189,7 @@ impl<'f, 't> Walk<'f, 't> {
                 self.need("ask_unless_vouched", need);
             }
             (Some(is_listed), _) => {
-                self.found.ask_unless(field, place, "ask_unless", is_listed, || {
+                self.conditions.ask_unless(field, place, "ask_unless", is_listed, || {
                     "is not one of the values that pass without a person".into()
                 })
             }
@@ -210,7 +201,7 @@ impl<'f, 't> Walk<'f, 't> {
     fn links(&mut self, kind: &str, text: &str, place: &Place<'_>) {
         let distinct = std::collections::BTreeSet::from_iter(links::links(text));
         if distinct.is_empty() {
-            self.found.pass(place, "links");
+            self.conditions.pass(place, "links");
         }
         for link in distinct.into_iter().take(LINKS_MAX) {
             self.need("links", needs::of_link(link, kind, place.to_string()));
@@ -219,7 +210,7 @@ impl<'f, 't> Walk<'f, 't> {
 
     fn need(&mut self, rule: &str, need: Need) {
         let need = Need { vouched_by_approval: self.secret_depth == 0, ..need };
-        self.found.conditions.need(rule, need);
+        self.conditions.need(rule, need);
     }
 
     fn own_bounds(
@@ -239,24 +230,24 @@ impl<'f, 't> Walk<'f, 't> {
             }
             (Kind::Text { max_length: Some(max) }, Value::String(text)) => {
                 let fits = text.chars().count() as u64 <= *max;
-                self.found.require(place, "max_length", fits, || {
+                self.conditions.require(place, "max_length", fits, || {
                     format!("is longer than {max} characters")
                 })
             }
             (Kind::Email { domains: Some(domains) }, Value::String(address)) => {
                 let is_listed = has_domain(domains, address.rsplit('@').next().unwrap_or_default());
-                self.found.require(place, "domains", is_listed, || {
+                self.conditions.require(place, "domains", is_listed, || {
                     format!("must be an address at {}", names(domains))
                 })
             }
             (Kind::Url { hosts, schemes }, Value::String(text)) => {
                 let url = spelling::url(text).map_err(|cause| place.invalid(cause))?;
                 let is_listed = schemes.iter().any(|scheme| scheme == url.scheme());
-                self.found.require(place, "schemes", is_listed, || {
+                self.conditions.require(place, "schemes", is_listed, || {
                     format!("must use the scheme {}", names(schemes))
                 })?;
                 let Some(hosts) = hosts else { return Ok(()) };
-                self.found.require(place, "hosts", has_host_and_port(hosts, &url), || {
+                self.conditions.require(place, "hosts", has_host_and_port(hosts, &url), || {
                     let is_known = names_host(hosts, url.host_str().unwrap_or_default());
                     let hint = if is_known { OTHER_PORT } else { "" };
                     format!("must be a URL on {}{hint}", names(hosts))
@@ -265,13 +256,13 @@ impl<'f, 't> Walk<'f, 't> {
             (Kind::Path { under, .. }, Value::String(path)) => {
                 if let Some(folders) = under {
                     let is_inside = folders.iter().any(|folder| paths::is_under(path, folder));
-                    self.found.require(place, "under", is_inside, || {
+                    self.conditions.require(place, "under", is_inside, || {
                         format!("must be under {}", names(folders))
                     })?;
                 }
                 if let Some(folders) = &field.ask_unless_under {
                     let is_inside = folders.iter().any(|folder| paths::is_under(path, folder));
-                    self.found.ask_unless(field, place, "ask_unless_under", is_inside, || {
+                    self.conditions.ask_unless(field, place, "ask_unless_under", is_inside, || {
                         format!("is outside {}", names(folders))
                     });
                 }
@@ -292,7 +283,7 @@ impl<'f, 't> Walk<'f, 't> {
                     let place = place.entry(key, index, self.secret_depth > 0);
                     if let Some(pattern) = key_pattern {
                         let is_match = self.matches(pattern, key);
-                        self.found.require(&place, "key_pattern", is_match, || {
+                        self.conditions.require(&place, "key_pattern", is_match, || {
                             format!("must have a name that matches `{pattern:.200}`")
                         })?;
                     }
@@ -328,31 +319,28 @@ impl<'f, 't> Walk<'f, 't> {
         place: &Place<'_>,
     ) -> Result<(), Refusal> {
         let is_secret = self.secret_depth > 0;
-        let conditions = &mut *self.found.conditions;
         let asks = match shell.asks(line, self.cwd.as_deref(), field.reason_for("ask_unless")) {
             Ok(asks) => asks,
             Err(_) if is_secret => {
-                return Err(conditions.refuse(
-                    "none_of",
-                    None,
-                    place.not_allowed("is ruled out by the policy"),
-                ));
+                let refusal = place.not_allowed("is ruled out by the policy");
+                return Err(self.conditions.refuse("none_of", None, refusal));
             }
             Err(Objection::Command(entry)) => {
                 let fault = format!("has a command that the policy rules out with `{entry:.200}`");
-                return Err(conditions.refuse("none_of", Some(entry), place.not_allowed(fault)));
+                let refusal = place.not_allowed(fault);
+                return Err(self.conditions.refuse("none_of", Some(entry), refusal));
             }
             Err(Objection::Path(refusal)) => {
                 let fault = format!("names a path that is refused: {}", refusal.message);
-                return Err(conditions.refuse("paths", None, place.not_allowed(fault)));
+                return Err(self.conditions.refuse("paths", None, place.not_allowed(fault)));
             }
         };
         if asks.is_empty() {
-            self.found.pass(place, "ask_unless");
+            self.conditions.pass(place, "ask_unless");
         }
         for ask in asks {
             let ask = if is_secret { "does not pass without a person" } else { &ask };
-            self.found.conditions.ask("ask_unless", place.to_string(), place.say(ask));
+            self.conditions.ask("ask_unless", place.to_string(), place.say(ask));
         }
         Ok(())
     }
@@ -364,7 +352,7 @@ impl<'f, 't> Walk<'f, 't> {
         place: &Place<'_>,
     ) -> Result<(), Refusal> {
         let Some(max) = max else { return Ok(()) };
-        self.found.require(place, "max_items", count as u64 <= max, || {
+        self.conditions.require(place, "max_items", count as u64 <= max, || {
             format!("has more than {max} items")
         })
     }
@@ -387,17 +375,17 @@ impl<'f, 't> Walk<'f, 't> {
     ) -> Result<(), Refusal> {
         let number = Decimal::from_value(value).map_err(|cause| place.invalid(cause))?;
         if let Some(min) = &range.min {
-            self.found.require(place, "min", number >= *min, || {
+            self.conditions.require(place, "min", number >= *min, || {
                 format!("is below the minimum of {min}")
             })?;
         }
         if let Some(max) = &range.max {
-            self.found.require(place, "max", number <= *max, || {
+            self.conditions.require(place, "max", number <= *max, || {
                 format!("is above the maximum of {max}")
             })?;
         }
         if let Some(threshold) = &range.ask_above {
-            self.found.ask_unless(field, place, "ask_above", number <= *threshold, || {
+            self.conditions.ask_unless(field, place, "ask_above", number <= *threshold, || {
                 format!("is above {threshold}")
             });
         }
@@ -416,7 +404,7 @@ impl<'f, 't> Walk<'f, 't> {
             .resolve(&options.currency)
             .and_then(|currency| options.amount(value, currency, &field.decimals))
             .map_err(|cause| place.invalid(cause))?;
-        within_max_per_call(options, &amount, "is", place, self.found.conditions)?;
+        within_max_per_call(options, &amount, "is", place, self.conditions)?;
         let same = |other: &&mut Payment<'f>| {
             std::ptr::eq(other.options, options) && other.amount.unit == amount.unit
         };
@@ -437,7 +425,8 @@ impl<'f, 't> Walk<'f, 't> {
 
     fn pattern(&mut self, pattern: &'f str, text: &str, place: &Place<'_>) -> Result<(), Refusal> {
         let is_match = self.matches(pattern, text);
-        self.found.require(place, "pattern", is_match, || format!("must match `{pattern:.200}`"))
+        self.conditions
+            .require(place, "pattern", is_match, || format!("must match `{pattern:.200}`"))
     }
 
     fn matches(&mut self, pattern: &'f str, text: &str) -> bool {

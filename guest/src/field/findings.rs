@@ -4,11 +4,7 @@ use super::Field;
 use super::place::Place;
 use crate::{Conditions, Refusal, Verdict};
 
-pub(super) struct Findings<'c> {
-    pub(super) conditions: &'c mut Conditions,
-}
-
-impl Findings<'_> {
+impl Conditions {
     /// `fault` completes a sentence that starts with the field's name.
     pub(super) fn require(
         &mut self,
@@ -18,7 +14,7 @@ impl Findings<'_> {
         fault: impl FnOnce() -> String,
     ) -> Result<(), Refusal> {
         if !holds {
-            return Err(self.conditions.refuse(rule, None, place.not_allowed(fault())));
+            return Err(self.refuse(rule, None, place.not_allowed(fault())));
         }
         self.pass(place, rule);
         Ok(())
@@ -40,10 +36,10 @@ impl Findings<'_> {
             Some(reason) => format!("{reason} (`{place}`)"),
             None => place.say(fault()),
         };
-        self.conditions.ask(rule, place.to_string(), message);
+        self.ask(rule, place.to_string(), message);
     }
 
     pub(super) fn pass(&mut self, place: &Place<'_>, rule: &str) {
-        self.conditions.note(rule, || Some(place.to_string()), Verdict::Passed);
+        self.note(rule, || Some(place.to_string()), Verdict::Passed);
     }
 }

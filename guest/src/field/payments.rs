@@ -1,6 +1,5 @@
 //! What a call's money fields carry, held against their limits.
 
-use super::findings::Findings;
 use super::place::{Place, some_of};
 use super::{Field, Money};
 use crate::{Amount, Conditions, Refusal};
@@ -24,17 +23,17 @@ impl Payment<'_> {
     pub fn evaluate(&self, conditions: &mut Conditions) -> Result<(), Refusal> {
         let place = Place::Member(&Place::Root, &self.field);
         within_max_per_call(self.options, &self.amount, "adds up to", &place, conditions)?;
-        let mut found = Findings { conditions };
         if self.options.max_per_call.is_some() {
-            found.pass(&place, "max_per_call");
+            conditions.pass(&place, "max_per_call");
         }
         if let Some(thresholds) = &self.options.ask_above {
             let threshold = self.amount.limit_among(thresholds);
             let is_within = threshold.is_some_and(|limit| self.amount.steps <= limit.steps);
-            found.ask_unless(self.declared, &place, "ask_above", is_within, || match threshold {
+            let fault = || match threshold {
                 Some(limit) => format!("is above {limit}"),
                 None => "is in a currency that has no threshold".into(),
-            });
+            };
+            conditions.ask_unless(self.declared, &place, "ask_above", is_within, fault);
         }
         Ok(())
     }
