@@ -225,7 +225,7 @@ impl Fields {
     }
 
     /// Each field with its name.
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &Field)> {
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Field)> + Clone {
         self.0.iter().map(|(name, field)| (name.as_str(), field))
     }
 

@@ -68,11 +68,7 @@ fn kept_field(item: &Item<'_>, fields: &Fields) -> Read<String> {
         }
     } else if fields.get(&name).is_none() {
         let error = item.error(format!("`{name}` is not a top-level field of this tool"));
-        return Err(suggest(
-            error,
-            &name,
-            Vec::from_iter(fields.iter().map(|(name, _)| name)).into_iter(),
-        ));
+        return Err(suggest(error, &name, fields.iter().map(|(name, _)| name)));
     }
     Ok(name)
 }

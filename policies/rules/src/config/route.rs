@@ -115,12 +115,8 @@ fn list(
 
 fn field<'f>(fields: &'f Fields, name: &str, at: &Item<'_>) -> Result<&'f Field, Diagnostic> {
     fields.get(name).ok_or_else(|| {
-        let names = Vec::from_iter(fields.iter().map(|(name, _)| name));
-        suggest(
-            at.error(format!("the route names `{name}`, which is no field")),
-            name,
-            names.into_iter(),
-        )
+        let error = at.error(format!("the route names `{name}`, which is no field"));
+        suggest(error, name, fields.iter().map(|(name, _)| name))
     })
 }
 

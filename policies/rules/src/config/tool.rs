@@ -263,11 +263,7 @@ fn check_owner_field(
         ))
     };
     match fields.get(name) {
-        None => Err(suggest(
-            error("is not a field"),
-            name,
-            fields.iter().map(|(n, _)| n).collect::<Vec<_>>().into_iter(),
-        )),
+        None => Err(suggest(error("is not a field"), name, fields.iter().map(|(name, _)| name))),
         Some(field) if field.optional || field.nullable => Err(error("may be absent or null")),
         Some(Field {
             kind: Kind::List { .. } | Kind::Object(_) | Kind::Either(_) | Kind::Any,
