@@ -51,10 +51,6 @@ impl Fields {
     }
 }
 
-fn holds_money(field: &Field) -> bool {
-    field.any(|part| matches!(part.kind, Kind::Money(_)))
-}
-
 #[derive(Default)]
 struct Search<'f> {
     currencies: Currencies<'f>,
@@ -72,7 +68,7 @@ impl<'f> Search<'f> {
     ) {
         let mark = self.currencies.enter(fields, members);
         for (number, (name, field)) in fields.iter().enumerate() {
-            if holds_money(field) {
+            if field.any(Field::is_money) {
                 let declared_at = format!("{declared_at}/{number}");
                 self.value(field, members.get(name), &Place::Member(place, name), &declared_at);
             }
@@ -141,7 +137,7 @@ impl<'f> Search<'f> {
                         Some(chosen) if std::ptr::eq(chosen, choice) => {
                             self.value(choice, value, place, &declared_at)
                         }
-                        Some(chosen) if holds_money(chosen) => {}
+                        Some(chosen) if chosen.any(Field::is_money) => {}
                         // Such as the word "all" in place of an amount.
                         Some(_) => self.part(choice, None, place, &declared_at),
                     }

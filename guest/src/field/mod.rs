@@ -229,6 +229,11 @@ impl Fields {
         self.0.iter().map(|(name, field)| (name.as_str(), field))
     }
 
+    /// Whether `holds` is true of any field, at any depth.
+    pub fn any(&self, holds: impl Fn(&Field) -> bool) -> bool {
+        self.iter().any(|(_, field)| field.any(&holds))
+    }
+
     /// Calls `visit` for each field at any depth with its JSON Pointer, where `*` is any index or key.
     pub fn walk<'f>(&'f self, visit: &mut impl FnMut(&str, &'f Field)) {
         self.walk_from("", visit);
@@ -273,6 +278,11 @@ impl Field {
             reasons: Vec::new(),
             stated: Vec::new(),
         }
+    }
+
+    /// Whether its own type is money.
+    pub fn is_money(&self) -> bool {
+        matches!(self.kind, Kind::Money(_))
     }
 
     /// Whether it, or any part of it, is secret.

@@ -154,7 +154,7 @@ impl<'f> Walk<'f> {
             }
             (Kind::Either(choices), _) if let Some(choice) = choices.choice_for(value) => {
                 // Such as the word "all" in place of an amount.
-                if !choice.any(|part| matches!(part.kind, Kind::Money(_))) {
+                if !choice.any(Field::is_money) {
                     self.absent(field);
                 }
                 return self.value(choice, value);

@@ -36,9 +36,7 @@ pub(super) fn read(item: &Item<'_>, fields: &Fields, risk: Risk) -> Read<Grant> 
             .error(format!("`{name}` {fault}, so a grant cannot leave it free"))
             .help("add it to `same`"));
     }
-    if fields.iter().any(|(_, field)| {
-        field.any(|part| part.secret && part.any(|inner| matches!(inner.kind, Kind::Money(_))))
-    }) {
+    if fields.any(|part| part.secret && part.any(Field::is_money)) {
         return Err(
             item.key_error("a grant must remember the approved amount, which is a secret here")
         );

@@ -28,6 +28,7 @@ mod watches;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use oncegate_guest::field::Field;
 use oncegate_guest::{Action, Diagnostic, Manifest};
 use serde::de::IntoDeserializer;
 use toml::Spanned;
@@ -177,7 +178,7 @@ fn uncharged_budgets(
         let Some(Some(budget)) = definitions.budgets.get(item.key) else { continue };
         let touched = declared.iter().filter(|tool| {
             budget.rule.can_count(true) && tool.tool.action != Action::Read
-                || budget.rule.can_count(false) && tool::has_money(&tool.rule.fields)
+                || budget.rule.can_count(false) && tool.rule.fields.any(Field::is_money)
         });
         let help = format!(
             "add `budgets = [\"{}\"]` to a money field or a tool, or delete the budget",

@@ -50,7 +50,3 @@ pub(super) fn check_folders(items: &[Item<'_>], fields: &Fields) -> Read<()> {
     }
     Ok(())
 }
-
-pub(super) fn is_among(fields: &Fields) -> bool {
-    fields.iter().any(|(_, field)| field.any(|part| matches!(part.kind, Kind::Shell(_))))
-}

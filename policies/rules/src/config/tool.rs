@@ -9,7 +9,7 @@ use super::doubts::Setting;
 use super::field::FieldReader;
 use super::reader::{Item, Read, Table, check_name, suggest};
 use super::stated::is_stated;
-use super::{Definitions, Flaw, grant, route, shell};
+use super::{Definitions, Flaw, grant, route};
 use crate::rule::{BudgetRule, Per, Rule};
 use crate::summary::Summary;
 
@@ -78,7 +78,7 @@ pub(super) fn read<'t>(item: &Item<'t>, definitions: &mut Definitions<'t>) -> Re
     let mut reader = FieldReader::new(definitions, setting);
     let written = table.section("fields")?;
     let fields = reader.tool_fields(&written)?;
-    if action == Action::Read && shell::is_among(&fields) {
+    if action == Action::Read && fields.any(|part| matches!(part.kind, Kind::Shell(_))) {
         let error =
             item.key_error(format!("`{name}` runs commands, so its `action` cannot be `read`"));
         return Err(error.help("use `execute`, which a freeze refuses"));
@@ -101,9 +101,7 @@ pub(super) fn read<'t>(item: &Item<'t>, definitions: &mut Definitions<'t>) -> Re
         definitions.names.free_writers.push((item.clone(), resource.clone()));
     }
     definitions.names.needed.extend(needed);
-    if let Some(vouches) =
-        table.get("vouches").filter(|_| fields.iter().any(|(_, field)| field.holds_secret()))
-    {
+    if let Some(vouches) = table.get("vouches").filter(|_| fields.any(|part| part.secret)) {
         let warning = vouches.key_error("a call that holds a secret vouches for nothing");
         warnings
             .push(warning.help("its result could repeat the secret, which the gate does not keep"));
@@ -174,8 +172,8 @@ pub(super) fn read<'t>(item: &Item<'t>, definitions: &mut Definitions<'t>) -> Re
     let mut secrets = Vec::new();
     fields.walk(&mut |pointer, field| secrets.extend(field.secret.then(|| pointer.to_owned())));
     let ignore = table.optional("ignore", |item| item.list(|name| ignored(name, &fields)))?;
-    let keeps_order = fields.iter().any(|(_, field)| field.any(|part| part.ordered));
-    let approval_vouches = !has_money(&fields) && table.get("approval").is_none();
+    let keeps_order = fields.any(|part| part.ordered);
+    let approval_vouches = !fields.any(Field::is_money) && table.get("approval").is_none();
     let rule = Rule {
         route: table.optional("http", |item| route::read(item, &fields))?,
         has_rules: definitions.rules.iter().any(|rule| rule.is_about(&name)),
@@ -199,10 +197,6 @@ pub(super) fn read<'t>(item: &Item<'t>, definitions: &mut Definitions<'t>) -> Re
     let definition_digest = table.optional("definition_digest", Item::name)?;
     let tool = Tool::new(&name, action, &resource, risk, &())?;
     Ok(Declared { tool: Tool { wide, secrets, definition_digest, ..tool }, rule })
-}
-
-pub(super) fn has_money(fields: &Fields) -> bool {
-    fields.iter().any(|(_, field)| field.any(|part| matches!(part.kind, Kind::Money(_))))
 }
 
 fn no_destination(field: &Item<'_>, tool: &str) -> Diagnostic {
