@@ -143,7 +143,7 @@ impl<E: Extension> Policy for Rules<E> {
         tools: &[contract::Tool],
         is_whole: bool,
     ) -> Result<contract::Loaded, Vec<Diagnostic>> {
-        config::load_rules(config, config::Layers { tools, is_whole })
+        config::load_rules(config, tools, is_whole)
     }
 
     fn judge(program: &[u8], call: &contract::Call) -> Vec<Finding> {

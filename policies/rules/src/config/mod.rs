@@ -41,7 +41,7 @@ pub(crate) use explain::explain;
 pub use outline::outline;
 pub use path_type::PathType;
 use reader::{Item, Read, Table};
-pub(crate) use watches::{Layers, load as load_rules};
+pub(crate) use watches::load as load_rules;
 
 /// What tools refer to by name, and what reading them has shown.
 #[derive(Default)]

@@ -12,23 +12,20 @@ use super::{Definitions, budget, in_file_order, tasks};
 use crate::guard::{Compiled, Program};
 use crate::when::{Checked, Syntax, Type, Variable, check};
 
-/// The tools that the rules are held against.
-#[derive(Clone, Copy)]
-pub(crate) struct Layers<'l> {
-    pub(crate) tools: &'l [Tool],
-    /// Otherwise another layer may bring a tool or a mark that is missing here.
-    pub(crate) is_whole: bool,
-}
-
 struct Parsed<'t> {
     written: Written<'t>,
     syntax: Option<Syntax>,
 }
 
-pub(crate) fn load(config: &str, layers: Layers<'_>) -> Result<Loaded, Vec<Diagnostic>> {
+/// Unless `is_whole`, another layer may bring a tool or a mark that is missing from `tools`.
+pub(crate) fn load(
+    config: &str,
+    tools: &[Tool],
+    is_whole: bool,
+) -> Result<Loaded, Vec<Diagnostic>> {
     let mut document = Document::new(config);
     let mut errors = Vec::new();
-    match document.read(|root| read(root, config, layers, &mut errors)) {
+    match document.read(|root| read(root, config, tools, is_whole, &mut errors)) {
         Ok(loaded) if errors.is_empty() => return Ok(loaded),
         Ok(_) => {}
         Err(error) => errors.push(error),
@@ -42,7 +39,8 @@ pub(crate) fn load(config: &str, layers: Layers<'_>) -> Result<Loaded, Vec<Diagn
 fn read(
     root: &Table<'_>,
     config: &str,
-    layers: Layers<'_>,
+    tools: &[Tool],
+    is_whole: bool,
     errors: &mut Vec<Diagnostic>,
 ) -> Read<Loaded> {
     let time_zone = root.optional("time_zone", budget::time_zone)?.unwrap_or("UTC");
@@ -54,8 +52,8 @@ fn read(
     let mut parsed = Vec::new();
     for item in &items {
         let rule = rules::read(item, &definitions).and_then(|written| {
-            if layers.is_whole {
-                require_names(&written, layers.tools)?;
+            if is_whole {
+                require_names(&written, tools)?;
             }
             Ok(Parsed { syntax: written.syntax(config)?, written })
         });
@@ -63,7 +61,7 @@ fn read(
     }
 
     let mut watches = Vec::new();
-    for tool in layers.tools {
+    for tool in tools {
         watches.extend(
             watch(tool, &parsed, time_zone, config)
                 .map_err(|error| errors.push(error))
@@ -72,9 +70,8 @@ fn read(
         );
     }
     // A rule whose tools are in other layers is checked here unless it reads their fields.
-    for rule in parsed
-        .iter()
-        .filter(|rule| !layers.tools.iter().any(|tool| rule.written.is_about(&tool.name)))
+    for rule in
+        parsed.iter().filter(|rule| !tools.iter().any(|tool| rule.written.is_about(&tool.name)))
     {
         let syntax = rule.syntax.as_ref().filter(|syntax| !syntax.names_args());
         let flaw = syntax.and_then(|syntax| check(syntax, &Type::Any).err());
@@ -87,9 +84,9 @@ fn read(
     });
     let mut rules = Vec::from_iter(rules);
     // The host keeps other layers from taking these marks off their tools.
-    let set = marks_of(layers.tools);
+    let set = marks_of(tools);
     for (index, mark) in tasks::marks_under(root, "ask_after")?.iter().enumerate() {
-        errors.extend(tasks::never_set(mark, &set).filter(|_| layers.is_whole));
+        errors.extend(tasks::never_set(mark, &set).filter(|_| is_whole));
         rules.push(Rule {
             name: format!("ask_after {index}"),
             after: Some(mark.name()?),
