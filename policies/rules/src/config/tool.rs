@@ -54,10 +54,7 @@ pub(super) struct Declared {
 
 impl Declared {
     pub(super) fn encode(self, extension: &impl Serialize) -> Read<Tool> {
-        let Self { tool, rule } = self;
-        let encoded =
-            Tool::new(&tool.name, tool.action, &tool.resource, tool.risk, &(rule, extension))?;
-        Ok(Tool { rule: encoded.rule, ..tool })
+        Ok(Tool { rule: oncegate_guest::encode(&(self.rule, extension))?, ..self.tool })
     }
 }
 
