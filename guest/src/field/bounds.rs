@@ -162,10 +162,6 @@ impl<'f, 't> Walk<'f, 't> {
         } else if !field.none_of.is_empty() {
             self.conditions.pass(place, "none_of");
         }
-        let hint = |list: &[Matcher]| match lists::differs_in_case(list, &field.kind, value) {
-            true => OTHER_CASE,
-            false => "",
-        };
         if let Some(allowed) = &field.one_of {
             let is_listed = lists::find(allowed, &candidate).is_some();
             self.conditions.require(place, "one_of", is_listed, || {
@@ -174,7 +170,9 @@ impl<'f, 't> Walk<'f, 't> {
                 }
                 let mut entries = Vec::from_iter(allowed.iter().map(|entry| entry.text()));
                 entries.dedup();
-                format!("must be one of {}{}", some_of(entries.into_iter()), hint(allowed))
+                let is_near = lists::differs_in_case(allowed, &field.kind, value);
+                let hint = if is_near { OTHER_CASE } else { "" };
+                format!("must be one of {}{hint}", some_of(entries.into_iter()))
             })?;
         }
         let is_listed = field

@@ -3,10 +3,8 @@
 use oncegate_guest::field::{Absence, Field, Kind, Limit, Matcher, doubt_about_folder};
 use oncegate_guest::{Amount, Diagnostic};
 
-use super::commands;
 use super::reader::{Item, Table};
 use super::stated::is_stated;
-use super::types::Expanded;
 
 /// What the tool around a field means for it.
 #[derive(Clone, Copy, Default)]
@@ -40,13 +38,6 @@ pub(super) fn can_ask(field: &Field) -> bool {
             }
             _ => false,
         }
-}
-
-/// Those that can let through what they seem to stop.
-pub(super) fn flaws(field: &Field, definition: &Expanded<'_>, setting: Setting) -> Vec<Diagnostic> {
-    let mut flaws = commands::flaws(field, definition, setting.executes);
-    flaws.extend(undecided_absence(field, &definition.options, setting));
-    flaws
 }
 
 /// Those that are only stricter than they look.
@@ -99,7 +90,11 @@ fn is_list(field: &Field) -> bool {
 }
 
 /// To many tools no amount means all of it, and no recipient a default one.
-fn undecided_absence(field: &Field, table: &Table<'_>, setting: Setting) -> Option<Diagnostic> {
+pub(super) fn undecided_absence(
+    field: &Field,
+    table: &Table<'_>,
+    setting: Setting,
+) -> Option<Diagnostic> {
     if !(field.optional || field.nullable) || table.get("if_absent").is_some() {
         return None;
     }

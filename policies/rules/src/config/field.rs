@@ -10,7 +10,7 @@ use super::options::{folder, host, pattern, range, reasons, scheme, written_fold
 use super::reader::{Item, Read, Table, suggest};
 use super::stated::{self, StatedLimits};
 use super::types::{Expanded, JSON_KINDS, LINKS, SHELL, VOUCHED, expand, taken_name};
-use super::{Definitions, money, shell};
+use super::{Definitions, commands, money, shell};
 use crate::rule::BudgetRule;
 
 const ABSENCES: [(&str, Absence); 3] =
@@ -187,7 +187,8 @@ impl<'d, 't> FieldReader<'d, 't> {
             field.ask_unless = self.list(&field, table, "ask_unless", List::AskUnless)?;
         }
 
-        self.flaws.extend(doubts::flaws(&field, &expanded, self.setting));
+        self.flaws.extend(commands::flaws(&field, &expanded, self.setting.executes));
+        self.flaws.extend(doubts::undecided_absence(&field, table, self.setting));
         self.warnings.extend(doubts::warnings(&field, table));
         if !is_in_named_type {
             self.warnings.extend(doubts::about_own_keys(&field, item, self.setting));
