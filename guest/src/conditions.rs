@@ -105,6 +105,11 @@ impl Conditions {
         &self.values
     }
 
+    /// The values that need a person unless the task vouches for them.
+    pub fn needs(&self) -> &[Need] {
+        &self.needs
+    }
+
     /// Names the cause of `refusal`, and gives that back.
     pub fn refuse(&mut self, rule: &str, entry: Option<&str>, refusal: Refusal) -> Refusal {
         self.note(rule, || refusal.field.clone(), Verdict::Refuses);

@@ -54,7 +54,6 @@ async fn relay(mut request: Incoming) -> Answer {
         still_holds: Arc::new(move || shown.confirm(&gate)),
         pages: Some(app.site.origin.clone()),
         base_url,
-        wait: None,
     };
     let mut sent = Request::new(body.into());
     *sent.method_mut() = request.head.method.clone();

@@ -112,7 +112,7 @@ impl Exchange {
 
     async fn clear(&self, reading: &Reading) -> Result<Leave, Refusal> {
         let mut call = reading.call.clone();
-        let wait = self.agent.wait.unwrap_or(self.upstream.wait);
+        let wait = self.upstream.wait;
         let mut tries = 0;
         loop {
             let repeat = match self.executor.clear_within(&call, wait, |_| {}).await {
@@ -281,17 +281,8 @@ impl Exchange {
     }
 
     fn call(&self, tool: String) -> CallRequest {
-        let caller = self.agent.caller.clone();
-        CallRequest {
-            tool,
-            user: Some(caller.user),
-            agent: Some(caller.agent),
-            permissions: Some(caller.permissions),
-            attributes: Some(caller.attributes),
-            target: Some(self.upstream.name.clone()),
-            task: Some(self.agent.task.clone()),
-            ..CallRequest::default()
-        }
+        let Agent { caller, task, .. } = &self.agent;
+        CallRequest { tool, ..CallRequest::by(caller, Some(task.clone()), &self.upstream.name) }
     }
 
     fn links(&self, reading: &Reading, outgoing: &Outgoing) -> Links {

@@ -16,7 +16,6 @@ mod upstream;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
@@ -53,8 +52,6 @@ pub struct Agent {
     pub pages: Option<String>,
     /// The URL by which it reaches this API, to which links in answers lead back.
     pub base_url: String,
-    /// How long a call waits for a person, if not as long as the API's settings say.
-    pub wait: Option<Duration>,
 }
 
 impl Apis {

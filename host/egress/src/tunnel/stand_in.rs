@@ -104,7 +104,6 @@ async fn answer(terms: &Terms, route: &Route, request: Request<Incoming>) -> Res
         still_holds: Arc::new(|| Ok(())),
         pages: (terms.pages)(),
         base_url,
-        wait: None,
     };
     let response = terms.apis.answer(&name, agent, request).await;
     if let Some(Refused(reason)) = response.extensions().get() {
