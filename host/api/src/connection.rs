@@ -48,6 +48,7 @@ impl Connection {
             Error::Invalid("a server is named by a URL, such as http://127.0.0.1:8470".into())
         })?;
         let client = (reqwest::blocking::Client::builder()
+            .proxy(oncegate::https_only_proxy())
             .redirect(reqwest::redirect::Policy::none()))
         .connect_timeout(Duration::from_secs(5))
         // Below the server's own limit, so that no request meets a connection as it closes.

@@ -101,6 +101,7 @@ fn unix_nanoseconds() -> u64 {
 
 fn send_all(spans: &Receiver<(Telemetry, otlp::Span)>) {
     let client = reqwest::blocking::Client::builder()
+        .proxy(oncegate::https_only_proxy())
         .timeout(Duration::from_secs(10))
         .redirect(reqwest::redirect::Policy::none())
         .build();

@@ -57,6 +57,9 @@ pub use asynchronous::AsyncGate;
 pub use base::files::read_text;
 #[doc(hidden)]
 pub use base::private::{create_private_dir, write_secret};
+#[cfg(feature = "http-client")]
+#[doc(hidden)]
+pub use base::proxy::https_only_proxy;
 pub use base::{
     Clock, Error, ManualClock, Problem, Report, Result, Severity, SystemClock, visible,
 };

@@ -21,6 +21,7 @@ pub(crate) fn client() -> Result<reqwest::Client, String> {
         }
     });
     let client = reqwest::Client::builder()
+        .proxy(oncegate::https_only_proxy())
         .redirect(redirects)
         .retry(reqwest::retry::never())
         .referer(false);

@@ -199,6 +199,7 @@ fn unavailable(cause: impl std::fmt::Display) -> Error {
 fn http_client() -> std::result::Result<&'static reqwest::Client, String> {
     static CLIENT: LazyLock<std::result::Result<reqwest::Client, String>> = LazyLock::new(|| {
         reqwest::Client::builder()
+            .proxy(oncegate::https_only_proxy())
             .redirect(reqwest::redirect::Policy::none())
             .build()
             .map_err(oncegate_api::explain)

@@ -1,14 +1,16 @@
 """Credentials from an identity provider, and SPIFFE certificates."""
 
+import socket
 import ssl
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from support.certificates import Authority
-from support.gate import UNATTENDED, eventually, refund
+from support.gate import UNATTENDED, eventually, free_port, refund
 
 
 class Provider:
@@ -44,6 +46,27 @@ def test_a_jwt_gives_user_agent_and_permissions_and_an_actor_is_only_an_agent(ga
     assert server.post("/v1/freeze", provider.token(roles=["agent", "operator"])).status == 403
     assert server.post("/v1/freeze", provider.token()).status == 403
     assert server.post("/v1/freeze", provider.token(roles=["operator"]))["frozen"]
+
+
+def test_plain_http_goes_through_no_proxy(gate, receiver):
+    dead = f"http://127.0.0.1:{free_port()}"
+    gate.env |= {"HTTP_PROXY": dead, "ALL_PROXY": dead, "NO_PROXY": "", "no_proxy": ""}
+    provider = Provider(receiver)
+    server = gate.init(UNATTENDED, provider.settings).serve()
+    agent = provider.token(act={"sub": "bot"}, permissions=["write:orders"])
+    assert server.post("/v1/propose", agent, refund(18))["code"] == "APPROVED_BY_POLICY"
+    gate.run("--server", server.url, "--key", gate.key("kim", "operator"), "status")
+
+
+def test_https_goes_through_the_proxy(gate):
+    with socket.create_server(("127.0.0.1", 0)) as proxy, ThreadPoolExecutor() as pool:
+        proxy.settimeout(30)
+        address = f"127.0.0.1:{proxy.getsockname()[1]}"
+        gate.env |= {"HTTPS_PROXY": f"http://kim:made-up@{address}", "NO_PROXY": "", "no_proxy": ""}
+        pool.submit(gate.run, "--server", "https://gate.test", "--key", "k", "status", status=2)
+        with proxy.accept()[0] as connection:
+            head = connection.recv(4096)
+    assert head.startswith(b"CONNECT gate.test:443") and b"Basic a2ltOm1hZGUtdXA=" in head
 
 
 def test_a_jwt_that_does_not_hold_is_401_and_the_provider_may_rotate(gate, receiver):

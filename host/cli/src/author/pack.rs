@@ -195,6 +195,9 @@ impl Registry {
             connect_timeout: patience,
             // Every registry takes a whole blob, and not all take chunks.
             use_monolithic_push: true,
+            // A proxy would see the login. Only naming one switches the environment's off.
+            http_proxy: is_plain.then(|| "localhost".into()),
+            no_proxy: is_plain.then(|| host.into()),
             ..ClientConfig::default()
         };
         Ok((config.try_into()?, login))

@@ -47,17 +47,14 @@ impl Upstream {
         let url = Url::parse(&settings.url).ok().filter(is_plain);
         let url =
             url.ok_or("`url` must be like https://api.example.com, with no user and no query")?;
-        let mut client = reqwest::Client::builder()
+        let client = reqwest::Client::builder()
+            .proxy(oncegate::https_only_proxy())
             .redirect(reqwest::redirect::Policy::none())
             .retry(reqwest::retry::never())
             .connect_timeout(CONNECT_TIMEOUT)
             .read_timeout(Duration::from_secs(settings.timeout_seconds.max(1).into()))
             // A request that meets a connection as it closes has an unknown outcome.
             .pool_idle_timeout(Duration::from_secs(2));
-        if url.scheme() == "http" {
-            // A proxy would see the credential.
-            client = client.no_proxy();
-        }
         Ok(Self {
             name: name.into(),
             url,

@@ -4,6 +4,8 @@ mod clock;
 mod error;
 pub(crate) mod files;
 pub(crate) mod private;
+#[cfg(feature = "http-client")]
+pub(crate) mod proxy;
 mod report;
 mod visible;
 

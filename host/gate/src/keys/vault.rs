@@ -23,7 +23,11 @@ use crate::settings::{Sensitive, Signing};
 /// A redirect would carry the token to wherever it points.
 static CLIENT: LazyLock<reqwest::Result<Client>> = LazyLock::new(|| {
     let never = reqwest::redirect::Policy::none();
-    Client::builder().timeout(Duration::from_secs(2)).redirect(never).build()
+    Client::builder()
+        .proxy(crate::base::proxy::https_only_proxy())
+        .timeout(Duration::from_secs(2))
+        .redirect(never)
+        .build()
 });
 
 /// One version of one transit key. Pinning it keeps `kid` true when Vault rotates.

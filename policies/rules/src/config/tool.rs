@@ -257,7 +257,8 @@ fn check_owner_field(
         None => Err(suggest(error("is not a field"), name, fields.iter().map(|(name, _)| name))),
         Some(field) if field.optional || field.nullable => Err(error("may be absent or null")),
         Some(Field {
-            kind: Kind::List { .. } | Kind::Map { .. } | Kind::Object(_) | Kind::Either(_) | Kind::Any,
+            kind:
+                Kind::List { .. } | Kind::Map { .. } | Kind::Object(_) | Kind::Either(_) | Kind::Any,
             ..
         }) => Err(error("is not a single value")),
         Some(_) => Ok(()),

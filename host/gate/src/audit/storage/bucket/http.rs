@@ -13,6 +13,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(100);
 
 static CLIENT: LazyLock<reqwest::Result<Client>> = LazyLock::new(|| {
     Client::builder()
+        .proxy(crate::base::proxy::https_only_proxy())
         .connect_timeout(Duration::from_secs(10))
         .timeout(Duration::from_secs(120))
         .redirect(reqwest::redirect::Policy::none())
