@@ -1,5 +1,6 @@
 //! Reaching a Postgres server, and waiting for its answers.
 
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::pin::pin;
 use std::sync::LazyLock;
@@ -44,14 +45,7 @@ impl Server {
     pub(super) fn new(url: &str, options: &Options) -> Result<Self> {
         let (url, root, any_name) = without_libpq_options(url);
         let mut config = parse(&url)?;
-        let is_local = config.get_hosts().iter().all(|host| match host {
-            Host::Tcp(name) => {
-                name == "localhost"
-                    || name.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
-            }
-            #[cfg(unix)]
-            Host::Unix(_) => true,
-        });
+        let is_local = is_local(&config);
         // `prefer`, the default, would let whoever is on the path choose plain text.
         if config.get_ssl_mode() == SslMode::Prefer {
             config.ssl_mode(if is_local && root.is_none() && options.root_certificate.is_none() {
@@ -186,6 +180,19 @@ impl Connection {
     }
 }
 
+/// A `hostaddr` is connected to in place of its host's name.
+fn is_local(config: &Config) -> bool {
+    let is_local_name = |host: &Host| match host {
+        Host::Tcp(name) => {
+            name == "localhost" || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+        }
+        #[cfg(unix)]
+        Host::Unix(_) => true,
+    };
+    config.get_hosts().iter().all(is_local_name)
+        && config.get_hostaddrs().iter().all(IpAddr::is_loopback)
+}
+
 fn wait<T>(timeout: Duration, work: impl Future<Output = Answer<T>>) -> Result<T> {
     let _inside = RUNTIME.as_ref().map_err(|error| Error::Unavailable(error.to_string()))?.enter();
     // A caller inside a task of its own runtime must not have that task's budget run out here.
@@ -206,4 +213,11 @@ fn explain(error: &tokio_postgres::Error) -> String {
         (None, Some(cause)) => format!("{error}: {cause}"),
         (None, None) => error.to_string(),
     }
+}
+
+#[test]
+fn a_server_is_local_only_if_its_address_is() {
+    let is_at_home = |place| is_local(&parse(&format!("postgres://u@{place}")).unwrap());
+    assert!(is_at_home("localhost/db") && is_at_home("localhost/db?hostaddr=127.0.0.1"));
+    assert!(!is_at_home("db.test/db") && !is_at_home("localhost/db?hostaddr=192.0.2.1"));
 }
