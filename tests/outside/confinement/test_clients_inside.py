@@ -220,7 +220,7 @@ def test_a_client_keeps_its_sign_in_history_and_servers_but_no_other_secret(conf
         confined.home / ".claude/settings.json",
         confined.home / ".claude/.credentials.json",
     )
-    settings.write_text(json.dumps({"env": {"DEPLOY": SECRET}}))
+    settings.write_text(json.dumps({"env": {"DEPLOY": SECRET, "MCP_GITHUB_TOKEN": SECRET}}))
     sign_in.write_text(json.dumps({"claudeAiOauth": {"refreshToken": "old"}, "mcpOAuth": SECRET}))
     before = settings.read_text()
     steps = [

@@ -40,8 +40,8 @@ impl Installed {
         let real_file = self.real_file(name);
         if let Some(variables) = file.get_mut("env").and_then(Value::as_object_mut) {
             let globs = known(self.client).variables.split(' ');
-            let starts = Vec::from_iter(globs.filter_map(|glob| glob.split('*').next()));
-            variables.retain(|name, _| starts.iter().any(|start| name.starts_with(start)));
+            let globs = Vec::from_iter(globs.flat_map(glob::Pattern::new));
+            variables.retain(|name, _| globs.iter().any(|glob| glob.matches(name)));
         }
         for member in ["shell_environment_policy", "otel", "telemetry"] {
             file.remove(member);
