@@ -1,6 +1,5 @@
-//! Paths as a policy spells them, and folders for this account alone.
+//! Paths as a policy spells them.
 
-use std::fs::DirBuilder;
 use std::path::Path;
 
 use anyhow::Result;
@@ -12,11 +11,4 @@ pub(crate) fn real_path(path: &Path) -> Result<String> {
 
 pub(crate) fn as_text(path: &Path) -> Result<String> {
     Ok(oncegate_executor::path_text(path)?)
-}
-
-pub(crate) fn create_private_dir(path: &Path) -> std::io::Result<()> {
-    let mut builder = DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(path)
 }

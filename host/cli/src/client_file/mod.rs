@@ -12,7 +12,7 @@ use oncegate::Digest;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::files::{create_private_dir, real_path};
+use crate::files::real_path;
 
 const BYTES_MAX: usize = 16 << 20;
 const BYTE_ORDER_MARK: &str = "\u{feff}";
@@ -88,7 +88,7 @@ impl ClientFile {
             return remove(&kept);
         }
         let original = Original { before, after };
-        create_private_dir(originals)?;
+        oncegate::create_private_dir(originals)?;
         replace(&kept, &serde_json::to_string(&original)?)?;
         replace(&self.path, &original.after)
     }

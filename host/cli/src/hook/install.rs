@@ -1,6 +1,5 @@
 //! `hook install` and `hook uninstall`.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -263,10 +262,8 @@ fn keep_key(url: &str, key: &str, is_dry_run: bool) -> Result<PathBuf> {
     let folder = state_folder()?;
     let path = folder.join(format!("{:.16}.key", Digest::of(url).to_string()));
     if !is_dry_run {
-        std::fs::create_dir_all(&folder)?;
-        let mut file = tempfile::NamedTempFile::new_in(&folder)?;
-        file.write_all(key.as_bytes())?;
-        file.persist(&path)?;
+        oncegate::create_private_dir(&folder)?;
+        oncegate::write_secret(&path, key.as_bytes(), true)?;
     }
     Ok(path)
 }

@@ -42,7 +42,7 @@ impl Surroundings {
         options.dir = options.dir.canonicalize()?;
         let gate = options.open()?;
         let states = dirs::state_dir().context("this account has no home folder")?.join("oncegate");
-        crate::files::create_private_dir(&states)?;
+        oncegate::create_private_dir(&states)?;
         let states = states.canonicalize()?;
         let name = format!(
             "{:.16}",

@@ -93,7 +93,7 @@ impl Installed {
             }
         }
         let source = state.join("history").join(client.name());
-        crate::files::create_private_dir(&source)?;
+        oncegate::create_private_dir(&source)?;
         history::copy_in(client, &installed.real.join(known.history), project.root(), &source);
         walls.share(&Shared { source, target: inside.join(known.history), is_writable: true });
         Ok(installed)
