@@ -176,7 +176,7 @@ impl Account {
             }
             let (refresh, now) =
                 (kept.tokens.refresh.clone().ok_or_else(|| self.advice())?, SystemClock.now());
-            let mut claimed =
+            let claimed =
                 Kept { refreshing_until: Some(now.plus_seconds(REFRESH_SECONDS)), ..kept.clone() };
             let is_taken = kept
                 .refreshing_until
@@ -186,23 +186,30 @@ impl Account {
                 continue;
             }
             let grant = [("grant_type", "refresh_token"), ("refresh_token", &*refresh)];
-            let (before, answer) =
-                (claimed.clone(), kept.client.tokens(&fetching::client()?, &grant).await);
-            claimed.refreshing_until = None;
-            match &answer {
-                Ok(new) => {
-                    claimed.tokens =
-                        Tokens { refresh: new.refresh.clone().or(Some(refresh)), ..new.clone() }
-                }
-                Err(refused) if refused.is_final => claimed.tokens.refresh = None,
-                Err(_) => {}
-            }
-            self.write("", Some(&before), Some(&claimed)).await?;
+            let answer = kept.client.tokens(&fetching::client()?, &grant).await;
+            let tokens = match &answer {
+                Ok(new) => Tokens { refresh: new.refresh.clone().or(Some(refresh)), ..new.clone() },
+                Err(refused) if refused.is_final => Tokens { refresh: None, ..claimed.tokens },
+                Err(_) => claimed.tokens,
+            };
+            self.end_refresh(&kept.tokens, tokens).await?;
             return answer.map(|tokens| tokens.access).map_err(|refused| match refused.is_final {
                 true => self.advice(),
                 false => format!("wants a fresh token, and {}", refused.cause),
             });
         }
+    }
+
+    /// Another request may have noted a scope meanwhile. A new sign-in stays as it is.
+    async fn end_refresh(&self, old: &Tokens, new: Tokens) -> Step<()> {
+        let is_same_login = |kept: &Kept| kept.tokens.access == old.access;
+        while let Some(kept) = self.read::<Kept>("").await?.filter(is_same_login) {
+            let ended = Kept { tokens: new.clone(), refreshing_until: None, ..kept.clone() };
+            if self.write("", Some(&kept), Some(&ended)).await? {
+                break;
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn scopes(&self, challenge: Challenge, supported: Vec<String>) -> Vec<String> {
