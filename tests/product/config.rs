@@ -202,3 +202,18 @@ p.toml does not load: 1 error
 ";
     assert_eq!(shell.run("policy check p.toml").expect(1).stdout, expected);
 }
+
+#[test]
+fn a_budget_cannot_be_per_a_map() {
+    let policy = r#"
+        budgets.calls = { limit = 5, per = { field = "labels" }, window = "day" }
+        [tools.tag]
+        action = "write"
+        resource = "notes"
+        risk = "low"
+        budgets = ["calls"]
+        fields.labels = { type = "map", values = "token" }
+    "#;
+    let (loads, said) = problems(&Checker::new(&settings()).unwrap(), policy);
+    assert!(!loads && said.contains("is not a single value"), "{said}");
+}
