@@ -70,8 +70,9 @@ fn sqlite_an_attempt_is_pruned_whole() {
     };
     let before = rows();
     desk.authorize(&call("read_order", r#"{"order_id":"1"}"#).attempt("a"));
-    assert_eq!(rows() - before, 3);
+    assert_eq!(rows() - before, 4);
     desk.clock.advance(9 * 86_400);
     desk.gate.thaw().unwrap();
-    assert_eq!(rows(), before);
+    // One row for the whole ledger says which hours have been pruned.
+    assert_eq!(rows(), before + 1);
 }

@@ -7,6 +7,7 @@ mod client_file;
 mod commands;
 mod files;
 mod hook;
+mod init;
 mod mcp;
 mod options;
 mod output;
@@ -53,8 +54,8 @@ fn main() -> ExitCode {
 fn run(cli: &Cli, out: Output) -> anyhow::Result<Status> {
     use arguments::Policy;
     use commands::{
-        access, answers, audit, backtest, backup, budgets, calls, grants, inbox, init, intents,
-        pending, policies, report, serve, state, tasks, upgrade,
+        access, answers, audit, backtest, backup, budgets, calls, grants, inbox, intents, pending,
+        policies, report, serve, state, tasks, upgrade,
     };
     let options = &cli.options;
     match &cli.command {

@@ -90,7 +90,10 @@ async fn decide<O: CallOperation>(request: &mut Incoming) -> Result<Decision, Pr
         let _held = (place, reserved, turn);
         context.decide::<O>(input, traceparent.as_deref()).await
     });
-    match task.await.map_err(crate::unavailable)? {
+    let decided = task.await.map_err(crate::unavailable)?;
+    // Answers, too, are written faster many in a row than each after its decision.
+    futures_lite::future::yield_now().await;
+    match decided {
         Err(Error::CredentialLapsed) => Err(credential.lapse().into()),
         decided => Ok(decided?),
     }

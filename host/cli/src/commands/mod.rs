@@ -11,7 +11,6 @@ pub(crate) mod diff;
 pub(crate) mod grants;
 mod ids;
 pub(crate) mod inbox;
-pub(crate) mod init;
 pub(crate) mod intents;
 pub(crate) mod local_pages;
 mod logged;

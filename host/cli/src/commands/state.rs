@@ -106,7 +106,7 @@ pub(crate) fn run(gate: &Connection, command: &StateCommand, out: Output) -> Res
     out.show(&status, || [vec![heading.into()], describe(&status)].concat())
 }
 
-pub(super) fn describe(status: &view::Status) -> Vec<String> {
+pub(crate) fn describe(status: &view::Status) -> Vec<String> {
     let mut lines = details([
         ("version", Some(status.version.clone())),
         ("policy", Some(status.policy_version.to_string())),

@@ -1,5 +1,6 @@
 //! `hook install` and `hook uninstall`.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 

@@ -8,8 +8,8 @@ use clap::builder::PossibleValuesParser;
 use include_dir::{Dir, File, include_dir};
 use oncegate::{Algorithm, Gate, PolicySource};
 
-use super::presets;
-use super::state::describe;
+use crate::commands::presets;
+use crate::commands::state::describe;
 use crate::mcp::presets::Preset as Server;
 use crate::options::GlobalOptions;
 use crate::output::{Output, Status, note};
