@@ -1,11 +1,14 @@
 //! What must hold for any input to each parser. The product's tests run the seeds.
 #![expect(clippy::unwrap_used, reason = "a panic is how a target reports a finding")]
 
+mod confined;
 mod form;
 mod hook;
 mod mcp;
 mod policy;
 mod prompt;
+mod route;
+mod rules;
 
 use std::sync::LazyLock;
 
@@ -26,7 +29,30 @@ pub struct Target {
 }
 
 /// All of them.
-pub static TARGETS: [Target; 10] = [
+pub static TARGETS: [Target; 13] = [
+    Target {
+        name: "rules",
+        run: rules::condition,
+        seeds: &[
+            "args.amount * 2 > money('5 EUR') ? args.count % 2 == 1 : has(args.absent)\n",
+            "destinations.exists(d, d.domain in ['a']) || args.to[0].matches('^a.*$')\n",
+            "(now - duration('48h')).getHours('UTC') < size(args.note) && args.day < date(now)\n",
+        ],
+    },
+    Target {
+        name: "routes",
+        run: route::route,
+        seeds: &["/a/search\n/a/{id}/b/{from}...{to}.json\n/a/7/b/x...y.json\n"],
+    },
+    Target {
+        name: "confined",
+        run: confined::line_or_place,
+        seeds: &[
+            "A=1 git push \"$(b 'c')\" 2>&1 | (cat <<E; d) # e\n",
+            "[::ffff:10.0.0.1]:80\n",
+            "Bücher.example.:443\n",
+        ],
+    },
     Target {
         name: "forms",
         run: form::form,
