@@ -6,6 +6,9 @@ import pytest
 
 from support.gate import ROOT, TARGET
 
+# The Rust example is built as users build it.
+QUICKLY = ["--", "--config=profile.policy.opt-level=1", "--config=profile.policy.lto=false"]
+
 
 @pytest.mark.parametrize("language", ["python", "javascript", "javascript-guard"])
 def test_an_example_in_another_language_passes_its_fixtures(gate, language):
@@ -27,14 +30,16 @@ def test_a_new_crate_builds_passes_and_reports_a_panic_outside_this_repository(g
     gate.env["CARGO_TARGET_DIR"] = str(TARGET / "tmp/new-policy")
     gate.run("policy", "new", "My Rules")
     crate = gate.folder / "My Rules"
-    subprocess.run(["cargo", "test", "--quiet"], cwd=crate, env=gate.env, check=True)
-    gate.run("policy", "build", crate)
-    assert gate.json("policy", "test", crate)["passed"] == 3
-
     source = crate / "src/lib.rs"
     asking = 'terms.ask("the customer is not in a trusted tier")'
-    source.write_text(source.read_text().replace(asking, 'panic!("no {} today", terms.summary)'))
-    gate.run("policy", "build", crate)
+    faulting = f'assert!(request.call.user != "boom", "no {{}} today", terms.summary); {asking}'
+    source.write_text(source.read_text().replace(asking, faulting))
+    subprocess.run(["cargo", "test", "--quiet"], cwd=crate, env=gate.env, check=True)
+    gate.run("policy", "build", crate, *QUICKLY)
+    assert gate.json("policy", "test", crate)["passed"] == 3
+
+    fixtures = crate / "policy.test.toml"
+    fixtures.write_text(fixtures.read_text().replace('"propose",', '"propose", user = "boom",'))
     assert (
         "no Refund 18.00 EUR on order 7 today" in gate.run("policy", "test", crate, status=1).stdout
     )
@@ -48,7 +53,7 @@ def test_a_new_guard_judges_other_layers_and_one_that_faults_refuses_the_call(ga
     lowering = "let arguments = call.arguments.to_lowercase();"
     faulting = f'{lowering} assert!(!arguments.contains("boom"));'
     source.write_text(source.read_text().replace(lowering, faulting))
-    gate.run("policy", "build", crate)
+    gate.run("policy", "build", crate, *QUICKLY)
     assert gate.json("policy", "test", crate)["passed"] == 1
 
     gate.init((crate / "team.toml").read_text())
