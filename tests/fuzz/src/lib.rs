@@ -42,7 +42,7 @@ pub static TARGETS: [Target; 13] = [
     Target {
         name: "routes",
         run: route::route,
-        seeds: &["/a/search\n/a/{id}/b/{from}...{to}.json\n/a/7/b/x...y.json\n"],
+        seeds: &["/a/search\n/a/{id}/b/{name}.json\n/a/7/b/x.json\n"],
     },
     Target {
         name: "confined",
