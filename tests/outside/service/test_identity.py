@@ -69,6 +69,13 @@ def test_https_goes_through_the_proxy(gate):
     assert head.startswith(b"CONNECT gate.test:443") and b"Basic a2ltOm1hZGUtdXA=" in head
 
 
+def test_a_host_in_no_proxy_is_reached_directly(gate, tls):
+    gate.env |= {"HTTPS_PROXY": f"http://127.0.0.1:{free_port()}", "NO_PROXY": "localhost"}
+    url = gate.init().serve(tls=tls).url.replace("127.0.0.1", "localhost")
+    status = ["--server", url, "--key", gate.key("kim", "operator"), "status"]
+    assert "certificate" in gate.run(*status, status=2).stderr
+
+
 def test_a_jwt_that_does_not_hold_is_401_and_the_provider_may_rotate(gate, receiver):
     provider = Provider(receiver)
     server = gate.init(UNATTENDED, provider.settings).serve()

@@ -197,7 +197,7 @@ impl Registry {
             use_monolithic_push: true,
             // A proxy would see the login. Only naming one switches the environment's off.
             http_proxy: is_plain.then(|| "localhost".into()),
-            no_proxy: is_plain.then(|| host.into()),
+            no_proxy: is_plain.then(|| "*,0.0.0.0/0,::/0".into()),
             ..ClientConfig::default()
         };
         Ok((config.try_into()?, login))

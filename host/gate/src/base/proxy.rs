@@ -9,6 +9,9 @@ const VARIABLES: [&str; 4] = ["HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_pr
 #[doc(hidden)]
 pub fn https_only_proxy() -> Proxy {
     let named = VARIABLES.iter().flat_map(std::env::var).find(|url| !url.is_empty());
-    let proxy = Proxy::custom(move |url| named.clone().filter(|_| url.scheme() == "https"));
-    proxy.no_proxy(NoProxy::from_env())
+    match named.map(Proxy::https) {
+        Some(Ok(proxy)) => proxy.no_proxy(NoProxy::from_env()),
+        // A client that is given no proxy looks for one by itself.
+        _ => Proxy::custom(|_| None::<String>),
+    }
 }
