@@ -1,7 +1,7 @@
 //! The one answer to "may I run it now?".
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -30,15 +30,15 @@ pub struct Executor {
     channel: Channel,
     /// For each call whose decision was lost on the way, the attempt that may have won.
     undecided: Arc<Mutex<HashMap<Digest, String>>>,
-    /// If the tools share this disk, the folder in which they run.
-    tools_folder: Option<Arc<Path>>,
+    /// If the tools share this disk, the folders in which their relative paths may start.
+    tools_folders: Option<Arc<[PathBuf]>>,
 }
 
 impl Executor {
     /// `gate` must hold the role of an executor.
     pub fn new(gate: Connection) -> Self {
         let channel = Channel { gate, memory: Arc::new(Unlimited), tasks: TaskTracker::new() };
-        Self { channel, undecided: Arc::default(), tools_folder: None }
+        Self { channel, undecided: Arc::default(), tools_folders: None }
     }
 
     /// The same executor, deciding only once `memory` has room.
@@ -47,22 +47,22 @@ impl Executor {
         Self { channel: Channel { memory, ..self.channel.clone() }, ..self.clone() }
     }
 
-    /// For tools that run in `folder` on this disk. The policy must then also allow, with no person,
+    /// For tools that work in `folders` on this disk. The policy must then also allow, with no person,
     /// where the symbolic links in a call's absolute paths lead, and no relative one may lead to a
     /// file that it closes.
     #[must_use]
-    pub fn following_links(self, folder: &Path) -> Self {
-        Self { tools_folder: Some(folder.into()), ..self }
+    pub fn following_links(self, folders: Vec<PathBuf>) -> Self {
+        Self { tools_folders: Some(folders.into()), ..self }
     }
 
     /// Authorizes `call`. If the caller names an `attempt`, a repeat of it gets no permit.
     pub async fn clear(&self, call: &CallRequest) -> Cleared {
-        let Some(folder) = &self.tools_folder else { return self.authorize(call).await };
+        let Some(folders) = &self.tools_folders else { return self.authorize(call).await };
         // So that nobody is asked about a call that its links rule out.
         let foreseen = self.check(call).await;
         let mut passed = None;
         if let Some(arguments) = &foreseen.arguments {
-            match links::check(&self.channel, call, folder, arguments.as_str(), None).await {
+            match links::check(&self.channel, call, folders, arguments.as_str(), None).await {
                 Ok(followed) => passed = followed,
                 Err(refusal) => return Err(self.refuse(call, *refusal).await.into()),
             }
@@ -70,7 +70,7 @@ impl Executor {
         let permit = self.authorize(call).await?;
         // INVARIANT: the links are those of what was allowed, whatever was foreseen.
         if let Err(refusal) =
-            links::check(&self.channel, call, folder, permit.arguments(), passed).await
+            links::check(&self.channel, call, folders, permit.arguments(), passed).await
         {
             permit.give_up().await;
             return Err(self.refuse(call, *refusal).await.into());

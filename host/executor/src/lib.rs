@@ -15,7 +15,7 @@ mod waiting;
 
 pub use channel::blocking;
 pub use executor::Executor;
-pub use git_settings::{has_url_with_credential, is_git_settings_with_credential};
+pub use git_settings::{is_git_settings_with_credential, shows_credential};
 pub use memory::{Memory, Reservation, Unlimited};
 pub use paths::{PATH_BYTES_MAX, path_text, real_path};
 pub use permit::{Permit, Running};

@@ -19,19 +19,22 @@ const ELSEWHERE: &str = "a path leads elsewhere through a symbolic link, and the
 pub(crate) async fn check(
     channel: &Channel,
     call: &CallRequest,
-    folder: &Path,
+    folders: &[PathBuf],
     canonical: &str,
     passed: Option<String>,
 ) -> Result<Option<String>, Box<Decision>> {
     let canonical = canonical.to_owned();
-    let folder = folder.to_owned();
+    let folders = folders.to_owned();
     let follow = move || {
-        let relative = followed(&canonical, &|text| as_relative_path(text, &folder))?;
+        let mut relative = Vec::new();
+        for folder in &folders {
+            relative.extend(followed(&canonical, &|text| as_relative_path(text, folder))?);
+        }
         Ok((followed(&canonical, &as_local_path)?, relative))
     };
     let (absolute, relative) = blocking(follow).await.map_err(undecided)?;
     // Any word may happen to be a file's name, so only a closed file counts against it.
-    if let Some(arguments) = relative {
+    for arguments in relative {
         let decision = check_with(channel, call, arguments).await;
         if decision.rule.as_deref() == Some("none_of") || decision.code == Code::Unavailable {
             return Err(elsewhere(decision));

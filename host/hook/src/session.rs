@@ -18,9 +18,10 @@ use crate::housekeeping::Housekeeping;
 use crate::notes::{Note, Notes};
 use crate::paths::Disk;
 use crate::project::{check_gate_is_outside, project_of, worktrees};
+use crate::reach::{self, Reach};
 use crate::terms::Terms;
 use crate::tools::ToolCall;
-use crate::{advice, own_prompt, reach};
+use crate::{advice, own_prompt};
 
 pub(crate) enum Answer {
     /// The client goes on as it would without a hook.
@@ -118,7 +119,11 @@ impl<'s> Session<'s> {
         let mut call = as_named.clone();
         let mut foreseen = self.executor.check(&self.request(&call)).await;
         // Only a call that would pass unseen is looked into, so Git runs nowhere but in the project.
-        if foreseen.code == Code::ApprovedByPolicy
+        // A file that it names may have gained a credential since a person agreed.
+        if foreseen.code != Code::ApprovedByPolicy {
+            call.reaches.retain(|reach| matches!(reach, Reach::Named(_)));
+        }
+        if foreseen.verdict != Verdict::Deny
             && let Some(closed) = self.closed_files_in_reach(&call).await?
         {
             call = call.with_closed_files(&closed)?;

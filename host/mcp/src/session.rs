@@ -85,9 +85,13 @@ impl Session {
     pub(crate) fn new(gate: Connection, account: Account, target: String) -> Arc<Self> {
         let executor = match account.settings.url {
             Some(_) => Executor::new(gate),
-            // A program shares the proxy's disk.
-            None => Executor::new(gate)
-                .following_links(&account.settings.cwd.clone().unwrap_or(".".into())),
+            // A program shares the proxy's disk, and may work in any folder that it is given.
+            None => {
+                let cwd = account.settings.cwd.clone().unwrap_or(".".into());
+                let given = account.settings.command.iter().map(|word| cwd.join(word));
+                let folders = given.filter(|path| path.is_dir()).chain([cwd.clone()]);
+                Executor::new(gate).following_links(folders.collect())
+            }
         };
         let session = Arc::new(Self {
             executor,

@@ -94,7 +94,7 @@ def test_a_remotes_url_is_shown_unasked_only_without_a_credential(hooked):
     git(hooked.project, "init")
     git(hooked.project, "remote", "add", "origin", "https://kim@git.test/a")
     hooked.assert_answers(shell_rows(("git remote -v", "")))
-    for user in ["kim:made-up", "made-up" * 4]:
+    for user in ["kim:made-up", "made-up7" * 4]:
         git(hooked.project, "remote", "set-url", "origin", f"https://{user}@git.test/a")
         rows = [("git remote -v", ASKS), ("git remote get-url origin", ASKS), ("git remote", "")]
         hooked.assert_answers(shell_rows(*rows))
@@ -104,14 +104,15 @@ def test_a_remotes_url_is_shown_unasked_only_without_a_credential(hooked):
     "setting",
     [
         ("remote.origin.url", "https://kim:made-up@git.test/a"),
-        (f"url.https://{'made-up' * 4}@git.test/.insteadOf", "https://git.test/"),
+        (f"url.https://{'made-up7' * 4}@git.test/.insteadOf", "https://git.test/"),
         ("http.https://git.test/.extraheader", "AUTHORIZATION: basic made-up"),
+        ("http.proxy", "kim:made-up@proxy.test:8080"),
         ("credential.helper", "!f() { echo password=made-up; }; f"),
     ],
 )
 def test_gits_settings_are_shown_unasked_only_without_a_credential(hooked, setting):
     git(hooked.project, "init")
-    git(hooked.project, "remote", "add", "other", "ssh://git@git.test/tokens")
+    git(hooked.project, "remote", "add", "other", "https://contoso-engineering-eu@git.test/tokens")
     (hooked.project / "src/link").symlink_to("../.git/config")
 
     def rows(answer):
@@ -127,6 +128,16 @@ def test_gits_settings_are_shown_unasked_only_without_a_credential(hooked, setti
     hooked.assert_answers(rows("")[2:])
     git(hooked.project, "config", *setting)
     hooked.assert_answers(rows(ASKS))
+
+
+def test_a_grant_does_not_cover_a_credential_that_was_added_since(hooked):
+    settings = hooked.gate.write(".gitconfig.local", "[user]\nname = Kim\n")
+    reading = ("Read", {"file_path": str(settings)})
+    assert ASKS in hooked.refusal(*reading)
+    hooked.run("approve", hooked.waiting()["intent_id"], "--grant", "--as", "alice")
+    hooked.assert_answers([(*reading, "")] * 2)
+    settings.write_text("[github]\noauth = made-up\n")
+    assert ASKS in hooked.refusal(*reading)
 
 
 def test_git_diff_of_two_folders_outside_a_repository_asks(hooked):

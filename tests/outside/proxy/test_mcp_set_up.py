@@ -107,6 +107,7 @@ def test_a_home_folder_shows_no_secret_and_a_file_does_not_leave_unasked(gate, s
     for name in ["link.md", "./work/cloud/credentials"]:
         assert "symbolic link" in text(disk.call("read_file", path=name)), name
     (gate.folder / "work/.git").mkdir()
+    gate.write("work/.git/HEAD", "")
     gate.write("work/.git/config", "url = https://kim:made-up@git.test/a")
     for wire in [files, disk]:
         assert "holds a credential" in text(wire.call("read_file", path="work/.git/config"))

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use oncegate_executor::has_url_with_credential;
+use oncegate_executor::shows_credential;
 
 #[derive(Clone)]
 pub(crate) struct Remotes {
@@ -19,7 +19,7 @@ impl Remotes {
         let mut git = Command::new("git");
         git.args(["remote", "-v"]).current_dir(&self.cwd);
         let listed = git.stdin(Stdio::null()).output().context("Git does not start")?;
-        let has_any = has_url_with_credential(&String::from_utf8_lossy(&listed.stdout));
+        let has_any = shows_credential(&String::from_utf8_lossy(&listed.stdout));
         ensure!(!has_any, "a remote's URL holds a credential");
         Ok(())
     }
