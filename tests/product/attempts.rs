@@ -73,6 +73,5 @@ fn sqlite_an_attempt_is_pruned_whole() {
     assert_eq!(rows() - before, 4);
     desk.clock.advance(9 * 86_400);
     desk.gate.thaw().unwrap();
-    // One row for the whole ledger says which hours have been pruned.
-    assert_eq!(rows(), before + 1);
+    assert_eq!(rows(), before);
 }

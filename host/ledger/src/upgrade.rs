@@ -21,7 +21,7 @@ impl Txn<'_> {
     pub(crate) fn upgrade(&mut self) -> Result<()> {
         if self.stored_format < FORMAT {
             self.head.upgraded_seq = self.next_seq()?;
-            self.distrust_hours_until(self.now)?;
+            self.trust_hours_after(self.now);
             // The list has at most 256 entries, the oldest first.
             let GrantEnds { ends } = self.get(Space::GrantEnds, &[])?.unwrap_or_default();
             for (key, seq) in ends {

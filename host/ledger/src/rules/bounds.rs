@@ -113,6 +113,7 @@ impl Store {
             ..sample
         };
         let fill = ledger.commit(move |txn| {
+            txn.trust_hours_after(Time::default());
             for number in 0..count {
                 txn.save(&mut Intent { id: id(number), ..token.clone() })?;
             }

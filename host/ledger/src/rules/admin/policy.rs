@@ -15,6 +15,7 @@ impl Txn<'_> {
         }
         if self.head.deployment.is_empty() {
             self.head.deployment = format!("{:016x}", rand::random::<u64>());
+            self.trust_hours_after(Time::default());
         }
         Ok(())
     }

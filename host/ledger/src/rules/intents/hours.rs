@@ -39,19 +39,18 @@ impl Txn<'_> {
     /// Other intents of that hour may stay for longer.
     pub(crate) fn forget_hour(&mut self, intent: &Intent) -> Result<()> {
         self.delete(Space::Hours, &entry_of(intent));
-        self.distrust_hours_until(intent.id.time())
-    }
-
-    pub(crate) fn distrust_hours_until(&mut self, time: Time) -> Result<()> {
-        let next = hour_of(time) + 1;
-        if next > self.first_complete_hour()? {
-            self.put_bytes(Space::Hours, &[], next.to_be_bytes().into());
+        if hour_of(intent.id.time()) >= self.first_complete_hour()? {
+            self.trust_hours_after(intent.id.time());
         }
         Ok(())
     }
 
+    pub(crate) fn trust_hours_after(&mut self, time: Time) {
+        self.put_bytes(Space::Hours, &[], (hour_of(time) + 1).to_be_bytes().into());
+    }
+
     fn first_complete_hour(&self) -> Result<i64> {
-        let Some(bytes) = self.get_bytes(Space::Hours, &[])? else { return Ok(0) };
+        let Some(bytes) = self.get_bytes(Space::Hours, &[])? else { return Ok(i64::MAX) };
         Ok(i64::from_be_bytes(bytes[..].try_into().map_err(damaged)?))
     }
 }
