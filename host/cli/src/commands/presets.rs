@@ -64,8 +64,9 @@ pub(crate) fn furnish(dir: &Path, policy: &str) -> Result<()> {
         std::fs::File::options().append(true).open(settings)?.write_all(NOTICE.as_bytes())?;
     }
     note(&format!(
-        "to change the policy, edit {} and run `oncegate policy push --activate` on it",
-        copy.display()
+        "to change the policy, edit it and run: oncegate --dir {} policy push {} --activate",
+        shell_word(&dir.to_string_lossy()),
+        shell_word(&copy.to_string_lossy())
     ));
 
     Ok(())
