@@ -166,6 +166,14 @@ impl Walls {
         }
     }
 
+    /// Shows a file or folder read-only, with nothing in its closed files and its repositories' settings.
+    pub fn show_without_secrets(&mut self, source: &Path, target: &Path) {
+        self.layout.read_only(source, target);
+        let mut secrets = Vec::new();
+        self.survey.lists.find_secrets(source, target, &mut secrets);
+        self.covers.extend(secrets.into_iter().map(|path| Cover::new(path, CoverKind::Empty)));
+    }
+
     /// The closed files that Git tracks, and that history therefore shows.
     pub fn tracked_closed_files(&self) -> &[PathBuf] {
         &self.survey.tracked

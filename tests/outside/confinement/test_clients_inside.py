@@ -206,6 +206,32 @@ def test_remote_and_imported_servers_keep_their_credentials_and_their_limits(con
     assert len(approver.agreed) == 2
 
 
+def test_a_clients_folder_brings_no_secret_inside(confined):
+    key, folder = f"{SECRET}-0123456789abcdef0123", confined.home / ".claude"
+    settings = {
+        "env": {"ANTHROPIC_ADMIN_KEY": key, "MCP_GITHUB_TOKEN": key, "MCP_TIMEOUT": "kept-1"},
+        "permissions": {"allow": [f"Bash(curl -H 'Authorization: {key}')", "Bash(kept-2)"]},
+        "hooks": {"Stop": [{"hooks": [{"type": "http", "headers": {"X-Key": key}}]}]},
+        "extraKnownMarketplaces": {"own": {"source": {"url": f"https://kim:{key}@kept-3.test"}}},
+        "pluginConfigs": {"own": {"options": {"key": key}}},
+    }
+    files = {
+        "settings.json": json.dumps(settings),
+        "skills/own/.env": key,
+        "skills/own/SKILL.md": "kept-4",
+        "plugins/own/.git/config": key,
+    }
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    stand_in = confined.project / "claude"
+    stand_in.write_text("#!/bin/sh\nenv; grep -rh '' ~/.claude\n")
+    stand_in.chmod(0o755)
+    confined.env["ANTHROPIC_ADMIN_KEY"] = key
+    seen = confined.call([confined.binary, "run", "--", stand_in], 0).stdout
+    assert SECRET not in seen and all(f"kept-{number}" in seen for number in range(1, 5))
+
+
 def test_a_client_keeps_its_sign_in_history_and_servers_but_no_other_secret(confined):
     client = client_inside(confined, "claude")
     for folder in [confined.home, confined.project]:
@@ -220,7 +246,7 @@ def test_a_client_keeps_its_sign_in_history_and_servers_but_no_other_secret(conf
         confined.home / ".claude/settings.json",
         confined.home / ".claude/.credentials.json",
     )
-    settings.write_text(json.dumps({"env": {"DEPLOY": SECRET, "MCP_GITHUB_TOKEN": SECRET}}))
+    settings.write_text(json.dumps({"env": {"DEPLOY": SECRET}}))
     sign_in.write_text(json.dumps({"claudeAiOauth": {"refreshToken": "old"}, "mcpOAuth": SECRET}))
     before = settings.read_text()
     steps = [

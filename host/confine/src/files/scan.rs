@@ -1,7 +1,7 @@
 //! One walk over a project, which says what it finds and changes nothing. It follows no link.
 
 use std::fs::FileType;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
@@ -147,6 +147,26 @@ impl Scan<'_> {
         entries
             .iter()
             .try_for_each(|(name, kind)| self.entry(&folder.join(name), *kind, within, found))
+    }
+}
+
+impl Lists {
+    /// In a folder outside the project, which is to be shown at `target`. They are named by their place there.
+    pub(crate) fn find_secrets(&self, folder: &Path, target: &Path, found: &mut Vec<PathBuf>) {
+        for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
+            let name = entry.file_name();
+            let place = target.join(&name);
+            let is_link = entry.file_type().is_ok_and(|kind| kind.is_symlink());
+            if is_link || PACKAGES.iter().any(|own| name == *own) || place.ends_with(".git/objects")
+            {
+                continue;
+            }
+            if self.closed.has(&place, false) || place.ends_with(".git/config") {
+                found.push(place);
+            } else if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                self.find_secrets(&entry.path(), &place, found);
+            }
+        }
     }
 }
 

@@ -27,7 +27,7 @@ type Identity = (u64, Option<SystemTime>);
 
 pub(crate) struct Survey {
     pub(crate) project: Project,
-    pub(super) lists: Lists,
+    pub(crate) lists: Lists,
     pub(crate) git: Git,
     pub(super) hold: Hold,
     pub(super) record: Record,

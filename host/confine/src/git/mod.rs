@@ -16,7 +16,8 @@ pub(crate) use repository::Repository;
 use rustix::event::{PollFd, PollFlags};
 use rustix::fs::MemfdFlags;
 use rustix::process::{Pid, PidfdFlags};
-pub(crate) use settings::{Settings, without_sign_in};
+pub(crate) use settings::Settings;
+pub use settings::without_sign_in;
 
 use crate::programs::Programs;
 

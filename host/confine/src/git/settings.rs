@@ -135,6 +135,6 @@ impl Setting {
 }
 
 /// `text` without the user names and passwords of its URLs.
-pub(crate) fn without_sign_in(text: &str) -> String {
+pub fn without_sign_in(text: &str) -> String {
     SIGN_IN.as_ref().map(|pattern| pattern.replace_all(text, "$1$2").into()).unwrap_or_default()
 }

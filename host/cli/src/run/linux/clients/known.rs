@@ -6,19 +6,27 @@ pub(super) struct Known {
     /// The variable that moves its folder.
     pub(super) home_variable: &'static str,
     /// Globs for the variables that it reads, its model's key among them.
-    pub(super) variables: &'static str,
+    variables: &'static str,
     /// Those that name its model's server.
     pub(super) model_variables: &'static str,
     /// Its makers' servers for the model and the sign-in, if nothing names another.
     pub(super) model_hosts: &'static str,
     /// Copied, without servers' secrets.
     pub(super) settings: &'static str,
-    /// Shown read-only.
+    /// Shown read-only, without the closed files in them.
     pub(super) shown: &'static str,
     /// Each file of its sign-in, with the members that are copied in, and back if it renews them.
     pub(super) sign_in: &'static [(&'static str, &'static str)],
     /// The folder with its conversations, of which each project has its own.
     pub(super) history: &'static str,
+}
+
+impl Known {
+    /// A key that administers the account is never the client's.
+    pub(super) fn reads_variable(&self, name: &str) -> bool {
+        let mut globs = self.variables.split(' ').flat_map(glob::Pattern::new);
+        globs.any(|glob| glob.matches(name)) && !name.contains("_ADMIN_")
+    }
 }
 
 pub(super) fn known(client: Client) -> Known {

@@ -62,7 +62,8 @@ impl Installed {
         let inside = home.join(installed.folder());
         let moved = if client == Client::Gemini { home } else { &inside };
         program.variables.insert(known.home_variable.into(), moved.into());
-        program.passed.extend(known.variables.split(' ').map(Into::into));
+        let names = std::env::vars_os().flat_map(|(name, _)| name.into_string());
+        program.passed.extend(names.filter(|name| known.reads_variable(name)));
 
         let mut files = BTreeMap::new();
         for name in known.settings.split(' ') {
@@ -89,7 +90,7 @@ impl Installed {
         }
         for name in known.shown.split(' ') {
             if let Ok(source) = installed.real.join(name).canonicalize() {
-                walls.share(&Shared { source, target: inside.join(name), is_writable: false });
+                walls.show_without_secrets(&source, &inside.join(name));
             }
         }
         let source = state.join("history").join(client.name());

@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use heck::ToSnakeCase;
 use oncegate::Digest;
-use oncegate_confine::OWN_FOLDER;
+use oncegate_confine::{OWN_FOLDER, without_sign_in};
 use oncegate_hook::Client;
 use serde_json::{Map, Value, json};
 
@@ -32,18 +32,16 @@ const CREDENTIALS: [&str; 9] = [
 const SPARE_SECONDS: u64 = 30;
 /// So many letters and digits in a row are no word.
 const KEY_LENGTH_MIN: usize = 20;
-const SECRET_WORDS: [&str; 6] = ["token", "secret", "passw", "auth", "key", "credential"];
+const SECRET_WORDS: [&str; 6] = ["token", "secret", "pass", "auth", "key", "credential"];
 
 impl Installed {
     pub(super) fn leave_secrets_out(&mut self, name: &str, file: &mut Value, root: &Path) {
         let Some(file) = file.as_object_mut() else { return };
         let real_file = self.real_file(name);
         if let Some(variables) = file.get_mut("env").and_then(Value::as_object_mut) {
-            let globs = known(self.client).variables.split(' ');
-            let globs = Vec::from_iter(globs.flat_map(glob::Pattern::new));
-            variables.retain(|name, _| globs.iter().any(|glob| glob.matches(name)));
+            variables.retain(|name, _| known(self.client).reads_variable(name));
         }
-        for member in ["shell_environment_policy", "otel", "telemetry"] {
+        for member in ["shell_environment_policy", "otel", "telemetry", "pluginConfigs"] {
             file.remove(member);
         }
         // A project's own server takes the place of the account's of that name.
@@ -56,6 +54,11 @@ impl Installed {
                 self.move_servers_out(project, &real_file, root);
             }
         }
+        // What is left of the variables, and the providers, are for the client's own model.
+        let others = file
+            .iter_mut()
+            .filter(|(name, _)| !["env", "model_providers"].contains(&name.as_str()));
+        others.for_each(|(name, value)| drop_credentials(name, value));
     }
 
     fn move_servers_out(&mut self, settings: &mut Map<String, Value>, file: &Path, root: &Path) {
@@ -111,17 +114,40 @@ fn needs_credential(server: &Value) -> bool {
     let mut words = arguments
         .chain(["url", "httpUrl"].iter().filter_map(|name| server.get(name)))
         .filter_map(Value::as_str);
-    let is_secret = |word: &str| {
-        let has_sign_in = word.split_once("://").is_some_and(|(_, rest)| rest.contains(['@', '?']));
-        let is_named = word.starts_with('-') || word.contains(['=', ':']);
-        let is_key = |part: &str| {
-            part.len() >= KEY_LENGTH_MIN && part.contains(|c: char| c.is_ascii_digit())
-        };
-        has_sign_in
-            || word.split(|c: char| !c.is_ascii_alphanumeric()).any(is_key)
-            || is_named && SECRET_WORDS.iter().any(|secret| word.to_lowercase().contains(secret))
-    };
-    CREDENTIALS.iter().any(is_given) || words.any(is_secret)
+    let line = server.get("command").and_then(Value::as_str).unwrap_or_default();
+    CREDENTIALS.iter().any(is_given)
+        || words.any(may_be_secret)
+        || line.split(' ').skip(1).any(may_be_secret)
+}
+
+fn may_be_secret(word: &str) -> bool {
+    let has_query = word.split_once("://").is_some_and(|(_, rest)| rest.contains('?'));
+    let has_sign_in = word.split_once(':').is_some_and(|(_, rest)| rest.contains('@'));
+    let is_named = word.starts_with('-') || word.contains(['=', ':']);
+    let is_key =
+        |part: &str| part.len() >= KEY_LENGTH_MIN && part.contains(|c: char| c.is_ascii_digit());
+    has_query
+        || has_sign_in
+        || word.split(|c: char| !c.is_ascii_alphanumeric()).any(is_key)
+        || word.split(|c: char| !c.is_ascii_hexdigit() && c != '-').any(is_key)
+        || is_named && SECRET_WORDS.iter().any(|secret| word.to_lowercase().contains(secret))
+}
+
+/// From the member `name` of a client's settings: a hook's headers, sign-ins in URLs, and commands that
+/// the user once allowed with a key in them.
+fn drop_credentials(name: &str, value: &mut Value) {
+    match value {
+        Value::String(text) => *text = without_sign_in(text),
+        Value::Array(items) if ["allow", "allowedTools"].contains(&name) => {
+            items.retain(|item| !item.as_str().is_some_and(may_be_secret));
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| drop_credentials(name, item)),
+        Value::Object(members) => {
+            members.remove("headers");
+            members.iter_mut().for_each(|(name, member)| drop_credentials(name, member));
+        }
+        _ => {}
+    }
 }
 
 /// The URLs of Codex's model, and the variables with its key, from its settings and its `-c` options.
