@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures_lite::future::yield_now;
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, header};
 use oncegate::{
     Code, Decision, Digest, Error, Gate, Identity, IntentId, Outcome, Policy, Role, Why,
@@ -76,6 +77,8 @@ impl Exchange {
     async fn relay(self, request: Request<Bytes>) -> Result<Response<Body>, Refusal> {
         let reading = self.read(request).await?;
         let leave = self.clear(&reading).await?;
+        // Each stage runs faster for many calls in a row, as a decision's do.
+        yield_now().await;
         let outgoing = match self.prepare(&reading, &leave).await {
             Ok(outgoing) => outgoing,
             Err(refusal) => {
@@ -85,7 +88,12 @@ impl Exchange {
         };
         let id = leave.id();
         // The call is settled even if the agent hangs up.
-        let sent = tokio::spawn(async move { self.send(&reading, leave, outgoing).await }).await;
+        let sending = tokio::spawn(async move {
+            yield_now().await;
+            self.send(&reading, leave, outgoing).await
+        });
+        let sent = sending.await;
+        yield_now().await;
         let interrupted =
             || Failure::Unknown { cause: "the gate was interrupted".into(), is_late: false };
         sent.unwrap_or_else(|_| Err(interrupted()))
@@ -262,6 +270,7 @@ impl Exchange {
         response: reqwest::Response,
         proof: &Proof,
     ) -> Result<Answer, Failure> {
+        yield_now().await;
         let rule = reading.policy.manifest.task_rules.get(&reading.call.tool);
         let vouches =
             response.status().is_success() && rule.is_some_and(|rule| !rule.vouches.is_empty());

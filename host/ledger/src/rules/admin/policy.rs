@@ -1,6 +1,6 @@
 //! What all of a gate's processes share besides intents: its identity, policies and public keys.
 
-use oncegate_core::{Digest, Event, Record};
+use oncegate_core::{Digest, Event, Record, Time};
 
 use crate::format::Space;
 use crate::{Error, Result, StoredPolicy, Txn, damaged};
