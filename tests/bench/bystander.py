@@ -84,11 +84,10 @@ class Filled:
     @contextlib.contextmanager
     def copy(self, database):
         gate = Gate(tempfile.mkdtemp(dir=self.gate.folder.parent))
-        skipped = shutil.ignore_patterns("ledger.sqlite*") if database else None
-        shutil.copytree(self.gate.dir, gate.dir, ignore=skipped, dirs_exist_ok=True)
+        shutil.copytree(self.gate.dir, gate.dir, dirs_exist_ok=True)
         if database:
             url = database.new_url()
-            self.gate.run("ledger", "copy", "--to", url)
+            gate.run("ledger", "copy", "--to", url)
             gate.configure(f'{SETTINGS}[ledger]\nurl = "{url}"')
         # Otherwise the first commits would wait for the copy to reach the disk.
         os.sync()

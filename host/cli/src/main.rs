@@ -32,8 +32,6 @@ fn main() -> ExitCode {
     address_space::fit_allocators();
     // Large blocks, such as a module's compiled code on its way in, go back to the system at once.
     mimalloc::option_set(mimalloc::sys::mi_option_arena_purge_immediate_size, LARGE_BLOCK_KIB);
-    // At 2, it does not hand each page back at the exit, which takes a hook a twentieth of its time.
-    mimalloc::option_set(mimalloc::sys::mi_option_destroy_on_exit, 2);
     let cli = match Cli::read() {
         Ok(cli) => cli,
         Err(usage) => {

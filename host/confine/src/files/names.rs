@@ -30,6 +30,9 @@ struct Entry {
     /// What a match's last name starts and ends with, which rules most files out at little cost.
     name_start: String,
     name_end: String,
+    /// Of those two. They do so for a large project without a call of `memcmp` for each file and entry.
+    first_byte: Option<u8>,
+    last_byte: Option<u8>,
     /// If it has no wildcard: a whole path, or one that may lie in any folder.
     literal: Option<PathBuf>,
 }
@@ -50,15 +53,13 @@ impl Names {
     /// Whether `path` is in the list, given whether the folder that holds it is.
     pub(crate) fn has(&self, path: &Path, has_its_folder: bool) -> bool {
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let first_byte = name.bytes().next();
+        let last_byte = name.bytes().next_back();
         let matches = |entry: &&Entry| {
-            // Nearly all differ in their first byte, for which a call of `memcmp` costs too much.
-            entry.name_start.bytes().zip(name.bytes()).all(|(own, other)| own == other)
-                && entry
-                    .name_end
-                    .bytes()
-                    .rev()
-                    .zip(name.bytes().rev())
-                    .all(|(own, other)| own == other)
+            entry.first_byte.is_none_or(|byte| Some(byte) == first_byte)
+                && entry.last_byte.is_none_or(|byte| Some(byte) == last_byte)
+                && name.starts_with(&entry.name_start)
+                && name.ends_with(&entry.name_end)
                 && entry.pattern.matches_with(&path.to_string_lossy().to_lowercase(), OPTIONS)
         };
         self.0.iter().rev().find(matches).map_or(has_its_folder, |entry| !entry.is_exception)
@@ -78,11 +79,15 @@ impl Entry {
         let lower = text.to_lowercase();
         let name = lower.rsplit('/').next().unwrap_or_default();
         let anywhere = if text.starts_with('/') { "" } else { "/**/" };
+        let name_start = name.split(SPECIAL).next().unwrap_or_default();
+        let name_end = name.rsplit(SPECIAL).next().unwrap_or_default();
         Ok(Self {
             is_exception,
             pattern: Pattern::new(&format!("{anywhere}{}", lower.replace("[^", "[!")))?,
-            name_start: name.split(SPECIAL).next().unwrap_or_default().into(),
-            name_end: name.rsplit(SPECIAL).next().unwrap_or_default().into(),
+            name_start: name_start.into(),
+            name_end: name_end.into(),
+            first_byte: name_start.bytes().next(),
+            last_byte: name_end.bytes().next_back(),
             literal: (!text.contains(SPECIAL)).then(|| text.into()),
         })
     }
