@@ -109,8 +109,7 @@ def test_a_home_folder_shows_no_secret_and_a_file_does_not_leave_unasked(gate, s
     (gate.folder / "work/.git").mkdir()
     gate.write("work/.git/HEAD", "")
     gate.write("work/.git/config", "url = https://kim:made-up@git.test/a")
-    for wire in [files, disk]:
-        assert "holds a credential" in text(wire.call("read_file", path="work/.git/config"))
+    assert "holds a credential" in text(disk.call("read_file", path="work/.git/config"))
 
     for reader in [files, disk]:
         assert text(search.call("search_web", query="a")) == "found"

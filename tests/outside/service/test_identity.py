@@ -58,22 +58,25 @@ def test_plain_http_goes_through_no_proxy(gate, receiver):
     gate.run("--server", server.url, "--key", gate.key("kim", "operator"), "status")
 
 
-def test_https_goes_through_the_proxy(gate):
-    with socket.create_server(("127.0.0.1", 0)) as proxy, ThreadPoolExecutor() as pool:
-        proxy.settimeout(30)
-        address = f"127.0.0.1:{proxy.getsockname()[1]}"
-        gate.env |= {"HTTPS_PROXY": f"http://kim:made-up@{address}", "NO_PROXY": "", "no_proxy": ""}
-        pool.submit(gate.run, "--server", "https://gate.test", "--key", "k", "status", status=2)
-        with proxy.accept()[0] as connection:
-            head = connection.recv(4096)
-    assert head.startswith(b"CONNECT gate.test:443") and b"Basic a2ltOm1hZGUtdXA=" in head
+def test_https_goes_through_the_proxy_unless_its_host_is_exempt(gate):
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as pool:
+        listener.settimeout(30)
+        address = f"127.0.0.1:{listener.getsockname()[1]}"
 
+        def first_bytes(exempt):
+            gate.env |= {"HTTPS_PROXY": f"http://kim:made-up@{address}", "NO_PROXY": exempt}
+            ran = pool.submit(
+                gate.run, "--server", f"https://{address}", "--key=k", "status", status=2
+            )
+            with listener.accept()[0] as connection:
+                sent = connection.recv(4096)
+            ran.result()
+            return sent
 
-def test_a_host_in_no_proxy_is_reached_directly(gate, tls):
-    gate.env |= {"HTTPS_PROXY": f"http://127.0.0.1:{free_port()}", "NO_PROXY": "localhost"}
-    url = gate.init().serve(tls=tls).url.replace("127.0.0.1", "localhost")
-    status = ["--server", url, "--key", gate.key("kim", "operator"), "status"]
-    assert "certificate" in gate.run(*status, status=2).stderr
+        tunnel = first_bytes("other.test")
+        assert tunnel.startswith(b"CONNECT ") and b"Basic a2ltOm1hZGUtdXA=" in tunnel
+        tls_handshake = b"\x16\x03"
+        assert first_bytes("127.0.0.1").startswith(tls_handshake)
 
 
 def test_a_jwt_that_does_not_hold_is_401_and_the_provider_may_rotate(gate, receiver):
