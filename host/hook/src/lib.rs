@@ -20,8 +20,8 @@ mod tools;
 
 pub use client::Client;
 pub use event::EVENT_BYTES_MAX;
-pub use project::{check_gate_is_outside, project_of, worktrees};
-pub use respond::{Reply, WORK_SECONDS, respond, respond_lazily};
+pub use project::{check_gate_is_outside, project_of};
+pub use respond::{Reply, WORK_SECONDS, respond};
 pub use terms::Terms;
 
 /// For fuzzing: runs each reader on an event, and returns the call of a built-in tool.

@@ -17,7 +17,7 @@ pub fn project_of(folder: &Path) -> Option<PathBuf> {
 }
 
 /// `root`, and each other working tree of its repository.
-pub fn worktrees(root: &Path) -> Vec<PathBuf> {
+pub(crate) fn worktrees(root: &Path) -> Vec<PathBuf> {
     let mut all = vec![root.to_path_buf()];
     let listed = common_folder(root).map(|common| listed_in(&common)).unwrap_or_default();
     // Any folder can claim to be a worktree, so the repository must say so too.

@@ -31,15 +31,9 @@ pub struct Reply {
 }
 
 /// Answers one event, as JSON text. It blocks, and never for long past `terms.wait`.
-pub fn respond(gate: &Connection, client: Client, terms: &Terms, event: &str) -> Reply {
-    let gate = gate.clone();
-    let event = event.to_owned();
-    respond_lazily(client, terms, || Ok(event), |_| Ok(gate))
-}
-
-/// The same, where reading the event and opening the gate can fail or hang too. `connect` is told
-/// whether the event brings a prompt.
-pub fn respond_lazily(
+/// Reading the event and opening the gate can fail or hang too. `connect` is told whether the event
+/// brings a prompt.
+pub fn respond(
     client: Client,
     terms: &Terms,
     read: impl FnOnce() -> Result<String> + Send + 'static,

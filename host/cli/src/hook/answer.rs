@@ -55,7 +55,7 @@ pub(super) fn answer(options: &GlobalOptions, client: Client, flags: &Flags) -> 
     let key_file = flags.key_file.clone();
     let read = || Ok(oncegate::read_text(Path::new("-"), EVENT_BYTES_MAX, "an event")?);
     let connect = move |is_prompt| connect(&options, key_file.as_deref(), is_prompt);
-    let reply = oncegate_hook::respond_lazily(client, &terms, read, connect);
+    let reply = oncegate_hook::respond(client, &terms, read, connect);
     _ = std::io::stderr().write_all(reply.stderr.as_bytes());
     let is_printed = std::io::stdout().write_all(reply.stdout.as_bytes()).is_ok();
     Ok(if is_printed && reply.status == 0 { Status::Success } else { Status::Error })
