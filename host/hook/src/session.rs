@@ -56,9 +56,9 @@ impl<'s> Session<'s> {
         ensure!(!event.session().is_empty(), "the event's `session_id` is empty");
         let session = Digest::of_parts(&[client.name().as_bytes(), event.session().as_bytes()]);
         let notes = Notes { folder: &terms.notes, session };
-        let known = terms.project.clone().or_else(|| notes.began_in());
-        let began_in = known.clone().map_or_else(|| event.cwd().map(Into::into), Ok)?;
-        let project = terms.project.clone().or_else(|| project_of(&began_in));
+        let known = notes.began_in();
+        let began_in: PathBuf = known.clone().map_or_else(|| event.cwd().map(Into::into), Ok)?;
+        let project = project_of(&began_in);
         if let Some(project) = &project {
             check_gate_is_outside(&terms.notes, project)?;
         }

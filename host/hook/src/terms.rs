@@ -13,7 +13,6 @@ type OnPending = dyn Fn(&Connection, &mut Decision) + Send + Sync;
 
 /// For whom events are answered, and how.
 #[derive(Clone)]
-#[non_exhaustive]
 pub struct Terms {
     /// The person on whose behalf the agent acts.
     pub user: String,
@@ -21,12 +20,10 @@ pub struct Terms {
     pub agent: Option<String>,
     /// By default the client's name.
     pub target: Option<String>,
-    /// By default `*:*`.
+    /// What that person may do.
     pub permissions: Vec<String>,
     /// Beside those that the hook works out: `project`, `folders` and `read_folders`.
     pub attributes: BTreeMap<String, String>,
-    /// By default the repository in which the conversation began.
-    pub project: Option<PathBuf>,
     /// A folder out of the agent's reach, for what is kept from one event to the next. For a local
     /// gate it is the gate's directory.
     pub notes: PathBuf,
@@ -40,24 +37,4 @@ pub struct Terms {
     pub on_pending: Arc<OnPending>,
     /// Cancel it when the client has gone, and a request that waits is withdrawn.
     pub interrupted: CancellationToken,
-}
-
-impl Terms {
-    /// Terms that wait for nobody.
-    pub fn new(user: impl Into<String>, notes: impl Into<PathBuf>) -> Self {
-        Self {
-            user: user.into(),
-            agent: None,
-            target: None,
-            permissions: vec!["*:*".into()],
-            attributes: BTreeMap::new(),
-            project: None,
-            notes: notes.into(),
-            wait: Duration::ZERO,
-            skip_prompts: false,
-            may_ask_in_client: false,
-            on_pending: Arc::new(|_, _| {}),
-            interrupted: CancellationToken::new(),
-        }
-    }
 }

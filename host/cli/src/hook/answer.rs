@@ -64,32 +64,34 @@ pub(super) fn answer(options: &GlobalOptions, client: Client, flags: &Flags) -> 
 impl Flags {
     fn terms(&self, options: &GlobalOptions) -> Result<Terms> {
         let notes = if options.server.is_some() { state_folder()? } else { options.dir.clone() };
-        let mut terms = Terms::new(self.user.clone().unwrap_or_else(account), notes);
-        terms.agent.clone_from(&self.agent);
-        terms.target.clone_from(&self.target);
-        if !self.context.permissions.is_empty() {
-            terms.permissions.clone_from(&self.context.permissions);
-        }
-        terms.attributes = self.context.attributes()?;
+        let attributes = self.context.attributes()?;
         ensure!(
-            !terms.attributes.contains_key("confined"),
+            !attributes.contains_key("confined"),
             "only `oncegate run` states the attribute `confined`"
         );
-        terms.wait = Duration::from_secs(self.wait.into());
-        terms.skip_prompts = self.skip_prompts;
-        // Under `claude -p` or the SDK, nobody would see the prompt.
+        let stated = &self.context.permissions;
         let entry = std::env::var("CLAUDE_CODE_ENTRYPOINT").unwrap_or_default();
-        terms.may_ask_in_client = !self.ask_in_gate && !entry.starts_with("sdk");
-
         let options = options.clone();
-        let interrupted = terms.interrupted.clone();
+        let interrupted = CancellationToken::new();
         let parent = parent_id();
         let watching = Once::new();
-        terms.on_pending = Arc::new(move |gate, request| {
-            watching.call_once(|| _ = watch_for_interruption(interrupted.clone(), parent));
-            announce(&options, gate, request);
-        });
-        Ok(terms)
+        Ok(Terms {
+            user: self.user.clone().unwrap_or_else(account),
+            agent: self.agent.clone(),
+            target: self.target.clone(),
+            permissions: if stated.is_empty() { vec!["*:*".into()] } else { stated.clone() },
+            attributes,
+            notes,
+            wait: Duration::from_secs(self.wait.into()),
+            skip_prompts: self.skip_prompts,
+            // Under `claude -p` or the SDK, nobody would see the prompt.
+            may_ask_in_client: !self.ask_in_gate && !entry.starts_with("sdk"),
+            interrupted: interrupted.clone(),
+            on_pending: Arc::new(move |gate, request| {
+                watching.call_once(|| _ = watch_for_interruption(interrupted.clone(), parent));
+                announce(&options, gate, request);
+            }),
+        })
     }
 }
 
