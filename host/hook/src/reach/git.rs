@@ -41,16 +41,12 @@ pub(crate) struct Command {
 }
 
 impl Command {
-    /// `words` follow `git`. It is `None` for a command that shows no file's text unnamed.
-    pub(super) fn showing_files(mut words: &[String], cwd: &Path) -> Option<Self> {
-        let mut cwd = cwd.to_path_buf();
-        let subcommand = loop {
-            match words.split_off_first()?.as_str() {
-                "-C" => cwd = cwd.join(words.split_off_first()?),
-                "stash" if words.split_off_first()? == "show" => break "stash show",
-                word if word.starts_with('-') => {}
-                word => break word,
-            }
+    /// `words` start with the subcommand. It is `None` for one that shows no file's text unnamed.
+    pub(super) fn showing_files(words: &[String], cwd: &Path) -> Option<Self> {
+        let (subcommand, words) = match words {
+            [stash, show, rest @ ..] if stash == "stash" && show == "show" => ("stash show", rest),
+            [subcommand, rest @ ..] => (subcommand.as_str(), rest),
+            [] => return None,
         };
         let is_grep = subcommand == "grep";
         let valued = if is_grep { GREP_VALUED.into() } else { format!("{CHOOSING} --date") };
@@ -100,7 +96,7 @@ impl Command {
             arguments.retain(|_| !revisions.is_empty());
         }
         Some(Self {
-            cwd: without_dots(&cwd),
+            cwd: without_dots(cwd),
             arguments,
             revisions,
             paths: paths.unwrap_or_default(),
