@@ -15,7 +15,6 @@ use oncegate_executor::{is_git_settings_with_credential, path_text};
 use oncegate_guest::field::shell::{self, Joint};
 
 use options::Words;
-use remotes::Remotes;
 pub(crate) use search::Search;
 
 /// Well within the hook's own deadline.
@@ -27,7 +26,8 @@ const FOLDERS_MAX: usize = 16;
 pub(crate) enum Reach {
     Search(Search),
     Git(git::Command),
-    Remotes(Remotes),
+    /// Those of the repository around this folder.
+    Remotes(PathBuf),
     /// A file that the call names, and that is closed only for what it holds.
     Named(PathBuf),
 }
@@ -95,7 +95,7 @@ fn of_git(words: &[String], cwd: &Path) -> Vec<Reach> {
             let diffs = [vec!["diff".into(), "--cached".into()], vec!["diff".into()]];
             diffs.iter().take(times).filter_map(|diff| showing(diff)).collect()
         }
-        [remote, _, ..] if remote == "remote" => vec![Reach::Remotes(Remotes { cwd: cwd.into() })],
+        [remote, _, ..] if remote == "remote" => vec![Reach::Remotes(cwd.into())],
         _ => Vec::from_iter(showing(words)),
     }
 }
@@ -108,7 +108,7 @@ pub(crate) fn closed_files(reaches: &[Reach], is_closed: &dyn Fn(&str) -> bool) 
         let looked = match reach {
             Reach::Search(search) => search.look(&mut finder),
             Reach::Git(command) => command.look(&mut finder),
-            Reach::Remotes(remotes) => remotes.look(),
+            Reach::Remotes(cwd) => remotes::look(cwd),
             Reach::Named(file) => finder.see(file.clone()),
         };
         if let (Err(cause), true) = (looked, finder.found.is_empty()) {
