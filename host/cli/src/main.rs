@@ -5,7 +5,6 @@ mod arguments;
 mod author;
 mod client_file;
 mod commands;
-mod files;
 mod hook;
 mod init;
 mod mcp;

@@ -17,7 +17,7 @@ pub use channel::blocking;
 pub use executor::Executor;
 pub use git_settings::{is_git_settings_with_credential, shows_credential};
 pub use memory::{Memory, Reservation, Unlimited};
-pub use paths::{PATH_BYTES_MAX, path_text, real_path};
+pub use paths::{PATH_BYTES_MAX, path_text, real_path, real_text};
 pub use permit::{Permit, Running};
 pub use refusals::{explain, undecided};
 pub use waiting::wait_while;

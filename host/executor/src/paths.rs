@@ -16,6 +16,11 @@ pub fn real_path(path: &Path) -> Result<PathBuf> {
     Ok(resolve(path)?.0)
 }
 
+/// Where an absolute path leads, as a policy spells it.
+pub fn real_text(path: &Path) -> Result<String> {
+    path_text(&real_path(path)?)
+}
+
 /// A path as a policy spells it: on Windows, with slashes and with its drive in upper case.
 pub fn path_text(path: &Path) -> Result<String> {
     let not_text = || Error::Invalid(format!("{} is not UTF-8", path.display()));

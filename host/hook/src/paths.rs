@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use oncegate_executor::{PATH_BYTES_MAX, is_git_settings_with_credential, path_text, real_path};
+use oncegate_executor::{PATH_BYTES_MAX, is_git_settings_with_credential, path_text, real_text};
 use oncegate_guest::field::shell;
 
 use crate::aliases::Aliases;
@@ -139,10 +139,6 @@ impl Paths {
             self.with_credential.push(file.into());
         }
     }
-}
-
-fn real_text(path: &Path) -> Result<String> {
-    Ok(path_text(&real_path(path)?)?)
 }
 
 pub(crate) fn without_dots(path: &Path) -> PathBuf {

@@ -9,10 +9,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use oncegate::Digest;
+use oncegate_executor::real_text;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-
-use crate::files::real_path;
 
 const BYTES_MAX: usize = 16 << 20;
 const BYTE_ORDER_MARK: &str = "\u{feff}";
@@ -99,7 +98,7 @@ impl ClientFile {
     }
 
     fn original_in(&self, originals: &Path) -> Result<PathBuf> {
-        let name = Digest::of(real_path(&std::path::absolute(&self.path)?)?).to_string();
+        let name = Digest::of(real_text(&std::path::absolute(&self.path)?)?).to_string();
         Ok(originals.join(format!("{name:.16}.original")))
     }
 
@@ -122,7 +121,7 @@ fn remove(path: &Path) -> Result<()> {
 /// At once or not at all, and behind the link if the file is one.
 pub(crate) fn replace(path: &Path, text: &str) -> Result<()> {
     let write = || -> Result<()> {
-        let path = PathBuf::from(real_path(&std::path::absolute(path)?)?);
+        let path = PathBuf::from(real_text(&std::path::absolute(path)?)?);
         let folder = path.parent().unwrap_or(Path::new("/"));
         std::fs::create_dir_all(folder)?;
         let mut new = tempfile::NamedTempFile::new_in(folder)?;

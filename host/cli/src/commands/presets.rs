@@ -4,8 +4,8 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use oncegate_executor::real_text;
 
-use crate::files::real_path;
 use crate::output::note;
 
 const CODING_AGENT: &str = "\
@@ -17,10 +17,10 @@ const NOTICE: &str = "\n[approval]\ndesktop_notice = true\n";
 
 /// Its text for the gate in `gate`. The folder `root` is open in every conversation.
 pub(crate) fn coding_agent(root: Option<&Path>, gate: &Path) -> Result<String> {
-    let gate = real_path(&std::path::absolute(gate)?)?;
+    let gate = real_text(&std::path::absolute(gate)?)?;
     let mut text = format!("{CODING_AGENT}\n[types.file]\nnone_of = [{}]\n", closed_folder(&gate));
     let Some(root) = root else { return Ok(text) };
-    let root = real_path(&std::path::absolute(root)?)?;
+    let root = real_text(&std::path::absolute(root)?)?;
     ensure!(
         !Path::new(&root).starts_with(&gate),
         "the project cannot be inside the gate's directory, which is closed to the agent"

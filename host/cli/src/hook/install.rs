@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
 use oncegate::Digest;
 use oncegate_api::{self as api, wire::Nothing};
+use oncegate_executor::{path_text, real_text};
 use oncegate_hook::{Client, WORK_SECONDS};
 use serde_json::{Value, json};
 use similar::TextDiff;
@@ -15,7 +16,6 @@ use similar::TextDiff;
 use super::{settings_file, state_folder};
 use crate::client_file::ClientFile;
 use crate::commands::presets::shell_word;
-use crate::files::{as_text, real_path};
 use crate::options::{GlobalOptions, account};
 use crate::output::{Output, Status, note};
 use crate::user_gate;
@@ -155,7 +155,7 @@ impl Install {
 
     fn command(&self, options: &GlobalOptions) -> Result<String> {
         let mut words = vec![
-            as_text(&std::env::current_exe()?)?,
+            path_text(&std::env::current_exe()?)?,
             "hook".into(),
             self.place.client.name().into(),
         ];
@@ -163,9 +163,9 @@ impl Install {
         match options.server.as_ref().zip(options.key.as_ref()) {
             Some((url, key)) => {
                 option("server", url);
-                option("key-file", &as_text(&keep_key(url, key, self.place.dry_run)?)?);
+                option("key-file", &path_text(&keep_key(url, key, self.place.dry_run)?)?);
             }
-            None => option("dir", &real_path(&std::path::absolute(&options.dir)?)?),
+            None => option("dir", &real_text(&std::path::absolute(&options.dir)?)?),
         }
         option("user", &self.on_behalf_of.clone().unwrap_or_else(account));
         self.permissions.iter().for_each(|permission| option("permission", permission));
@@ -187,7 +187,7 @@ impl Place {
         let root = oncegate_hook::project_of(&self.project);
         ensure!(root.is_some() || scope != Some(Scope::Project), "the home folder is no project");
         if let Some(root) = root.filter(|_| scope != Some(Scope::User)) {
-            let mut folders = vec![root, real_path(&std::path::absolute(&self.project)?)?.into()];
+            let mut folders = vec![root, real_text(&std::path::absolute(&self.project)?)?.into()];
             folders.dedup();
             for folder in folders {
                 paths.extend(self.client.project_settings().iter().map(|name| folder.join(name)));
@@ -196,8 +196,8 @@ impl Place {
         let mut changes: Vec<Change> = Vec::new();
         for path in paths {
             // A project's file may be a link to the account's.
-            let real = real_path(&path)?;
-            if !changes.iter().any(|seen| real_path(&seen.file.path).is_ok_and(|own| own == real)) {
+            let real = real_text(&path)?;
+            if !changes.iter().any(|seen| real_text(&seen.file.path).is_ok_and(|own| own == real)) {
                 let file = ClientFile::read(&path)?;
                 let mut value = file.value.clone();
                 settings_file::remove_own(&mut value, self.client);
@@ -212,7 +212,7 @@ impl Place {
         let root =
             oncegate_hook::project_of(&self.project).filter(|root| root.join(".git").exists());
         let Some(root) = root else { return Ok(()) };
-        let name = as_text(Path::new(&real_path(file)?).strip_prefix(&root).unwrap_or(file))?;
+        let name = path_text(Path::new(&real_text(file)?).strip_prefix(&root).unwrap_or(file))?;
         let git = |arguments: &[&str]| {
             Command::new("git")
                 .args(arguments)

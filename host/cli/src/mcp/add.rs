@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::{ArgGroup, Args};
+use oncegate_executor::path_text;
 use serde_json::{Map, json};
 use toml::{Table, Value};
 
@@ -12,7 +13,6 @@ use super::entries::{self, Place};
 use super::presets::Preset;
 use super::set_up::{Choices, NewServer, SetUp};
 use crate::client_file::{self, ClientFile};
-use crate::files::as_text;
 use crate::options::{GlobalOptions, name_and_value};
 use crate::output::{Output, Status, note};
 
@@ -106,7 +106,7 @@ impl Add {
             set("url", url.as_str().into());
         } else {
             set("command", self.command.clone().into());
-            set("cwd", as_text(&std::env::current_dir()?)?.into());
+            set("cwd", path_text(&std::env::current_dir()?)?.into());
         }
         for (key, pairs) in [("headers", &self.headers), ("env", &self.env)] {
             if !pairs.is_empty() {

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use oncegate_executor::path_text;
 use serde_json::{Map, Value, json};
 
 use super::dialect::Dialect;
-use crate::files::as_text;
 use crate::options::GlobalOptions;
 
 /// Where one server stands in a client's settings.
@@ -81,9 +81,13 @@ pub(super) fn point_at_proxy(
     name: &str,
     more_args: &[String],
 ) -> Result<()> {
-    let dir = as_text(&options.dir.canonicalize()?)?;
+    let dir = path_text(&options.dir.canonicalize()?)?;
     let args = ["mcp", "--dir", &dir, "--upstream", name].map(String::from);
-    dialect.set_command(entry, &as_text(&std::env::current_exe()?)?, &[&args, more_args].concat());
+    dialect.set_command(
+        entry,
+        &path_text(&std::env::current_exe()?)?,
+        &[&args, more_args].concat(),
+    );
     Ok(())
 }
 

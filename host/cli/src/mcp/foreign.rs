@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use heck::ToShoutySnakeCase;
+use oncegate_executor::path_text;
 use serde::Deserialize;
 use serde_json::Value;
 use toml::Table;
@@ -12,7 +13,6 @@ use toml::Table;
 use super::presets::Preset;
 use super::set_up::NewServer;
 use super::variables::{Variables, variable};
-use crate::files::as_text;
 
 /// What says where a server is and how to sign in, and so leaves the client's entry.
 pub(crate) const MOVED: [&str; 12] = [
@@ -195,7 +195,7 @@ impl Entry {
         let is_fixed = self.cwd.is_some() || server.preset != Preset::None;
         let holder = if is_fixed { &mut server.settings } else { &mut server.for_now };
         let cwd = around.project.unwrap_or(around.folder).join(cwd);
-        holder.insert("cwd".into(), as_text(&cwd)?.into());
+        holder.insert("cwd".into(), path_text(&cwd)?.into());
 
         let mut written = Table::new();
         let mut filled_in = Table::new();

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use oncegate::Digest;
+use oncegate_executor::path_text;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
@@ -14,7 +15,6 @@ use super::foreign::{self, Handover, MOVED, Surroundings};
 use super::set_up::{Choices, SetUp};
 use super::variables::Variables;
 use crate::client_file::{self, ClientFile};
-use crate::files::as_text;
 use crate::options::GlobalOptions;
 use crate::output::{Output, Status, note};
 
@@ -42,7 +42,7 @@ type Originals = BTreeMap<String, String>;
 pub(super) fn run(options: &GlobalOptions, import: &Import, out: Output) -> Result<Status> {
     let file = import.file.canonicalize();
     let file = file.with_context(|| format!("cannot open {}", import.file.display()))?;
-    let name = Digest::of(as_text(&file)?).to_string();
+    let name = Digest::of(path_text(&file)?).to_string();
     let kept = entries::originals(options).join(format!("{name:.16}.json"));
     let report =
         if import.undo { undo(options, import, &kept)? } else { replace(options, import, &kept)? };

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use oncegate_executor::real_text;
 
 use crate::commands::presets::{closed_folder, quoted};
-use crate::files::real_path;
 
 const LAST_CLOSED: &str = "  \"**/.git/**\",\n";
 
@@ -72,7 +72,7 @@ impl Preset {
             text = text.replace(&format!("[types.{kind}]"), &format!("[types.{name}_{kind}]"));
             text = text.replace(&quoted(kind), &quoted(&format!("{name}_{kind}")));
         }
-        let gate = real_path(&std::path::absolute(gate)?)?;
+        let gate = real_text(&std::path::absolute(gate)?)?;
         let roots = roots(command, cwd)?;
         let is_in_gate = roots.iter().any(|root| Path::new(root).starts_with(&gate));
         ensure!(
@@ -111,5 +111,5 @@ fn roots(command: &[String], cwd: &Path) -> Result<Vec<String>> {
     if folders.is_empty() {
         folders.push(PathBuf::from(cwd));
     }
-    folders.iter().map(|folder| real_path(folder)).collect()
+    folders.iter().map(|folder| Ok(real_text(folder)?)).collect()
 }

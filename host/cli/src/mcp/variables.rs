@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
+use oncegate_executor::path_text;
 use regex_lite::{Captures, Regex};
 
 use super::dialect::Dialect;
-use crate::files::as_text;
 
 pub(super) struct Variables<'v> {
     reference: Option<Regex>,
@@ -65,7 +65,7 @@ impl<'v> Variables<'v> {
             "userHome" | "HOME" | "env:HOME" => dirs::home_dir(),
             _ => None,
         };
-        folder.as_deref().map(as_text).transpose()
+        Ok(folder.as_deref().map(path_text).transpose()?)
     }
 
     fn replace(
