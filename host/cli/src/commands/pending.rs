@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use clap::Args;
 use console::{Key, Term};
 use oncegate::view::Intent;
-use oncegate::{Error, GrantRequest, IntentState, Overrun};
+use oncegate::{Error, GrantRequest, IntentState};
 use oncegate_api::wire::{Approval, IntentQuery, Nothing, Rejection};
 use oncegate_api::{self as api, Connection};
 
@@ -107,11 +107,7 @@ fn take_answer(
     };
     terminal.write_line(&format!("[a]pprove, {grant}[r]eject, [s]kip or [q]uit?"))?;
     let (id, shown_at) = (intent.intent_id.to_string(), Instant::now());
-    let over = intent
-        .forecast
-        .iter()
-        .filter(|forecast| forecast.overrun == Overrun::Ask && forecast.after.is_sign_negative());
-    let overruns = Vec::from_iter(over.map(|forecast| forecast.budget.clone()));
+    let overruns = intent.overruns();
     let approval = Approval { person: person.named(), overruns, ..Approval::default() };
     let answer = loop {
         match terminal.read_key()? {

@@ -4,8 +4,8 @@ use std::num::NonZeroU16;
 
 use oncegate::IntentState;
 use oncegate::audit::Search;
-use oncegate::view::{Forecast, Grant, Intent, IntentFilter};
-use oncegate::{Approver, Code, Error, GrantTerms, JsonText, Overrun, Result, Role};
+use oncegate::view::{Grant, Intent, IntentFilter};
+use oncegate::{Approver, Code, Error, GrantTerms, JsonText, Result, Role};
 use oncegate_api::{intent_id, visible_to};
 use serde_json::{Value, json};
 
@@ -49,7 +49,7 @@ pub(super) fn request(visit: &Visit) -> Result<(&'static str, Value)> {
     let page = json!({
         "arguments": arguments,
         "budgets": Vec::from_iter(budgets),
-        "overruns": json!(overruns(&intent.forecast)).to_string(),
+        "overruns": json!(intent.overruns()).to_string(),
         "obstacle": gate.obstacle(id)?,
         "short_quorum": short_quorum.map(|short| short.to_string()),
         "overwrites": overwrites.map(|text| json!({"diff": Diff::of_patch(&text), "text": text})),
@@ -99,14 +99,6 @@ fn own_say(visit: &Visit) -> IntentFilter {
     let mut filter = IntentFilter::default();
     filter.approver = Some(Approver::from(&visit.person.identity));
     filter
-}
-
-/// The budgets that an approval from this page lets the call overrun.
-fn overruns(forecasts: &[Forecast]) -> Vec<&str> {
-    let over = forecasts
-        .iter()
-        .filter(|forecast| forecast.overrun == Overrun::Ask && forecast.after.is_sign_negative());
-    over.map(|forecast| forecast.budget.as_str()).collect()
 }
 
 /// The one after `current` that waits for the visitor, or else the first.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use oncegate_core::{
     self as stored, Action, Approval, Debit, Digest, GrantOffer, IntentId, IntentState, JsonText,
-    Quorum, Reason, Risk, State, TaskId, Time,
+    Overrun, Quorum, Reason, Risk, State, TaskId, Time,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -138,6 +138,13 @@ impl Intent {
     pub fn reasons(&self, user: &str) -> Vec<String> {
         let first = self.reason.as_ref();
         first.map(|first| stored::reasons_in_words(first, &self.asks, user)).unwrap_or_default()
+    }
+
+    /// The budgets that the call would overrun, and at which that asks a person.
+    #[doc(hidden)]
+    pub fn overruns(&self) -> Vec<String> {
+        let asking = self.forecast.iter().filter(|one| one.overrun == Overrun::Ask);
+        asking.filter(|one| one.after.is_sign_negative()).map(|one| one.budget.clone()).collect()
     }
 }
 
