@@ -59,7 +59,7 @@ impl Exchange {
         if action.as_deref() == Some("decline") && self.executor().withdraw(&call).await {
             let text =
                 "The user declined this call, so its request is withdrawn. Do not try it again.";
-            return Ok(Err(tool_error(text, None)));
+            return Ok(Err(tool_error(text)));
         }
         if has_come_back && !declined {
             self.executor().await_answer(&call, HOLD).await;

@@ -8,12 +8,11 @@ use serde_json::json;
 use crate::message::{Object, object};
 
 pub(crate) fn refusal(decision: &Decision) -> Object {
-    tool_error(&explain(decision), Some(decision))
+    tool_error(&explain(decision)).with("_meta", &object! {"oncegate/decision" => decision})
 }
 
-pub(crate) fn tool_error(text: &str, decision: Option<&Decision>) -> Object {
-    let meta = decision.map(|decision| object! {"oncegate/decision" => decision});
-    object! {"content" => json!([{"type": "text", "text": text}]), "isError" => true, "_meta" => meta}
+pub(crate) fn tool_error(text: &str) -> Object {
+    object! {"content" => json!([{"type": "text", "text": text}]), "isError" => true}
 }
 
 /// Logs the JSON-RPC `error` of a message that the upstream could read otherwise than the gate.

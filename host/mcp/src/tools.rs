@@ -76,12 +76,9 @@ impl Exchange {
             Relayed::Unsent(unsent) => return Ok(did_not_run(&failure(&unsent.fault))),
             Relayed::Failed(fault) => {
                 let cause = failure(&fault).text("message");
-                return Ok(tool_error(
-                    &format!(
-                        "This call may or may not have run: {cause}. Find out before you make it again."
-                    ),
-                    None,
-                ));
+                return Ok(tool_error(&format!(
+                    "This call may or may not have run: {cause}. Find out before you make it again."
+                )));
             }
         };
         match &reply {
@@ -226,8 +223,6 @@ fn digest(definition: &Object) -> Option<String> {
 }
 
 fn did_not_run(fault: &Object) -> Object {
-    tool_error(
-        &format!("This call did not run: {}. It is safe to make it again.", fault.text("message")),
-        None,
-    )
+    let cause = fault.text("message");
+    tool_error(&format!("This call did not run: {cause}. It is safe to make it again."))
 }
