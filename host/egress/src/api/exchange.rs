@@ -39,13 +39,12 @@ struct Reading {
 }
 
 /// The gate's leave to send a request.
-enum Leave {
-    First(Box<Permit>),
-    /// The API knows the intent's key, and so repeats its answer without running the call again.
-    Again {
-        id: IntentId,
-        arguments: String,
-    },
+struct Leave {
+    id: IntentId,
+    arguments: String,
+    /// A repeat has none. The API knows the intent's key, and so repeats its answer without running
+    /// the call again.
+    permit: Option<Box<Permit>>,
 }
 
 impl Exchange {
@@ -86,7 +85,7 @@ impl Exchange {
                 return Err(self.recorded(&reading.call, refusal).await);
             }
         };
-        let id = leave.id();
+        let id = leave.id;
         // The call is settled even if the agent hangs up.
         let sending = tokio::spawn(async move {
             yield_now().await;
@@ -124,7 +123,7 @@ impl Exchange {
         let mut tries = 0;
         loop {
             let repeat = match self.executor.clear_within(&call, wait, |_| {}).await {
-                Ok(permit) => return Ok(Leave::First(Box::new(permit))),
+                Ok(permit) => return Ok(Leave::first(permit)),
                 Err(repeat) if repeat.same_attempt => repeat,
                 Err(refusal) => return Err(refusal.into()),
             };
@@ -177,15 +176,15 @@ impl Exchange {
         let gate = self.gate.clone();
         let decision = blocking(move || gate.resend(id)).await?;
         match decision.code {
-            Code::Ok => Ok(Leave::Again { id, arguments: arguments.to_string() }),
+            Code::Ok => Ok(Leave { id, arguments: arguments.to_string(), permit: None }),
             _ => Err(Box::new(decision).into()),
         }
     }
 
     /// INVARIANT: a call is sent only on the route on which it was read, asked about and decided.
     async fn prepare(&self, reading: &Reading, leave: &Leave) -> Result<Outgoing, Refusal> {
-        let id = leave.id();
-        let decision = leave.decision();
+        let id = leave.id;
+        let decision = leave.permit.as_deref().map(Permit::decision);
         let asked_under = match decision.and_then(|decision| decision.asked_under) {
             Some(version) => version,
             None => self.policy_of_earlier(id).await?,
@@ -203,7 +202,7 @@ impl Exchange {
             ));
         }
         let built =
-            outgoing::build(&self.upstream, &decided.manifest.routes, tool, leave.arguments());
+            outgoing::build(&self.upstream, &decided.manifest.routes, tool, &leave.arguments);
         let mut outgoing = built.map_err(Refusal::invalid)?;
         let from_arguments = std::mem::replace(&mut outgoing.headers, reading.passing.clone());
         outgoing.headers.extend(from_arguments);
@@ -236,7 +235,7 @@ impl Exchange {
         leave: Leave,
         mut outgoing: Outgoing,
     ) -> Result<Response<Body>, Failure> {
-        let id = leave.id();
+        let id = leave.id;
         let proof = match self.upstream.credential.proof().await {
             Ok(proof) => proof,
             Err(cause) => return Err(leave.fail_unsent(cause).await),
@@ -346,32 +345,13 @@ fn takes_key(method: &str) -> bool {
 }
 
 impl Leave {
-    fn id(&self) -> IntentId {
-        match self {
-            Self::First(permit) => permit.intent_id(),
-            Self::Again { id, .. } => *id,
-        }
-    }
-
-    fn arguments(&self) -> &str {
-        match self {
-            Self::First(permit) => permit.arguments(),
-            Self::Again { arguments, .. } => arguments,
-        }
-    }
-
-    fn decision(&self) -> Option<&Decision> {
-        match self {
-            Self::First(permit) => Some(permit.decision()),
-            Self::Again { .. } => None,
-        }
+    fn first(permit: Permit) -> Self {
+        let arguments = permit.arguments().into();
+        Self { id: permit.intent_id(), arguments, permit: Some(Box::new(permit)) }
     }
 
     fn into_permit(self) -> Option<Permit> {
-        match self {
-            Self::First(permit) => Some(*permit),
-            Self::Again { .. } => None,
-        }
+        self.permit.map(|permit| *permit)
     }
 
     /// Returns the charge. The approval is not kept, since the same call would be refused again.
