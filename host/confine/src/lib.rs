@@ -31,7 +31,7 @@ use std::process::ExitCode;
 pub use bubblewrap::probe;
 pub use files::{Lists, Names};
 pub use git::without_sign_in;
-pub use inside::{Home, OWN_FOLDER, Shared};
+pub use inside::{Home, OWN_FOLDER};
 pub use job::Ending;
 pub use outside::{Hooks, Outside, Prepared};
 pub use place::copy_if_absent;

@@ -18,7 +18,7 @@ use crate::bubblewrap::Sandbox;
 use crate::channel::{Channel, Cover, CoverKind, Keeper, Launch, Order};
 use crate::files::{Lists, Survey, Watch};
 use crate::git::Git;
-use crate::inside::{self, Home, Layout, OWN_FOLDER, Shared};
+use crate::inside::{self, Home, Layout, OWN_FOLDER};
 use crate::job::{self, Ending};
 use crate::outside::Outside;
 use crate::programs::Programs;
@@ -157,12 +157,12 @@ impl Walls {
         Ok(Path::new(OWN_FOLDER).join(name))
     }
 
-    /// Shows a further file or folder.
-    pub fn share(&mut self, shared: &Shared) {
-        if shared.is_writable {
-            self.layout.writable(&shared.source, &shared.target);
+    /// Shows a further file or folder, which is at `source` outside, at `target` inside.
+    pub fn share(&mut self, source: &Path, target: &Path, is_writable: bool) {
+        if is_writable {
+            self.layout.writable(source, target);
         } else {
-            self.layout.read_only(&shared.source, &shared.target);
+            self.layout.read_only(source, target);
         }
     }
 

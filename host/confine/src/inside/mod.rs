@@ -31,17 +31,6 @@ pub(crate) const SYSTEM: [&str; 13] = [
     "/sys/fs/cgroup",
 ];
 
-/// A file or a folder from outside that the program sees.
-#[derive(Clone)]
-pub struct Shared {
-    /// Where it is outside.
-    pub source: PathBuf,
-    /// Where it is inside.
-    pub target: PathBuf,
-    /// Whether the program may change it.
-    pub is_writable: bool,
-}
-
 /// Bubblewrap's options for each place inside. A folder comes before what is in it.
 #[derive(Default)]
 pub(crate) struct Layout(BTreeMap<PathBuf, Mount>);

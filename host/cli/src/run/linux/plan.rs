@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use oncegate::MAIN_LAYER;
 use oncegate::{Digest, Gate, settings};
-use oncegate_confine::{Lists, Names, Plan, Project, Shared, Walls};
+use oncegate_confine::{Lists, Names, Plan, Project, Walls};
 use oncegate_rules::PathType;
 
 use crate::options::GlobalOptions;
@@ -94,7 +94,7 @@ impl Surroundings {
                     "{} cannot be shown, since it is your home folder or the gate's",
                     path.display()
                 );
-                walls.share(&Shared { source: path.clone(), target: path.clone(), is_writable });
+                walls.share(path, path, is_writable);
             }
         }
         Ok(walls)

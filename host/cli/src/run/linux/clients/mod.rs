@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::ValueEnum;
 use known::known;
-use oncegate_confine::{Home, Program, Shared, Walls};
+use oncegate_confine::{Home, Program, Walls};
 use oncegate_egress::tunnel::Place;
 use oncegate_hook::Client;
 use serde_json::{Map, Value, json};
@@ -96,7 +96,7 @@ impl Installed {
         let source = state.join("history").join(client.name());
         oncegate::create_private_dir(&source)?;
         history::copy_in(client, &installed.real.join(known.history), project.root(), &source);
-        walls.share(&Shared { source, target: inside.join(known.history), is_writable: true });
+        walls.share(&source, &inside.join(known.history), true);
         Ok(installed)
     }
 
