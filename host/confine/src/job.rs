@@ -9,6 +9,7 @@ use signal_hook::consts::signal::{
     SIGALRM, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGSTOP, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2,
     SIGWINCH,
 };
+use signal_hook::iterator::Signals;
 
 use crate::channel::{Channel, Event, Keeper, Order};
 use crate::terminal::Terminal;
@@ -22,8 +23,6 @@ pub enum Ending {
     /// For this reason.
     NotStarted(String),
 }
-
-pub(crate) struct Signals(signal_hook::iterator::Signals);
 
 /// Shuts a socket down when it is dropped.
 pub(crate) struct ShutDown<'s>(pub(crate) &'s UnixStream);
@@ -46,17 +45,14 @@ impl Ending {
     }
 }
 
-impl Signals {
-    pub(crate) fn catch() -> Result<Self> {
-        let passed = [
-            SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGTSTP, SIGCONT, SIGWINCH,
-        ];
-        Ok(Self(signal_hook::iterator::Signals::new(passed)?))
-    }
+pub(crate) fn catch_signals() -> Result<Signals> {
+    let passed =
+        [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGTSTP, SIGCONT, SIGWINCH];
+    Ok(Signals::new(passed)?)
 }
 
 pub(crate) fn wait(
-    Signals(mut signals): Signals,
+    mut signals: Signals,
     keeper: &Keeper,
     events: &Channel,
     terminal: Option<&Terminal>,

@@ -62,7 +62,6 @@ pub struct Walls {
     layout: Layout,
     covers: Vec<Cover>,
     home: Home,
-    real_home: PathBuf,
     cwd: PathBuf,
     hidden: Vec<PathBuf>,
     sandbox: Option<Sandbox>,
@@ -130,14 +129,13 @@ impl Walls {
             layout,
             covers: Vec::new(),
             home,
-            real_home,
             cwd,
             hidden,
             sandbox: None,
             scratch,
             _in_use,
         };
-        walls.covers = walls.survey.begin(&walls.cwd, &walls.real_home)?;
+        walls.covers = walls.survey.begin(&walls.cwd, &walls.home.real)?;
         let ignored = match walls.survey.repositories.first() {
             Some((_, settings)) => walls.home.set_up_git(settings)?,
             None => walls.home.set_up_git(&walls.survey.git.settings(None)?)?,
@@ -213,7 +211,7 @@ impl Walls {
     pub fn run(&mut self, program: Program) -> Result<Ending> {
         let mut sandbox = self.sandbox.take().context("the walls are not up")?;
         let keeper = sandbox.keeper.clone();
-        let mut variables = inside::variables(&program.passed, &self.real_home, &self.cwd);
+        let mut variables = inside::variables(&program.passed, &self.home.real, &self.cwd);
         variables.extend(program.variables);
         let launch = Launch {
             words: program.words,
@@ -223,7 +221,7 @@ impl Walls {
         let mut watch = Watch::new(&mut self.survey, keeper.clone(), self.layout.shown());
         watch.hide_sockets()?;
 
-        let signals = job::Signals::catch()?;
+        let signals = job::catch_signals()?;
         let (streams, relays) = streams::relayed()?;
         let (events, their_events) = UnixStream::pair()?;
         let [input, output, errors] = &streams;

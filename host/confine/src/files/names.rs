@@ -39,9 +39,9 @@ struct Entry {
 
 impl Names {
     /// Reads a list's entries.
-    pub fn new<E: AsRef<str>>(entries: &[E]) -> Result<Self> {
+    pub fn new(entries: &[String]) -> Result<Self> {
         let mut all = Vec::new();
-        for text in entries.iter().map(AsRef::as_ref) {
+        for text in entries {
             for choice in choices(text.trim_start_matches('!').trim_matches('"')) {
                 let entry = Entry::new(&choice, text.starts_with('!'));
                 all.push(entry.with_context(|| format!("`{text}` is not a glob"))?);

@@ -79,7 +79,7 @@ impl Hold {
     pub(super) fn write(&self, record: &Record) -> Result<()> {
         let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
         file.write_all(&serde_json::to_vec(record)?)?;
-        file.persist(self.file())?;
+        file.persist(self.folder.join(FILE))?;
         Ok(())
     }
 
@@ -89,11 +89,7 @@ impl Hold {
     }
 
     pub(super) fn forget(&self) -> Result<()> {
-        Ok(std::fs::remove_file(self.file())?)
-    }
-
-    fn file(&self) -> PathBuf {
-        self.folder.join(FILE)
+        Ok(std::fs::remove_file(self.folder.join(FILE))?)
     }
 }
 

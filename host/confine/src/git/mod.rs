@@ -7,7 +7,7 @@ pub(crate) mod shelter;
 
 use std::fs::File;
 use std::io::{Read, Seek, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Child, ExitStatus};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -100,10 +100,4 @@ fn contents(mut file: File) -> Result<Vec<u8>> {
     file.rewind()?;
     file.read_to_end(&mut bytes)?;
     Ok(bytes)
-}
-
-/// The real place of the path in a file such as `.git`, `commondir` or `gitdir`.
-fn pointed_at(file: &Path, prefix: &str) -> Option<PathBuf> {
-    let line = crate::place::read_line(file)?;
-    file.parent()?.join(line.strip_prefix(prefix)?).canonicalize().ok()
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Git, pointed_at, shelter};
+use super::{Git, shelter};
 use crate::place;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,7 +47,8 @@ impl Repository {
 
     /// Where a `.git` file leads.
     pub(crate) fn named_by(entry: &Path) -> Option<PathBuf> {
-        pointed_at(entry, "gitdir: ")
+        let line = place::read_line(entry)?;
+        entry.parent()?.join(line.strip_prefix("gitdir: ")?).canonicalize().ok()
     }
 
     /// The linked worktree whose entry is `git_dir`.

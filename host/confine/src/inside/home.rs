@@ -18,9 +18,10 @@ const SECRET_WORDS: [&str; 6] = ["auth", "token", "passw", "secret", "key", "cre
 
 /// The folder outside that the program has as its home.
 pub struct Home {
+    /// Once the program has started, all in it is the program's to change.
     folder: PathBuf,
     /// The user's own, whose path it has inside.
-    real: PathBuf,
+    pub(crate) real: PathBuf,
 }
 
 impl Home {
@@ -33,11 +34,6 @@ impl Home {
             }
         }
         Ok(home)
-    }
-
-    /// Where it is outside. Once the program has started, all in it is the program's to change.
-    pub fn folder(&self) -> &Path {
-        &self.folder
     }
 
     /// Adds a file, before the program starts.

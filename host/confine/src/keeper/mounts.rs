@@ -12,7 +12,7 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use rustix::fs::{AtFlags, CWD, FileType, OFlags, StatxFlags};
+use rustix::fs::{AtFlags, FileType, OFlags, StatxFlags};
 use rustix::mount::MountFlags;
 use rustix::thread::UnshareFlags;
 
@@ -77,7 +77,7 @@ impl Mounts {
         let found = all.find_map(|layers| Some((layers, path.strip_prefix(&layers.folder).ok()?)));
         let target = match found {
             Some((layers, rest)) => place::open_in(&layers.top, rest, OFlags::PATH)?,
-            None => place::open_in(CWD, path, OFlags::PATH)?,
+            None => place::open(path, OFlags::PATH)?,
         };
         let file_type = FileType::from_raw_mode(rustix::fs::fstat(&target)?.st_mode);
         let kind = if file_type == FileType::Symlink { CoverKind::Pinned } else { kind };
