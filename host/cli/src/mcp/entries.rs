@@ -83,11 +83,8 @@ pub(super) fn point_at_proxy(
 ) -> Result<()> {
     let dir = path_text(&options.dir.canonicalize()?)?;
     let args = ["mcp", "--dir", &dir, "--upstream", name].map(String::from);
-    dialect.set_command(
-        entry,
-        &path_text(&std::env::current_exe()?)?,
-        &[&args, more_args].concat(),
-    );
+    let program = path_text(&std::env::current_exe()?)?;
+    dialect.set_command(entry, &program, &[&args, more_args].concat());
     Ok(())
 }
 
