@@ -9,6 +9,7 @@ use oncegate::{
 };
 
 use crate::support::*;
+use crate::upgrades::own_module;
 
 const SUPPORT: &str = "
 [tools.refund]
@@ -452,4 +453,17 @@ fn sqlite_a_layer_has_its_own_publishers_and_the_log_names_the_signer() {
     shell.run("policy rollback --layer security").expect(0);
     shell.run("policy diff active security.toml --layer security").expect(0).says("decide alike");
     shell.run("status").expect(0).says("layer security: ");
+}
+
+#[test]
+fn a_team_cannot_put_its_own_module_under_a_tool_that_a_rule_reads() {
+    let desk = company();
+    let own = PolicySource::new(MARKETING).in_layer("marketing").module(own_module());
+    let activate = |gate: &Gate| {
+        let version = gate.admin().push_policy(&own)?.version;
+        gate.admin().change_layer("marketing", LayerChange::Activate { version, replaces: None })
+    };
+    let refusal = activate(&team(&desk, "marketing", &[])).unwrap_err().to_string();
+    assert!(refusal.contains("gives it another module"), "{refusal}");
+    activate(&desk.gate).unwrap();
 }

@@ -19,7 +19,7 @@ fn stamped(module: &[u8], release: &str) -> Vec<u8> {
 }
 
 /// An empty custom section makes it another module.
-fn own_module() -> Vec<u8> {
+pub(crate) fn own_module() -> Vec<u8> {
     [&built_in()[..], &[0, 2, 1, b'x']].concat()
 }
 

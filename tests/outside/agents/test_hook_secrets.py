@@ -168,3 +168,11 @@ def test_settings_are_guarded_under_their_real_name_too(hooked):
     hooked.add_to_policy('[tools.shell.fields.command]\nask_unless = ["touch PATH"]')
     lines = [("touch a", ""), ("touch .git/hooks/a", ASKS), ("touch config/a", ASKS)]
     hooked.assert_answers(shell_rows(*lines))
+
+
+def test_another_layer_takes_no_call_away_from_the_preset(hooked):
+    tool = '[tools.mcp__bank__pay]\naction = "write"\nresource = "money"\nrisk = "low"\n'
+    layer = hooked.gate.write("team.toml", tool)
+    hooked.run("policy", "push", layer, "--layer", "team", "--activate")
+    assert ASKS in hooked.refusal("mcp__bank__pay", {})
+    assert hooked.waiting()["tool"] == "other_tool"

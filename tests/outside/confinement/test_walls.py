@@ -359,3 +359,16 @@ def test_it_starts_nothing_where_it_cannot_confine(confined):
     confined.outside("seq -f %g.pem 2001 | xargs touch")
     assert "more than 2000 closed files" in refusal()
     assert not (confined.project / ".claude").exists()
+
+
+def test_a_layer_closes_more_files_and_opens_none(confined):
+    confined.run("true")
+    layer = confined.home / "layer.toml"
+    layer.write_text(
+        '[types.file]\ntype = "path"\nunder = ["/"]\n'
+        'none_of = ["**/payroll.csv", "**/.env*", "!**/.env"]\n'
+        '[tools.look]\naction = "read"\nresource = "files"\nrisk = "low"\nfields.path = "file"\n'
+    )
+    confined.oncegate("policy", "push", layer, "--layer", "team", "--activate")
+    confined.outside(f"echo {SECRET} >payroll.csv; echo {SECRET} >.env")
+    assert SECRET not in confined.run("cat payroll.csv .env").stdout
