@@ -25,11 +25,10 @@ pub(super) fn matches(glob: &str, text: &str, stops_at_slash: bool) -> bool {
 
 pub(super) fn matches_any(glob: &str, texts: &[impl AsRef<str>], stops_at_slash: bool) -> bool {
     // Most values lack the glob's plain text, and looking for that costs far less than matching.
-    let plain = pieces(glob).filter_map(|piece| match piece {
-        Piece::Literal(text) => Some(text.trim_matches('/')).filter(|text| !text.is_empty()),
-        _ => None,
-    });
-    if plain.last().is_some_and(|plain| !texts.iter().any(|text| text.as_ref().contains(plain))) {
+    let before_classes = glob.split('[').next().unwrap_or_default();
+    let mut pieces = before_classes.rsplit(['*', '?']).map(|piece| piece.trim_matches('/'));
+    let plain = pieces.find(|piece| !piece.is_empty());
+    if plain.is_some_and(|plain| !texts.iter().any(|text| text.as_ref().contains(plain))) {
         return false;
     }
     let options = MatchOptions { require_literal_separator: stops_at_slash, ..MatchOptions::new() };
