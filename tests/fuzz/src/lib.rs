@@ -51,6 +51,7 @@ pub static TARGETS: [Target; 13] = [
             "A=1 git push \"$(b 'c')\" 2>&1 | (cat <<E; d) # e\n",
             "[::ffff:10.0.0.1]:80\n",
             "Bücher.example.:443\n",
+            "a.example..:443\n",
         ],
     },
     Target {

@@ -47,7 +47,9 @@ impl Place {
             Host::Ipv6(address) => address.to_canonical().to_string(),
         };
         let is_plain = host.bytes().all(|c| c.is_ascii_alphanumeric() || b".-_:".contains(&c));
-        (is_plain && (1..=253).contains(&host.len()) && port != 0).then_some(Self { host, port })
+        let has_empty_label = host.split('.').any(str::is_empty);
+        (is_plain && !has_empty_label && host.len() <= 253 && port != 0)
+            .then_some(Self { host, port })
     }
 }
 
