@@ -1,5 +1,7 @@
 //! Lists of paths, written as in a policy: globs in any letter case, and exceptions with `!`.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -30,7 +32,6 @@ struct Entry {
     /// What a match's last name starts and ends with, which rules most files out at little cost.
     name_start: String,
     name_end: String,
-    /// Of those two. They do so for a large project without a call of `memcmp` for each file and entry.
     first_byte: Option<u8>,
     last_byte: Option<u8>,
     /// If it has no wildcard: a whole path, or one that may lie in any folder.
@@ -53,16 +54,24 @@ impl Names {
     /// Whether `path` is in the list, given whether the folder that holds it is.
     pub(crate) fn has(&self, path: &Path, has_its_folder: bool) -> bool {
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-        let first_byte = name.bytes().next();
-        let last_byte = name.bytes().next_back();
         let matches = |entry: &&Entry| {
-            entry.first_byte.is_none_or(|byte| Some(byte) == first_byte)
-                && entry.last_byte.is_none_or(|byte| Some(byte) == last_byte)
-                && name.starts_with(&entry.name_start)
+            name.starts_with(&entry.name_start)
                 && name.ends_with(&entry.name_end)
                 && entry.pattern.matches_with(&path.to_string_lossy().to_lowercase(), OPTIONS)
         };
         self.0.iter().rev().find(matches).map_or(has_its_folder, |entry| !entry.is_exception)
+    }
+
+    /// `false` for most names that no entry matches, at far less cost than [`Names::has`].
+    pub(super) fn may_match(&self, name: &OsStr) -> bool {
+        let first = name.as_bytes().first().map(u8::to_ascii_lowercase);
+        let last = name.as_bytes().last().map(u8::to_ascii_lowercase);
+        let fits = |own: Option<u8>, byte| own.is_none() || own == byte;
+        !name.is_ascii()
+            || self
+                .0
+                .iter()
+                .any(|entry| fits(entry.first_byte, first) && fits(entry.last_byte, last))
     }
 
     /// The places in `tree` that an entry names outright, and those that an exception does.

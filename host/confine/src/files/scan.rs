@@ -99,7 +99,7 @@ impl Scan<'_> {
 
     fn entry(&self, path: &Path, kind: FileType, around: Within, found: Found<'_>) -> Result<()> {
         let within = self.step(path, around);
-        if within.git && path.ends_with(".git") {
+        if path.ends_with(".git") {
             found(Finding::GitEntry, path)?;
         } else if around.git && kind.is_symlink() {
             found(Finding::LinkInGit, path)?;
@@ -144,9 +144,14 @@ impl Scan<'_> {
         if is_git_folder(|name| entries.iter().any(|(own, _)| own == name)) {
             found(Finding::GitFolder, folder)?;
         }
-        entries
-            .iter()
-            .try_for_each(|(name, kind)| self.entry(&folder.join(name), *kind, within, found))
+        let Lists { closed, guarded } = self.lists;
+        for (name, kind) in &entries {
+            let is_listed = || closed.may_match(name) || guarded.may_match(name);
+            if !kind.is_file() || within.guarded || name == ".git" || is_listed() {
+                self.entry(&folder.join(name), *kind, within, found)?;
+            }
+        }
+        Ok(())
     }
 }
 

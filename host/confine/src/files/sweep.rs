@@ -7,7 +7,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use rustix::fs::AtFlags;
+use rustix::fs::{Access, AtFlags};
 
 use super::record::Record;
 use super::scan::{Finding, Scan};
@@ -251,7 +251,9 @@ fn steers_a_client(record: &Record, file: &Path) -> bool {
 
 /// Git needs no listing of a folder to load what is in it.
 fn make_readable(folder: &Path) {
-    add_rights(folder, 0o500);
+    if rustix::fs::access(folder, Access::READ_OK | Access::EXEC_OK).is_err() {
+        add_rights(folder, 0o500);
+    }
 }
 
 fn make_writable(folder: &Path) {
