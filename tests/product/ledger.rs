@@ -25,7 +25,7 @@ fn sqlite_pruning_revives_no_token_and_forgets_no_spending() {
     desk.clock.advance(9 * 86_400);
     desk.gate.thaw().unwrap();
     assert!(matches!(desk.gate.settle(id, Outcome::Failed), Err(Error::UnknownIntent(_))));
-    assert_eq!(before - rows(), 8, "three intents, an attempt and four index entries");
+    assert_eq!(before - rows(), 9, "three intents, their hour, an attempt and four index entries");
 
     desk.clock.advance(-9 * 86_400);
     assert_eq!(
