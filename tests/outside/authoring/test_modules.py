@@ -32,7 +32,8 @@ def test_a_new_crate_builds_passes_and_reports_a_panic_outside_this_repository(g
     crate = gate.folder / "My Rules"
     source = crate / "src/lib.rs"
     asking = 'terms.ask("the customer is not in a trusted tier")'
-    faulting = f'assert!(request.call.user != "boom", "no {{}} today", terms.summary); {asking}'
+    panic = 'assert!(request.call.user != "boom", "no {} today", terms.summary)'
+    faulting = f"{{ {panic}; {asking} }}"
     source.write_text(source.read_text().replace(asking, faulting))
     subprocess.run(["cargo", "test", "--quiet"], cwd=crate, env=gate.env, check=True)
     gate.run("policy", "build", crate, *QUICKLY)
