@@ -178,7 +178,11 @@ impl Node {
     fn into_value(self, pointer: &str, route: &Route) -> Value<'static> {
         let mut members = match self {
             Self::Text(text) => return string(text),
-            Self::Items(items) => return Value::List(items.into_iter().map(string).collect()),
+            // They are sent as `a[0]`, so they must be read as that is, which in a map is a key.
+            Self::Items(items) => {
+                let numbered = items.into_iter().enumerate();
+                numbered.map(|(index, text)| (index.to_string(), Self::Text(text))).collect()
+            }
             Self::Members(members) => members,
         };
         let is_map = route.maps.iter().any(|map| map == pointer);
