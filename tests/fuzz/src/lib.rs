@@ -60,6 +60,7 @@ pub static TARGETS: [Target; 13] = [
         seeds: &[
             "a[0][b]=1&a[1][c][]=x+y&id=1&id=2&tags=a,b&map[0]=%C3%A9&json=%5B1%5D\n",
             "map[]=x\n",
+            "id[0][0][b]\n",
         ],
     },
     Target {

@@ -85,10 +85,11 @@ pub(super) fn encode(members: &[(&str, &Value<'_>)], route: &Route) -> Result<St
                 );
             }
             Value::List(items) if is_in(&route.repeated) && !items.is_empty() => {
-                items
-                    .iter()
-                    .try_for_each(|item| append(&mut form, name, item))
-                    .map_err(unwritable)?;
+                for item in items {
+                    let text = single(item)
+                        .ok_or_else(|| unwritable("has an item that is no single value"))?;
+                    form.append_pair(name, &text);
+                }
             }
             _ => append(&mut form, name, value).map_err(unwritable)?,
         }
